@@ -1,0 +1,1 @@
+//! The datablock: from files on disk to batches of pixels.

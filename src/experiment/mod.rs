@@ -1,0 +1,1 @@
+//! Configs, and the assembly of a run's parts from one.

@@ -1,0 +1,1 @@
+//! The body's arithmetic, behind one trait.

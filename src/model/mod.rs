@@ -1,0 +1,1 @@
+//! The network: a ResNet body and a head.

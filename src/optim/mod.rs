@@ -1,0 +1,1 @@
+//! AdamW over layer groups.
