@@ -1,1 +1,3 @@
 //! Pictures of a run.
+
+pub mod font;
