@@ -1,0 +1,137 @@
+//! The `[data]` section of a config.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::TaskKind;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DataConfig {
+    /// A folder, a table, or the address of an archive. Empty until the user names one.
+    #[serde(default)]
+    pub root: String,
+    pub task: TaskKind,
+    #[serde(default)]
+    pub source: Source,
+    /// Leave out images that are missing or unreadable, instead of refusing to start.
+    #[serde(default)]
+    pub skip_unreadable: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub table: TableConfig,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub split: SplitConfig,
+}
+
+impl DataConfig {
+    /// Every other setting has its default.
+    pub fn new(root: impl Into<String>, task: TaskKind, source: Source) -> Self {
+        Self {
+            root: root.into(),
+            task,
+            source,
+            skip_unreadable: false,
+            table: TableConfig::default(),
+            split: SplitConfig::default(),
+        }
+    }
+}
+
+/// Where the annotations are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    /// A row per image.
+    #[default]
+    Table,
+    /// A folder per class.
+    Folders,
+    /// A pose file beside each frame, and a calibration in each folder.
+    Biwi,
+}
+
+/// How to read a table. Paths are relative to the data's root; what is left out is recognised.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TableConfig {
+    pub file: Option<PathBuf>,
+    /// The column of file names.
+    pub image: Option<String>,
+    /// The column of labels.
+    pub labels: Option<String>,
+    /// What stands between the labels of one cell.
+    pub delimiter: Option<String>,
+    /// The columns of points (x, y, x, y, ...), of values, or of 0/1 labels.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<String>,
+    /// The folder that the file names are relative to.
+    pub folder: Option<PathBuf>,
+    /// Appended to every file name.
+    pub suffix: Option<String>,
+    /// Settles numbers such as `1,234` when the table itself does not.
+    pub decimal: Option<DecimalMark>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DecimalMark {
+    #[serde(rename = ".")]
+    Point,
+    #[serde(rename = ",")]
+    Comma,
+}
+
+/// Which images validate. `column`, `folders` and `list` are the user's own splits; the other keys
+/// shape one that is drawn. With no key, the data's own split is used if it has one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SplitConfig {
+    /// A column that is true for validation images.
+    pub column: Option<String>,
+    /// The images below folders of these names validate.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub folders: Vec<String>,
+    /// A text file in the data's root that names a validation image on each line.
+    pub list: Option<PathBuf>,
+    pub fraction: Option<Fraction>,
+    /// A column whose values never straddle the split, or `"folder"` for each image's folder.
+    pub group: Option<String>,
+    /// Hold out the same share of every label.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stratify: bool,
+}
+
+/// The share of the images that validates, strictly between 0 and 1.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Fraction(f64);
+
+impl Fraction {
+    pub fn get(self) -> f64 {
+        self.0
+    }
+}
+
+impl Default for Fraction {
+    fn default() -> Self {
+        Self(0.2)
+    }
+}
+
+impl TryFrom<f64> for Fraction {
+    type Error = String;
+
+    fn try_from(share: f64) -> Result<Self, String> {
+        if share > 0.0 && share < 1.0 {
+            Ok(Self(share))
+        } else {
+            Err(format!(
+                "the validation fraction must lie between 0 and 1, such as 0.2, but is {share}"
+            ))
+        }
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,144 @@
+//! What can be wrong with a data set. Problems are collected, so that one pass reports them all.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Serialize;
+
+use super::Origin;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Severity {
+    /// Training cannot start.
+    Error,
+    /// Training goes on, and says so before its first step.
+    Warning,
+    /// Only `check` lists it.
+    Note,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ProblemKind {
+    BadRow,
+    MissingImage,
+    UnreadableImage,
+    UnlistedImage,
+    BadSplit,
+    Leak,
+    Duplicate,
+    LabelCount,
+    ValidationOnlyLabel,
+    TrainingOnlyLabel,
+    RareLabel,
+    SimilarLabels,
+    EmptyClass,
+    PointScale,
+    MaskedPoint,
+}
+
+impl ProblemKind {
+    fn title(self) -> &'static str {
+        match self {
+            Self::BadRow => "annotations that cannot be read",
+            Self::MissingImage => "images that are missing",
+            Self::UnreadableImage => "images that cannot be read",
+            Self::UnlistedImage => "images without an annotation",
+            Self::BadSplit => "faults in the split",
+            Self::Leak => "validation images that training has too, left out of the scores",
+            Self::Duplicate => "copies within a split",
+            Self::LabelCount => "too few or too many labels",
+            Self::ValidationOnlyLabel => "labels that only validation has",
+            Self::TrainingOnlyLabel => "labels that validation lacks",
+            Self::RareLabel => "rare labels",
+            Self::SimilarLabels => "labels with nearly the same name",
+            Self::EmptyClass => "class folders without images",
+            Self::PointScale => "points that are not in their images' pixels",
+            Self::MaskedPoint => "images with points that are blank or outside, and so masked",
+        }
+    }
+
+    pub(super) fn error(self, origin: &Origin, message: impl fmt::Display) -> Problem {
+        self.problem(Severity::Error, origin, message)
+    }
+
+    pub(super) fn warning(self, origin: &Origin, message: impl fmt::Display) -> Problem {
+        self.problem(Severity::Warning, origin, message)
+    }
+
+    pub(super) fn note(self, origin: &Origin, message: impl fmt::Display) -> Problem {
+        self.problem(Severity::Note, origin, message)
+    }
+
+    pub(super) fn problem(
+        self,
+        severity: Severity,
+        origin: &Origin,
+        message: impl fmt::Display,
+    ) -> Problem {
+        Problem {
+            kind: self,
+            severity,
+            message: format!("{message:#}"),
+            origin: origin.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Problem {
+    pub kind: ProblemKind,
+    pub severity: Severity,
+    pub message: String,
+    #[serde(flatten)]
+    pub origin: Origin,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: {}", self.origin, self.message)
+    }
+}
+
+/// The problems of one kind and severity. Displays as a title with a count, then a line each.
+pub struct ProblemGroup<'a> {
+    pub severity: Severity,
+    kind: ProblemKind,
+    problems: Vec<&'a Problem>,
+    shown: usize,
+}
+
+impl<'a> ProblemGroup<'a> {
+    /// Groups `problems`, gravest first. Each group displays at most `shown` of its own.
+    pub fn all(problems: &'a [Problem], shown: usize) -> impl Iterator<Item = Self> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for problem in problems {
+            groups
+                .entry((problem.severity, problem.kind))
+                .or_default()
+                .push(problem);
+        }
+        groups
+            .into_iter()
+            .map(move |((severity, kind), problems)| Self {
+                severity,
+                kind,
+                problems,
+                shown,
+            })
+    }
+}
+
+impl fmt::Display for ProblemGroup<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} ({}):", self.kind.title(), self.problems.len())?;
+        for problem in self.problems.iter().take(self.shown) {
+            write!(f, "\n  {problem}")?;
+        }
+        match self.problems.len().saturating_sub(self.shown) {
+            0 => Ok(()),
+            rest => write!(f, "\n  and {rest} more; `onecycle check --all` lists them"),
+        }
+    }
+}
