@@ -1,0 +1,96 @@
+//! What the kernels work on: a convolution with its normalisation, and their parameters.
+
+use anyhow::{Context, Result};
+use candle_core::Tensor;
+
+use super::Size;
+
+/// A square convolution without bias, padded by half its kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Conv {
+    pub inputs: usize,
+    pub outputs: usize,
+    pub kernel: usize,
+    pub stride: usize,
+}
+
+impl Conv {
+    pub fn padding(&self) -> usize {
+        self.kernel / 2
+    }
+
+    /// The weights of one output channel.
+    pub fn fan_in(&self) -> usize {
+        self.kernel * self.kernel * self.inputs
+    }
+
+    pub fn output_size(&self, input: Size) -> Size {
+        input.divided(self.stride)
+    }
+}
+
+/// A tensor that is learned.
+pub struct Parameter {
+    pub name: String,
+    pub value: Tensor,
+    /// From the latest backward pass that reached it.
+    pub gradient: Option<Tensor>,
+    /// Counts the updates, so that a back end knows when its packed copy is stale.
+    pub(super) revision: u64,
+}
+
+impl Parameter {
+    pub fn new(name: String, value: Tensor) -> Self {
+        Self {
+            name,
+            value,
+            gradient: None,
+            revision: 0,
+        }
+    }
+
+    pub fn gradient(&self) -> Result<&Tensor> {
+        let gradient = self.gradient.as_ref();
+        gradient.with_context(|| format!("{} has no gradient", self.name))
+    }
+}
+
+/// Batch normalisation. Every tensor has a value per channel.
+pub struct Norm {
+    pub scale: Parameter,
+    pub shift: Parameter,
+    pub running_mean: Tensor,
+    pub running_variance: Tensor,
+}
+
+impl Norm {
+    pub const EPSILON: f64 = 1e-5;
+    /// A batch's weight in the running statistics.
+    pub const MOMENTUM: f64 = 0.1;
+
+    /// What makes the variance of `count` values unbiased. One value is left as it is.
+    pub(super) fn unbiasing(count: usize) -> f64 {
+        count as f64 / (count.max(2) - 1) as f64
+    }
+}
+
+/// The piece that a ResNet is built from.
+pub struct Unit {
+    pub conv: Conv,
+    /// Kernel x kernel x inputs x outputs.
+    pub weight: Parameter,
+    pub norm: Norm,
+    pub relu: bool,
+    /// Whether the stem's max pool follows. Such a unit takes no skip.
+    pub pool: bool,
+}
+
+impl Unit {
+    /// The max pool's window and stride.
+    pub(super) const POOL: (usize, usize) = (3, 2);
+
+    pub fn output_size(&self, input: Size) -> Size {
+        let stride = if self.pool { Self::POOL.1 } else { 1 };
+        self.conv.output_size(input).divided(stride)
+    }
+}

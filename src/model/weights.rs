@@ -1,0 +1,183 @@
+//! Where a model's tensors come from, and the layout that they are stored in.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use candle_core::{DType, Device, Shape, Tensor, Var};
+use candle_nn::var_builder::SimpleBackend;
+use candle_nn::{Init, VarBuilder};
+use rand::Rng;
+use rand_distr::StandardNormal;
+use serde::{Deserialize, Serialize};
+
+use super::Arch;
+use crate::kernels::{Conv, Norm, Parameter, transpose};
+use crate::random::{Purpose, generator};
+
+/// Tensors by name: f32, on the CPU, the body under torchvision's names and shapes.
+pub type Tensors = BTreeMap<String, Tensor>;
+
+/// The `[model]` section of a config.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ModelConfig {
+    pub arch: Arch,
+    /// A name on the Hugging Face hub, a safetensors file, or `"none"`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weights: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum WeightSource {
+    Hub(String),
+    File(PathBuf),
+    None,
+}
+
+impl ModelConfig {
+    /// Where the body starts from. A relative path is relative to `base`.
+    pub fn source(&self, base: &Path) -> WeightSource {
+        let Some(weights) = &self.weights else {
+            return WeightSource::Hub(format!("timm/{}.tv_in1k", self.arch));
+        };
+        let path = base.join(weights);
+        let names_a_repository = weights.split('/').count() == 2
+            && !weights.starts_with(['.', '/'])
+            && ![".safetensors", ".pth", ".pt", ".bin"]
+                .iter()
+                .any(|end| weights.ends_with(end));
+        if weights == "none" {
+            WeightSource::None
+        } else if names_a_repository && !path.is_file() {
+            WeightSource::Hub(weights.clone())
+        } else {
+            WeightSource::File(path)
+        }
+    }
+}
+
+/// Reads a pretrained body, which must be an `arch`.
+pub fn pretrained(path: &Path, arch: Arch) -> Result<VarBuilder<'static>> {
+    let name = path.display();
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read the weights {name}"))?;
+    let tensors = candle_core::safetensors::load_buffer(&bytes, &Device::Cpu)
+        .with_context(|| format!("{name} is not a whole safetensors file"))?;
+    require_arch(&tensors, arch).with_context(|| format!("cannot use the weights {name}"))?;
+    Ok(VarBuilder::from_tensors(tensors, DType::F32, &Device::Cpu))
+}
+
+/// Offers a whole model's stored tensors.
+pub fn stored(tensors: &Tensors) -> VarBuilder<'static> {
+    let tensors = tensors.clone().into_iter().collect();
+    VarBuilder::from_tensors(tensors, DType::F32, &Device::Cpu)
+}
+
+/// A deeper ResNet has every tensor of a shallower one, so loading alone would not tell.
+fn require_arch(tensors: &HashMap<String, Tensor>, arch: Arch) -> Result<()> {
+    match Arch::recognise(|name| tensors.contains_key(name)) {
+        Some(found) if found == arch => Ok(()),
+        Some(found) => bail!("they are a {found}'s, but model.arch is {arch}"),
+        None => bail!("they are not a ResNet's under torchvision's or timm's names"),
+    }
+}
+
+/// Draws fresh tensors from `seed`, which candle's own generator cannot take on a CPU.
+pub fn seeded(seed: u64) -> VarBuilder<'static> {
+    VarBuilder::from_backend(Box::new(Seeded(seed)), DType::F32, Device::Cpu)
+}
+
+struct Seeded(u64);
+
+impl SimpleBackend for Seeded {
+    fn get(
+        &self,
+        shape: Shape,
+        name: &str,
+        init: Init,
+        dtype: DType,
+        device: &Device,
+    ) -> candle_core::Result<Tensor> {
+        let Init::Randn { mean, stdev } = init else {
+            return Ok(init.var(shape, dtype, device)?.as_detached_tensor());
+        };
+        let position = [xxhash_rust::xxh3::xxh3_64(name.as_bytes()), 0];
+        let draws = generator(self.0, Purpose::Weights, position).sample_iter(StandardNormal);
+        let values = draws.map(|draw: f32| mean as f32 + stdev as f32 * draw);
+        Tensor::from_vec(values.take(shape.elem_count()).collect(), shape, device)
+    }
+
+    fn get_unchecked(&self, name: &str, _: DType, _: &Device) -> candle_core::Result<Tensor> {
+        candle_core::bail!("cannot draw {name} without its shape")
+    }
+
+    fn contains_tensor(&self, _: &str) -> bool {
+        true
+    }
+}
+
+/// He's initialisation, which keeps the variance across a ReLU.
+pub fn he_normal(fan: usize) -> Init {
+    let stdev = (2.0 / fan as f64).sqrt();
+    Init::Randn { mean: 0.0, stdev }
+}
+
+/// Loads `weight` or `bias` as a tensor of our own that autograd tracks.
+pub fn variable(
+    source: &VarBuilder,
+    shape: impl Into<Shape>,
+    name: &str,
+    init: Init,
+    device: &Device,
+) -> Result<Parameter> {
+    let value = source
+        .get_with_hints(shape, name, init)?
+        .to_device(device)?;
+    let value = Var::from_tensor(&value.detach())?.into_inner();
+    Ok(Parameter::new(format!("{}.{name}", source.prefix()), value))
+}
+
+pub fn norm(source: &VarBuilder, channels: usize, shift: f64, device: &Device) -> Result<Norm> {
+    let load = |name, start| variable(source, channels, name, Init::Const(start), device);
+    Ok(Norm {
+        scale: load("weight", 1.0)?,
+        shift: load("bias", shift)?,
+        running_mean: load("running_mean", 0.0)?.value,
+        running_variance: load("running_var", 1.0)?.value,
+    })
+}
+
+/// Loads a convolution's weights from PyTorch's layout into the kernels'.
+pub fn convolution(source: &VarBuilder, conv: Conv, device: &Device) -> Result<Parameter> {
+    let Conv {
+        inputs,
+        outputs,
+        kernel,
+        ..
+    } = conv;
+    let init = he_normal(outputs * kernel * kernel);
+    let stored = source.get_with_hints((outputs, inputs, kernel, kernel), "weight", init)?;
+    let value = transpose(&stored.flatten_from(2)?)?.reshape((kernel, kernel, inputs, outputs))?;
+    let name = format!("{}.weight", source.prefix());
+    Ok(Parameter::new(name, value.to_device(device)?))
+}
+
+/// A copy of a parameter's value or gradient, as it is stored.
+pub fn to_stored(tensor: &Tensor) -> Result<Tensor> {
+    let tensor = tensor.detach().to_device(&Device::Cpu)?;
+    Ok(match *tensor.dims() {
+        [rows, columns, inputs, outputs] => {
+            transpose(&tensor.flatten_to(1)?)?.reshape((outputs, inputs, rows, columns))?
+        }
+        _ => tensor.copy()?,
+    })
+}
+
+/// A normalisation's running statistics, by their stored names.
+pub fn statistics(norm: &Norm) -> [(String, &Tensor); 2] {
+    let prefix = norm.scale.name.trim_end_matches("weight");
+    [
+        (format!("{prefix}running_mean"), &norm.running_mean),
+        (format!("{prefix}running_var"), &norm.running_variance),
+    ]
+}
