@@ -1,3 +1,4 @@
 //! Pictures of a run.
 
 pub mod font;
+pub mod grid;

@@ -1,0 +1,123 @@
+//! JPEG, through the decoder that `image` uses too. Calling it directly gives two things that
+//! `image` does not: an error instead of grey for missing data, and decoding at a reduced size.
+
+use anyhow::{Context, Result, anyhow};
+use image::RgbImage;
+use image::metadata::Orientation;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
+use zune_jpeg::errors::DecodeErrors;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::DecoderOptions;
+use zune_jpeg::{JpegDecoder, JpegScale};
+
+use super::{ImageInfo, Picture, TRUNCATED, as_size, check_size, is_sideways};
+use crate::data::geometry::Rect;
+use crate::kernels::Size;
+
+const END_OF_IMAGE: [u8; 2] = [0xFF, 0xD9];
+
+pub fn decode(
+    mut bytes: Vec<u8>,
+    needed: impl FnOnce(Size) -> Size,
+) -> Result<(ImageInfo, Picture)> {
+    let length = bytes.len();
+    bytes.extend(END_OF_IMAGE);
+    let (file, closed_file) = (&bytes[..length], &bytes[..]);
+
+    let header = open(file)?;
+    let coded = header.info().context("the JPEG has no frame header")?;
+    let stored = as_size((coded.width.into(), coded.height.into()));
+    check_size(stored)?;
+    let orientation = header
+        .exif()
+        .and_then(|exif| Orientation::from_exif_chunk(exif))
+        .unwrap_or(Orientation::NoTransforms);
+    let turn = |size: Size| Size {
+        height: if is_sideways(orientation) {
+            size.width
+        } else {
+            size.height
+        },
+        width: if is_sideways(orientation) {
+            size.height
+        } else {
+            size.width
+        },
+    };
+    let upright = turn(stored);
+
+    // Some writers leave out the end marker. After a single scan that loses nothing, but of
+    // several scans only the marker shows that none is missing.
+    let decoder = match header.buffers_all_coefficients() {
+        Some(false) => open(closed_file)?,
+        _ => header,
+    };
+    let picture = read_pixels(decoder, stored, turn(needed(upright)))?;
+    let info = ImageInfo {
+        width: upright.width as u32,
+        height: upright.height as u32,
+        digest: xxh3_128_with_seed(after_metadata(file), orientation.to_exif().into()),
+    };
+    Ok((info, picture.oriented(orientation)))
+}
+
+/// Reads the headers, forgiving stray bytes between them as viewers do.
+fn open(file: &[u8]) -> Result<JpegDecoder<ZCursor<&[u8]>>> {
+    let options = DecoderOptions::default()
+        .set_strict_mode(false)
+        .set_max_width(usize::MAX)
+        .set_max_height(usize::MAX)
+        .jpeg_set_out_colorspace(ColorSpace::RGB);
+    let mut decoder = JpegDecoder::new_with_options(ZCursor::new(file), options);
+    decoder.decode_headers().map_err(explain)?;
+    Ok(decoder)
+}
+
+fn read_pixels(
+    mut decoder: JpegDecoder<ZCursor<&[u8]>>,
+    stored: Size,
+    needed: Size,
+) -> Result<Picture> {
+    let scale = [JpegScale::Eighth, JpegScale::Quarter, JpegScale::Half]
+        .into_iter()
+        .find(|&scale| {
+            decoder
+                .scaled_dimensions(scale)
+                .is_some_and(|(width, height)| width >= needed.width && height >= needed.height)
+        });
+    decoder.set_options(
+        decoder
+            .options()
+            .set_strict_mode(true)
+            .jpeg_set_scale(scale),
+    );
+    let pixels = decoder.decode().map_err(explain)?;
+    let pixels = decoder
+        .output_dimensions()
+        .and_then(|(width, height)| RgbImage::from_raw(width as u32, height as u32, pixels))
+        .context("this kind of JPEG cannot be read")?;
+    let divisor = scale.map_or(1, JpegScale::denominator) as f64;
+    let mut area = Rect::covering(stored);
+    area.width /= divisor;
+    area.height /= divisor;
+    Ok(Picture { pixels, area })
+}
+
+/// The file without its leading application segments and comments.
+fn after_metadata(file: &[u8]) -> &[u8] {
+    let mut rest = file.get(2..).unwrap_or_default();
+    while let [0xFF, 0xE0..=0xEF | 0xFE, high, low, ..] = *rest {
+        let length = usize::from(u16::from_be_bytes([high, low]));
+        rest = rest.get(2 + length..).unwrap_or_default();
+    }
+    rest
+}
+
+fn explain(error: DecodeErrors) -> anyhow::Error {
+    match error {
+        error if error.is_recoverable_eof() => anyhow!(TRUNCATED),
+        DecodeErrors::Unsupported(kind) => anyhow!("this kind of JPEG cannot be read: {kind:?}"),
+        error => anyhow!("the file is damaged or truncated: {error}"),
+    }
+}

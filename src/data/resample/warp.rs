@@ -1,0 +1,205 @@
+//! Bilinear sampling through a homography.
+//!
+//! A run of pixels goes through four plain loops, so that the compiler can vectorise the two
+//! that do arithmetic. They use no fused multiply-add: every processor gives the same bytes.
+
+use std::ops::RangeInclusive;
+
+use image::RgbImage;
+use pulp::{Arch, Simd, WithSimd};
+
+use crate::data::geometry::Matrix;
+
+/// The lengths that a side of the image may have: a pixel needs a neighbour, and a position in
+/// 256ths of a pixel must fit the mantissa of an `f32`.
+pub const SIDES: RangeInclusive<usize> = 2..=16_384;
+
+const RUN: usize = 32;
+
+/// Fills `out`, rows of `width` RGB pixels. `matrix` sends its pixels to those of `image`, which
+/// is reflected about the centres of its outermost ones.
+pub fn bilinear(image: &RgbImage, matrix: Matrix, width: usize, out: &mut [u8]) {
+    // From here on a pixel's position is that of its centre.
+    let shift = |by| Matrix::stretch([1.0; 2], [by; 2]);
+    let matrix = shift(-0.5) * matrix * shift(0.5);
+    Arch::new().dispatch(Warp {
+        image,
+        matrix,
+        width,
+        out,
+    });
+}
+
+struct Warp<'a> {
+    image: &'a RgbImage,
+    matrix: Matrix,
+    width: usize,
+    out: &'a mut [u8],
+}
+
+impl WithSimd for Warp<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) {
+        let step = self.matrix.0.map(|row| row[0] as f32);
+        for (y, row) in self.out.chunks_mut(3 * self.width).enumerate() {
+            for (index, run) in row.chunks_mut(3 * RUN).enumerate() {
+                let start = self.matrix.project([(index * RUN) as f64, y as f64]);
+                let taps = locate(self.image, start.map(|value| value as f32), step);
+                let colours = blend(&gather(self.image, &taps), &taps);
+                for (pixel, colour) in run.as_chunks_mut::<3>().0.iter_mut().zip(colours) {
+                    pixel.copy_from_slice(&colour.to_le_bytes()[..3]);
+                }
+            }
+        }
+    }
+}
+
+/// For each pixel of a run, the 2 x 2 pixels that it lies between.
+struct Taps {
+    /// Of the top left one's first byte.
+    offset: [u32; RUN],
+    /// The weight of the right ones, out of 256.
+    right: [u32; RUN],
+    /// The weight of the lower ones.
+    down: [u32; RUN],
+}
+
+/// `start` and `step` are homogeneous positions in the image.
+#[inline(always)]
+fn locate(image: &RgbImage, start: [f32; 3], step: [f32; 3]) -> Taps {
+    let (width, height) = image.dimensions();
+    let mut taps = Taps {
+        offset: [0; RUN],
+        right: [0; RUN],
+        down: [0; RUN],
+    };
+    for k in 0..RUN {
+        let along = k as i32 as f32;
+        let nearness = 1.0 / (start[2] + along * step[2]);
+        let x = reflect((start[0] + along * step[0]) * nearness, width);
+        let y = reflect((start[1] + along * step[1]) * nearness, height);
+        taps.offset[k] = (y >> 8).wrapping_mul(3 * width).wrapping_add(3 * (x >> 8));
+        taps.right[k] = x & 255;
+        taps.down[k] = y & 255;
+    }
+    taps
+}
+
+/// Folds any position into an axis of `pixels`, in 256ths of a pixel, short of the last one.
+#[inline(always)]
+fn reflect(position: f32, pixels: u32) -> u32 {
+    // Adding this leaves a number rounded in the low bits. `round` and `as` vectorise worse.
+    const ROUND: f32 = (3 << 22) as f32;
+    let period = 2.0 * (pixels - 1) as f32;
+    let periods = (position * (1.0 / period) + ROUND) - ROUND;
+    let folded = (position - periods * period).abs();
+    let fixed = (folded * 256.0 + ROUND).to_bits();
+    fixed
+        .wrapping_sub(ROUND.to_bits())
+        .min(256 * (pixels - 1) - 1)
+}
+
+/// The top left, top right, bottom left and bottom right pixels, each in a word's low bytes.
+#[inline(always)]
+fn gather(image: &RgbImage, taps: &Taps) -> [[u32; RUN]; 4] {
+    let stride = 3 * image.width() as usize;
+    let bytes = image.as_raw();
+    let (upper, lower) = (&bytes[..bytes.len() - stride], &bytes[stride..]);
+    let word = |pair: &[u8], at: usize| {
+        u32::from_le_bytes([pair[at], pair[at + 1], pair[at + 2], pair[at + 3]])
+    };
+    let mut corners = [[0; RUN]; 4];
+    for (k, &offset) in taps.offset.iter().enumerate() {
+        let pair = offset as usize..offset as usize + 6;
+        let (upper, lower) = (&upper[pair.clone()], &lower[pair]);
+        corners[0][k] = word(upper, 0);
+        corners[1][k] = word(upper, 2) >> 8;
+        corners[2][k] = word(lower, 0);
+        corners[3][k] = word(lower, 2) >> 8;
+    }
+    corners
+}
+
+#[inline(always)]
+fn blend(corners: &[[u32; RUN]; 4], taps: &Taps) -> [u32; RUN] {
+    let mut colours = [0; RUN];
+    for (k, colour) in colours.iter_mut().enumerate() {
+        // Red and blue share a word, with room to be multiplied; green has one to itself.
+        for shift in [0, 8] {
+            let at = |corner: usize| (corners[corner][k] >> shift) & EVEN_BYTES;
+            let upper = mix(at(0), at(1), taps.right[k]);
+            let lower = mix(at(2), at(3), taps.right[k]);
+            *colour |= mix(upper, lower, taps.down[k]) << shift;
+        }
+    }
+    colours
+}
+
+const EVEN_BYTES: u32 = 0x00FF_00FF;
+
+/// Two channels at once, moved from `from` towards `to` by `weight` out of 256.
+#[inline(always)]
+fn mix(from: u32, to: u32, weight: u32) -> u32 {
+    let change = to.wrapping_sub(from).wrapping_mul(weight);
+    (((from << 8) | 0x0080_0080).wrapping_add(change) >> 8) & EVEN_BYTES
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::Rng;
+
+    use super::*;
+    use crate::random::{Purpose, generator};
+
+    fn plain_sample(image: &RgbImage, position: [f64; 2], channel: usize) -> f64 {
+        let neighbours = |position: f64, pixels: u32| {
+            let last = f64::from(pixels - 1);
+            let folded = last - ((position - 0.5).rem_euclid(2.0 * last) - last).abs();
+            let (first, weight) = (folded as u32, folded.fract());
+            [(first, 1.0 - weight), ((first + 1).min(pixels - 1), weight)]
+        };
+        let mut sum = 0.0;
+        for (x, x_weight) in neighbours(position[0], image.width()) {
+            for (y, y_weight) in neighbours(position[1], image.height()) {
+                sum += x_weight * y_weight * f64::from(image[(x, y)][channel]);
+            }
+        }
+        sum
+    }
+
+    #[test]
+    fn matches_plain_bilinear_sampling_with_reflection() {
+        for seed in 0..100 {
+            let random = &mut generator(seed, Purpose::Demo, [0, 0]);
+            let (width, height) = (random.random_range(2..50), random.random_range(2..50));
+            let image = RgbImage::from_fn(width, height, |_, _| image::Rgb(random.random()));
+            let (columns, rows) = (random.random_range(1..80), random.random_range(1..20));
+            let mut within = |limit: f64| random.random_range(-limit..limit);
+            let matrix = Matrix([
+                [within(2.0), within(2.0), within(100.0)],
+                [within(2.0), within(2.0), within(100.0)],
+                [within(0.004), within(0.004), 1.0],
+            ]);
+            let mut out = RgbImage::new(columns, rows);
+            bilinear(&image, matrix, columns as usize, &mut out);
+            for (x, y, pixel) in out.enumerate_pixels() {
+                let position = matrix.apply([x, y].map(|index| f64::from(index) + 0.5));
+                for channel in 0..3 {
+                    let error = f64::from(pixel[channel]) - plain_sample(&image, position, channel);
+                    assert!(error.abs() <= 2.0, "seed {seed}, ({x}, {y}): {error}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_horizon_inside_the_sample_reads_only_the_image() {
+        let image = RgbImage::from_pixel(5, 4, image::Rgb([7, 8, 9]));
+        let matrix = Matrix([[1e9, 0.0, 0.0], [0.0, 0.0, 0.0], [1.0, 0.0, -3.5]]);
+        let mut out = RgbImage::new(8, 2);
+        bilinear(&image, matrix, 8, &mut out);
+        assert!(out.pixels().all(|pixel| pixel.0 == [7, 8, 9]));
+    }
+}

@@ -1,0 +1,219 @@
+//! Decoded images, kept in memory as far as a budget allows and read again beyond it.
+//!
+//! What is kept is exactly what reading the file would give, so the budget changes no pixel.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use rayon::prelude::*;
+
+use super::decode::{ImageInfo, Picture, decode_at_least};
+use super::geometry::View;
+use super::transform::{Pass, Transforms};
+use crate::kernels::Size;
+use crate::progress::{Progress, Unit};
+
+/// What the decoding pass should hold on to. It decides how often a file is read, and no more.
+#[derive(Clone, Debug, Default)]
+pub struct Keep {
+    transforms: Option<Transforms>,
+    /// In bytes.
+    budget: usize,
+    validating: Vec<usize>,
+}
+
+impl Keep {
+    /// Only checks the images.
+    pub fn nothing() -> Keep {
+        Keep::default()
+    }
+
+    /// Names the images that are expected to validate, which take less memory. Each wrong guess
+    /// costs one more decoding.
+    pub fn validating(mut self, items: &[usize]) -> Keep {
+        self.validating = items.to_vec();
+        self.validating.sort_unstable();
+        self
+    }
+
+    fn pass(&self, item: usize) -> Pass {
+        match self.validating.binary_search(&item) {
+            Ok(_) => Pass::Valid,
+            Err(_) => Pass::Train { epoch: 0 },
+        }
+    }
+}
+
+impl Transforms {
+    /// Keeps what these transforms need.
+    pub fn keep(&self) -> Keep {
+        let asked = self.images.cache_mb.map(|mb| mb.saturating_mul(1_000_000));
+        Keep {
+            transforms: Some(self.clone()),
+            budget: usize::try_from(asked.unwrap_or_else(default_budget)).unwrap_or(usize::MAX),
+            validating: Vec::new(),
+        }
+    }
+}
+
+/// An eighth of the machine's or the container's memory, and at most 1 GB.
+fn default_budget() -> u64 {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    let memory = match system.cgroup_limits() {
+        Some(limits) => limits.total_memory,
+        None => system.total_memory(),
+    };
+    (memory / 8).min(1_000_000_000)
+}
+
+/// The images of a dataset, by the index of their item.
+pub struct ImageStore {
+    entries: Vec<Entry>,
+    /// What is left of the budget, in bytes.
+    room: AtomicUsize,
+}
+
+struct Entry {
+    path: PathBuf,
+    info: Result<ImageInfo, String>,
+    kept: Slot,
+}
+
+/// An image is kept in one form at a time: the last that was asked for.
+type Slot = Mutex<Option<(Form, Arc<Picture>)>>;
+
+#[derive(PartialEq)]
+enum Form {
+    /// The whole image, shrunk, for training.
+    WorkingCopy(Size),
+    /// A validation sample.
+    Finished(Size, View),
+}
+
+impl Form {
+    fn of(source: Size, transforms: &Transforms, pass: Pass) -> Form {
+        match pass {
+            Pass::Train { .. } => Form::WorkingCopy(transforms.working_size(source)),
+            Pass::Valid => Form::Finished(transforms.images.size, transforms.valid_view(source)),
+        }
+    }
+}
+
+impl ImageStore {
+    /// Decodes every file, in parallel. One that cannot be read keeps its index and its cause.
+    pub fn load(paths: Vec<PathBuf>, keep: Keep, progress: &dyn Progress) -> ImageStore {
+        progress.start("reading images", Some(paths.len() as u64), Unit::Images);
+        let room = AtomicUsize::new(keep.budget);
+        let load = |(item, path): (usize, PathBuf)| {
+            let kept = Slot::default();
+            let pass = keep.pass(item);
+            let info = match &keep.transforms {
+                Some(transforms) if room.load(Relaxed) > 0 => {
+                    read(&path, transforms, pass).map(|(info, picture)| {
+                        let form = Form::of(info.size(), transforms, pass);
+                        offer(&kept, form, Arc::new(picture), &room);
+                        info
+                    })
+                }
+                _ => inspect(&path),
+            };
+            progress.advance(1);
+            let info = info.map_err(|cause| format!("{cause:#}"));
+            Entry { path, info, kept }
+        };
+        let entries = paths.into_par_iter().enumerate().map(load).collect();
+        progress.finish();
+        ImageStore { entries, room }
+    }
+
+    /// The image's size and digest, or why it cannot be read.
+    pub fn info(&self, item: usize) -> Result<&ImageInfo, &str> {
+        self.entries[item].info.as_ref().map_err(String::as_str)
+    }
+
+    /// Drops the images whose flag is false. Later ones move up.
+    pub fn retain(&mut self, flags: &[bool]) {
+        let mut flags = flags.iter();
+        self.entries.retain(|entry| {
+            let stays = flags.next() == Some(&true);
+            if !stays {
+                release(&entry.kept, &self.room);
+            }
+            stays
+        });
+    }
+
+    /// The memory that the kept pixels take.
+    pub fn kept_bytes(&self) -> usize {
+        let kept = self.entries.iter().map(|entry| lock(&entry.kept));
+        kept.map(|kept| kept.as_ref().map_or(0, |(_, picture)| picture.pixels.len()))
+            .sum()
+    }
+
+    /// An image's full size, with its working copy for training or its sample for validation.
+    pub(super) fn fetch(
+        &self,
+        item: usize,
+        transforms: &Transforms,
+        pass: Pass,
+    ) -> Result<(Size, Arc<Picture>)> {
+        let Entry { path, info, kept } = &self.entries[item];
+        let name = || format!("cannot use {}", path.display());
+        let info = info
+            .clone()
+            .map_err(|cause| anyhow!(cause))
+            .with_context(name)?;
+        let form = Form::of(info.size(), transforms, pass);
+        if let Some((_, picture)) = lock(kept).as_ref().filter(|(held, _)| *held == form) {
+            return Ok((info.size(), Arc::clone(picture)));
+        }
+        let (now, picture) = read(path, transforms, pass).with_context(name)?;
+        ensure!(
+            now == info,
+            "{}: it has changed since it was first read",
+            name()
+        );
+        let picture = Arc::new(picture);
+        release(kept, &self.room);
+        offer(kept, form, Arc::clone(&picture), &self.room);
+        Ok((info.size(), picture))
+    }
+}
+
+fn read(path: &Path, transforms: &Transforms, pass: Pass) -> Result<(ImageInfo, Picture)> {
+    match pass {
+        Pass::Train { .. } => transforms.working_copy(path),
+        Pass::Valid => transforms.finished(path),
+    }
+}
+
+/// Decodes the whole file, at the least cost.
+fn inspect(path: &Path) -> Result<ImageInfo> {
+    let least = Size {
+        height: 1,
+        width: 1,
+    };
+    Ok(decode_at_least(path, |_| least)?.0)
+}
+
+/// Keeps `picture` if the slot is empty and there is room.
+fn offer(slot: &Slot, form: Form, picture: Arc<Picture>, room: &AtomicUsize) {
+    let mut slot = lock(slot);
+    let take = |room: usize| room.checked_sub(picture.pixels.len());
+    if slot.is_none() && room.fetch_update(Relaxed, Relaxed, take).is_ok() {
+        *slot = Some((form, picture));
+    }
+}
+
+fn release(slot: &Slot, room: &AtomicUsize) {
+    if let Some((_, picture)) = lock(slot).take() {
+        room.fetch_add(picture.pixels.len(), Relaxed);
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,89 @@
+//! The draws of fastai's `aug_transforms`. A matrix here sends a sample's coordinates to those
+//! of the frame that it is taken from; both run from -1 to 1.
+
+use rand::Rng;
+
+use super::{AugmentConfig, uniform, window};
+use crate::data::geometry::{Matrix, Rect};
+use crate::kernels::Size;
+use crate::random::Generator;
+
+pub const MIRROR: Matrix = Matrix::stretch([-1.0, 1.0], [0.0, 0.0]);
+
+/// The new value of each 8-bit level.
+pub type Lighting = [u8; 256];
+
+/// Three times in four, a draw from `-limit` to `limit`; otherwise 0.
+fn often(random: &mut Generator, limit: f64) -> f64 {
+    match random.random_bool(0.75) {
+        true => uniform(random, -limit, limit),
+        false => 0.0,
+    }
+}
+
+pub fn rotation(config: &AugmentConfig, frame: Size, random: &mut Generator) -> Matrix {
+    let (sin, cos) = often(random, config.rotate).to_radians().sin_cos();
+    // Angles are angles in pixels, and the coordinates of a frame that is not square are not.
+    let tall = frame.height as f64 / frame.width as f64;
+    Matrix([
+        [cos, sin * tall, 0.0],
+        [-sin / tall, cos, 0.0],
+        [0.0, 0.0, 1.0],
+    ])
+}
+
+pub fn zoom(config: &AugmentConfig, random: &mut Generator) -> Matrix {
+    if !random.random_bool(0.75) {
+        return Matrix::IDENTITY;
+    }
+    let scale = 1.0 / uniform(random, 1.0, config.zoom);
+    let shift = [(); 2].map(|()| (1.0 - scale) * uniform(random, -1.0, 1.0));
+    Matrix::stretch([scale; 2], shift)
+}
+
+pub fn warp(config: &AugmentConfig, random: &mut Generator) -> Matrix {
+    perspective(often(random, config.warp), often(random, config.warp))
+}
+
+/// `a` makes the left side longer than the right, `b` the top longer than the bottom.
+pub fn perspective(a: f64, b: f64) -> Matrix {
+    if a == 0.0 && b == 0.0 {
+        // Exactly, so that the view stays a plain window.
+        return Matrix::IDENTITY;
+    }
+    let corners = [
+        [-1.0 - b, -1.0 - a],
+        [-1.0 + b, 1.0 + a],
+        [1.0 + b, -1.0 + a],
+        [1.0 - b, 1.0 - a],
+    ];
+    Matrix::onto_corners(corners).inverse()
+}
+
+/// A crop of the frame's own shape.
+pub fn batch_crop(config: &AugmentConfig, frame: Size, random: &mut Generator) -> Matrix {
+    if config.min_scale == 1.0 {
+        return Matrix::IDENTITY;
+    }
+    let frame = Rect::covering(frame);
+    let scale = uniform(random, config.min_scale, 1.0).sqrt();
+    let side = |length: f64| (scale * length).round().max(1.0);
+    let crop = window::anywhere(frame, side(frame.width), side(frame.height), random);
+    Matrix::onto(frame).inverse() * Matrix::onto(crop)
+}
+
+pub fn lighting(config: &AugmentConfig, random: &mut Generator) -> Option<Lighting> {
+    let brightness = 0.5 + often(random, config.lighting / 2.0);
+    let contrast = often(random, -(1.0 - config.lighting).ln()).exp();
+    (brightness != 0.5 || contrast != 1.0).then(|| lighting_table(brightness, contrast))
+}
+
+/// Brightness shifts a level's logit, and contrast scales it.
+pub fn lighting_table(brightness: f64, contrast: f64) -> Lighting {
+    let logit = |p: f64| (p / (1.0 - p)).ln();
+    let shift = logit(brightness);
+    std::array::from_fn(|level| {
+        let level = (level as f64 / 255.0).clamp(1e-7, 1.0 - 1e-7);
+        (255.0 / (1.0 + (-contrast * (logit(level) + shift)).exp())).round() as u8
+    })
+}

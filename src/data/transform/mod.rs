@@ -1,0 +1,247 @@
+//! What is done to an image to make a sample of it.
+
+mod augment;
+mod config;
+#[cfg(test)]
+mod tests;
+mod window;
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use rand::Rng;
+use serde::{Deserialize, Serialize};
+
+pub use self::config::{AugmentConfig, ImageConfig, Resize};
+use super::decode::{ImageInfo, Picture, decode_at_least};
+use super::geometry::{Matrix, Rect, View};
+use super::resample;
+use crate::kernels::Size;
+use crate::progress::Progress;
+use crate::random::{Generator, Purpose, generator};
+
+/// A zoom up to this much enlarges the working copy instead of making it larger: the loss of
+/// sharpness is slight, and the memory saved is a sixth.
+const FREE_ZOOM: f64 = 1.1;
+
+/// A JPEG is decoded for validation at no less than this many pixels for each of the sample's,
+/// so that the antialiasing filter, not the decoder, decides how the sample looks.
+const OVERSAMPLING: f64 = 1.5;
+
+/// What a sample is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pass {
+    /// Augmented, differently in each epoch. Test-time augmentation uses it too.
+    Train { epoch: u64 },
+    /// Always the same. Prediction uses it too.
+    Valid,
+}
+
+/// All of a model's preprocessing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Transforms {
+    pub images: ImageConfig,
+    pub augment: AugmentConfig,
+    /// Whether validation and prediction must see the whole image.
+    whole: bool,
+}
+
+/// Where in a run a training sample is drawn, which is all that its randomness depends on.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Draw {
+    pub seed: u64,
+    pub epoch: u64,
+    pub item: usize,
+    /// The first item of its batch.
+    pub batch: usize,
+}
+
+impl Transforms {
+    pub fn new(images: ImageConfig, augment: AugmentConfig) -> Transforms {
+        Transforms {
+            images,
+            augment,
+            whole: false,
+        }
+    }
+
+    /// The same transforms for samples of another size.
+    pub fn at(&self, size: Size) -> Transforms {
+        let mut resized = self.clone();
+        resized.images.size = size;
+        resized
+    }
+
+    /// Never crops an image for validation or prediction: a model cannot find a point that it is
+    /// not shown.
+    pub fn whole(mut self) -> Transforms {
+        self.images.resize.get_or_insert(Resize::Squish);
+        self.whole = true;
+        self
+    }
+
+    /// The transforms for images with `count` points each: `whole`, and with no flip that would
+    /// teach a left eye as a right one.
+    pub fn for_points(mut self, count: usize, progress: &dyn Progress) -> Result<Transforms> {
+        let mut paired = self.augment.flip_pairs.iter().flatten().flatten();
+        if let Some(point) = paired.find(|&&point| point >= count) {
+            bail!(
+                "augment.flip_pairs names point {point}, but an image has {count}, counted from 0"
+            );
+        }
+        if self.augment.flip && count > 1 && self.augment.flip_pairs.is_none() {
+            self.augment.flip = false;
+            progress.note(
+                "images are not flipped, because augment.flip_pairs does not say which points \
+                 trade places in a mirror; set it to [] if none do",
+            );
+        }
+        Ok(self.whole())
+    }
+
+    /// Writes the sample of one file to `out` (height x width x 3). `Pass::Valid` gives the very
+    /// pixels that validation does. An error is the cause alone, without the file's name.
+    pub fn render_file(&self, path: &Path, pass: Pass, out: &mut [u8]) -> Result<View> {
+        match pass {
+            Pass::Train { epoch } => {
+                let (info, copy) = self.working_copy(path)?;
+                let draw = Draw {
+                    epoch,
+                    ..Draw::default()
+                };
+                self.augmented(&copy, info.size(), draw, out)
+            }
+            Pass::Valid => {
+                let (info, sample) = self.finished(path)?;
+                out.copy_from_slice(&sample.pixels);
+                Ok(self.valid_view(info.size()))
+            }
+        }
+    }
+
+    /// The validation sample of a file.
+    pub(super) fn finished(&self, path: &Path) -> Result<(ImageInfo, Picture)> {
+        let size = self.images.size;
+        let (info, picture) = decode_at_least(path, |source| {
+            let shown = Rect::covering(size);
+            let shown = [shown.width, shown.height].map(|side| side * OVERSAMPLING);
+            scaled_to_show(source, self.valid_window(source), shown)
+        })?;
+        let source = info.size();
+        let mut sample = Picture::blank(size);
+        let view = self.valid_view(source);
+        resample::render(&picture, source, &view, size, &mut sample.pixels)?;
+        Ok((info, sample))
+    }
+
+    /// The copy of a file that training samples are taken from.
+    pub(super) fn working_copy(&self, path: &Path) -> Result<(ImageInfo, Picture)> {
+        let (info, picture) = decode_at_least(path, |source| self.working_size(source))?;
+        let copy = resample::resized(&picture, self.working_size(info.size()))?;
+        Ok((info, copy))
+    }
+
+    /// Just enough of an image's pixels for the smallest window that training takes.
+    pub(super) fn working_size(&self, source: Size) -> Size {
+        let window = match self.resize() {
+            Resize::RandomCrop => window::smallest_random_crop(source, self.images.min_scale),
+            resize => self.fixed_window(resize, source, window::CENTRE),
+        };
+        let zoom = (self.augment.zoom / FREE_ZOOM).max(1.0) / self.augment.min_scale.sqrt();
+        let size = Rect::covering(self.images.size);
+        let mut shown = [size.width * zoom, size.height * zoom];
+        if let Some(presize) = self.images.presize.map(Rect::covering) {
+            shown = [shown[0].min(presize.width), shown[1].min(presize.height)];
+        }
+        scaled_to_show(source, window, shown)
+    }
+
+    /// Writes a training sample, taken from the working copy of an image of size `source`.
+    pub(super) fn augmented(
+        &self,
+        copy: &Picture,
+        source: Size,
+        draw: Draw,
+        out: &mut [u8],
+    ) -> Result<View> {
+        let random = &mut generator(draw.seed, Purpose::Augment, [draw.epoch, draw.item as u64]);
+        let view = self.train_view(source, draw, random);
+        resample::render(copy, source, &view, self.images.size, out)?;
+        if let Some(table) = augment::lighting(&self.augment, random) {
+            for level in out {
+                *level = table[usize::from(*level)];
+            }
+        }
+        Ok(view)
+    }
+
+    fn train_view(&self, source: Size, draw: Draw, random: &mut Generator) -> View {
+        let (config, frame) = (&self.augment, self.frame());
+        let window = match self.resize() {
+            Resize::RandomCrop => window::random_crop(source, self.images.min_scale, random),
+            resize => self.fixed_window(resize, source, random.random()),
+        };
+        let mut view = View::of(window);
+        view.matrix = view.matrix * augment::warp(config, random);
+        if config.flip && random.random_bool(0.5) {
+            view.matrix = view.matrix * augment::MIRROR;
+            view.swaps = config.flip_pairs.clone().unwrap_or_default();
+        }
+        let batch = [draw.epoch, draw.batch as u64];
+        let shared = &mut generator(draw.seed, Purpose::AugmentBatch, batch);
+        let moves: [Matrix; 3] = [
+            augment::rotation(config, frame, random),
+            augment::zoom(config, random),
+            augment::batch_crop(config, frame, shared),
+        ];
+        view.matrix = moves.into_iter().fold(view.matrix, |all, next| all * next);
+        view
+    }
+
+    pub(super) fn valid_view(&self, source: Size) -> View {
+        View::of(self.valid_window(source))
+    }
+
+    fn valid_window(&self, source: Size) -> Rect {
+        let resize = match self.resize() {
+            Resize::RandomCrop if self.whole => Resize::Squish,
+            Resize::Crop if self.whole => Resize::Pad,
+            resize => resize,
+        };
+        self.fixed_window(resize, source, window::CENTRE)
+    }
+
+    /// The window whose size needs no draw.
+    fn fixed_window(&self, resize: Resize, source: Size, position: [f64; 2]) -> Rect {
+        match resize {
+            Resize::RandomCrop => window::squashed_centre(source, self.frame()),
+            Resize::Crop => window::crop(source, self.frame(), position),
+            Resize::Squish => Rect::covering(source),
+            Resize::Pad => window::pad(source, self.frame(), position),
+        }
+    }
+
+    fn resize(&self) -> Resize {
+        self.images.resize.unwrap_or_default()
+    }
+
+    /// The size that a window is resized to, before augmentation.
+    fn frame(&self) -> Size {
+        self.images.presize.unwrap_or(self.images.size)
+    }
+}
+
+/// The size of an image when scaled so that `window` is `shown` pixels wide and high, but never
+/// enlarged.
+fn scaled_to_show(source: Size, window: Rect, shown: [f64; 2]) -> Size {
+    let scaled = |side: usize, scale: f64| ((side as f64 * scale).round() as usize).clamp(1, side);
+    Size {
+        width: scaled(source.width, shown[0] / window.width),
+        height: scaled(source.height, shown[1] / window.height),
+    }
+}
+
+fn uniform(random: &mut Generator, low: f64, high: f64) -> f64 {
+    low + (high - low) * random.random::<f64>()
+}
