@@ -1,0 +1,180 @@
+//! The `[task]` table of a config.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Context, Error, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::data::TaskKind;
+
+/// Every setting is optional, and one that the task has no use for is an error.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TaskConfig {
+    /// The task chooses its loss; naming it only guards against a mix-up.
+    pub loss: Option<Loss>,
+    pub threshold: Option<Threshold>,
+    pub label_smoothing: Option<Smoothing>,
+    pub y_range: Option<YRange>,
+}
+
+impl TaskConfig {
+    /// Checks that the settings fit a task of this kind.
+    pub fn check(&self, kind: TaskKind) -> Result<()> {
+        use TaskKind::*;
+        let fitting = Loss::of(kind);
+        if let Some(loss) = self.loss {
+            ensure!(
+                loss == fitting,
+                "task.loss = \"{loss}\" does not fit a {kind} task, which trains with \"{fitting}\": \
+                 remove the key, or change data.task"
+            );
+        }
+        let settings = [
+            ("threshold", self.threshold.is_some(), kind == MultiLabel),
+            (
+                "label_smoothing",
+                self.label_smoothing.is_some(),
+                kind == SingleLabel,
+            ),
+            (
+                "y_range",
+                self.y_range.is_some(),
+                matches!(kind, Points | Values),
+            ),
+        ];
+        for (key, set, fits) in settings {
+            ensure!(
+                fits || !set,
+                "task.{key} has no meaning for a {kind} task: remove the key, or change data.task"
+            );
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Loss {
+    /// Binary cross-entropy on logits.
+    Bce,
+    CrossEntropy,
+    Mse,
+}
+
+impl Loss {
+    pub fn of(kind: TaskKind) -> Self {
+        match kind {
+            TaskKind::MultiLabel => Self::Bce,
+            TaskKind::SingleLabel => Self::CrossEntropy,
+            TaskKind::Points | TaskKind::Values => Self::Mse,
+        }
+    }
+}
+
+impl fmt::Display for Loss {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A label is predicted when its probability is greater than this.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Threshold(f64);
+
+impl Threshold {
+    pub fn get(self) -> f64 {
+        self.0
+    }
+}
+
+impl Default for Threshold {
+    fn default() -> Self {
+        Self(0.5)
+    }
+}
+
+impl TryFrom<f64> for Threshold {
+    type Error = Error;
+
+    fn try_from(value: f64) -> Result<Self> {
+        ensure!(
+            (0.0..=1.0).contains(&value),
+            "a threshold is a probability from 0 to 1, not {value}"
+        );
+        Ok(Self(value))
+    }
+}
+
+impl FromStr for Threshold {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let value: f64 = text.parse().context("expected a number such as 0.5")?;
+        value.try_into()
+    }
+}
+
+/// The share of a single-label target that is spread evenly over all classes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Smoothing(f64);
+
+impl Smoothing {
+    pub fn get(self) -> f64 {
+        self.0
+    }
+}
+
+impl TryFrom<f64> for Smoothing {
+    type Error = Error;
+
+    fn try_from(value: f64) -> Result<Self> {
+        ensure!(
+            (0.0..1.0).contains(&value),
+            "label smoothing is at least 0 and less than 1, such as 0.1, not {value}"
+        );
+        Ok(Self(value))
+    }
+}
+
+/// The interval into which a sigmoid presses the outputs, written `[low, high]`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Vec<f64>")]
+pub struct YRange([f64; 2]);
+
+impl YRange {
+    /// The span of an image, in the coordinates that points are learned in.
+    pub const UNIT: Self = Self([-1.0, 1.0]);
+
+    pub fn low(self) -> f64 {
+        self.0[0]
+    }
+
+    pub fn high(self) -> f64 {
+        self.0[1]
+    }
+
+    pub fn width(self) -> f64 {
+        self.high() - self.low()
+    }
+}
+
+impl TryFrom<Vec<f64>> for YRange {
+    type Error = Error;
+
+    fn try_from(ends: Vec<f64>) -> Result<Self> {
+        let range = <[f64; 2]>::try_from(&ends[..]).ok().map(Self);
+        range
+            .filter(|range| range.width() > 0.0 && range.width().is_finite())
+            .with_context(|| format!("a range is [low, high] with low < high, not {ends:?}"))
+    }
+}
+
+impl fmt::Display for YRange {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "[{}, {}]", self.low(), self.high())
+    }
+}

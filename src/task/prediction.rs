@@ -1,0 +1,87 @@
+//! The model's answer for one image.
+
+use serde::{Serialize, Serializer};
+
+/// Serialises as an object with the variant's fields.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Prediction {
+    Labels {
+        labels: Vec<String>,
+        /// Of every label that the model knows, in its order.
+        #[serde(serialize_with = "as_map")]
+        probabilities: Vec<(String, f32)>,
+    },
+    /// In the pixels of the upright file.
+    Points { points: Vec<[f32; 2]> },
+    /// In the targets' own units.
+    Values {
+        #[serde(serialize_with = "as_map")]
+        values: Vec<(String, f64)>,
+    },
+}
+
+impl Prediction {
+    pub(super) fn labels(
+        chosen: Vec<String>,
+        names: &[String],
+        probabilities: impl IntoIterator<Item = f64>,
+    ) -> Self {
+        let probabilities = probabilities.into_iter().map(|p| p as f32);
+        Self::Labels {
+            labels: chosen,
+            probabilities: names.iter().cloned().zip(probabilities).collect(),
+        }
+    }
+
+    /// A table's row, under [`Task::csv_header`](super::Task::csv_header).
+    pub fn cells(&self) -> Vec<String> {
+        match self {
+            Self::Labels {
+                labels,
+                probabilities,
+            } => {
+                let probabilities = probabilities.iter().map(|(_, p)| format!("{p:.6}"));
+                [labels.join(";")]
+                    .into_iter()
+                    .chain(probabilities)
+                    .collect()
+            }
+            Self::Points { points } => points.iter().flatten().map(|x| format!("{x:.2}")).collect(),
+            Self::Values { values } => values.iter().map(|(_, value)| value.to_string()).collect(),
+        }
+    }
+
+    /// A line to write under the image. Empty for points, which are drawn on it.
+    pub fn caption(&self) -> String {
+        match self {
+            Self::Labels { labels, .. } if labels.is_empty() => "no label".to_owned(),
+            Self::Labels { labels, .. } => labels.join(", "),
+            Self::Points { .. } => String::new(),
+            Self::Values { values } => {
+                let values = values.iter().map(|&(_, value)| rounded(value).to_string());
+                values.collect::<Vec<_>>().join(", ")
+            }
+        }
+    }
+
+    /// Empty for the other tasks.
+    pub fn points(&self) -> &[[f32; 2]] {
+        match self {
+            Self::Points { points } => points,
+            _ => &[],
+        }
+    }
+}
+
+/// To four significant digits.
+fn rounded(value: f64) -> f64 {
+    format!("{value:.3e}").parse().unwrap_or(value)
+}
+
+fn as_map<S: Serializer>(
+    pairs: &[(String, impl Serialize)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(pairs.iter().map(|(name, value)| (name, value)))
+}

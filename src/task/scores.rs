@@ -1,0 +1,154 @@
+//! What scoring a validation set gives.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::ranking::Counts;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Scores {
+    /// `valid_loss`, then the task's own. The names never depend on the images.
+    pub metrics: Metrics,
+    pub baseline: Baseline,
+    /// A row for each label or numeric column.
+    pub breakdown: Vec<Breakdown>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confusion: Option<Confusion>,
+    /// What a reader needs to know about the figures, such as what they leave out.
+    pub notes: Vec<String>,
+    /// Each image's loss, or `None` for an image whose targets are all masked.
+    #[serde(skip)]
+    pub losses: Vec<Option<f32>>,
+}
+
+/// What a predictor scores that never looks at an image.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Baseline {
+    /// Such as "predicting no label".
+    pub description: String,
+    pub metrics: Metrics,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Breakdown {
+    pub name: String,
+    /// A metric that is undefined for this row is absent.
+    #[serde(flatten)]
+    pub metrics: Metrics,
+    /// How many validation images have this label or value.
+    pub support: usize,
+}
+
+impl Breakdown {
+    pub(super) fn of_label(name: &str, counts: Counts, average_precision: Option<f64>) -> Self {
+        let metrics = [
+            ("precision", counts.precision()),
+            ("recall", counts.recall()),
+            ("f1", counts.f1()),
+        ];
+        let ap = average_precision.map(|ap| ("ap", ap));
+        Self {
+            name: name.to_owned(),
+            metrics: Metrics::new(metrics.into_iter().chain(ap)),
+            support: counts.support(),
+        }
+    }
+}
+
+/// Named figures in the order in which they are shown.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Metrics(Vec<(String, f64)>);
+
+impl Metrics {
+    pub fn new<'a>(figures: impl IntoIterator<Item = (&'a str, f64)>) -> Self {
+        Self(
+            figures
+                .into_iter()
+                .map(|(name, value)| (name.to_owned(), value))
+                .collect(),
+        )
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, f64)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), *value))
+    }
+
+    pub fn get(&self, name: &str) -> Option<f64> {
+        self.iter()
+            .find(|figure| figure.0 == name)
+            .map(|figure| figure.1)
+    }
+
+    pub(super) fn prepend(&mut self, name: &str, value: f64) {
+        self.0.insert(0, (name.to_owned(), value));
+    }
+}
+
+impl Serialize for Metrics {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<'de> Deserialize<'de> for Metrics {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // This map keeps its order.
+        let figures = serde_json::Map::deserialize(deserializer)?.into_iter();
+        let figures = figures
+            .map(|(name, value)| Ok((name, f64::deserialize(value).map_err(D::Error::custom)?)));
+        figures.collect::<Result<_, _>>().map(Self)
+    }
+}
+
+/// Image counts by actual and then predicted class. Sparse, since classes may be thousands.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Confusion(BTreeMap<String, BTreeMap<String, usize>>);
+
+impl Confusion {
+    pub(super) fn add(&mut self, actual: &str, predicted: &str) {
+        let row = self.0.entry(actual.to_owned()).or_default();
+        *row.entry(predicted.to_owned()).or_default() += 1;
+    }
+
+    /// Every class that an image has or was given, sorted.
+    pub fn classes(&self) -> Vec<&str> {
+        let classes = self
+            .cells()
+            .flat_map(|(actual, predicted, _)| [actual, predicted]);
+        classes.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    pub fn count(&self, actual: &str, predicted: &str) -> usize {
+        self.0
+            .get(actual)
+            .and_then(|row| row.get(predicted))
+            .map_or(0, |&count| count)
+    }
+
+    /// (actual, predicted, count) off the diagonal, the most frequent first.
+    pub fn mistakes(&self) -> Vec<(&str, &str, usize)> {
+        let mut mistakes: Vec<_> = self.cells().filter(|cell| cell.0 != cell.1).collect();
+        mistakes.sort_by_key(|cell| std::cmp::Reverse(cell.2));
+        mistakes
+    }
+
+    fn cells(&self) -> impl Iterator<Item = (&str, &str, usize)> {
+        self.0.iter().flat_map(|(actual, row)| {
+            row.iter()
+                .map(move |(predicted, &count)| (&**actual, &**predicted, count))
+        })
+    }
+}
+
+/// 0 where it is undefined.
+pub(super) fn ratio(part: usize, whole: usize) -> f64 {
+    part as f64 / whole.max(1) as f64
+}
+
+/// `None` for no values.
+pub(super) fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = values.fold((0.0, 0_usize), |(sum, count), x| (sum + x, count + 1));
+    (count > 0).then(|| sum / count as f64)
+}

@@ -1,0 +1,141 @@
+//! One class for an image: a softmax over all of them.
+
+use anyhow::{Result, bail, ensure};
+use candle_core::Tensor;
+use rayon::prelude::*;
+
+use super::loss::{cross_entropy, log_sum_exp, softmax};
+use super::ranking::{Counts, Ranking};
+use super::scores::ratio;
+use super::vocabulary::{Vocabulary, labels_of};
+use super::{
+    Baseline, Breakdown, Confusion, Metrics, Prediction, Sample, Scores, Smoothing, Task, tta,
+};
+use crate::data::View;
+
+pub struct SingleLabel {
+    pub vocabulary: Vocabulary,
+    pub smoothing: Smoothing,
+}
+
+impl Task for SingleLabel {
+    fn outputs(&self) -> usize {
+        self.vocabulary.names().len()
+    }
+
+    fn target(&self, sample: Sample) -> Result<Vec<Option<f32>>> {
+        let Some(class) = self.vocabulary.index(class_of(sample)?) else {
+            return Ok(vec![None; self.outputs()]);
+        };
+        let spread = self.smoothing.get() / self.outputs() as f64;
+        let mut target = vec![Some(spread as f32); self.outputs()];
+        target[class] = Some((1.0 - self.smoothing.get() + spread) as f32);
+        Ok(target)
+    }
+
+    fn loss_terms(&self, outputs: &Tensor, targets: &Tensor) -> Result<Tensor> {
+        cross_entropy(outputs, targets)
+    }
+
+    fn measure(&self, outputs: &[f32], samples: &[Sample]) -> Result<Scores> {
+        let names = self.vocabulary.names();
+        let mut confusion = Confusion::default();
+        let mut actual = Vec::with_capacity(samples.len());
+        let mut predicted = Vec::with_capacity(samples.len());
+        for (logits, &sample) in outputs.chunks(names.len()).zip(samples) {
+            let (name, choice) = (class_of(sample)?, largest(logits));
+            confusion.add(name, &names[choice]);
+            actual.push(self.vocabulary.index(name));
+            predicted.push(choice);
+        }
+        ensure!(
+            actual.iter().any(Option::is_some),
+            "no validation image is of a class that the model was trained on"
+        );
+
+        let breakdown = self.breakdown(outputs, &actual, &predicted);
+        let right = names.iter().map(|name| confusion.count(name, name)).sum();
+        let supports: Vec<_> = breakdown.iter().map(|class| class.support).collect();
+        let commonest = &breakdown[largest(&supports)];
+        let accuracy = |right| Metrics::new([("accuracy", ratio(right, samples.len()))]);
+        let note = self.vocabulary.unknown(samples)?.map(|unknown| {
+            format!("counted as wrong and left out of the loss, as no training image has them: {unknown}")
+        });
+        Ok(Scores {
+            metrics: accuracy(right),
+            baseline: Baseline {
+                description: format!("always predicting {:?}", commonest.name),
+                metrics: accuracy(commonest.support),
+            },
+            breakdown,
+            confusion: Some(confusion),
+            notes: note.into_iter().collect(),
+            ..Scores::default()
+        })
+    }
+
+    fn predict(&self, outputs: &[f32], _: &View) -> Prediction {
+        let names = self.vocabulary.names();
+        Prediction::labels(
+            vec![names[largest(outputs)].clone()],
+            names,
+            softmax(outputs),
+        )
+    }
+
+    fn csv_header(&self) -> Vec<String> {
+        self.vocabulary.csv_header("label")
+    }
+
+    fn blend(&self, plain: &[f32], augmented: &[Vec<f32>]) -> Result<Vec<f32>> {
+        tta::blend_softmax(plain, augmented, self.outputs())
+    }
+}
+
+impl SingleLabel {
+    /// Each class against all the others.
+    fn breakdown(
+        &self,
+        logits: &[f32],
+        actual: &[Option<usize>],
+        predicted: &[usize],
+    ) -> Vec<Breakdown> {
+        let classes = self.outputs();
+        // Log-probabilities rank images as probabilities do, but sure answers do not round to ties.
+        let normalisers: Vec<f64> = logits.par_chunks(classes).map(log_sum_exp).collect();
+        let row = |(class, name): (usize, &String)| {
+            let has_class = actual.iter().map(|&actual| actual == Some(class));
+            let scores = (logits[class..].iter().step_by(classes).zip(&normalisers))
+                .map(|(&logit, normaliser)| (f64::from(logit) - normaliser) as f32);
+            let ap = Ranking::new(scores.zip(has_class.clone())).average_precision();
+            let counts = Counts::new(
+                predicted
+                    .iter()
+                    .map(|&choice| choice == class)
+                    .zip(has_class),
+            );
+            Breakdown::of_label(name, counts, ap)
+        };
+        self.vocabulary
+            .names()
+            .par_iter()
+            .enumerate()
+            .map(row)
+            .collect()
+    }
+}
+
+fn class_of<'a>(sample: Sample<'a>) -> Result<&'a str> {
+    match labels_of(sample.annotation)? {
+        [class] => Ok(class),
+        labels => bail!(
+            "the model predicts one class per image, but an image has {} labels",
+            labels.len()
+        ),
+    }
+}
+
+/// The index of the first maximum.
+fn largest<T: PartialOrd>(values: &[T]) -> usize {
+    (1..values.len()).fold(0, |best, i| if values[i] > values[best] { i } else { best })
+}

@@ -1,0 +1,146 @@
+//! A task as data: what is taken from the training split, and kept in the model file.
+
+use anyhow::{Context, Error, Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::multi_label::MultiLabel;
+use super::points::Points;
+use super::single_label::SingleLabel;
+use super::values::{Values, by_column};
+use super::vocabulary::{Vocabulary, distinct_labels, list};
+use super::{Column, Smoothing, Task, TaskConfig, Threshold, YRange};
+use crate::data::{Annotation, TaskKind};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub enum TaskSpec {
+    MultiLabel {
+        labels: Vec<String>,
+        threshold: Threshold,
+    },
+    SingleLabel {
+        labels: Vec<String>,
+        label_smoothing: Smoothing,
+    },
+    Points {
+        count: u16,
+        y_range: YRange,
+    },
+    /// With `bounded`, a sigmoid keeps each value within its `scale` of its `centre`.
+    Values {
+        columns: Vec<Column>,
+        bounded: bool,
+    },
+}
+
+impl TaskSpec {
+    pub fn from_annotations(
+        config: &TaskConfig,
+        kind: TaskKind,
+        columns: &[String],
+        training: &[&Annotation],
+    ) -> Result<Self> {
+        config.check(kind)?;
+        let first = training.first().context("there is no training image")?;
+        let training = training.iter().copied();
+        Ok(match kind {
+            TaskKind::MultiLabel => {
+                let labels = distinct_labels(training)?;
+                ensure!(!labels.is_empty(), "no training image has a label");
+                Self::MultiLabel {
+                    labels,
+                    threshold: config.threshold.unwrap_or_default(),
+                }
+            }
+            TaskKind::SingleLabel => {
+                let labels = distinct_labels(training)?;
+                ensure!(
+                    labels.len() > 1,
+                    "every training image is of the class {}, so there is nothing to tell apart",
+                    list(&labels)
+                );
+                Self::SingleLabel {
+                    labels,
+                    label_smoothing: config.label_smoothing.unwrap_or_default(),
+                }
+            }
+            TaskKind::Points => {
+                let y_range = config.y_range.unwrap_or(YRange::UNIT);
+                ensure!(
+                    y_range.low() < 0.0 && y_range.high() > 0.0,
+                    "task.y_range = {y_range} does not fit points, which are learned from -1 to 1 \
+                     across the image and not in pixels"
+                );
+                let count = first.points().len().try_into().ok();
+                Self::Points {
+                    count: count.context("an image can have at most 65,535 points")?,
+                    y_range,
+                }
+            }
+            TaskKind::Values => Self::Values {
+                columns: (columns.iter().zip(by_column(training, columns.len())?))
+                    .map(|(name, values)| Column::fit(name, &values, config.y_range))
+                    .collect::<Result<_>>()?,
+                bounded: config.y_range.is_some(),
+            },
+        })
+    }
+
+    /// Checks the spec too, since it may come from anyone's file.
+    pub fn build(&self) -> Result<Box<dyn Task>> {
+        let task: Box<dyn Task> = match self {
+            Self::MultiLabel { labels, threshold } => Box::new(MultiLabel {
+                vocabulary: Vocabulary::new(labels)?,
+                threshold: *threshold,
+            }),
+            Self::SingleLabel {
+                labels,
+                label_smoothing,
+            } => Box::new(SingleLabel {
+                vocabulary: Vocabulary::new(labels)?,
+                smoothing: *label_smoothing,
+            }),
+            &Self::Points { count, y_range } => Box::new(Points {
+                count: count.into(),
+                range: y_range,
+            }),
+            Self::Values { columns, bounded } => Box::new(Values::new(columns, *bounded)?),
+        };
+        ensure!(task.outputs() > 0, "the model has nothing to predict");
+        Ok(task)
+    }
+
+    pub fn kind(&self) -> TaskKind {
+        match self {
+            Self::MultiLabel { .. } => TaskKind::MultiLabel,
+            Self::SingleLabel { .. } => TaskKind::SingleLabel,
+            Self::Points { .. } => TaskKind::Points,
+            Self::Values { .. } => TaskKind::Values,
+        }
+    }
+
+    /// Only a multi-label task has one.
+    pub fn threshold(&self) -> Option<f64> {
+        match self {
+            Self::MultiLabel { threshold, .. } => Some(threshold.get()),
+            _ => None,
+        }
+    }
+
+    pub fn with_threshold(&self, threshold: Threshold) -> Result<Self> {
+        match self {
+            Self::MultiLabel { labels, .. } => Ok(Self::MultiLabel {
+                labels: labels.clone(),
+                threshold,
+            }),
+            _ => Err(self.no_threshold()),
+        }
+    }
+
+    pub(super) fn no_threshold(&self) -> Error {
+        anyhow!(
+            "only a multi-label model has a threshold, and this is a {} model",
+            self.kind()
+        )
+    }
+}
