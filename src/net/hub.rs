@@ -1,0 +1,246 @@
+//! Files from the Hugging Face hub, in the cache that its Python client uses:
+//!
+//! ```text
+//! models--OWNER--NAME/refs/main               the commit
+//!                     snapshots/COMMIT/FILE   a link to the blob
+//!                     blobs/ETAG              the bytes
+//! ```
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use sha2::{Digest, Sha256};
+
+use super::http::{self, Client, Download, Refusal, Request};
+use super::{create_folder, lock};
+use crate::progress::Progress;
+
+const ENDPOINT: &str = "https://huggingface.co";
+const BRANCH: &str = "main";
+/// ResNet-152 is 0.24 GB.
+const MAX_BYTES: u64 = 5_000_000_000;
+
+/// The path of `file` from the model `repo`. Once it is cached, this never uses the network.
+pub fn fetch(repo: &str, file: &str, progress: &dyn Progress) -> Result<PathBuf> {
+    Hub::from_variables(|name| std::env::var(name).ok())?.fetch(repo, file, progress)
+}
+
+pub(super) struct Hub {
+    pub cache: PathBuf,
+    pub endpoint: String,
+    pub token: Option<String>,
+    pub offline: bool,
+    pub client: Client,
+}
+
+impl Hub {
+    /// Reads the environment through `variable`, with the Python client's names and precedence.
+    pub fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let text = |name| Some(variable(name)?.trim().to_owned()).filter(|value| !value.is_empty());
+        let folder = |name| expand_home(text(name)?.as_ref());
+        let cache = folder("HF_HUB_CACHE")
+            .or_else(|| folder("HUGGINGFACE_HUB_CACHE"))
+            .or_else(|| Some(folder("HF_HOME")?.join("hub")))
+            .or_else(|| Some(folder("XDG_CACHE_HOME")?.join("huggingface/hub")))
+            .or_else(|| Some(dirs::home_dir()?.join(".cache/huggingface/hub")))
+            .context("there is no home folder to keep weights in: set HF_HOME")?;
+        let mut client = Client::from_env();
+        let seconds = text("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|text| text.parse::<u32>().ok());
+        if let Some(seconds @ 1..) = seconds {
+            client.timeout = Duration::from_secs(seconds.into());
+        }
+        Ok(Self {
+            cache,
+            endpoint: text("HF_ENDPOINT")
+                .as_deref()
+                .unwrap_or(ENDPOINT)
+                .trim_end_matches('/')
+                .to_owned(),
+            token: text("HF_TOKEN"),
+            offline: text("HF_HUB_OFFLINE").is_some_and(|value| {
+                matches!(&*value.to_ascii_lowercase(), "1" | "on" | "yes" | "true")
+            }),
+            client,
+        })
+    }
+
+    pub fn fetch(&self, repo: &str, file: &str, progress: &dyn Progress) -> Result<PathBuf> {
+        ensure!(
+            repo.split('/').count() <= 2 && repo.split('/').chain([file]).all(is_plain_name),
+            "{repo:?} is not the name of a model on the hub, such as \"timm/resnet18.tv_in1k\""
+        );
+        let url = format!("{}/{repo}/resolve/{BRANCH}/{file}", self.endpoint);
+        self.cached_or_downloaded(&url, repo, file, progress)
+            .map_err(|error| {
+                let hint = match error.downcast_ref().map(|Refusal(status)| status.as_u16()) {
+                    Some(401 | 403) => {
+                        " (the name is misspelt, or the model needs a valid HF_TOKEN)"
+                    }
+                    Some(404) => " (there is no such model, or it lacks this file)",
+                    _ => "",
+                };
+                anyhow!(
+                    "cannot get the weights {repo}: {error:#}{hint}\n\
+                 to use a local file, download {} elsewhere and pass --set model.weights=FILE",
+                    http::public(&url)
+                )
+            })
+    }
+
+    fn cached_or_downloaded(
+        &self,
+        url: &str,
+        repo: &str,
+        file: &str,
+        progress: &dyn Progress,
+    ) -> Result<PathBuf> {
+        let name = format!("models--{}", repo.replace('/', "--"));
+        let model = ModelCache(self.cache.join(&name));
+        if let Some(path) = model.find(file) {
+            return Ok(path);
+        }
+        if self.offline {
+            bail!(
+                "HF_HUB_OFFLINE is set, and they are not in {}",
+                self.cache.display()
+            );
+        }
+        let _lock = lock(&self.cache.join(".locks").join(name), file, progress)?;
+        if let Some(path) = model.find(file) {
+            return Ok(path);
+        }
+        let request = Request {
+            url,
+            name: repo,
+            token: self.token.as_deref(),
+            max_bytes: MAX_BYTES,
+            scratch: &self.cache,
+            verify: &verify,
+        };
+        model.insert(file, &self.client.download(&request, progress)?)
+    }
+}
+
+/// One model's folder in the cache.
+struct ModelCache(PathBuf);
+
+impl ModelCache {
+    fn find(&self, file: &str) -> Option<PathBuf> {
+        let commit = fs::read_to_string(self.0.join("refs").join(BRANCH)).ok()?;
+        let path = self.0.join("snapshots").join(commit.trim()).join(file);
+        path.is_file().then_some(path)
+    }
+
+    /// The reference comes last, so that [`Self::find`] sees the whole file or none.
+    fn insert(&self, file: &str, download: &Download) -> Result<PathBuf> {
+        let (commit, etag) = (header(download, "x-repo-commit").zip(etag(download)))
+            .filter(|(commit, etag)| is_plain_name(commit) && is_plain_name(etag))
+            .context(
+                "the answer names no commit or checksum, so it is not the hub's: \
+                 check HF_ENDPOINT, and whether this network asks for a login",
+            )?;
+        let [blobs, refs] = ["blobs", "refs"].map(|name| self.0.join(name));
+        let snapshot = self.0.join("snapshots").join(commit);
+        for folder in [&blobs, &refs, &snapshot] {
+            create_folder(folder)?;
+        }
+        let (blob, path) = (blobs.join(etag), snapshot.join(file));
+        self.write(&blob, &download.file)?;
+        if link(&Path::new("../../blobs").join(etag), &path).is_err() && !path.is_file() {
+            // Without links, as on Windows, the file itself goes into the snapshot.
+            fs::rename(&blob, &path).with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        self.write(&refs.join(BRANCH), commit.as_bytes())?;
+        Ok(path)
+    }
+
+    /// Atomically. The staging name is fixed, so the next download replaces what a crash left.
+    fn write(&self, path: &Path, mut bytes: impl Read) -> Result<()> {
+        let staging = self.0.join("onecycle.incomplete");
+        let written = File::create(&staging).and_then(|mut file| {
+            io::copy(&mut bytes, &mut file)?;
+            file.sync_all()?;
+            drop(file);
+            fs::rename(&staging, path)
+        });
+        if written.is_err() {
+            fs::remove_file(&staging).ok();
+        }
+        written.with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+#[cfg(unix)]
+fn link(target: &Path, path: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(target, path)
+}
+
+#[cfg(not(unix))]
+fn link(_: &Path, _: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// From the first response that has it: the hub's, not that of the storage it redirects to.
+fn header<'a>(download: &'a Download, name: &str) -> Option<&'a str> {
+    download
+        .headers
+        .iter()
+        .find_map(|headers| http::text(headers, name))
+}
+
+/// The SHA-256 of a large file, as all weights are, or the Git hash of a small one.
+fn etag(download: &Download) -> Option<&str> {
+    let etag = header(download, "x-linked-etag")
+        .or_else(|| http::text(download.headers.last()?, "etag"))?;
+    Some(etag.trim_start_matches("W/").trim_matches('"'))
+}
+
+fn verify(download: &Download) -> Result<()> {
+    if let Some(length) =
+        header(download, "x-linked-size").and_then(|text| text.parse::<u64>().ok())
+    {
+        ensure!(
+            download.length == length,
+            "{} bytes arrived instead of {length}",
+            download.length
+        );
+    }
+    if let Some(checksum) = etag(download).filter(|etag| etag.len() == 64) {
+        ensure!(
+            sha256(&download.file)?.eq_ignore_ascii_case(checksum),
+            "the bytes that arrived do not match their checksum"
+        );
+    }
+    Ok(())
+}
+
+fn sha256(bytes: impl Read) -> io::Result<String> {
+    let mut reader = BufReader::with_capacity(1 << 17, bytes);
+    let mut hasher = Sha256::new();
+    while let chunk @ [_, ..] = reader.fill_buf()? {
+        hasher.update(chunk);
+        let count = chunk.len();
+        reader.consume(count);
+    }
+    Ok(hasher
+        .finalize()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect())
+}
+
+/// Safe as one part of a path or an address.
+fn is_plain_name(name: &str) -> bool {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    !name.is_empty() && !name.starts_with('.') && name.chars().all(plain)
+}
+
+fn expand_home(path: &Path) -> Option<PathBuf> {
+    match path.strip_prefix("~") {
+        Ok(rest) => Some(dirs::home_dir()?.join(rest)),
+        Err(_) => Some(path.to_owned()),
+    }
+}
