@@ -2,6 +2,7 @@
 
 mod config;
 mod decode;
+pub mod demo;
 mod geometry;
 mod item;
 mod loader;
