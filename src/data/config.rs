@@ -101,6 +101,13 @@ pub struct SplitConfig {
     pub stratify: bool,
 }
 
+impl SplitConfig {
+    /// Whether the seed decides, and not the user.
+    pub fn is_drawn(&self) -> bool {
+        self.column.is_none() && self.folders.is_empty() && self.list.is_none()
+    }
+}
+
 /// The share of the images that validates, strictly between 0 and 1.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "f64")]

@@ -29,7 +29,7 @@ impl fmt::Display for TaskKind {
 
 /// An image's target. All items of a data set have the same variant, and the same number of
 /// points or values.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Annotation {
     /// Sorted and distinct. A single-label item has exactly one.

@@ -71,12 +71,7 @@ impl ProblemKind {
         self.problem(Severity::Note, origin, message)
     }
 
-    pub(super) fn problem(
-        self,
-        severity: Severity,
-        origin: &Origin,
-        message: impl fmt::Display,
-    ) -> Problem {
+    fn problem(self, severity: Severity, origin: &Origin, message: impl fmt::Display) -> Problem {
         Problem {
             kind: self,
             severity,
@@ -111,7 +106,10 @@ pub struct ProblemGroup<'a> {
 
 impl<'a> ProblemGroup<'a> {
     /// Groups `problems`, gravest first. Each group displays at most `shown` of its own.
-    pub fn all(problems: &'a [Problem], shown: usize) -> impl Iterator<Item = Self> {
+    pub fn all(
+        problems: impl IntoIterator<Item = &'a Problem>,
+        shown: usize,
+    ) -> impl Iterator<Item = Self> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for problem in problems {
             groups
@@ -139,6 +137,17 @@ impl fmt::Display for ProblemGroup<'_> {
         match self.problems.len().saturating_sub(self.shown) {
             0 => Ok(()),
             rest => write!(f, "\n  and {rest} more; `onecycle check --all` lists them"),
+        }?;
+        let is_image = matches!(
+            self.kind,
+            ProblemKind::MissingImage | ProblemKind::UnreadableImage
+        );
+        if is_image && self.severity == Severity::Error {
+            write!(
+                f,
+                "\n  to go on without them, set data.skip_unreadable = true"
+            )?;
         }
+        Ok(())
     }
 }

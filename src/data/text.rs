@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 
 /// The largest table, list or config that is read.
-const MAX_BYTES: u64 = 512 << 20;
+const MAX_BYTES: u64 = 256 << 20;
 
 /// Reads a text file. A byte-order mark names its encoding; without one it is guessed.
 pub fn read_text(path: &Path) -> Result<String> {

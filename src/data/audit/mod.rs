@@ -1,0 +1,52 @@
+//! What must be known about a split data set before the first step.
+
+mod copies;
+mod labels;
+mod points;
+
+use super::{Dataset, Origin, ProblemKind, Severity, TaskKind};
+
+/// Audits what any use of the data needs. Masks the points that cannot be learned, and takes
+/// copies of training images out of validation.
+pub fn for_scoring(dataset: &mut Dataset, whole: &Origin) {
+    copies::audit(dataset);
+    if dataset.kind == TaskKind::Points {
+        points::audit(dataset);
+    }
+    if dataset.valid.is_empty() && !is_incomplete(dataset) {
+        let cause = if dataset.items.is_empty() {
+            "found no annotated image"
+        } else if dataset.split.is_drawn() {
+            "no image can validate, since copies and groups stay together and training needs every label; add images"
+        } else {
+            "no image validates; mark some that training does not have, or draw a split with data.split.fraction = 0.2"
+        };
+        dataset
+            .problems
+            .push(ProblemKind::BadSplit.error(whole, cause));
+    }
+}
+
+/// Audits what training needs besides.
+pub fn for_training(dataset: &mut Dataset, whole: &Origin) {
+    if is_incomplete(dataset) && (dataset.train.is_empty() || dataset.valid.is_empty()) {
+        return;
+    }
+    if dataset.train.is_empty() {
+        dataset.problems.push(
+            ProblemKind::BadSplit
+                .error(whole, "every image validates, so none is left for training"),
+        );
+    } else if matches!(dataset.kind, TaskKind::SingleLabel | TaskKind::MultiLabel) {
+        let problems = labels::audit(dataset, whole);
+        dataset.problems.extend(problems);
+    }
+}
+
+/// After an error, an empty side is its consequence and no news.
+fn is_incomplete(dataset: &Dataset) -> bool {
+    dataset
+        .problems
+        .iter()
+        .any(|problem| problem.severity == Severity::Error)
+}

@@ -1,0 +1,232 @@
+//! A data set: listed, decoded, split and audited.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::source::{Listing, lost_image};
+use super::split::{self, Splitter};
+use super::{
+    DataConfig, ImageStore, Item, Keep, Origin, Problem, ProblemGroup, ProblemKind, Severity,
+    SplitConfig, TaskKind, audit,
+};
+use crate::progress::Progress;
+
+pub struct Dataset {
+    pub kind: TaskKind,
+    /// Skipped images, and validation's copies of training images, are here but on neither side.
+    pub items: Vec<Item>,
+    /// The names of the values, for a task of values.
+    pub columns: Vec<String>,
+    /// Indices into `items`, ascending.
+    pub train: Vec<usize>,
+    pub valid: Vec<usize>,
+    /// How the sides were chosen, with nothing left to recognise.
+    pub split: SplitConfig,
+    /// Has the same indices as `items`.
+    pub store: ImageStore,
+    pub problems: Vec<Problem>,
+}
+
+/// How many images of each side have a label.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct LabelCount {
+    pub train: usize,
+    pub valid: usize,
+    #[serde(skip)]
+    pub(super) first_item: usize,
+}
+
+impl Dataset {
+    /// Reads the source, decodes every image once, splits and audits. `root` is a local folder, or
+    /// the table itself. Faults in single rows and images are collected in `problems`, not raised.
+    pub fn open(
+        config: &DataConfig,
+        root: &Path,
+        seed: u64,
+        keep: Keep,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let listing = Listing::read(config, root)?;
+        let whole = listing.origin();
+        let split = split::settle(config, &listing)?;
+        let splitter = Splitter::new(&split, &listing, seed)?;
+        let mut dataset = Self::load(config, listing, split, splitter, keep, progress);
+        audit::for_training(&mut dataset, &whole);
+        Ok(dataset)
+    }
+
+    /// Opens other data than a model was trained on. Where that data marks validation images,
+    /// those validate; otherwise all do.
+    pub fn open_for_scoring(
+        config: &DataConfig,
+        root: &Path,
+        keep: Keep,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let listing = Listing::read(config, root)?;
+        let (split, splitter) = split::for_scoring(config, &listing);
+        Ok(Self::load(config, listing, split, splitter, keep, progress))
+    }
+
+    fn load(
+        config: &DataConfig,
+        listing: Listing,
+        split: SplitConfig,
+        splitter: Splitter,
+        keep: Keep,
+        progress: &dyn Progress,
+    ) -> Self {
+        let whole = listing.origin();
+        let Listing {
+            items,
+            columns,
+            mut problems,
+            ..
+        } = listing;
+
+        let all_different: Vec<_> = (0..items.len() as u128).map(Some).collect();
+        let (_, likely_valid) = splitter.split(&items, &all_different);
+        let paths = items.iter().map(|item| item.path.clone()).collect();
+        let store = ImageStore::load(paths, keep.validating(&likely_valid), progress);
+
+        let mut digests = Vec::new();
+        for (index, item) in items.iter().enumerate() {
+            let info = store.info(index);
+            if let Err(cause) = info {
+                let (origin, cause) = match item.origin.line {
+                    Some(_) => (
+                        item.origin.clone(),
+                        format!("{}: {cause}", item.path.display()),
+                    ),
+                    None => (Origin::file(&item.path), cause.to_owned()),
+                };
+                problems.push(lost_image(
+                    config,
+                    ProblemKind::UnreadableImage,
+                    &origin,
+                    &cause,
+                ));
+            }
+            digests.push(info.ok().map(|info| info.digest));
+        }
+        let (train, valid) = splitter.split(&items, &digests);
+        problems.extend(splitter.problems);
+
+        let mut dataset = Self {
+            kind: config.task,
+            items,
+            columns,
+            train,
+            valid,
+            split,
+            store,
+            problems,
+        };
+        audit::for_scoring(&mut dataset, &whole);
+        dataset
+    }
+
+    /// One error that lists whatever keeps training from starting.
+    pub fn require_usable(&self) -> Result<()> {
+        self.require(|_| true)
+    }
+
+    /// As `require_usable`, for looking at the images: the split and the number of labels may be anything.
+    pub fn require_readable(&self) -> Result<()> {
+        self.require(|kind| {
+            self.train.is_empty() && self.valid.is_empty()
+                || !matches!(kind, ProblemKind::BadSplit | ProblemKind::LabelCount)
+        })
+    }
+
+    fn require(&self, matters: impl Fn(ProblemKind) -> bool) -> Result<()> {
+        const SHOWN: usize = 100;
+        let errors = self
+            .problems
+            .iter()
+            .filter(|problem| problem.severity == Severity::Error && matters(problem.kind));
+        let groups: Vec<_> = ProblemGroup::all(errors, SHOWN)
+            .map(|group| group.to_string())
+            .collect();
+        if !groups.is_empty() {
+            bail!("the data cannot be used as it is\n{}", groups.join("\n"));
+        }
+        Ok(())
+    }
+
+    /// What to tell the user before the first step.
+    pub fn warnings(&self) -> impl Iterator<Item = ProblemGroup<'_>> {
+        const SHOWN: usize = 5;
+        ProblemGroup::all(
+            self.problems
+                .iter()
+                .filter(|problem| problem.severity == Severity::Warning),
+            SHOWN,
+        )
+    }
+
+    pub fn label_counts(&self) -> BTreeMap<&str, LabelCount> {
+        let mut counts = BTreeMap::new();
+        for (side, validates) in [(&self.train, false), (&self.valid, true)] {
+            for &item in side {
+                for label in self.items[item].annotation.labels() {
+                    let count = counts.entry(label.as_str()).or_insert(LabelCount {
+                        train: 0,
+                        valid: 0,
+                        first_item: item,
+                    });
+                    *(if validates {
+                        &mut count.valid
+                    } else {
+                        &mut count.train
+                    }) += 1;
+                }
+            }
+        }
+        counts
+    }
+
+    pub fn digest(&self) -> DataDigest {
+        let images: Vec<_> = (0..self.items.len())
+            .map(|item| self.store.info(item).ok().map(|info| info.digest))
+            .collect();
+        let annotations: Vec<_> = self.items.iter().map(|item| &item.annotation).collect();
+        DataDigest {
+            images: fingerprint(&images),
+            annotations: fingerprint(&(&self.columns, annotations)),
+            split: fingerprint(&(&self.train, &self.valid)),
+        }
+    }
+}
+
+/// Identifies a data set by content, wherever it lies and however its table was saved.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DataDigest {
+    pub images: String,
+    pub annotations: String,
+    pub split: String,
+}
+
+impl DataDigest {
+    /// The names of the parts that differ.
+    pub fn changes(&self, other: &Self) -> Vec<&'static str> {
+        let parts = [
+            ("images", self.images != other.images),
+            ("annotations", self.annotations != other.annotations),
+            ("split", self.split != other.split),
+        ];
+        parts
+            .into_iter()
+            .filter_map(|(name, changed)| changed.then_some(name))
+            .collect()
+    }
+}
+
+fn fingerprint(value: &impl Serialize) -> String {
+    let json = serde_json::to_vec(value).expect("lists of numbers and text serialise");
+    format!("{:032x}", xxh3_128(&json))
+}

@@ -1,0 +1,178 @@
+//! How the cells of a row become its annotation.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::data::table::number::Numbers;
+use crate::data::table::roles::{self, Candidates};
+use crate::data::table::{Row, Table, flag, labels, quoted};
+use crate::data::{Annotation, DataConfig, TaskKind};
+
+pub struct Targets {
+    pub columns: Vec<usize>,
+    form: Form,
+    single_label: bool,
+}
+
+enum Form {
+    /// One column of labels.
+    Labels {
+        delimiter: Option<String>,
+    },
+    /// A 0/1 column per label.
+    Flags,
+    Points(Numbers),
+    Values(Numbers),
+}
+
+impl Targets {
+    /// The columns that the config names, or else the only ones that fit its task.
+    pub fn choose(table: &Table, config: &DataConfig, image: usize) -> Result<Self> {
+        let settings = &config.table;
+        let of_labels = matches!(config.task, TaskKind::SingleLabel | TaskKind::MultiLabel);
+        let single_label = config.task == TaskKind::SingleLabel;
+        ensure!(
+            settings.labels.is_none() || (of_labels && settings.columns.is_empty()),
+            "data.table.labels names one column of labels; points, values and 0/1 labels take data.table.columns alone"
+        );
+        let named = settings.labels.iter().chain(&settings.columns);
+        let mut columns = named
+            .map(|name| table.column(name))
+            .collect::<Result<Vec<_>>>()?;
+        let mut in_one_cell = settings.labels.is_some();
+        if columns.is_empty() {
+            (columns, in_one_cell) = recognise(table, config, image)?;
+        }
+        let mut names: Vec<_> = columns.iter().map(|&column| &table.names[column]).collect();
+        names.sort_unstable();
+        if let Some(twice) = names.windows(2).find(|pair| pair[0] == pair[1]) {
+            bail!(
+                "{}: `{}` is among the target columns twice",
+                table.origin,
+                twice[0]
+            );
+        }
+
+        let numbers = || Numbers::new(table, &columns, settings.decimal);
+        let form = match config.task {
+            TaskKind::Points => {
+                ensure!(
+                    columns.len() % 2 == 0,
+                    "data.table.columns must name an x and a y for each point, but names {} columns",
+                    columns.len()
+                );
+                Form::Points(numbers())
+            }
+            TaskKind::Values => Form::Values(numbers()),
+            _ if !in_one_cell => Form::Flags,
+            _ if single_label || settings.delimiter.is_some() => Form::Labels {
+                delimiter: settings.delimiter.clone(),
+            },
+            _ => Form::Labels {
+                delimiter: Some(labels::delimiter(table, columns[0])?.into()),
+            },
+        };
+        Ok(Self {
+            columns,
+            form,
+            single_label,
+        })
+    }
+
+    pub fn read(&self, table: &Table, row: &Row) -> Result<Annotation> {
+        let in_column = |column: usize| format!("column `{}`", table.names[column]);
+        let numbers = |numbers: Numbers| -> Result<Vec<_>> {
+            let read = |&column: &usize| {
+                numbers
+                    .read(row.cell(column))
+                    .with_context(|| in_column(column))
+            };
+            self.columns.iter().map(read).collect()
+        };
+        match &self.form {
+            Form::Labels { delimiter } => self.labels(labels::read(
+                row.cell(self.columns[0]),
+                delimiter.as_deref(),
+            )?),
+            Form::Flags => {
+                let mut labels = Vec::new();
+                for &column in &self.columns {
+                    let cell = row.cell(column);
+                    let set = !cell.is_empty()
+                        && flag(cell).with_context(|| {
+                            format!("{}: `{cell}` is neither 0 nor 1", in_column(column))
+                        })?;
+                    labels.extend(set.then(|| table.names[column].clone()));
+                }
+                labels.sort_unstable();
+                self.labels(labels)
+            }
+            Form::Points(format) => {
+                let point = |xy: &[Option<f64>]| Some([xy[0]? as f32, xy[1]? as f32]);
+                Ok(Annotation::Points(
+                    numbers(*format)?.chunks_exact(2).map(point).collect(),
+                ))
+            }
+            Form::Values(format) => {
+                let values =
+                    numbers(*format)?
+                        .into_iter()
+                        .zip(&self.columns)
+                        .map(|(value, &column)| {
+                            value.with_context(|| {
+                                format!(
+                                    "{} has no value; fill it in or remove the row",
+                                    in_column(column)
+                                )
+                            })
+                        });
+                Ok(Annotation::Values(values.collect::<Result<_>>()?))
+            }
+        }
+    }
+
+    fn labels(&self, labels: Vec<String>) -> Result<Annotation> {
+        if self.single_label && labels.len() != 1 {
+            let found = if labels.is_empty() {
+                "no label".into()
+            } else {
+                quoted(&labels)
+            };
+            bail!(
+                "the image has {found}, and a single-label task needs exactly one; mend the row, or set data.task = \"multi-label\""
+            );
+        }
+        Ok(Annotation::Labels(labels))
+    }
+}
+
+/// The target columns for the config's task, and whether they are one column of labels.
+fn recognise(table: &Table, config: &DataConfig, image: usize) -> Result<(Vec<usize>, bool)> {
+    let split = config.split.column.iter().chain(&config.split.group);
+    let taken: Vec<_> = split
+        .filter_map(|name| table.column(name).ok())
+        .chain([image])
+        .collect();
+    let found = Candidates::of(table, &taken);
+    let (columns, in_one_cell, key) = match config.task {
+        TaskKind::Points => (roles::points(table)?, false, "columns"),
+        // Anything else could be a value with a fault in it, which must not vanish in silence.
+        TaskKind::Values if found.texts.is_empty() => (found.all(), false, "columns"),
+        TaskKind::Values => (Vec::new(), false, "columns"),
+        _ if found.labels.len() == 1 => (found.labels, true, "labels"),
+        _ if found.all().len() == 1
+            && (found.flags.is_empty() || config.task == TaskKind::SingleLabel) =>
+        {
+            (found.all(), true, "labels")
+        }
+        _ if found.all() == found.flags => (found.flags, false, "labels"),
+        _ => (Vec::new(), false, "labels"),
+    };
+    ensure!(
+        !columns.is_empty(),
+        "{}: cannot tell which of {} to read for a {} task; set data.table.{key}",
+        table.origin,
+        table.list(0..table.names.len()),
+        config.task
+    );
+    Ok((columns, in_one_cell))
+}

@@ -1,0 +1,96 @@
+//! What columns are usually called. The lists hold keys, likeliest first.
+
+use unicode_normalization::UnicodeNormalization;
+
+pub const IMAGE: &[&str] = &[
+    "fname",
+    "filename",
+    "file",
+    "filepath",
+    "path",
+    "image",
+    "imagename",
+    "imagefile",
+    "imagepath",
+    "imageid",
+    "img",
+    "imgname",
+    "imgpath",
+    "photo",
+    "picture",
+    "idcode",
+    "id",
+    "name",
+];
+
+/// Names that promise several labels in a cell.
+pub const LABELS: &[&str] = &["labels", "tags", "classes", "categories"];
+
+pub const LABEL: &[&str] = &[
+    "label",
+    "tag",
+    "class",
+    "classname",
+    "classid",
+    "category",
+    "categoryid",
+];
+
+pub const SPLIT: &[&str] = &["isvalid", "isval", "isvalidation"];
+
+/// These name a split in some tables and a target in others.
+pub const PERHAPS_SPLIT: &[&str] = &[
+    "split",
+    "set",
+    "subset",
+    "partition",
+    "valid",
+    "val",
+    "validation",
+];
+
+/// With or without `id` after it.
+pub const GROUP: &[&str] = &["group", "person", "patient", "subject", "video"];
+
+/// Columns that are about the row or the file, and no target.
+pub const BOOKKEEPING: &[&str] = &[
+    "",
+    "index",
+    "level0",
+    "row",
+    "id",
+    "imageid",
+    "fold",
+    "kfold",
+    "note",
+    "notes",
+    "comment",
+    "comments",
+    "remarks",
+    "url",
+    "license",
+    "date",
+    "timestamp",
+    "imagewidth",
+    "imageheight",
+];
+
+/// Whole numbers under these names are amounts, and not the codes of classes.
+pub const QUANTITY: &[&str] = &[
+    "count", "age", "price", "score", "value", "weight", "size", "angle", "amount",
+];
+
+/// `name` without what varies in writing it: `Is Valid`, `is_valid` and `isValid` have one key.
+pub fn key(name: &str) -> String {
+    name.nfkc()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
+}
+
+pub fn is_usual(name: &str) -> bool {
+    let key = key(name);
+    [IMAGE, LABELS, LABEL, SPLIT, &["x", "x0", "x1"]]
+        .iter()
+        .any(|names| names.contains(&key.as_str()))
+}

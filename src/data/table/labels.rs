@@ -1,0 +1,107 @@
+//! Cells that hold labels.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail, ensure};
+use unicode_normalization::UnicodeNormalization;
+
+use super::{Table, quoted, unquote};
+
+/// One spelling for names that look the same: composed accents, and single spaces.
+pub fn tidy(name: &str) -> String {
+    name.split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+        .nfc()
+        .collect()
+}
+
+/// The labels of a cell, sorted and distinct. Without a delimiter, the cell is one label.
+pub fn read(cell: &str, delimiter: Option<&str>) -> Result<Vec<String>> {
+    let labels: BTreeSet<_> = parts(cell, delimiter).into_iter().map(tidy).collect();
+    if let Some(label) = labels.iter().find(|label| label.contains(char::is_control)) {
+        bail!("the label {label:?} holds a control character");
+    }
+    Ok(labels.into_iter().collect())
+}
+
+fn parts<'a>(cell: &'a str, delimiter: Option<&str>) -> Vec<&'a str> {
+    let mut parts: Vec<_> = match (python_list(cell), delimiter) {
+        (Some(list), _) => list
+            .split(',')
+            .map(|part| unquote(unquote(part.trim(), '\''), '"'))
+            .collect(),
+        (None, None | Some("")) => vec![cell],
+        (None, Some(" ")) => cell.split_whitespace().collect(),
+        (None, Some(delimiter)) => cell.split(delimiter).map(str::trim).collect(),
+    };
+    parts.retain(|part| !part.is_empty());
+    parts
+}
+
+/// The inside of `['cat', 'dog']`, which is how pandas saves a column of lists.
+fn python_list(cell: &str) -> Option<&str> {
+    let inside = cell.strip_prefix('[')?.strip_suffix(']')?;
+    inside
+        .chars()
+        .next()
+        .is_none_or(|first| matches!(first, '\'' | '"' | '0'..='9'))
+        .then_some(inside)
+}
+
+/// Whether a column holds lists, which need no delimiter.
+pub fn are_lists(table: &Table, column: usize) -> bool {
+    table.mostly(column, |cell| python_list(cell).is_some())
+}
+
+/// What joins the labels in a column known to hold several: its one punctuation mark, else a space.
+pub fn delimiter(table: &Table, column: usize) -> Result<&'static str> {
+    let mut marks = vec!["|", ";", ",", "\n"];
+    marks.retain(|mark| {
+        table
+            .filled(column)
+            .any(|cell| python_list(cell).is_none() && cell.contains(mark))
+    });
+    ensure!(
+        marks.len() < 2,
+        "{}: the labels in `{}` are joined by {}; name the delimiter with data.table.delimiter in a config",
+        table.origin,
+        table.names[column],
+        quoted(marks.iter().map(|mark| mark.escape_default().to_string()))
+    );
+    Ok(marks.pop().unwrap_or(" "))
+}
+
+/// Evidence on whether a delimiter joins labels, as in `cat dog`, or is part of a name, as in
+/// `golden retriever`.
+pub struct Joining {
+    /// Some cell has several parts.
+    pub occurs: bool,
+    /// Some part is found in different company.
+    pub recombines: bool,
+    /// Some part of a longer cell is also a cell on its own.
+    pub stands_alone: bool,
+    /// There are more different cells than different parts.
+    pub multiplies: bool,
+}
+
+impl Joining {
+    pub fn of(table: &Table, column: usize, delimiter: &str) -> Self {
+        let cells: BTreeSet<BTreeSet<&str>> = table
+            .filled(column)
+            .map(|cell| parts(cell, Some(delimiter)).into_iter().collect())
+            .collect();
+        let distinct = cells.iter().flatten().collect::<BTreeSet<_>>().len();
+        let mut joined = cells
+            .iter()
+            .filter(|cell| cell.len() > 1)
+            .flatten()
+            .peekable();
+        Self {
+            occurs: joined.peek().is_some(),
+            recombines: cells.iter().flatten().count() > distinct,
+            stands_alone: joined.any(|&part| cells.contains(&BTreeSet::from([part]))),
+            multiplies: cells.len() > distinct,
+        }
+    }
+}

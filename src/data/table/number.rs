@@ -1,0 +1,150 @@
+//! Numbers with a decimal point or a decimal comma, and with or without groups of thousands.
+
+use anyhow::{Result, bail};
+
+use super::Table;
+use crate::data::DecimalMark;
+
+/// Reads the numbers of one table.
+#[derive(Clone, Copy)]
+pub struct Numbers {
+    /// Decides a cell that reads both ways, such as `1,234`.
+    mark: Option<DecimalMark>,
+}
+
+impl Numbers {
+    /// Without a `stated` mark, the cells of `columns` that read only one way settle the others.
+    pub fn new(table: &Table, columns: &[usize], stated: Option<DecimalMark>) -> Self {
+        Self {
+            mark: stated.or_else(|| infer_mark(table, columns)),
+        }
+    }
+
+    /// A finite number, or `None` for a cell that is blank or says that it is.
+    pub fn read(self, cell: &str) -> Result<Option<f64>> {
+        const BLANKS: &[&str] = &["", "-", "na", "n/a", "#n/a", "nan", "null", "none"];
+        match (readings(cell), self.mark) {
+            ([Some(point), Some(comma)], None) if point != comma => bail!(
+                "`{cell}` could be {point} or {comma}; set data.table.decimal to \".\" or \",\", whichever is the decimal mark"
+            ),
+            ([Some(number), _], None | Some(DecimalMark::Point))
+            | ([_, Some(number)], _)
+            | ([Some(number), None], _) => Ok(Some(number)),
+            _ if BLANKS.iter().any(|blank| cell.eq_ignore_ascii_case(blank)) => Ok(None),
+            _ => bail!("`{cell}` is not a plain number, such as -12.5"),
+        }
+    }
+}
+
+/// The value of `cell` by either mark, for telling what kind of column it is in.
+pub fn any_reading(cell: &str) -> Option<f64> {
+    let [point, comma] = readings(cell);
+    point.or(comma)
+}
+
+fn infer_mark(table: &Table, columns: &[usize]) -> Option<DecimalMark> {
+    let (mut points, mut commas, mut any_comma) = (false, false, false);
+    for cell in columns.iter().flat_map(|&column| table.filled(column)) {
+        let [point, comma] = readings(cell);
+        points |= point.is_some() && comma.is_none();
+        commas |= comma.is_some() && point.is_none();
+        any_comma |= cell.contains(',');
+    }
+    match (points, commas) {
+        (true, false) => Some(DecimalMark::Point),
+        (false, true) => Some(DecimalMark::Comma),
+        // Where `1.234` means a thousand and more, spreadsheets separate cells by semicolons.
+        (false, false) if !any_comma && table.separator != b';' => Some(DecimalMark::Point),
+        _ => None,
+    }
+}
+
+/// `cell` read with a decimal point, and with a decimal comma.
+fn readings(cell: &str) -> [Option<f64>; 2] {
+    if !cell.is_ascii() {
+        let plain: String = cell
+            .chars()
+            .map(|c| match c {
+                '\u{a0}' | '\u{202f}' => ' ',
+                '\u{2212}' => '-',
+                '\u{2019}' => '\'',
+                other => other,
+            })
+            .collect();
+        return if plain.is_ascii() {
+            readings(&plain)
+        } else {
+            [None; 2]
+        };
+    }
+    [parse(cell, '.', ','), parse(cell, ',', '.')]
+}
+
+fn parse(cell: &str, decimal: char, thousands: char) -> Option<f64> {
+    let (whole, fraction) = cell.split_once(decimal).unwrap_or((cell, ""));
+    let grouping = [thousands, ' ', '\''];
+    let number: f64 = if let Some((first, rest)) = whole.split_once(grouping) {
+        let first = first.trim_start_matches(['-', '+']);
+        let is_group =
+            |group: &str| group.len() == 3 && group.bytes().all(|byte| byte.is_ascii_digit());
+        if !(1..=3).contains(&first.len())
+            || first.starts_with('0')
+            || !rest.split(grouping).all(is_group)
+        {
+            return None;
+        }
+        format!("{}.{fraction}", whole.replace(grouping, ""))
+            .parse()
+            .ok()?
+    } else if decimal == '.' {
+        cell.parse().ok()?
+    } else {
+        cell.replacen(decimal, ".", 1).parse().ok()?
+    };
+    number.is_finite().then_some(number)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_read_as_they_were_meant() {
+        let cases = [
+            ("12", 12.0),
+            ("-0.125", -0.125),
+            ("0,125", 0.125),
+            ("12,5", 12.5),
+            ("1,5E+03", 1500.0),
+            ("1,234.5", 1234.5),
+            ("1.234,5", 1234.5),
+            ("1.250.000", 1_250_000.0),
+            ("1\u{a0}234,5", 1234.5),
+            ("1'234", 1234.0),
+            ("\u{2212}2", -2.0),
+        ];
+        for (cell, number) in cases {
+            assert_eq!(
+                Numbers { mark: None }.read(cell).unwrap(),
+                Some(number),
+                "{cell}"
+            );
+        }
+    }
+
+    #[test]
+    fn what_is_no_number_is_refused() {
+        for cell in [
+            "inf", "1e999", "12 kg", "1,2,3", "1 2", "#DIV/0!", "(3)", "1.2.2024", "10²",
+        ] {
+            assert!(
+                Numbers {
+                    mark: Some(DecimalMark::Point)
+                }
+                .read(cell)
+                .is_err(),
+                "{cell}"
+            );
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Which column plays which part, where the config does not say.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Table, flag, header, key, number};
+use crate::data::files::has_image_extension;
+
+/// The column of file names: the one whose cells look like them, else the one named like it.
+pub fn image(table: &Table) -> Result<usize> {
+    let all = 0..table.names.len();
+    let files: Vec<_> = all
+        .clone()
+        .filter(|&column| table.mostly(column, |cell| has_image_extension(cell)))
+        .collect();
+    let named = |columns: &[usize]| {
+        header::IMAGE.iter().find_map(|name| {
+            columns
+                .iter()
+                .copied()
+                .find(|&column| key(&table.names[column]) == *name)
+        })
+    };
+    let column = match files[..] {
+        [column] => Some(column),
+        [] => named(&all.clone().collect::<Vec<_>>()),
+        _ => named(&files),
+    };
+    column.with_context(|| {
+        format!("{}: cannot tell which of {} holds the file names; call it `fname`, or set data.table.image in a config", table.origin, table.list(all))
+    })
+}
+
+/// Whether a cell of a split's column marks its image for validation.
+pub fn validates(cell: &str) -> Option<bool> {
+    side(cell).or_else(|| flag(cell))
+}
+
+/// Whether the name of a side, in a cell or on a folder, is that of validation or of training.
+pub fn side(name: &str) -> Option<bool> {
+    match name.to_ascii_lowercase().as_str() {
+        "valid" | "val" | "validation" => Some(true),
+        "train" | "training" => Some(false),
+        _ => None,
+    }
+}
+
+/// The column that says which images validate.
+pub fn split(table: &Table) -> Option<usize> {
+    let perhaps = || {
+        called(table, header::PERHAPS_SPLIT)
+            .into_iter()
+            .find(|&column| {
+                let flags = side(&table.names[column]).is_some() && is_flags(table, column);
+                flags || table.filled(column).any(|cell| side(cell).is_some())
+            })
+    };
+    called(table, header::SPLIT)
+        .first()
+        .copied()
+        .or_else(perhaps)
+}
+
+/// The columns that name a person, a video or the like. A 0/1 column `person` is a label instead.
+pub fn groups(table: &Table) -> Vec<usize> {
+    let mut columns =
+        table.columns_where(|name| header::GROUP.contains(&key(name).trim_end_matches("id")));
+    columns.retain(|&column| !table.filled(column).all(|cell| flag(cell).is_some()));
+    columns
+}
+
+/// The columns of points, as x, y, x, y, ...: `x,y`, `x0,y0,x1,y1` or `nose_x,nose_y`. Numbered
+/// points are in the order of their numbers, and named ones in the table's.
+pub fn points(table: &Table) -> Result<Vec<usize>> {
+    let mut points = HashMap::<String, [Option<usize>; 2]>::new();
+    for (column, name) in table.names.iter().enumerate() {
+        if let Some((point, axis)) = coordinate(name) {
+            let earlier = points.entry(point).or_default()[axis].replace(column);
+            ensure!(
+                earlier.is_none(),
+                "{}: two columns are called `{name}`; rename one",
+                table.origin
+            );
+        }
+    }
+    // A lone `y` is the usual name of a target, not half a point.
+    if points.values().all(|[x, _]| x.is_none()) {
+        return Ok(Vec::new());
+    }
+    let mut points: Vec<_> = points.into_iter().collect();
+    points.sort_by_key(|(point, columns)| (point.parse::<u64>().ok(), *columns));
+    let mut columns = Vec::new();
+    for (_, pair) in points {
+        let [Some(x), Some(y)] = pair else {
+            bail!(
+                "{}: the coordinate {} has no column for its other axis",
+                table.origin,
+                table.list(pair.into_iter().flatten())
+            );
+        };
+        columns.extend([x, y]);
+    }
+    Ok(columns)
+}
+
+/// The point that a column belongs to, and its axis.
+fn coordinate(name: &str) -> Option<(String, usize)> {
+    let name = name.to_lowercase();
+    ['x', 'y']
+        .into_iter()
+        .enumerate()
+        .find_map(|(axis, letter)| {
+            let numbered = name
+                .strip_prefix(letter)
+                .filter(|rest| !rest.contains(char::is_alphabetic));
+            let named = name
+                .strip_suffix(letter)
+                .filter(|rest| !rest.ends_with(char::is_alphabetic));
+            Some((key(numbered.or(named)?), axis))
+        })
+}
+
+/// The columns that could be targets, by what they hold.
+#[derive(Default)]
+pub struct Candidates {
+    /// Named like a column of labels, whatever they hold.
+    pub labels: Vec<usize>,
+    pub flags: Vec<usize>,
+    pub numbers: Vec<usize>,
+    pub texts: Vec<usize>,
+}
+
+impl Candidates {
+    /// `taken` are the columns that the config gives another part.
+    pub fn of(table: &Table, taken: &[usize]) -> Self {
+        let split = split(table);
+        let mut columns = table.columns_where(|name| {
+            // pandas reads an index without a name as `Unnamed: 0`, and saves it so.
+            let key = key(name);
+            let symbols = key.is_empty() && !matches!(name, "" | "#");
+            symbols || !(header::BOOKKEEPING.contains(&key.as_str()) || key.starts_with("unnamed"))
+        });
+        columns.retain(|column| {
+            !taken.contains(column)
+                && split != Some(*column)
+                && table.filled(*column).next().is_some()
+        });
+        let groups = groups(table);
+        if columns.iter().any(|column| !groups.contains(column)) {
+            columns.retain(|column| !groups.contains(column));
+        }
+
+        let labels = [called(table, header::LABELS), called(table, header::LABEL)].concat();
+        let mut candidates = Self::default();
+        for column in columns {
+            let kind = if labels.contains(&column) {
+                &mut candidates.labels
+            } else if is_flags(table, column) {
+                &mut candidates.flags
+            } else if is_numbers(table, column) {
+                &mut candidates.numbers
+            } else {
+                &mut candidates.texts
+            };
+            kind.push(column);
+        }
+        candidates
+    }
+
+    /// In the table's order.
+    pub fn all(&self) -> Vec<usize> {
+        let mut all = [&self.labels[..], &self.flags, &self.numbers, &self.texts].concat();
+        all.sort_unstable();
+        all
+    }
+}
+
+pub fn promises_several_labels(table: &Table, column: usize) -> bool {
+    header::LABELS.contains(&key(&table.names[column]).as_str())
+}
+
+pub fn is_quantity(table: &Table, column: usize) -> bool {
+    let key = key(&table.names[column]);
+    header::QUANTITY
+        .iter()
+        .any(|name| key.starts_with(name) || key.ends_with(name))
+}
+
+pub fn is_numbers(table: &Table, column: usize) -> bool {
+    table.mostly(column, |cell| number::any_reading(cell).is_some())
+}
+
+/// A column of counts may be mostly 0 and 1 too, but it has other numbers.
+fn is_flags(table: &Table, column: usize) -> bool {
+    table.mostly(column, |cell| flag(cell).is_some())
+        && table
+            .filled(column)
+            .all(|cell| flag(cell).is_some() || number::any_reading(cell).is_none())
+}
+
+fn called(table: &Table, keys: &[&str]) -> Vec<usize> {
+    table.columns_where(|name| keys.contains(&key(name).as_str()))
+}

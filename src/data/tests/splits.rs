@@ -1,0 +1,133 @@
+//! The user's own splits, and those that are drawn.
+
+use std::collections::BTreeSet;
+
+use super::*;
+
+#[test]
+fn a_drawn_split_holds_out_a_fifth_and_follows_the_seed() {
+    let folder = Folder::with_rows("label", 54, |row| format!("c{}", row % 3));
+    let valid = |seed| folder.try_open(SINGLE, seed).unwrap().valid;
+    assert_eq!(valid(0).len(), 10);
+    assert_eq!(valid(0), valid(0));
+    assert_ne!(valid(0), valid(1));
+    let half = folder.open(&format!("{SINGLE}\nsplit.fraction = 0.5"));
+    assert_eq!((half.train.len(), half.valid.len()), (27, 27));
+}
+
+#[test]
+fn the_smallest_sets_still_have_a_validation_image() {
+    let dataset = Folder::with_table("fname,label\na.png,cat\nb.png,dog\nc.png,dog\n").open(SINGLE);
+    assert_eq!((dataset.train.len(), dataset.valid.len()), (2, 1));
+    assert_says(
+        &Folder::with_table("fname,label\na.png,cat\nb.png,dog\n").refusal(SINGLE),
+        &["no image can validate"],
+    );
+}
+
+#[test]
+fn a_drawn_split_keeps_copies_and_groups_together_and_trains_every_label() {
+    // Ten people, of whom 0 to 3 each have a label of their own. Images 24 and 35 are copies.
+    let folder = Folder::with_rows("labels,person", 40, |row| {
+        format!(
+            "common {},p{}",
+            if row < 4 {
+                format!("rare{row}")
+            } else {
+                String::new()
+            },
+            row % 10
+        )
+    });
+    folder.copy("24.png", "35.png");
+    let mut seen = BTreeSet::new();
+    for seed in 0..12 {
+        for config in [
+            MULTI.to_owned(),
+            format!("{MULTI}\nsplit.fraction = 0.5"),
+            format!("{MULTI}\nsplit = {{ group = 'person', stratify = true }}"),
+        ] {
+            let dataset = folder.try_open(&config, seed).unwrap();
+            assert_eq!(dataset.train.len() + dataset.valid.len(), 40);
+            assert_eq!(dataset.valid.contains(&24), dataset.valid.contains(&35));
+            assert!(dataset.label_counts().values().all(|count| count.train > 0));
+            if !config.contains("fraction") {
+                let people: BTreeSet<_> = dataset.valid.iter().map(|item| item % 10).collect();
+                assert_eq!((people.len(), dataset.valid.len()), (2, 8));
+                seen.extend(people);
+            }
+        }
+    }
+    assert_eq!(seen, BTreeSet::from([4, 5, 6, 7, 8, 9]));
+}
+
+#[test]
+fn a_stratified_split_holds_out_each_labels_share() {
+    let folder = Folder::with_rows("label", 55, |row| {
+        ["a", "b", "c"][usize::from(row >= 5) + usize::from(row >= 15)].into()
+    });
+    for seed in 0..5 {
+        let dataset = folder
+            .try_open(&format!("{SINGLE}\nsplit.stratify = true"), seed)
+            .unwrap();
+        assert_eq!(
+            dataset
+                .label_counts()
+                .values()
+                .map(|count| count.valid)
+                .collect::<Vec<_>>(),
+            [1, 2, 8]
+        );
+    }
+}
+
+#[test]
+fn folders_and_lists_name_the_validation_images() {
+    let folder = Folder::with_images(["1/a.png", "13/a.png", "13/b.png", "2/c.png"]);
+    folder.write(
+        "train.csv",
+        "fname,labels\n1/a.png,x\n13/a.png,x\n13/b.png,x\n2/c.png,x\n",
+    );
+    assert_eq!(
+        folder
+            .open(&format!("{MULTI}\nsplit.folders = ['1', '2']"))
+            .valid,
+        [0, 3]
+    );
+    assert_says(
+        &folder.refusal(&format!("{MULTI}\nsplit.folders = ['3']")),
+        &["names `3`"],
+    );
+    let grouped = folder.open(&format!(
+        "{MULTI}\nsplit = {{ group = 'folder', fraction = 0.5 }}"
+    ));
+    assert_eq!(grouped.valid.contains(&1), grouped.valid.contains(&2));
+
+    let by_list = format!("{MULTI}\nsplit.list = 'valid.txt'");
+    folder.write("valid.txt", "\u{feff}13\\a.png\r\n\r\nc\r\n");
+    assert_eq!(folder.open(&by_list).valid, [1, 3]);
+    folder.write("valid.txt", "a.png\nz.png\n");
+    assert_says(
+        &folder.refusal(&by_list),
+        &[
+            "valid.txt:1: `a.png` could be any of",
+            "valid.txt:2: the data has no image",
+        ],
+    );
+}
+
+#[test]
+fn a_split_that_cannot_work_is_refused() {
+    let folder = Folder::with_table("fname,labels,all,none\na.png,x,1,0\nb.png,x,1,0\n");
+    for (split, message) in [
+        ("column = 'all'", "none is left for training"),
+        ("column = 'none'", "no image validates"),
+        ("column = 'all'\nfraction = 0.5", "two splits"),
+        ("fraction = 20", "between 0 and 1"),
+    ] {
+        assert_says(
+            &folder.refusal(&format!("{MULTI}\n[split]\n{split}")),
+            &[message],
+        );
+    }
+}
