@@ -9,7 +9,7 @@ use super::single_label::SingleLabel;
 use super::values::{Values, by_column};
 use super::vocabulary::{Vocabulary, distinct_labels, list};
 use super::{Column, Smoothing, Task, TaskConfig, Threshold, YRange};
-use crate::data::{Annotation, TaskKind};
+use crate::data::{Annotation, Dataset, TaskKind};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
@@ -34,7 +34,17 @@ pub enum TaskSpec {
 }
 
 impl TaskSpec {
-    pub fn from_annotations(
+    /// Takes labels and scales from the training split alone.
+    pub fn fit(config: &TaskConfig, dataset: &Dataset) -> Result<Self> {
+        let training: Vec<_> = dataset
+            .train
+            .iter()
+            .map(|&i| &dataset.items[i].annotation)
+            .collect();
+        Self::from_annotations(config, dataset.kind, &dataset.columns, &training)
+    }
+
+    pub(super) fn from_annotations(
         config: &TaskConfig,
         kind: TaskKind,
         columns: &[String],

@@ -10,10 +10,10 @@ use super::multi_label::{Rankings, accuracy_multi, f1_macro};
 use super::vocabulary::Vocabulary;
 use super::{Sample, TaskSpec, check_outputs};
 
-/// The thresholds tried: this many, evenly from the first to the last.
-const THRESHOLDS: u32 = 29;
-const FIRST: f64 = 0.05;
-const LAST: f64 = 0.95;
+/// 29 thresholds, evenly from 0.05 to 0.95. Each is one division, so the middle one is exactly ½.
+fn thresholds() -> impl Iterator<Item = f64> {
+    (14..=266).step_by(9).map(|share| f64::from(share) / 280.0)
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -74,8 +74,7 @@ pub fn sweep(
         SweepMetric::Accuracy => accuracy_multi(&rankings.counts(threshold)),
         SweepMetric::F1 => f1_macro(&rankings.counts(threshold)),
     };
-    let curve: Vec<_> = (0..THRESHOLDS)
-        .map(|i| FIRST + (LAST - FIRST) * f64::from(i) / f64::from(THRESHOLDS - 1))
+    let curve: Vec<_> = thresholds()
         .map(|threshold| SweepPoint {
             threshold,
             score: score(threshold),
