@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::http::{self, Client, Request};
+use super::http::{self, Client, Destination, Request};
 use super::unpack::{Limits, unpack};
 use super::{cache_dir, lock};
 use crate::progress::{Progress, Unit};
@@ -79,17 +79,19 @@ impl Archives {
             url,
             name: file,
             token: None,
+        };
+        let destination = Destination {
+            folder: &self.cache,
             max_bytes: self.limits.bytes,
-            scratch: &self.cache,
             verify: &|_| Ok(()),
         };
-        let download = self.client.download(&request, progress)?;
+        let archive = self.client.download(&request, &destination, progress)?;
         progress.start(
             &format!("unpacking {file}"),
-            Some(download.length),
+            Some(archive.metadata()?.len()),
             Unit::Bytes,
         );
-        let unpacked = unpack(download.file, &staging, self.limits, progress);
+        let unpacked = unpack(archive, &staging, self.limits, progress);
         progress.finish();
         if unpacked.is_err() {
             fs::remove_dir_all(&staging).ok();

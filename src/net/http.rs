@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use indicatif::DecimalBytes;
 use oxiri::{Iri, IriRef};
-use ureq::http::{HeaderMap, Response, StatusCode, Uri, header};
+use ureq::http::{HeaderMap, Method, Response, StatusCode, Uri, header};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body, Proxy};
 
@@ -35,19 +35,15 @@ pub struct Request<'a> {
     pub name: &'a str,
     /// Sent to the scheme, host and port of `url`, and nowhere else.
     pub token: Option<&'a str>,
-    pub max_bytes: u64,
-    /// A folder on the disk that should hold the bytes.
-    pub scratch: &'a Path,
-    /// An error here means that the bytes were damaged on the way, and are worth another attempt.
-    pub verify: &'a dyn Fn(&Download) -> Result<()>,
 }
 
-pub struct Download {
-    /// At its start. It has no name, so not even a killed process leaves it behind.
-    pub file: File,
-    pub length: u64,
-    /// Of each redirect, and last of the response that had the bytes.
-    pub headers: Vec<HeaderMap>,
+/// Where a download goes, and what it must satisfy.
+pub struct Destination<'a> {
+    /// A folder on the disk that should hold the bytes.
+    pub folder: &'a Path,
+    pub max_bytes: u64,
+    /// An error here means that the bytes were damaged on the way, and are worth another attempt.
+    pub verify: &'a dyn Fn(&File) -> Result<()>,
 }
 
 /// A response that is neither the file nor a redirect.
@@ -101,13 +97,55 @@ impl Client {
         }
     }
 
-    pub fn download(&self, request: &Request, progress: &dyn Progress) -> Result<Download> {
+    /// The headers of the first response that is `enough`, or else of the last.
+    pub fn head(
+        &self,
+        request: &Request,
+        enough: fn(&HeaderMap) -> bool,
+        progress: &dyn Progress,
+    ) -> Result<HeaderMap> {
+        self.retry(request, progress, |agent| {
+            Ok(follow(agent, Method::HEAD, request, enough)?
+                .into_parts()
+                .0
+                .headers)
+        })
+    }
+
+    /// The file has no name, so that not even a killed process leaves it behind.
+    pub fn download(
+        &self,
+        request: &Request,
+        destination: &Destination,
+        progress: &dyn Progress,
+    ) -> Result<File> {
+        self.retry(request, progress, |agent| {
+            let body = follow(agent, Method::GET, request, |_| false)?.into_body();
+            let announced = body.content_length();
+            destination.check_length(announced.unwrap_or(0))?;
+            progress.start(
+                &format!("downloading {}", request.name),
+                announced,
+                Unit::Bytes,
+            );
+            let saved = destination.save(body, progress);
+            progress.finish();
+            saved
+        })
+    }
+
+    fn retry<T>(
+        &self,
+        request: &Request,
+        progress: &dyn Progress,
+        attempt: impl Fn(&Agent) -> Result<T, Failure>,
+    ) -> Result<T> {
         let agent = self.agent();
         let mut attempts = 0;
         loop {
             attempts += 1;
-            match attempt(&agent, request, progress) {
-                Ok(download) => return Ok(download),
+            match attempt(&agent) {
+                Ok(result) => return Ok(result),
                 Err(Failure::Passing(error, asked)) if attempts < ATTEMPTS => {
                     progress.note(&format!("{}: {error}; trying again", request.name));
                     let backoff = self.pause * 2_u32.pow(attempts - 1);
@@ -134,7 +172,7 @@ impl Client {
             .user_agent(concat!("onecycle/", env!("CARGO_PKG_VERSION")))
             .accept_encoding("identity")
             .http_status_as_error(false)
-            // They are followed in `open`, because the hub describes a file on the redirect to it.
+            // The hub describes a file on the redirect to it, so `follow` must see each one.
             .max_redirects(0)
             .timeout_resolve(Some(self.timeout))
             .timeout_connect(Some(self.timeout))
@@ -145,47 +183,30 @@ impl Client {
     }
 }
 
-fn attempt(agent: &Agent, request: &Request, progress: &dyn Progress) -> Result<Download, Failure> {
-    let (body, headers) = open(agent, request)?;
-    let announced = body.content_length();
-    check_length(announced.unwrap_or(0), request)?;
-    progress.start(
-        &format!("downloading {}", request.name),
-        announced,
-        Unit::Bytes,
-    );
-    let saved = save(body, request, progress);
-    progress.finish();
-    let (file, length) = saved?;
-    let mut download = Download {
-        file,
-        length,
-        headers,
-    };
-    (request.verify)(&download).map_err(|error| Failure::Passing(error, None))?;
-    download.file.rewind().map_err(Error::from)?;
-    Ok(download)
-}
-
-/// Follows redirects to the body, and gives the headers of every response on the way.
-fn open(agent: &Agent, request: &Request) -> Result<(Body, Vec<HeaderMap>), Failure> {
+/// Follows redirects, up to a response whose headers are `enough`.
+fn follow(
+    agent: &Agent,
+    method: Method,
+    request: &Request,
+    enough: fn(&HeaderMap) -> bool,
+) -> Result<Response<Body>, Failure> {
     let home = origin(request.url)?;
     let mut url = request.url.to_owned();
-    let mut headers = Vec::new();
     for _ in 0..=MAX_REDIRECTS {
-        let mut get = agent.get(&url);
+        let mut hop = ureq::http::Request::builder().method(&method).uri(&url);
         if let Some(token) = request.token
             && origin(&url)? == home
         {
-            get = get.header(header::AUTHORIZATION, format!("Bearer {token}"));
+            hop = hop.header(header::AUTHORIZATION, format!("Bearer {token}"));
         }
-        let response = get.call()?;
-        headers.push(response.headers().clone());
-        match (
-            response.status().as_u16(),
-            text(response.headers(), "location"),
-        ) {
-            (200, _) => return Ok((response.into_body(), headers)),
+        let response = agent.run(
+            hop.body(())
+                .context("the token has a character that HTTP does not allow")?,
+        )?;
+        let headers = response.headers();
+        match (response.status().as_u16(), text(headers, "location")) {
+            (200, _) => return Ok(response),
+            (301..=303 | 307 | 308, _) if enough(headers) => return Ok(response),
             (301..=303 | 307 | 308, Some(location)) => url = redirect(&url, location)?,
             _ => return Err(refusal(&response)),
         }
@@ -205,33 +226,34 @@ fn refusal(response: &Response<Body>) -> Failure {
     }
 }
 
-/// Reading fails on a body that is shorter than announced.
-fn save(body: Body, request: &Request, progress: &dyn Progress) -> Result<(File, u64), Failure> {
-    let unwritable = || format!("cannot write to {}", request.scratch.display());
-    let mut file = tempfile::tempfile_in(request.scratch).with_context(unwritable)?;
-    let mut reader = body.into_reader();
-    let mut buffer = vec![0; 1 << 17];
-    let mut length = 0;
-    loop {
-        let count = reader.read(&mut buffer).map_err(ureq::Error::from)?;
-        if count == 0 {
-            file.rewind().with_context(unwritable)?;
-            return Ok((file, length));
+impl Destination<'_> {
+    /// Reading fails on a body that is shorter than announced.
+    fn save(&self, body: Body, progress: &dyn Progress) -> Result<File, Failure> {
+        let unwritable = || format!("cannot write to {}", self.folder.display());
+        let mut file = tempfile::tempfile_in(self.folder).with_context(unwritable)?;
+        let mut reader = body.into_reader();
+        let mut buffer = vec![0; 1 << 17];
+        let mut length = 0;
+        while let count @ 1.. = reader.read(&mut buffer).map_err(ureq::Error::from)? {
+            length += count as u64;
+            self.check_length(length)?;
+            file.write_all(&buffer[..count]).with_context(unwritable)?;
+            progress.advance(count as u64);
         }
-        length += count as u64;
-        check_length(length, request)?;
-        file.write_all(&buffer[..count]).with_context(unwritable)?;
-        progress.advance(count as u64);
+        file.rewind().with_context(unwritable)?;
+        (self.verify)(&file).map_err(|error| Failure::Passing(error, None))?;
+        file.rewind().with_context(unwritable)?;
+        Ok(file)
     }
-}
 
-fn check_length(length: u64, request: &Request) -> Result<()> {
-    let limit = DecimalBytes(request.max_bytes);
-    ensure!(
-        length <= request.max_bytes,
-        "it is larger than the limit of {limit}"
-    );
-    Ok(())
+    fn check_length(&self, length: u64) -> Result<()> {
+        let limit = DecimalBytes(self.max_bytes);
+        ensure!(
+            length <= self.max_bytes,
+            "it is larger than the limit of {limit}"
+        );
+        Ok(())
+    }
 }
 
 /// Scheme, host and port.

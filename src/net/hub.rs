@@ -13,8 +13,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use sha2::{Digest, Sha256};
+use ureq::http::HeaderMap;
 
-use super::http::{self, Client, Download, Refusal, Request};
+use super::http::{self, Client, Destination, Refusal, Request};
 use super::{create_folder, lock};
 use crate::progress::Progress;
 
@@ -108,19 +109,84 @@ impl Hub {
                 self.cache.display()
             );
         }
-        let _lock = lock(&self.cache.join(".locks").join(name), file, progress)?;
-        if let Some(path) = model.find(file) {
-            return Ok(path);
-        }
         let request = Request {
             url,
             name: repo,
             token: self.token.as_deref(),
-            max_bytes: MAX_BYTES,
-            scratch: &self.cache,
-            verify: &verify,
         };
-        model.insert(file, &self.client.download(&request, progress)?)
+        let headers = self.client.head(
+            &request,
+            |headers| Version::read(headers).is_some(),
+            progress,
+        )?;
+        let version = Version::read(&headers).context(
+            "the answer names no commit or checksum, so it is not the hub's: \
+             check HF_ENDPOINT, and whether this network asks for a login",
+        )?;
+
+        // Python's client takes the same lock.
+        let _lock = lock(
+            &self.cache.join(".locks").join(name),
+            version.etag,
+            progress,
+        )?;
+        let blob = model.0.join("blobs").join(version.etag);
+        if !blob.is_file() && !model.snapshot(version.commit, file).is_file() {
+            let verify = &|bytes: &File| version.verify(bytes);
+            let destination = Destination {
+                folder: &self.cache,
+                max_bytes: MAX_BYTES,
+                verify,
+            };
+            model.write(
+                &blob,
+                self.client.download(&request, &destination, progress)?,
+                &version,
+            )?;
+        }
+        model.publish(file, &blob, &version)
+    }
+}
+
+/// What the hub says of a file, in its answer to a HEAD request.
+struct Version<'a> {
+    commit: &'a str,
+    /// The SHA-256 of a large file, as all weights are, or the Git hash of a small one.
+    etag: &'a str,
+    length: Option<u64>,
+}
+
+impl<'a> Version<'a> {
+    /// A redirect to the storage has headers for the file that it links to.
+    fn read(headers: &'a HeaderMap) -> Option<Self> {
+        let header = |name| http::text(headers, name);
+        let own = |name| header(name).filter(|_| header("location").is_none());
+        let commit = header("x-repo-commit")?;
+        let etag = header("x-linked-etag").or(own("etag"))?;
+        let etag = etag.trim_start_matches("W/").trim_matches('"');
+        let length = header("x-linked-size")
+            .or(own("content-length"))
+            .and_then(|text| text.parse().ok());
+        (is_plain_name(commit) && is_plain_name(etag)).then_some(Self {
+            commit,
+            etag,
+            length,
+        })
+    }
+
+    fn verify(&self, bytes: &File) -> Result<()> {
+        let arrived = bytes.metadata()?.len();
+        if let Some(length) = self.length {
+            ensure!(
+                arrived == length,
+                "{arrived} bytes arrived instead of {length}"
+            );
+        }
+        ensure!(
+            self.etag.len() != 64 || sha256(bytes)?.eq_ignore_ascii_case(self.etag),
+            "the bytes that arrived do not match their checksum"
+        );
+        Ok(())
     }
 }
 
@@ -129,37 +195,34 @@ struct ModelCache(PathBuf);
 
 impl ModelCache {
     fn find(&self, file: &str) -> Option<PathBuf> {
-        let commit = fs::read_to_string(self.0.join("refs").join(BRANCH)).ok()?;
-        let path = self.0.join("snapshots").join(commit.trim()).join(file);
-        path.is_file().then_some(path)
+        let commit = fs::read_to_string(self.reference()).ok()?;
+        Some(self.snapshot(commit.trim(), file)).filter(|path| path.is_file())
     }
 
-    /// The reference comes last, so that [`Self::find`] sees the whole file or none.
-    fn insert(&self, file: &str, download: &Download) -> Result<PathBuf> {
-        let (commit, etag) = (header(download, "x-repo-commit").zip(etag(download)))
-            .filter(|(commit, etag)| is_plain_name(commit) && is_plain_name(etag))
-            .context(
-                "the answer names no commit or checksum, so it is not the hub's: \
-                 check HF_ENDPOINT, and whether this network asks for a login",
-            )?;
-        let [blobs, refs] = ["blobs", "refs"].map(|name| self.0.join(name));
-        let snapshot = self.0.join("snapshots").join(commit);
-        for folder in [&blobs, &refs, &snapshot] {
-            create_folder(folder)?;
-        }
-        let (blob, path) = (blobs.join(etag), snapshot.join(file));
-        self.write(&blob, &download.file)?;
-        if link(&Path::new("../../blobs").join(etag), &path).is_err() && !path.is_file() {
+    fn reference(&self) -> PathBuf {
+        self.0.join("refs").join(BRANCH)
+    }
+
+    fn snapshot(&self, commit: &str, file: &str) -> PathBuf {
+        self.0.join("snapshots").join(commit).join(file)
+    }
+
+    /// Makes `blob` the file that [`Self::find`] gives.
+    fn publish(&self, file: &str, blob: &Path, version: &Version) -> Result<PathBuf> {
+        let path = self.snapshot(version.commit, file);
+        create_folder(&path.with_file_name(""))?;
+        if link(&Path::new("../../blobs").join(version.etag), &path).is_err() && !path.is_file() {
             // Without links, as on Windows, the file itself goes into the snapshot.
-            fs::rename(&blob, &path).with_context(|| format!("cannot write {}", path.display()))?;
+            fs::rename(blob, &path).with_context(|| format!("cannot write {}", path.display()))?;
         }
-        self.write(&refs.join(BRANCH), commit.as_bytes())?;
+        self.write(&self.reference(), version.commit.as_bytes(), version)?;
         Ok(path)
     }
 
     /// Atomically. The staging name is fixed, so the next download replaces what a crash left.
-    fn write(&self, path: &Path, mut bytes: impl Read) -> Result<()> {
-        let staging = self.0.join("onecycle.incomplete");
+    fn write(&self, path: &Path, mut bytes: impl Read, version: &Version) -> Result<()> {
+        create_folder(&path.with_file_name(""))?;
+        let staging = self.0.join(format!("{}.incomplete", version.etag));
         let written = File::create(&staging).and_then(|mut file| {
             io::copy(&mut bytes, &mut file)?;
             file.sync_all()?;
@@ -181,40 +244,6 @@ fn link(target: &Path, path: &Path) -> io::Result<()> {
 #[cfg(not(unix))]
 fn link(_: &Path, _: &Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
-}
-
-/// From the first response that has it: the hub's, not that of the storage it redirects to.
-fn header<'a>(download: &'a Download, name: &str) -> Option<&'a str> {
-    download
-        .headers
-        .iter()
-        .find_map(|headers| http::text(headers, name))
-}
-
-/// The SHA-256 of a large file, as all weights are, or the Git hash of a small one.
-fn etag(download: &Download) -> Option<&str> {
-    let etag = header(download, "x-linked-etag")
-        .or_else(|| http::text(download.headers.last()?, "etag"))?;
-    Some(etag.trim_start_matches("W/").trim_matches('"'))
-}
-
-fn verify(download: &Download) -> Result<()> {
-    if let Some(length) =
-        header(download, "x-linked-size").and_then(|text| text.parse::<u64>().ok())
-    {
-        ensure!(
-            download.length == length,
-            "{} bytes arrived instead of {length}",
-            download.length
-        );
-    }
-    if let Some(checksum) = etag(download).filter(|etag| etag.len() == 64) {
-        ensure!(
-            sha256(&download.file)?.eq_ignore_ascii_case(checksum),
-            "the bytes that arrived do not match their checksum"
-        );
-    }
-    Ok(())
 }
 
 fn sha256(bytes: impl Read) -> io::Result<String> {

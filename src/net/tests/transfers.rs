@@ -2,7 +2,7 @@ use std::io::{self, Read};
 use std::time::Instant;
 
 use super::*;
-use crate::net::http::{Request, public, redirect};
+use crate::net::http::{Destination, Request, public, redirect};
 use crate::progress::Silent;
 
 fn get(client: &Client, url: &str) -> Result<String> {
@@ -11,13 +11,17 @@ fn get(client: &Client, url: &str) -> Result<String> {
         url,
         name: "file",
         token: Some("secret"),
+    };
+    let destination = Destination {
+        folder: scratch.path(),
         max_bytes: 100,
-        scratch: scratch.path(),
         verify: &|_| Ok(()),
     };
-    Ok(io::read_to_string(
-        client.download(&request, &Silent)?.file,
-    )?)
+    Ok(io::read_to_string(client.download(
+        &request,
+        &destination,
+        &Silent,
+    )?)?)
 }
 
 fn content() -> Vec<u8> {

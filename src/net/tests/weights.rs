@@ -55,7 +55,7 @@ fn weights_land_in_the_standard_layout_and_need_no_network_again() {
 
     let path = fetch(&hub).unwrap();
     let model = cache.path().join("models--owner--net");
-    assert!(server.requests()[0].starts_with("get /owner/net/resolve/main/model.safetensors "));
+    assert!(server.requests()[0].starts_with("head /owner/net/resolve/main/model.safetensors "));
     assert_eq!(
         files(&model),
         [
@@ -72,7 +72,7 @@ fn weights_land_in_the_standard_layout_and_need_no_network_again() {
     assert_eq!(fs::read(&path).unwrap(), b"abc");
 
     assert_eq!(fetch(&hub).unwrap(), path);
-    assert_eq!(server.requests().len(), 1);
+    assert_eq!((server.requests().len(), storage.requests().len()), (2, 1));
 
     fs::remove_file(model.join("blobs").join(CHECKSUM)).unwrap();
     assert_eq!(
@@ -125,9 +125,25 @@ fn a_failed_download_leaves_nothing() {
 }
 
 #[test]
+fn a_mirror_may_describe_a_renamed_model_to_head_requests_alone() {
+    let renamed = reply(307, &[("Location", "/new/name")], b"");
+    let server = Server::replying([
+        renamed.clone(),
+        direct(b"abc"),
+        renamed,
+        reply(200, &[], b"abc"),
+    ]);
+    let cache = tempfile::tempdir().unwrap();
+    assert_eq!(
+        fs::read(fetch(&hub(&server, cache.path())).unwrap()).unwrap(),
+        b"abc"
+    );
+}
+
+#[test]
 fn corrupt_bytes_are_fetched_again() {
     let (server, cache) = (
-        Server::replying([direct(b"abd"), direct(b"abc")]),
+        Server::replying([direct(b"abc"), direct(b"abd"), direct(b"abc")]),
         tempfile::tempdir().unwrap(),
     );
     assert_eq!(
@@ -153,7 +169,14 @@ fn simultaneous_fetches_download_once() {
             });
         }
     });
-    assert_eq!(server.requests().len(), 1);
+    let requests = server.requests();
+    assert_eq!(
+        requests
+            .iter()
+            .filter(|head| head.starts_with("get "))
+            .count(),
+        1
+    );
 }
 
 #[test]

@@ -117,7 +117,7 @@ impl Legend<'_, '_> {
 /// Segment by segment with round joints, because plotters' own joints spike at sharp turns.
 fn draw_line(canvas: &Canvas, points: &[(i32, i32)], colour: RGBColor) -> Result<()> {
     for segment in points.windows(2) {
-        canvas.draw(&PathElement::new(segment, colour.stroke_width(4)))?;
+        canvas.draw(&PathElement::new(segment, colour.stroke_width(5)))?;
     }
     let radius = if points.len() == 1 { 8 } else { 2 };
     for &point in points {
