@@ -95,7 +95,7 @@ pub fn shuffled(items: &[usize], seed: u64, epoch: u64) -> Vec<usize> {
 }
 
 fn sample_bytes(size: Size) -> usize {
-    size.height * size.width * 3
+    size.area() * 3
 }
 
 #[cfg(test)]
@@ -111,10 +111,7 @@ mod tests {
 
     const ITEMS: [usize; 8] = [3, 0, 7, 1, 6, 2, 5, 4];
     const TRAIN: Pass = Pass::Train { epoch: 0 };
-    const SIZE: Size = Size {
-        height: 160,
-        width: 200,
-    };
+    const SIZE: Size = Size::new(160, 200);
 
     fn files() -> (TempDir, Vec<PathBuf>) {
         let folder = tempfile::tempdir().unwrap();

@@ -4,7 +4,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rayon::prelude::*;
@@ -134,18 +134,6 @@ impl ImageStore {
         self.entries[item].info.as_ref().map_err(String::as_str)
     }
 
-    /// Drops the images whose flag is false. Later ones move up.
-    pub fn retain(&mut self, flags: &[bool]) {
-        let mut flags = flags.iter();
-        self.entries.retain(|entry| {
-            let stays = flags.next() == Some(&true);
-            if !stays {
-                release(&entry.kept, &self.room);
-            }
-            stays
-        });
-    }
-
     /// The memory that the kept pixels take.
     pub fn kept_bytes(&self) -> usize {
         let kept = self.entries.iter().map(|entry| lock(&entry.kept));
@@ -192,11 +180,7 @@ fn read(path: &Path, transforms: &Transforms, pass: Pass) -> Result<(ImageInfo, 
 
 /// Decodes the whole file, at the least cost.
 fn inspect(path: &Path) -> Result<ImageInfo> {
-    let least = Size {
-        height: 1,
-        width: 1,
-    };
-    Ok(decode_at_least(path, |_| least)?.0)
+    Ok(decode_at_least(path, |_| Size::square(1))?.0)
 }
 
 /// Keeps `picture` if the slot is empty and there is room.
@@ -214,6 +198,6 @@ fn release(slot: &Slot, room: &AtomicUsize) {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

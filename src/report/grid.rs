@@ -174,10 +174,7 @@ mod tests {
     fn cell(caption: &str, targets: &[[f32; 2]], predictions: &[[f32; 2]]) -> Cell<'static> {
         Cell {
             pixels: &GREY,
-            size: Size {
-                height: 32,
-                width: 64,
-            },
+            size: Size::new(32, 64),
             caption: vec![caption.to_owned()],
             targets: targets.to_vec(),
             predictions: predictions.to_vec(),

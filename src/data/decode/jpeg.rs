@@ -21,7 +21,12 @@ pub fn decode(
     mut bytes: Vec<u8>,
     needed: impl FnOnce(Size) -> Size,
 ) -> Result<(ImageInfo, Picture)> {
-    let length = bytes.len();
+    // An unfinished download may be filled up with zeros, which would decode as a pattern.
+    let length = bytes
+        .iter()
+        .rposition(|&byte| byte != 0)
+        .map_or(0, |last| last + 1);
+    bytes.truncate(length);
     bytes.extend(END_OF_IMAGE);
     let (file, closed_file) = (&bytes[..length], &bytes[..]);
 
@@ -33,17 +38,9 @@ pub fn decode(
         .exif()
         .and_then(|exif| Orientation::from_exif_chunk(exif))
         .unwrap_or(Orientation::NoTransforms);
-    let turn = |size: Size| Size {
-        height: if is_sideways(orientation) {
-            size.width
-        } else {
-            size.height
-        },
-        width: if is_sideways(orientation) {
-            size.height
-        } else {
-            size.width
-        },
+    let turn = |size: Size| match is_sideways(orientation) {
+        true => Size::new(size.width, size.height),
+        false => size,
     };
     let upright = turn(stored);
 

@@ -104,8 +104,7 @@ pub(super) fn decode_at_least(
     reader.limits(limits);
     let mut decoder = reader.into_decoder().map_err(explain)?;
     check_size(as_size(decoder.dimensions()))?;
-    // A viewer shows an image whose metadata are broken.
-    let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
+    let orientation = orientation(&mut decoder);
     let image = DynamicImage::from_decoder(decoder).map_err(explain)?;
     let picture = Picture::new(on_white(image)).oriented(orientation);
     let (width, height) = picture.pixels.dimensions();
@@ -143,6 +142,17 @@ fn check_size(Size { height, width }: Size) -> Result<()> {
     Ok(())
 }
 
+/// Broken metadata are no error, since a viewer shows the image all the same.
+fn orientation(decoder: &mut impl ImageDecoder) -> Orientation {
+    // Many WebP writers keep the prefix that belongs to JPEG, and `image` does not expect it.
+    let exif = decoder.exif_metadata().ok().flatten().unwrap_or_default();
+    match exif.strip_prefix(b"Exif\0\0") {
+        Some(exif) => Orientation::from_exif_chunk(exif),
+        None => decoder.orientation().ok(),
+    }
+    .unwrap_or(Orientation::NoTransforms)
+}
+
 fn on_white(image: DynamicImage) -> RgbImage {
     if !image.color().has_alpha() {
         return image.into_rgb8();
@@ -165,16 +175,15 @@ fn is_sideways(orientation: Orientation) -> bool {
 }
 
 fn as_size((width, height): (u32, u32)) -> Size {
-    Size {
-        height: height as usize,
-        width: width as usize,
-    }
+    Size::new(height as usize, width as usize)
 }
 
 fn explain(error: ImageError) -> anyhow::Error {
     match error {
         ImageError::IoError(error) => explain_io(error),
-        ImageError::Unsupported(error) => anyhow!("this kind of image cannot be read: {error}"),
+        ImageError::Unsupported(error) => {
+            anyhow!("this variant of the format cannot be read: convert it to PNG ({error})")
+        }
         error => anyhow!("the file is damaged or truncated: {error}"),
     }
 }

@@ -1,6 +1,7 @@
 use std::io::Cursor;
 
-use image::{GrayAlphaImage, ImageBuffer, Luma, LumaA, Rgb, Rgba, RgbaImage};
+use image::codecs::webp::WebPEncoder;
+use image::{GrayAlphaImage, ImageBuffer, ImageEncoder, Luma, LumaA, Rgb, Rgba, RgbaImage};
 use jpeg_encoder::{ColorType, Encoder};
 
 use super::*;
@@ -122,11 +123,15 @@ fn every_exif_orientation_comes_out_upright() {
         assert_eq!((info.width, info.height), (width, height));
         assert_close(&picture.pixels, &upright, 6);
 
-        let mut png = Vec::new();
-        let mut encoder = image::codecs::png::PngEncoder::new(&mut png);
-        image::ImageEncoder::set_exif_metadata(&mut encoder, exif(orientation)).unwrap();
-        stored.write_with_encoder(encoder).unwrap();
-        assert_eq!(read(&png), upright);
+        for prefix in [&b""[..], b"Exif\0\0"] {
+            let mut webp = Vec::new();
+            let mut encoder = WebPEncoder::new_lossless(&mut webp);
+            encoder
+                .set_exif_metadata([prefix, &exif(orientation)].concat())
+                .unwrap();
+            stored.write_with_encoder(encoder).unwrap();
+            assert_eq!(read(&webp), upright);
+        }
     }
 }
 
@@ -263,6 +268,15 @@ fn a_file_cut_anywhere_fails_or_loses_no_pixel() {
         }
         let cause = cause(&file[..file.len() * 3 / 4]);
         assert!(cause.contains("truncated"), "file {index}: {cause}");
+    }
+}
+
+#[test]
+fn a_jpeg_whose_end_is_lost_is_not_filled_in() {
+    let file = jpeg(&scene(40, 24), |_| {});
+    let (start, end) = (&file[..file.len() - 50], &file[file.len() - 2..]);
+    for filler in [&[0; 5000], end] {
+        assert!(cause(&[start, filler].concat()).contains("truncated"));
     }
 }
 

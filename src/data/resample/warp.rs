@@ -42,12 +42,16 @@ impl WithSimd for Warp<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, _: S) {
+        // The padding lets the last pair of pixels be read as a word. Copying also brings the
+        // image into the cache in order, far faster than slanted reads would.
+        let padded = [self.image.as_raw(), &[0; 2][..]].concat();
+        let stride = 3 * self.image.width() as usize;
         let step = self.matrix.0.map(|row| row[0] as f32);
         for (y, row) in self.out.chunks_mut(3 * self.width).enumerate() {
             for (index, run) in row.chunks_mut(3 * RUN).enumerate() {
                 let start = self.matrix.project([(index * RUN) as f64, y as f64]);
                 let taps = locate(self.image, start.map(|value| value as f32), step);
-                let colours = blend(&gather(self.image, &taps), &taps);
+                let colours = blend(&gather(&padded, stride, &taps), &taps);
                 for (pixel, colour) in run.as_chunks_mut::<3>().0.iter_mut().zip(colours) {
                     pixel.copy_from_slice(&colour.to_le_bytes()[..3]);
                 }
@@ -101,37 +105,31 @@ fn reflect(position: f32, pixels: u32) -> u32 {
         .min(256 * (pixels - 1) - 1)
 }
 
-/// The top left, top right, bottom left and bottom right pixels, each in a word's low bytes.
+/// The upper and the lower pairs of pixels, each in a word's low six bytes.
 #[inline(always)]
-fn gather(image: &RgbImage, taps: &Taps) -> [[u32; RUN]; 4] {
-    let stride = 3 * image.width() as usize;
-    let bytes = image.as_raw();
-    let (upper, lower) = (&bytes[..bytes.len() - stride], &bytes[stride..]);
-    let word = |pair: &[u8], at: usize| {
-        u32::from_le_bytes([pair[at], pair[at + 1], pair[at + 2], pair[at + 3]])
-    };
-    let mut corners = [[0; RUN]; 4];
+fn gather(padded: &[u8], stride: usize, taps: &Taps) -> [[u64; RUN]; 2] {
+    let rows = [&padded[..padded.len() - stride], &padded[stride..]];
+    let mut pairs = [[0; RUN]; 2];
     for (k, &offset) in taps.offset.iter().enumerate() {
-        let pair = offset as usize..offset as usize + 6;
-        let (upper, lower) = (&upper[pair.clone()], &lower[pair]);
-        corners[0][k] = word(upper, 0);
-        corners[1][k] = word(upper, 2) >> 8;
-        corners[2][k] = word(lower, 0);
-        corners[3][k] = word(lower, 2) >> 8;
+        for (pairs, row) in pairs.iter_mut().zip(rows) {
+            let word = &row[offset as usize..offset as usize + 8];
+            pairs[k] = u64::from_le(bytemuck::pod_read_unaligned(word));
+        }
     }
-    corners
+    pairs
 }
 
 #[inline(always)]
-fn blend(corners: &[[u32; RUN]; 4], taps: &Taps) -> [u32; RUN] {
+fn blend(pairs: &[[u64; RUN]; 2], taps: &Taps) -> [u32; RUN] {
     let mut colours = [0; RUN];
     for (k, colour) in colours.iter_mut().enumerate() {
         // Red and blue share a word, with room to be multiplied; green has one to itself.
         for shift in [0, 8] {
-            let at = |corner: usize| (corners[corner][k] >> shift) & EVEN_BYTES;
-            let upper = mix(at(0), at(1), taps.right[k]);
-            let lower = mix(at(2), at(3), taps.right[k]);
-            *colour |= mix(upper, lower, taps.down[k]) << shift;
+            let across = |pair: u64| {
+                let channels = |pixel: u64| (pixel as u32 >> shift) & EVEN_BYTES;
+                mix(channels(pair), channels(pair >> 24), taps.right[k])
+            };
+            *colour |= mix(across(pairs[0][k]), across(pairs[1][k]), taps.down[k]) << shift;
         }
     }
     colours

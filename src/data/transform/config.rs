@@ -27,10 +27,7 @@ pub struct ImageConfig {
 impl Default for ImageConfig {
     fn default() -> Self {
         ImageConfig {
-            size: Size {
-                height: 224,
-                width: 224,
-            },
+            size: Size::square(224),
             resize: None,
             min_scale: 0.08,
             presize: None,

@@ -13,10 +13,6 @@ const RESIZES: [Resize; 4] = [
     Resize::Pad,
 ];
 
-fn size(height: usize, width: usize) -> Size {
-    Size { height, width }
-}
-
 fn transforms(size: Size, resize: Resize, augment: AugmentConfig) -> Transforms {
     let images = ImageConfig {
         size,
@@ -59,10 +55,10 @@ fn random_transforms(random: &mut Generator) -> Transforms {
         min_scale: either(1.0, 0.75),
         flip_pairs: None,
     };
-    let output = size(random.random_range(40..72), random.random_range(40..72));
+    let output = Size::new(random.random_range(40..72), random.random_range(40..72));
     let mut transforms = transforms(output, RESIZES[random.random_range(0..4)], augment);
     transforms.images.min_scale = 0.35;
-    transforms.images.presize = random.random_bool(0.25).then_some(size(90, 90));
+    transforms.images.presize = random.random_bool(0.25).then_some(Size::new(90, 90));
     transforms.whole = random.random();
     transforms
 }
@@ -119,8 +115,8 @@ fn a_bright_dot_lands_within_half_a_pixel_of_its_point() {
 #[test]
 fn validation_windows_are_fastais() {
     let window = |resize| {
-        let rect = transforms(size(128, 128), resize, AugmentConfig::default())
-            .valid_window(size(380, 501));
+        let rect = transforms(Size::new(128, 128), resize, AugmentConfig::default())
+            .valid_window(Size::new(380, 501));
         [rect.x, rect.y, rect.width, rect.height]
     };
     assert_eq!(window(Resize::Crop), [60.0, 0.0, 380.0, 380.0]);
@@ -136,7 +132,7 @@ fn random_crops_span_their_areas_and_shapes() {
     let random = &mut generator(0, Purpose::Demo, [0, 0]);
     let mut areas = Vec::new();
     for _ in 0..1000 {
-        let crop = window::random_crop(size(375, 500), 0.35, random);
+        let crop = window::random_crop(Size::new(375, 500), 0.35, random);
         assert!(crop.x >= 0.0 && crop.x + crop.width <= 500.0);
         assert!(crop.y >= 0.0 && crop.y + crop.height <= 375.0);
         assert!((0.74..1.34).contains(&(crop.width / crop.height)));
@@ -145,7 +141,7 @@ fn random_crops_span_their_areas_and_shapes() {
     areas.sort_by(f64::total_cmp);
     assert!((0.345..0.36).contains(&areas[0]) && areas[999] > 0.9);
 
-    let panorama = window::random_crop(size(100, 2000), 0.35, random);
+    let panorama = window::random_crop(Size::new(100, 2000), 0.35, random);
     assert_eq!(
         [panorama.x, panorama.width, panorama.height],
         [933.0, 133.0, 100.0]
@@ -168,10 +164,10 @@ fn a_rotation_keeps_lengths_in_a_wide_sample() {
         rotate: 10.0,
         ..AugmentConfig::default()
     };
-    let transforms = transforms(size(240, 320), Resize::Squish, augment);
+    let transforms = transforms(Size::new(240, 320), Resize::Squish, augment);
     let mut angles = Vec::new();
     for item in 0..400 {
-        let view = train_view(&transforms, size(240, 320), item, 0);
+        let view = train_view(&transforms, Size::new(240, 320), item, 0);
         let [x, y] = view.to_source([1.0, 0.0]);
         assert!(((x - 160.0).hypot(y - 120.0) - 160.0).abs() < 1e-3);
         angles.push((y - 120.0).atan2(x - 160.0).to_degrees().abs());
@@ -186,8 +182,8 @@ fn the_last_crop_is_shared_by_a_batch() {
         min_scale: 0.75,
         ..AugmentConfig::default()
     };
-    let transforms = transforms(size(224, 224), Resize::Squish, augment);
-    let view = |item, batch| train_view(&transforms, size(300, 300), item, batch);
+    let transforms = transforms(Size::new(224, 224), Resize::Squish, augment);
+    let view = |item, batch| train_view(&transforms, Size::new(300, 300), item, batch);
     assert_eq!(view(1, 0), view(2, 0));
     assert_ne!(view(1, 0), view(1, 1));
 }
@@ -210,7 +206,7 @@ fn fine_detail_averages_out_instead_of_aliasing() {
         ..AugmentConfig::standard()
     };
     for resize in RESIZES {
-        let transforms = transforms(size(24, 24), resize, augment.clone());
+        let transforms = transforms(Size::new(24, 24), resize, augment.clone());
         for pass in (0..8)
             .map(|epoch| Pass::Train { epoch })
             .chain([Pass::Valid])
@@ -249,10 +245,10 @@ fn a_48_megapixel_photo_is_decoded_reduced() {
         .encode(&left_dark, 8000, 6000, jpeg_encoder::ColorType::Luma)
         .unwrap();
 
-    let (info, picture) = decode_at_least(&path, |_| size(300, 400)).unwrap();
+    let (info, picture) = decode_at_least(&path, |_| Size::new(300, 400)).unwrap();
     assert_eq!(
         (info.size(), picture.size()),
-        (size(6000, 8000), size(750, 1000))
+        (Size::new(6000, 8000), Size::new(750, 1000))
     );
     let (pixels, view) = sample(&Transforms::default(), &path, Pass::Valid);
     assert_eq!([pixels[(109, 9)][0], pixels[(114, 9)][0]], [20, 220]);
@@ -263,11 +259,11 @@ fn a_48_megapixel_photo_is_decoded_reduced() {
 fn validation_never_crops_a_point_away() {
     let corners = [Some([0.0, 0.0]), Some([501.0, 97.0])];
     for resize in RESIZES {
-        let plain = transforms(size(48, 64), resize, AugmentConfig::default());
+        let plain = transforms(Size::new(48, 64), resize, AugmentConfig::default());
         let view = plain
             .for_points(2, &Silent)
             .unwrap()
-            .valid_view(size(97, 501));
+            .valid_view(Size::new(97, 501));
         assert!(!view.place(&corners).contains(&None), "{resize:?}");
     }
 }
@@ -280,7 +276,7 @@ fn several_points_are_flipped_only_with_their_pairs() {
             flip_pairs,
             ..AugmentConfig::default()
         };
-        transforms(size(32, 32), Resize::Squish, augment).for_points(count, &Silent)
+        transforms(Size::new(32, 32), Resize::Squish, augment).for_points(count, &Silent)
     };
     assert!(flipping(None, 1).unwrap().augment.flip);
     assert!(!flipping(None, 3).unwrap().augment.flip);
@@ -292,7 +288,7 @@ fn several_points_are_flipped_only_with_their_pairs() {
     let plain = [Some([-0.5, -0.5]), Some([0.25, 0.0]), None];
     let mirrored = [None, Some([-0.25, 0.0]), Some([0.5, -0.5])];
     let placed: Vec<_> = (0..100)
-        .map(|item| train_view(&paired, size(64, 64), item, 0).place(&points))
+        .map(|item| train_view(&paired, Size::new(64, 64), item, 0).place(&points))
         .collect();
     let count = |expected: &[_]| placed.iter().filter(|placed| *placed == expected).count();
     assert_eq!(count(&plain) + count(&mirrored), 100);
