@@ -8,6 +8,7 @@ use candle_core::Device;
 use clap::ValueEnum;
 
 use super::Kernels;
+use super::cpu::Target;
 use super::reference::Reference;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -64,6 +65,8 @@ pub struct ComputeOptions {
 #[derive(Clone)]
 pub struct Compute {
     device: Device,
+    /// `None` for the reference.
+    target: Option<Target>,
 }
 
 impl Compute {
@@ -71,30 +74,73 @@ impl Compute {
         if let DeviceChoice::Cuda(_) = options.device {
             bail!("this build has no CUDA support; use --device cpu");
         }
-        ensure!(options.precision != Precision::Bf16, "no bf16");
+        let target = match (options.kernels, options.precision) {
+            (KernelChoice::Tuned, precision) => Some(Target::choose(precision)?),
+            (KernelChoice::Candle, Precision::Bf16) => {
+                bail!("--kernels candle computes in f32 only")
+            }
+            (KernelChoice::Candle, _) => None,
+        };
         Ok(Self {
             device: Device::Cpu,
+            target,
         })
+    }
+
+    /// The reference, then every instruction set and precision that this machine has.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let targets = std::iter::once(None).chain(Target::available().map(Some));
+        targets.map(|target| Self {
+            device: Device::Cpu,
+            target,
+        })
+    }
+
+    /// The reference kernels on the same device.
+    pub fn reference(&self) -> Self {
+        Self {
+            target: None,
+            ..self.clone()
+        }
     }
 
     pub fn device(&self) -> &Device {
         &self.device
     }
 
-    /// A fresh back end, for one model.
-    pub fn kernels(&self) -> Box<dyn Kernels> {
-        Box::new(Reference::new(self.device.clone()))
+    pub fn is_bf16(&self) -> bool {
+        self.target.is_some_and(|target| target.bf16)
     }
 
-    /// The memory that training needs for each value of an activation that it keeps.
+    /// A fresh back end, for one model.
+    pub fn kernels(&self) -> Box<dyn Kernels> {
+        let tuned = self.target.and_then(|target| (target.kernels)());
+        tuned.unwrap_or_else(|| Box::new(Reference::new(self.device.clone())))
+    }
+
+    /// About the memory that training takes for each value that a convolution puts out: the value,
+    /// the blocks' sums, and the gradients in flight.
     pub fn bytes_per_activation(&self) -> usize {
-        4
+        match self.target {
+            Some(_) if self.is_bf16() => 4,
+            Some(_) => 8,
+            None => 16,
+        }
     }
 }
 
 impl fmt::Display for Compute {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "cpu, {} threads", rayon::current_num_threads())
+        let threads = rayon::current_num_threads();
+        write!(
+            f,
+            "cpu, {threads} thread{}, ",
+            if threads == 1 { "" } else { "s" }
+        )?;
+        match self.target {
+            Some(target) => target.fmt(f),
+            None => f.write_str("candle's kernels, f32"),
+        }
     }
 }
 

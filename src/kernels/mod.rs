@@ -4,10 +4,13 @@
 
 mod compute;
 mod concat_pool;
+mod cpu;
 mod host;
+mod profile;
 mod reference;
 mod size;
 mod unit;
+pub mod verify;
 
 use std::any::Any;
 use std::sync::Arc;
@@ -17,7 +20,9 @@ use candle_core::Tensor;
 
 pub use compute::{Compute, ComputeOptions, DeviceChoice, KernelChoice, Precision, use_threads};
 pub use concat_pool::concat_pool;
+pub use cpu::PACK;
 pub use host::transpose;
+pub use profile::{Pass, Profile, Timing};
 pub use size::Size;
 pub use unit::{Conv, Norm, Parameter, Unit};
 
@@ -142,4 +147,14 @@ pub trait Kernels: Send {
         moments: &[Tensor; 2],
         update: Update,
     ) -> Result<()>;
+
+    /// The back end's record of where its time goes, if it keeps one.
+    fn profile(&mut self) -> Option<&mut Profile> {
+        None
+    }
+
+    /// Measures the most floating-point operations per second that this back end can reach.
+    fn peak(&self) -> Option<f64> {
+        None
+    }
 }

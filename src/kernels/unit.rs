@@ -19,9 +19,9 @@ impl Conv {
         self.kernel / 2
     }
 
-    /// The weights of one output channel.
-    pub fn fan_in(&self) -> usize {
-        self.kernel * self.kernel * self.inputs
+    /// The floating-point operations that direct convolution spends on so many output pixels.
+    pub fn flops(&self, pixels: usize) -> f64 {
+        (2 * self.kernel * self.kernel * self.inputs * self.outputs) as f64 * pixels as f64
     }
 
     pub fn output_size(&self, input: Size) -> Size {

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use arch::{Arch, Topology};
 pub use weights::{ModelConfig, Tensors, WeightSource};
 
-use crate::kernels::{Compute, Images, Kernels, Parameter, Phase, Size, Unit};
+use crate::kernels::{Compute, Conv, Images, Kernels, Parameter, Phase, Size, Unit};
 use crate::random::{Purpose, generator};
 use body::Body;
 use head::Head;
@@ -90,6 +90,18 @@ impl Model {
 
     pub fn spec(&self) -> ModelSpec {
         self.spec
+    }
+
+    pub fn kernels(&mut self) -> &mut dyn Kernels {
+        &mut *self.kernels
+    }
+
+    /// The body's convolutions, each with the size of its output for images of `size`.
+    pub fn convolutions(&self, size: Size) -> impl Iterator<Item = (Conv, Size)> {
+        self.body
+            .sizes(size)
+            .into_iter()
+            .map(|(unit, size)| (unit.conv, size))
     }
 
     /// A copy of every parameter and running statistic.
@@ -186,7 +198,7 @@ impl Model {
                 Phase::Frozen => 2 - usize::from(unit.pool),
                 Phase::Unfrozen => 3 - usize::from(unit.pool),
             };
-            (2 * passes * size.area() * unit.conv.fan_in() * unit.conv.outputs) as f64
+            unit.conv.flops(passes * size.area())
         });
         units.sum()
     }

@@ -1,0 +1,70 @@
+//! Fetching memory while multiplying.
+//!
+//! A layer alternates between multiplying, which leaves memory idle, and elementwise work, which
+//! would wait for it. So the innermost loop of the multiplication also asks for the cache lines
+//! that the coming elementwise work will touch.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+pub const LINE: usize = 64;
+
+/// Memory that will be needed, most urgent first. It is only ever hinted at, never read.
+#[derive(Default)]
+pub struct Ahead {
+    spans: VecDeque<Range<usize>>,
+    /// How many spans at the front are for the next piece of this band.
+    urgent: usize,
+}
+
+impl Ahead {
+    /// Queues memory for the next band.
+    pub fn later<T>(&mut self, memory: *const [T]) {
+        self.spans.push_back(span(memory));
+    }
+
+    /// Queues memory for the next piece of this band.
+    pub fn soon<T>(&mut self, memory: *const [T]) {
+        self.spans.insert(self.urgent, span(memory));
+        self.urgent += 1;
+    }
+
+    /// Forgets what was queued by [`Self::soon`]: its time has come.
+    pub fn next_piece(&mut self) {
+        self.spans.drain(..self.urgent);
+        self.urgent = 0;
+    }
+
+    pub fn demote(&mut self) {
+        self.urgent = 0;
+    }
+
+    /// Where to fetch the next `bytes` from.
+    #[inline(always)]
+    pub fn take(&mut self, bytes: usize) -> Option<usize> {
+        let span = self.spans.front_mut()?;
+        let start = span.start;
+        span.start += bytes;
+        if span.start >= span.end {
+            self.spans.pop_front();
+            self.urgent = self.urgent.saturating_sub(1);
+        }
+        Some(start)
+    }
+}
+
+fn span<T>(memory: *const [T]) -> Range<usize> {
+    memory.addr()..memory.addr() + memory.len() * size_of::<T>()
+}
+
+/// Asks for the line at `address` to be brought into the second-level cache.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub fn fetch(address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing and cannot fault.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(address));
+    }
+}

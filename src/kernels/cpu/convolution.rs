@@ -1,0 +1,126 @@
+//! Choosing an algorithm for each convolution, and keeping its packed weights.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use candle_core::{Tensor, TensorId};
+
+use super::direct::Direct;
+use super::filter::Direction;
+use super::isa::Isa;
+use super::memory::{Buffer, Pool};
+use super::planes::{Row, Shape};
+use super::sink::Sink;
+use super::source::Source;
+use super::winograd::{self, Winograd};
+use crate::kernels::{Conv, Phase, Unit, host};
+
+enum Plan<'a, I: Isa> {
+    Direct(Direct<'a, I>),
+    Winograd(Winograd<'a, I>),
+}
+
+pub struct Convolutions<I> {
+    isa: I,
+    pub phase: Phase,
+    /// Of weights that are not changing, by direction and whether they are Winograd's; each with the
+    /// revision that it was packed from.
+    packed: HashMap<(TensorId, Direction, bool), (u64, Buffer<Row<f32>>)>,
+    pool: Pool,
+}
+
+impl<I: Isa> Convolutions<I> {
+    pub fn new(isa: I) -> Self {
+        Self {
+            isa,
+            phase: Phase::Infer,
+            packed: HashMap::new(),
+            pool: Pool::default(),
+        }
+    }
+
+    fn plan<'a>(
+        &self,
+        conv: Conv,
+        direction: Direction,
+        source: Source<'a, I::Element>,
+    ) -> Plan<'a, I> {
+        /// The choice changes the rounding, and a prediction must not depend on its batch's size.
+        const USUAL_BATCH: usize = 64;
+        let shape = match self.phase {
+            Phase::Infer => Shape {
+                count: USUAL_BATCH,
+                ..source.shape()
+            },
+            _ => source.shape(),
+        };
+        if !matches!(source, Source::Images(..)) && winograd::pays::<I>(conv, shape) {
+            Plan::Winograd(Winograd::new(self.isa, conv, direction, source))
+        } else {
+            Plan::Direct(Direct::new(self.isa, conv, direction, source))
+        }
+    }
+
+    /// Convolves `source` into `sink`, and returns the sink's sums for each channel.
+    pub fn convolve(
+        &mut self,
+        (unit, direction): (&Unit, Direction),
+        source: Source<I::Element>,
+        sink: Sink<I::Element>,
+    ) -> Result<Vec<[f64; 3]>> {
+        let plan = self.plan(unit.conv, direction, source);
+        let key = (
+            unit.weight.value.id(),
+            direction,
+            matches!(plan, Plan::Winograd(_)),
+        );
+        let kept = self
+            .packed
+            .remove(&key)
+            .filter(|(revision, _)| *revision == unit.weight.revision);
+        let t = std::time::Instant::now();
+        let packed = match kept {
+            Some((_, packed)) => packed,
+            None => host::read(&unit.weight.value, |weights| match &plan {
+                Plan::Direct(plan) => plan.pack(&self.pool, weights),
+                Plan::Winograd(plan) => plan.pack(&self.pool, weights),
+            })?,
+        };
+        super::PACK.fetch_add(
+            t.elapsed().as_nanos() as u64,
+            std::sync::atomic::Ordering::Relaxed,
+        );
+        let sums = match &plan {
+            Plan::Direct(plan) => plan.convolve(&packed, &sink),
+            Plan::Winograd(plan) => plan.convolve(&packed, &sink),
+        };
+        // Weights that are learning serve once, and the next layer packs into the same warm memory.
+        if self.phase != Phase::Unfrozen {
+            self.packed.insert(key, (unit.weight.revision, packed));
+        }
+        Ok(sums)
+    }
+
+    /// The gradient of a unit's weights, from its input and its convolution's gradient. It takes the
+    /// place in memory of the one before.
+    pub fn weight_gradient(
+        &self,
+        unit: &Unit,
+        input: Source<I::Element>,
+        gradient: Source<I::Element>,
+    ) -> Result<Tensor> {
+        let out = unit
+            .weight
+            .gradient
+            .clone()
+            .map_or_else(|| unit.weight.value.zeros_like(), Ok)?;
+        host::write(&out, |out| {
+            match self.plan(unit.conv, Direction::Forward, input) {
+                Plan::Direct(plan) => plan.weight_gradient(&self.pool, gradient, out),
+                Plan::Winograd(plan) => plan.weight_gradient(&self.pool, gradient, out),
+            }
+            Ok(())
+        })?;
+        Ok(out)
+    }
+}

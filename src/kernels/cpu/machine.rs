@@ -1,0 +1,147 @@
+//! What this processor has: its instruction set and its caches.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use anyhow::{Result, bail};
+
+use super::Cpu;
+#[cfg(target_arch = "x86_64")]
+use super::isa::Avx512Bf16;
+use super::isa::F32;
+use crate::kernels::{Kernels, Precision};
+
+/// Caps the instruction set.
+const CAP: &str = "ONECYCLE_ISA";
+
+/// An instruction set that this processor has, with its precision.
+#[derive(Clone, Copy)]
+pub struct Target {
+    name: &'static str,
+    pub bf16: bool,
+    pub kernels: fn() -> Option<Box<dyn Kernels>>,
+}
+
+macro_rules! target {
+    ($name:literal, bf16: $bf16:literal, $isa:expr) => {
+        Target {
+            name: $name,
+            bf16: $bf16,
+            kernels: || Some(Box::new(Cpu::new($isa?))),
+        }
+    };
+}
+
+/// Fastest first.
+const TARGETS: &[Target] = &[
+    #[cfg(target_arch = "x86_64")]
+    target!("avx512", bf16: true, Avx512Bf16::try_new()),
+    #[cfg(target_arch = "x86_64")]
+    target!("avx512", bf16: false, pulp::x86::V4::try_new().map(F32)),
+    #[cfg(target_arch = "x86_64")]
+    target!("avx2", bf16: false, pulp::x86::V3::try_new().map(F32)),
+    #[cfg(target_arch = "aarch64")]
+    target!("neon", bf16: false, pulp::aarch64::Neon::try_new().map(F32)),
+    target!("baseline", bf16: false, Some(F32(pulp::Scalar128b))),
+    #[cfg(test)]
+    target!("software", bf16: true, Some(super::isa::SoftwareBf16)),
+];
+
+impl Target {
+    /// All that this processor can run, fastest first.
+    pub fn available() -> impl Iterator<Item = Self> {
+        TARGETS
+            .iter()
+            .copied()
+            .filter(|target| (target.kernels)().is_some())
+    }
+
+    pub fn choose(precision: Precision) -> Result<Self> {
+        let cap = std::env::var(CAP).unwrap_or_default().to_lowercase();
+        let Some(first) = TARGETS
+            .iter()
+            .position(|target| cap.is_empty() || target.name == cap)
+        else {
+            let mut names: Vec<_> = TARGETS.iter().map(|target| target.name).collect();
+            names.dedup();
+            bail!(
+                "{CAP} is {cap:?}; on this processor it can be {}",
+                names.join(", ")
+            );
+        };
+        let suits = |target: &&Self| match precision {
+            Precision::Auto => !target.bf16 || bf16_is_faster(),
+            Precision::Bf16 => target.bf16,
+            Precision::F32 => !target.bf16,
+        };
+        match TARGETS[first..]
+            .iter()
+            .filter(suits)
+            .find(|target| (target.kernels)().is_some())
+        {
+            Some(target) => Ok(*target),
+            None => bail!(
+                "bf16 needs AVX-512 BF16, which this processor lacks or {CAP} rules out; \
+                 use --precision auto"
+            ),
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            f,
+            "{}, {}",
+            self.name,
+            if self.bf16 { "bf16" } else { "f32" }
+        )
+    }
+}
+
+/// AMD's cores multiply bf16 at twice the rate of f32; Intel's are no faster at it. A timing could
+/// tell the same, but then a busy moment would change a run's results.
+fn bf16_is_faster() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(vendor) = raw_cpuid::CpuId::new().get_vendor_info() {
+        return vendor.as_str() == "AuthenticAMD";
+    }
+    false
+}
+
+/// A core's data caches, in bytes. All blocking derives from them.
+pub struct Caches {
+    pub l1: usize,
+    pub l2: usize,
+}
+
+pub static CACHES: LazyLock<Caches> = LazyLock::new(|| Caches {
+    l1: cache_size(1).unwrap_or(32 << 10),
+    l2: cache_size(2).unwrap_or(512 << 10),
+});
+
+#[cfg(target_arch = "x86_64")]
+fn cache_size(level: u8) -> Option<usize> {
+    let mut caches = raw_cpuid::CpuId::new().get_cache_parameters()?;
+    let cache = caches.find(|cache| {
+        cache.level() == level && cache.cache_type() != raw_cpuid::CacheType::Instruction
+    })?;
+    Some(cache.associativity() * cache.sets() * cache.coherency_line_size())
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn cache_size(_: u8) -> Option<usize> {
+    None
+}
+
+pub fn tune(name: &str, default: usize) -> usize {
+    static ALL: LazyLock<Vec<(String, usize)>> = LazyLock::new(|| {
+        std::env::vars()
+            .filter(|(k, _)| k.starts_with("T_"))
+            .map(|(k, v)| (k[2..].to_string(), v.parse().unwrap()))
+            .collect()
+    });
+    ALL.iter()
+        .find(|(k, _)| k == name)
+        .map_or(default, |(_, v)| *v)
+}

@@ -1,0 +1,129 @@
+//! Batch normalisation's arithmetic per channel. The passes over the pixels belong to
+//! [`super::source`] and [`super::sink`].
+
+use anyhow::Result;
+use candle_core::{Device, Tensor};
+
+use super::planes::Row;
+use super::source::Affine;
+use crate::kernels::{Norm, host};
+
+/// What each channel is normalised by.
+pub struct Statistics(Vec<Channel>);
+
+struct Channel {
+    mean: f64,
+    /// One over the standard deviation.
+    precision: f64,
+    /// That, times the learned scale.
+    gain: f64,
+}
+
+impl Statistics {
+    fn new(norm: &Norm, moments: impl Iterator<Item = (f64, f64)>) -> Result<Self> {
+        let channels =
+            moments
+                .zip(norm.scale.value.to_vec1::<f32>()?)
+                .map(|((mean, variance), scale)| {
+                    let precision = (variance + Norm::EPSILON).sqrt().recip();
+                    Channel {
+                        mean,
+                        precision,
+                        gain: precision * f64::from(scale),
+                    }
+                });
+        Ok(Self(channels.collect()))
+    }
+
+    pub fn running(norm: &Norm) -> Result<Self> {
+        let moments = norm
+            .running_mean
+            .to_vec1::<f32>()?
+            .into_iter()
+            .zip(norm.running_variance.to_vec1::<f32>()?);
+        Self::new(
+            norm,
+            moments.map(|(mean, variance)| (mean.into(), variance.into())),
+        )
+    }
+
+    /// From the sums of `count` values and of their squares. It also moves the running statistics.
+    pub fn of_batch(norm: &Norm, sums: &[[f64; 3]], count: usize) -> Result<Self> {
+        let moments = sums.iter().map(|[sum, squares, _]| {
+            let mean = sum / count as f64;
+            (
+                mean,
+                (squares / count as f64 - mean * mean).clamp(0.0, f64::INFINITY),
+            )
+        });
+        let blend = |running: &Tensor, batch: &mut dyn Iterator<Item = f64>| {
+            host::write(running, |running| {
+                for (running, batch) in running.iter_mut().zip(batch) {
+                    *running += (Norm::MOMENTUM * (batch - f64::from(*running))) as f32;
+                }
+                Ok(())
+            })
+        };
+        let unbiasing = Norm::unbiasing(count);
+        blend(
+            &norm.running_mean,
+            &mut moments.clone().map(|(mean, _)| mean),
+        )?;
+        blend(
+            &norm.running_variance,
+            &mut moments.clone().map(|(_, variance)| variance * unbiasing),
+        )?;
+        Self::new(norm, moments)
+    }
+
+    pub fn affine(&self, norm: &Norm, relu: bool) -> Result<Affine> {
+        let shifts = self.0.iter().zip(norm.shift.value.to_vec1::<f32>()?);
+        Ok(Affine {
+            scale: Row::split(self.0.iter().map(|channel| channel.gain as f32)),
+            shift: Row::split(
+                shifts.map(|(channel, shift)| {
+                    (f64::from(shift) - channel.mean * channel.gain) as f32
+                }),
+            ),
+            floor: if relu { 0.0 } else { Affine::NO_FLOOR },
+        })
+    }
+
+    /// Sets the gradients of the scale and shift, from the sums over `count` pixels of the output's
+    /// gradient `g` and of `g * z`, where `z` is what was normalised.
+    ///
+    /// The gradient of `z` is the first of the returned affines of `z`, plus the second of `g`.
+    pub fn backward(
+        &self,
+        norm: &mut Norm,
+        sums: &[[f64; 3]],
+        count: usize,
+    ) -> Result<[Affine; 2]> {
+        let channels = self
+            .0
+            .iter()
+            .zip(sums)
+            .map(|(channel, &[of_shift, products, _])| {
+                let of_scale = (products - channel.mean * of_shift) * channel.precision;
+                let slope = -channel.gain * channel.precision * of_scale / count as f64;
+                let offset = -channel.gain * of_shift / count as f64 - slope * channel.mean;
+                [of_scale, of_shift, slope, offset, channel.gain].map(|value| value as f32)
+            });
+        let channels: Vec<_> = channels.collect();
+        let column = |index: usize| channels.iter().map(move |channel| channel[index]);
+        norm.scale.gradient = Some(Tensor::from_iter(column(0), &Device::Cpu)?);
+        norm.shift.gradient = Some(Tensor::from_iter(column(1), &Device::Cpu)?);
+        let affine = |scale, shift| Affine {
+            scale,
+            shift,
+            floor: Affine::NO_FLOOR,
+        };
+        Ok([
+            affine(Row::split(column(2)), Row::split(column(3))),
+            affine(
+                Row::split(column(4)),
+                Row::split(channels.iter().map(|_| 0.0)),
+            ),
+        ])
+    }
+}

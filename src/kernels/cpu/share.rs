@@ -1,0 +1,88 @@
+//! Sharing a convolution among the threads.
+//!
+//! The pieces depend only on the shape and the number of threads, and their sums are added in a
+//! fixed order, so a run repeats bit for bit.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::planes::{PLANE, Row};
+use super::sink::Sums;
+
+/// The `index`th of `count` nearly equal pieces of `whole`.
+pub fn piece(whole: &Range<usize>, count: usize, index: usize) -> Range<usize> {
+    let edge = |index: usize| whole.start + whole.len() * index / count;
+    edge(index)..edge(index + 1)
+}
+
+/// Some bands, for some of the planes that are written.
+pub struct Task {
+    lines: Range<usize>,
+    bands: usize,
+    pub planes: Range<usize>,
+}
+
+impl Task {
+    pub fn new(lines: Range<usize>, lines_per_band: usize, planes: Range<usize>) -> Self {
+        let bands = lines.len().div_ceil(lines_per_band);
+        Self {
+            lines,
+            bands,
+            planes,
+        }
+    }
+
+    /// Each band, and the one after it.
+    pub fn bands(&self) -> impl Iterator<Item = (Range<usize>, Option<Range<usize>>)> {
+        let band = |index| piece(&self.lines, self.bands, index);
+        (0..self.bands).map(move |index| {
+            (
+                band(index),
+                (index + 1 < self.bands).then(|| band(index + 1)),
+            )
+        })
+    }
+}
+
+/// Runs `work` on tasks that cover each line of each plane once, and totals each channel's sums.
+pub fn sweep(
+    (lines, lines_per_band): (usize, usize),
+    planes: usize,
+    work: impl Fn(&Task, &mut [Sums]) + Sync,
+) -> Vec<[f64; 3]> {
+    // Several tasks for each thread let a faster core take more of them.
+    let tasks_per_thread = super::machine::tune("TASKS", 4);
+    let threads = rayon::current_num_threads();
+    let bands = lines.div_ceil(lines_per_band);
+    // With few lines the weights are the larger operand, so each thread takes some of those.
+    let groups = (1..=planes.min(threads / bands))
+        .rfind(|&n| threads.is_multiple_of(n))
+        .unwrap_or(1);
+    let runs = threads / groups * (bands / threads).clamp(1, tasks_per_thread);
+    let runs = runs.min(lines);
+
+    let tasks = (0..runs * groups)
+        .into_par_iter()
+        .with_max_len(1)
+        .map(|index| {
+            let lines = piece(&(0..lines), runs, index / groups);
+            let task = Task::new(
+                lines,
+                lines_per_band,
+                piece(&(0..planes), groups, index % groups),
+            );
+            let mut sums = vec![[Row::zero(); 3]; planes];
+            work(&task, &mut sums);
+            sums
+        });
+    let mut totals = vec![[0.0; 3]; planes * PLANE];
+    for sums in tasks.collect::<Vec<_>>() {
+        for (totals, sums) in totals.chunks_mut(PLANE).zip(&sums) {
+            for (channel, totals) in totals.iter_mut().enumerate() {
+                (0..3).for_each(|i| totals[i] += f64::from(sums[i][channel]));
+            }
+        }
+    }
+    totals
+}

@@ -1,0 +1,65 @@
+//! Where a back end's time goes, for `bench --profile`.
+
+use std::time::Instant;
+
+use serde::Serialize;
+
+use super::{Conv, Unit};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Pass {
+    Forward,
+    DataGradient,
+    WeightGradient,
+    /// Adding a block's skip.
+    Add,
+    /// The stem's pool, in either direction.
+    Pool,
+}
+
+/// One pass of one unit, once.
+pub struct Timing {
+    pub layer: String,
+    pub conv: Conv,
+    pub pass: Pass,
+    /// What direct convolution would spend on it.
+    pub flops: f64,
+    pub seconds: f64,
+}
+
+/// Records nothing until it is started.
+#[derive(Default)]
+pub struct Profile(Option<Vec<Timing>>);
+
+impl Profile {
+    pub fn start(&mut self) {
+        self.0 = Some(Vec::new());
+    }
+
+    pub fn stop(&mut self) -> Vec<Timing> {
+        self.0.take().unwrap_or_default()
+    }
+
+    /// Runs a pass that convolves into `pixels` output pixels.
+    pub(super) fn time<R>(
+        &mut self,
+        unit: &Unit,
+        pass: Pass,
+        pixels: usize,
+        work: impl FnOnce() -> R,
+    ) -> R {
+        let started = Instant::now();
+        let result = work();
+        if let Some(timings) = &mut self.0 {
+            timings.push(Timing {
+                layer: unit.weight.name.trim_end_matches(".weight").to_owned(),
+                conv: unit.conv,
+                pass,
+                flops: unit.conv.flops(pixels),
+                seconds: started.elapsed().as_secs_f64(),
+            });
+        }
+        result
+    }
+}

@@ -1,0 +1,262 @@
+//! Holding a back end to the reference, on seeded random data.
+
+use anyhow::Result;
+use candle_core::{Device, Tensor};
+use rand::Rng;
+
+use super::{Compute, Conv, Images, Norm, Parameter, Phase, Size, Unit, Update, Upstream};
+use crate::random::{Generator, Purpose, generator};
+
+/// A small network around one convolution, which takes every path through a back end: a stem
+/// feeds the convolution and a shortcut, and a 1x1 convolution adds the two.
+#[derive(Clone, Copy, Debug)]
+pub struct Case {
+    pub conv: Conv,
+    pub count: usize,
+    /// Of the convolution's input.
+    pub size: Size,
+    /// Whether the stem is ResNet's, with its pool, or a plain 3x3.
+    pub pool: bool,
+    /// Rounding flips a few ReLUs, and each flip is a whole error in a gradient. Without them the
+    /// comparison can be far stricter.
+    pub relu: bool,
+    pub phase: Phase,
+    pub seed: u64,
+}
+
+/// The tensor in which a back end strays furthest from the reference.
+#[derive(Debug)]
+pub struct Difference {
+    pub tensor: String,
+    /// The length of the difference over that of the reference. Infinite for a NaN.
+    pub error: f64,
+    pub tolerance: f64,
+}
+
+impl Difference {
+    pub fn passes(&self) -> bool {
+        self.error <= self.tolerance
+    }
+}
+
+/// Named results, in a fixed order.
+pub type Results = Vec<(String, Tensor)>;
+
+/// The largest relative error among `found`.
+pub fn compare(found: &Results, expected: &Results, tolerance: f64) -> Result<Difference> {
+    let length = |tensor: &Tensor| -> Result<f64> { Ok(tensor.norm()?.to_scalar::<f32>()?.into()) };
+    anyhow::ensure!(found.len() == expected.len(), "a result is missing");
+    let mut worst = Difference {
+        tensor: String::new(),
+        error: 0.0,
+        tolerance,
+    };
+    for ((name, found), (_, expected)) in found.iter().zip(expected) {
+        let error = length(&(found - expected)?)? / (length(expected)? + 1e-12);
+        let error = if error.is_nan() { f64::INFINITY } else { error };
+        if error >= worst.error {
+            (worst.tensor, worst.error) = (name.clone(), error);
+        }
+    }
+    Ok(worst)
+}
+
+impl Case {
+    pub fn verify(&self, compute: &Compute) -> Result<Difference> {
+        self.verify_against(compute, &self.run(&compute.reference())?)
+    }
+
+    fn verify_against(&self, compute: &Compute, expected: &Results) -> Result<Difference> {
+        let kinks = (self.relu || self.pool) && self.phase != Phase::Infer;
+        let tolerance = match (compute.is_bf16(), kinks) {
+            (false, false) => 2e-4,
+            (false, true) => 2e-2,
+            (true, false) => 3e-2,
+            (true, true) => 0.3,
+        };
+        compare(&self.run(compute)?, expected, tolerance)
+    }
+
+    fn units(&self, draws: &mut Generator, device: &Device) -> Result<[Unit; 4]> {
+        let Conv {
+            inputs,
+            outputs,
+            stride,
+            ..
+        } = self.conv;
+        let conv = |inputs, outputs, kernel, stride| Conv {
+            inputs,
+            outputs,
+            kernel,
+            stride,
+        };
+        let stem = if self.pool {
+            conv(3, inputs, 7, 2)
+        } else {
+            conv(3, inputs, 3, 1)
+        };
+        let mut unit = |name: &str, conv: Conv, relu: bool| -> Result<Unit> {
+            let mut draw = |shape: &[usize], low, high| uniform(draws, shape, low..high, device);
+            let parameter = |part: &str, value| Parameter::new(format!("{name}.{part}"), value);
+            let Conv {
+                inputs,
+                outputs,
+                kernel,
+                ..
+            } = conv;
+            let reach = (3.0 / (kernel * kernel * inputs) as f32).sqrt();
+            Ok(Unit {
+                conv,
+                weight: parameter(
+                    "weight",
+                    draw(&[kernel, kernel, inputs, outputs], -reach, reach)?,
+                ),
+                norm: Norm {
+                    // Pretrained networks have negative scales too.
+                    scale: parameter(
+                        "scale",
+                        (draw(&[outputs], 0.5, 1.5)? * draw(&[outputs], -1.0, 3.0)?.sign()?)?,
+                    ),
+                    shift: parameter("shift", draw(&[outputs], -0.3, 0.5)?),
+                    running_mean: draw(&[outputs], -0.5, 0.5)?,
+                    running_variance: draw(&[outputs], 0.5, 2.0)?,
+                },
+                relu,
+                pool: name == "stem" && self.pool,
+            })
+        };
+        Ok([
+            unit("stem", stem, self.relu || self.pool)?,
+            unit("shortcut", conv(inputs, outputs, 1, stride), false)?,
+            unit("conv", self.conv, self.relu)?,
+            unit("last", conv(outputs, outputs, 1, 1), self.relu)?,
+        ])
+    }
+
+    fn images(&self, draws: &mut Generator) -> (Vec<u8>, Size) {
+        // Short of a multiple of the stem's stride, so that its windows meet the padding.
+        let side = |side: usize| {
+            if self.pool {
+                4 * side - self.seed as usize % 4
+            } else {
+                side
+            }
+        };
+        let size = Size::new(side(self.size.height), side(self.size.width));
+        (
+            draws
+                .random_iter()
+                .take(self.count * size.area() * 3)
+                .collect(),
+            size,
+        )
+    }
+
+    /// The output, the running statistics, every gradient, and a weight after two updates.
+    fn run(&self, compute: &Compute) -> Result<Results> {
+        let mut draws = generator(self.seed, Purpose::Weights, [0, 0]);
+        let mut units = self.units(&mut draws, compute.device())?;
+        let (output, _) = self.pass(compute, &mut units, &mut draws)?;
+        let mut results = vec![("output".to_owned(), output)];
+        for Unit { weight, norm, .. } in &units {
+            let name = weight.name.trim_end_matches("weight");
+            results.push((format!("{name}running_mean"), norm.running_mean.clone()));
+            results.push((
+                format!("{name}running_variance"),
+                norm.running_variance.clone(),
+            ));
+            // These two side by side: a later normalisation can cancel a shift's gradient to noise.
+            if let (Some(scale), Some(shift)) = (&norm.scale.gradient, &norm.shift.gradient) {
+                results.push((
+                    format!("{name}norm's gradient"),
+                    Tensor::cat(&[scale, shift], 0)?,
+                ));
+            }
+            results.extend(
+                weight
+                    .gradient
+                    .clone()
+                    .map(|found| (format!("{name}weight's gradient"), found)),
+            );
+        }
+
+        let weight = &mut units[2].weight;
+        let before = weight.value.copy()?;
+        let moments = [before.zeros_like()?, before.zeros_like()?];
+        for (step, beta1) in [(1, 0.95), (2, 0.85)] {
+            weight.gradient = Some(uniform(
+                &mut draws,
+                before.dims(),
+                -1e-3..1e-3,
+                before.device(),
+            )?);
+            let update = Update {
+                rate: 0.1,
+                weight_decay: 0.5,
+                beta1,
+                beta2: 0.99,
+                epsilon: 1e-5,
+                step,
+            };
+            compute.kernels().update(weight, &moments, update)?;
+        }
+        results.push(("AdamW's change".to_owned(), (&weight.value - before)?));
+        Ok(results)
+    }
+
+    /// Runs forward and, when training, backward. The loss is the output times a random tensor,
+    /// which is returned with it.
+    fn pass(
+        &self,
+        compute: &Compute,
+        units: &mut [Unit; 4],
+        draws: &mut Generator,
+    ) -> Result<(Tensor, Tensor)> {
+        let mut kernels = compute.kernels();
+        let [stem, shortcut, conv, last] = units;
+        let (pixels, size) = self.images(draws);
+        let images = kernels.input(
+            Images {
+                pixels: &pixels,
+                count: self.count,
+                size,
+            },
+            self.phase,
+        )?;
+        let of_stem = kernels.forward(stem, &images, None)?;
+        let of_shortcut = kernels.forward(shortcut, &of_stem, None)?;
+        let of_conv = kernels.forward(conv, &of_stem, None)?;
+        let of_last = kernels.forward(last, &of_conv, Some(&of_shortcut))?;
+        let output = kernels.output(&of_last)?;
+        let slopes = uniform(draws, output.dims(), -1.0..1.0, compute.device())?;
+        if self.phase != Phase::Infer {
+            let owed =
+                |gradient: Option<_>| anyhow::Context::context(gradient, "a gradient is missing");
+            let gradient = kernels.output_gradient(&of_last, &slopes)?;
+            let both = kernels.backward(last, &of_last, gradient, Upstream::Whole(None))?;
+            let share =
+                kernels.backward(shortcut, &of_shortcut, owed(both.skip)?, Upstream::Share)?;
+            let whole = kernels.backward(
+                conv,
+                &of_conv,
+                owed(both.input)?,
+                Upstream::Whole(share.input),
+            )?;
+            kernels.backward(stem, &of_stem, owed(whole.input)?, Upstream::Nothing)?;
+        }
+        Ok((output, slopes))
+    }
+}
+
+fn uniform(
+    draws: &mut Generator,
+    shape: &[usize],
+    range: std::ops::Range<f32>,
+    device: &Device,
+) -> Result<Tensor> {
+    let values = (0..shape.iter().product()).map(|_| draws.random_range(range.clone()));
+    Ok(Tensor::from_vec(values.collect(), shape, device)?)
+}
+
+#[cfg(test)]
+mod tests;
