@@ -1,4 +1,4 @@
-use std::io::Cursor;
+use std::io::{Cursor, Write};
 
 use image::codecs::webp::WebPEncoder;
 use image::{GrayAlphaImage, ImageBuffer, ImageEncoder, Luma, LumaA, Rgb, Rgba, RgbaImage};
@@ -61,7 +61,7 @@ fn turned_jpeg(image: &RgbImage, orientation: u8) -> Vec<u8> {
 /// Every file is named `.jpg`, whatever it holds.
 fn read_at(bytes: &[u8], needed: impl FnOnce(Size) -> Size) -> Result<(ImageInfo, Picture)> {
     let file = tempfile::Builder::new().suffix(".jpg").tempfile().unwrap();
-    std::fs::write(&file, bytes).unwrap();
+    file.as_file().write_all(bytes).unwrap();
     decode_at_least(file.path(), needed)
 }
 
@@ -254,9 +254,12 @@ fn a_file_cut_anywhere_fails_or_loses_no_pixel() {
     }));
     for (index, file) in files.iter().enumerate() {
         let whole = read(file);
-        for length in 0..file.len() {
-            let full = read_at(&file[..length], |full| full);
-            let reduced = read_at(&file[..length], |_| as_size((1, 1)));
+        let cut = tempfile::NamedTempFile::new().unwrap();
+        cut.as_file().write_all(file).unwrap();
+        for length in (0..file.len()).rev() {
+            cut.as_file().set_len(length as u64).unwrap();
+            let full = decode_at_least(cut.path(), |full| full);
+            let reduced = decode_at_least(cut.path(), |_| Size::square(1));
             assert_eq!(full.is_ok(), reduced.is_ok(), "file {index} at {length}");
             if let Ok((_, picture)) = full {
                 assert!(
