@@ -15,7 +15,7 @@ pub const SIDE: u32 = 160;
 /// How many objects an image has, each entry as likely as the next.
 const COUNTS: [usize; 5] = [1, 2, 2, 2, 3];
 /// The least distance between two objects, as a share of that at which their circles touch.
-const SPACING: f32 = 0.82;
+const SPACING: f32 = 0.74;
 /// In degrees, either way.
 const MAX_TILT: f32 = 30.0;
 
@@ -123,12 +123,13 @@ fn pen(pixmap: &mut Pixmap) -> Pen<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::data::demo::IMAGES;
     use crate::random::{Purpose, generator};
 
     #[test]
     fn objects_overlap_but_none_is_hidden() {
         let mut overlapped = 0;
-        for number in 0..100 {
+        for number in 1..=IMAGES {
             let scene = Scene::arrange(&mut generator(0, Purpose::Demo, [number, 0]));
             let mut covered = vec![false; (SIDE * SIDE) as usize];
             for object in scene.0.iter().rev() {
@@ -145,12 +146,15 @@ mod tests {
                     hidden += usize::from(std::mem::replace(covered, true));
                 }
                 assert!(
-                    4 * hidden < area,
+                    3 * hidden < area,
                     "{hidden} of {area} pixels are hidden in scene {number}"
                 );
                 overlapped += usize::from(hidden > 0);
             }
         }
-        assert!(overlapped >= 20, "only {overlapped} objects are overlapped");
+        assert!(
+            overlapped as u64 > IMAGES / 4,
+            "only {overlapped} objects are overlapped"
+        );
     }
 }
