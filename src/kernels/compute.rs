@@ -6,12 +6,14 @@ use std::str::FromStr;
 use anyhow::{Context, Result, bail, ensure};
 use candle_core::Device;
 use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
 
 use super::Kernels;
 use super::cpu::Target;
 use super::reference::Reference;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum DeviceChoice {
     #[default]
     Auto,
@@ -36,7 +38,8 @@ impl FromStr for DeviceChoice {
 }
 
 /// The number format of the body's activations. Weights and statistics are always f32.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Precision {
     /// The fastest that loses no quality on this hardware
     #[default]
@@ -45,7 +48,8 @@ pub enum Precision {
     F32,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum KernelChoice {
     /// Our own kernels for this hardware
     #[default]
