@@ -1,1 +1,10 @@
-//! The run folder and the files in it.
+//! The run folder, and the kinds of file in it.
+
+pub mod atomic;
+mod folder;
+mod hardware;
+pub mod sheet;
+pub mod tensor_file;
+
+pub use folder::{LockedRun, RUNS, Record, Run};
+pub use hardware::Hardware;
