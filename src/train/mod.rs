@@ -1,1 +1,30 @@
-//! The training loop, its schedules and evaluation.
+//! Training and evaluation. The loop knows no task, and tells an [`Observer`] instead of printing.
+
+mod checkpoint;
+mod config;
+mod events;
+mod fit;
+mod history;
+mod learner;
+mod memory;
+mod model_file;
+mod predict;
+mod rate_finder;
+mod schedule;
+mod stage;
+mod state;
+mod validation;
+
+pub use checkpoint::Checkpoint;
+pub use config::{BadKey, Schedule, TrainConfig};
+pub use events::{Event, Interrupted, Observer};
+pub use fit::{Fitted, Start};
+pub use history::Epoch;
+pub use learner::Learner;
+pub use model_file::{ModelCard, ModelFile};
+pub use predict::Predictor;
+pub use rate_finder::{RateCurve, RatePoint};
+pub use stage::{Divisor, Rate, Rates, Share, Stage};
+pub use validation::{Scored, Validation};
+
+use state::State;

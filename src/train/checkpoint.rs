@@ -1,0 +1,106 @@
+//! Checkpoints, and the thread that writes them while the loop goes on.
+
+use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::State;
+use crate::model::Tensors;
+use crate::run::tensor_file::{self, TensorFile};
+
+const KIND: &str = "checkpoint";
+
+pub struct Checkpoint {
+    pub(super) state: State,
+    pub(super) model: Tensors,
+    pub(super) optimiser: Tensors,
+    /// The best epoch's weights. Empty without `keep_best`.
+    pub(super) best: Tensors,
+}
+
+impl Checkpoint {
+    pub fn load(path: &Path) -> Result<Self> {
+        let file = TensorFile::open(path, KIND)?;
+        let tensors = file.tensors()?;
+        let part = |prefix: &str| -> Tensors {
+            (tensors.iter())
+                .filter_map(|(name, tensor)| {
+                    Some((name.strip_prefix(prefix)?.to_owned(), tensor.clone()))
+                })
+                .collect()
+        };
+        Ok(Self {
+            model: part("model/"),
+            optimiser: part("optimiser/"),
+            best: part("best/"),
+            state: file.description,
+        })
+    }
+
+    fn save(self, path: &Path) -> Result<()> {
+        let parts = [
+            ("model/", self.model),
+            ("optimiser/", self.optimiser),
+            ("best/", self.best),
+        ];
+        let tensors = parts.into_iter().flat_map(|(prefix, part)| {
+            part.into_iter()
+                .map(move |(name, tensor)| (format!("{prefix}{name}"), tensor))
+        });
+        tensor_file::write(path, KIND, &self.state, &tensors.collect())
+    }
+}
+
+/// Writes one checkpoint at a time. Dropping it waits for the one under way.
+pub(super) struct Writer {
+    path: PathBuf,
+    interval_seconds: f64,
+    last: Instant,
+    pending: Option<JoinHandle<Result<()>>>,
+}
+
+impl Writer {
+    pub(super) fn new(path: PathBuf, interval_seconds: f64) -> Self {
+        Self {
+            path,
+            interval_seconds,
+            last: Instant::now(),
+            pending: None,
+        }
+    }
+
+    /// On a disk too slow for the interval, checkpoints come later: the loop never waits.
+    pub(super) fn is_due(&self) -> bool {
+        self.last.elapsed().as_secs_f64() >= self.interval_seconds && !self.is_busy()
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.pending
+            .as_ref()
+            .is_some_and(|write| !write.is_finished())
+    }
+
+    pub(super) fn start(&mut self, checkpoint: Checkpoint) {
+        let path = self.path.clone();
+        self.pending = Some(thread::spawn(move || checkpoint.save(&path)));
+        self.last = Instant::now();
+    }
+
+    /// Waits for the latest write, and gives its result once.
+    pub(super) fn wait(&mut self) -> Result<()> {
+        match self.pending.take().map(JoinHandle::join) {
+            Some(Ok(result)) => result,
+            Some(Err(panic)) => std::panic::resume_unwind(panic),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        // The run has ended or failed, and a checkpoint's error would add nothing to that.
+        let _ = self.wait();
+    }
+}

@@ -1,0 +1,214 @@
+//! The `[train]` table, and the stages that its shorthand stands for.
+
+use serde::{Deserialize, Serialize};
+
+use super::stage::{Divisor, Rate, Rates, Share, Stage};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Schedule {
+    /// fastai's `fine_tune`: a frozen stage, then an unfrozen one at lower rates.
+    #[default]
+    FineTune,
+    /// fastai's `fit_one_cycle`.
+    OneCycle,
+}
+
+/// The optional keys from `schedule` to `lr` are shorthand for `stages`, and exclude it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TrainConfig {
+    pub batch_size: usize,
+    pub schedule: Option<Schedule>,
+    pub freeze_epochs: Option<u32>,
+    pub epochs: Option<u32>,
+    pub frozen: Option<bool>,
+    pub lr: Option<Rate>,
+    pub weight_decay: f64,
+    pub checkpoint_seconds: f64,
+    /// Ends with the weights of the epoch whose validation loss was lowest.
+    pub keep_best: bool,
+    /// Ends a stage after this many epochs without a new lowest validation loss.
+    pub patience: Option<u32>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<Stage>,
+}
+
+impl Default for TrainConfig {
+    fn default() -> Self {
+        Self {
+            batch_size: 64,
+            schedule: None,
+            freeze_epochs: None,
+            epochs: None,
+            frozen: None,
+            lr: None,
+            weight_decay: 0.01,
+            checkpoint_seconds: 60.0,
+            keep_best: false,
+            patience: None,
+            stages: Vec::new(),
+        }
+    }
+}
+
+/// What is wrong with a key of `[train]`.
+#[derive(Debug)]
+pub struct BadKey {
+    pub key: &'static str,
+    pub reason: &'static str,
+}
+
+/// The shorthand with its defaults filled in.
+struct Shorthand {
+    schedule: Schedule,
+    freeze_epochs: u32,
+    epochs: u32,
+    frozen: bool,
+    lr: Rate,
+}
+
+impl TrainConfig {
+    pub fn check(&self) -> Result<(), BadKey> {
+        let require = |holds: bool, key, reason| holds.then_some(()).ok_or(BadKey { key, reason });
+        require(
+            self.batch_size >= 2,
+            "batch_size",
+            "must be 2 or more: a batch of one image cannot be normalised",
+        )?;
+        for (key, value) in [
+            ("weight_decay", self.weight_decay),
+            ("checkpoint_seconds", self.checkpoint_seconds),
+        ] {
+            require(
+                value.is_finite() && value >= 0.0,
+                key,
+                "must be a number of 0 or more",
+            )?;
+        }
+        require(self.patience != Some(0), "patience", "must be 1 or more")?;
+        for (key, given) in [
+            ("epochs", self.epochs.is_some()),
+            ("freeze_epochs", self.freeze_epochs.is_some()),
+            ("lr", self.lr.is_some()),
+            ("schedule", self.schedule.is_some()),
+            ("frozen", self.frozen.is_some()),
+        ] {
+            require(
+                !given || self.stages.is_empty(),
+                key,
+                "is shorthand for a list of stages and cannot be mixed with `train.stages`; \
+                 give each stage its own epochs and lr",
+            )?;
+        }
+        if self.shorthand().schedule == Schedule::FineTune {
+            require(
+                self.frozen.is_none(),
+                "frozen",
+                "belongs to schedule = \"one-cycle\"; \"fine-tune\" is frozen for `freeze_epochs`",
+            )?;
+            require(
+                !matches!(self.lr, Some(Rate::PerGroup(_))),
+                "lr",
+                "\"fine-tune\" derives each group's rate from one number; \
+                 for a list, use schedule = \"one-cycle\" or `train.stages`",
+            )?;
+        }
+        let key = if self.stages.is_empty() {
+            "epochs"
+        } else {
+            "stages"
+        };
+        require(
+            !self.stages(None).is_empty(),
+            key,
+            "the run needs at least one epoch",
+        )
+    }
+
+    /// Writes out the shorthand's defaults, so that a saved config does not depend on them.
+    pub fn fill_defaults(&mut self) {
+        if self.stages.is_empty() {
+            let shorthand = self.shorthand();
+            self.schedule = Some(shorthand.schedule);
+            self.freeze_epochs = Some(shorthand.freeze_epochs);
+            self.epochs = Some(shorthand.epochs);
+            self.frozen = (shorthand.schedule == Schedule::OneCycle).then_some(shorthand.frozen);
+            self.lr = Some(shorthand.lr);
+        }
+    }
+
+    /// The run's stages, none of them empty. `found` is the rate finder's answer to
+    /// `lr = "auto"`; until there is one, the schedule's default rate stands in.
+    pub fn stages(&self, found: Option<f64>) -> Vec<Stage> {
+        let mut stages = if self.stages.is_empty() {
+            self.shorthand().stages(found).to_vec()
+        } else {
+            self.stages.clone()
+        };
+        stages.retain(|stage| stage.epochs > 0);
+        stages
+    }
+
+    fn shorthand(&self) -> Shorthand {
+        let schedule = self.schedule.unwrap_or_default();
+        Shorthand {
+            schedule,
+            freeze_epochs: (self.freeze_epochs)
+                .unwrap_or(u32::from(schedule == Schedule::FineTune)),
+            epochs: self.epochs.unwrap_or(3),
+            frozen: self.frozen.unwrap_or(false),
+            lr: self.lr.unwrap_or(Rate::One(schedule.default_rate())),
+        }
+    }
+}
+
+impl Schedule {
+    fn default_rate(self) -> f64 {
+        match self {
+            Self::FineTune => 2e-3,
+            Self::OneCycle => 1e-3,
+        }
+    }
+}
+
+impl Shorthand {
+    fn stages(&self, found: Option<f64>) -> [Stage; 2] {
+        let rates = match self.lr {
+            Rate::Auto => [found.unwrap_or(self.schedule.default_rate()); 3],
+            Rate::One(rate) => [rate; 3],
+            Rate::PerGroup(rates) => rates.0,
+        };
+        let stage = |epochs, frozen, rates, div, pct_start| Stage {
+            epochs,
+            frozen,
+            lr: Rates(rates),
+            size: None,
+            div: Divisor(div),
+            pct_start: Share(pct_start),
+        };
+        let base = rates[2];
+        match self.schedule {
+            Schedule::FineTune => [
+                stage(
+                    self.freeze_epochs,
+                    true,
+                    [base / 10.0, base / 10.0, base],
+                    25.0,
+                    0.99,
+                ),
+                stage(
+                    self.epochs,
+                    false,
+                    [base / 200.0, base / 20.0, base / 2.0],
+                    5.0,
+                    0.3,
+                ),
+            ],
+            Schedule::OneCycle => [
+                stage(self.freeze_epochs, true, rates, 25.0, 0.25),
+                stage(self.epochs, self.frozen, rates, 25.0, 0.25),
+            ],
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The learning-rate finder: a short run at ever higher rates, until the loss takes off.
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+
+use super::Learner;
+use super::schedule::Hyperparameters;
+use super::state::SmoothedLoss;
+use crate::data::{Pass, shuffled};
+use crate::model::Model;
+use crate::optim::AdamW;
+use crate::progress::{Progress, Unit};
+
+const STEPS: usize = 100;
+const FIRST_RATE: f64 = 1e-7;
+const LAST_RATE: f64 = 10.0;
+const BETA1: f32 = 0.9;
+/// The search ends once the loss is this many times its lowest.
+const DIVERGED: f64 = 4.0;
+/// The first losses are noisy and the last ones diverged, so suggestions leave them out.
+const SKIP_FIRST: usize = 10;
+const SKIP_LAST: usize = 5;
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct RatePoint {
+    pub lr: f64,
+    /// Smoothed.
+    pub loss: f64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RateCurve {
+    /// A tenth of the rate at the lowest loss.
+    pub minimum: f64,
+    /// Where the loss falls fastest.
+    pub steep: f64,
+    /// Part of the way down the longest descent. `train.lr = "auto"` takes this one.
+    pub valley: f64,
+    pub curve: Vec<RatePoint>,
+}
+
+impl Learner<'_> {
+    /// Searches with the first stage's size and freezing, and leaves `model` as it was.
+    pub fn find_rate(&self, model: &mut Model, progress: &dyn Progress) -> Result<RateCurve> {
+        let stages = self.config.stages(None);
+        let stage = stages.first().context("the run has no stage")?;
+        let before = model.tensors()?;
+        let mut optimiser = AdamW::new(model, stage.frozen, self.config.weight_decay as f32)?;
+        let loader = self.loader(stage);
+        let batches = (0..).flat_map(|epoch| {
+            let order = shuffled(&self.dataset.train, self.seed, epoch);
+            let batches = order
+                .chunks_exact(self.batch_size())
+                .map(|items| (epoch, items.to_vec()));
+            batches.collect::<Vec<_>>()
+        });
+
+        let images = self.batch_size() as u64;
+        progress.start(
+            "finding a learning rate",
+            Some(STEPS as u64 * images),
+            Unit::Images,
+        );
+        let (mut curve, mut smoothed, mut lowest) =
+            (Vec::new(), SmoothedLoss::default(), f64::INFINITY);
+        for (step, (epoch, items)) in batches.take(STEPS).enumerate() {
+            let lr = FIRST_RATE * (LAST_RATE / FIRST_RATE).powf(step as f64 / STEPS as f64);
+            let settings = Hyperparameters {
+                rates: [lr as f32; 3],
+                beta1: BETA1,
+            };
+            let batch = loader.batch(&items, Pass::Train { epoch })?;
+            smoothed.add(self.step(model, &mut optimiser, stage, &batch, step as u64, settings)?);
+            progress.advance(images);
+            let loss = smoothed.get();
+            if !loss.is_finite() {
+                break;
+            }
+            curve.push(RatePoint { lr, loss });
+            lowest = lowest.min(loss);
+            if loss > DIVERGED * lowest {
+                break;
+            }
+        }
+        progress.finish();
+        model.set_tensors(&before)?;
+        RateCurve::new(curve)
+    }
+}
+
+impl RateCurve {
+    fn new(curve: Vec<RatePoint>) -> Result<Self> {
+        ensure!(
+            curve.len() >= SKIP_FIRST + 2 + SKIP_LAST,
+            "the loss diverged after {} steps, too soon to suggest a rate; \
+             try a larger `train.batch_size`, or set `train.lr` yourself",
+            curve.len()
+        );
+        let points = &curve[SKIP_FIRST..curve.len() - SKIP_LAST];
+        let slope =
+            |pair: &[RatePoint]| (pair[1].loss - pair[0].loss) / (pair[1].lr / pair[0].lr).ln();
+        Ok(Self {
+            minimum: points[lowest_at(points.iter().map(|point| point.loss))].lr / 10.0,
+            steep: points[lowest_at(points.windows(2).map(slope))].lr,
+            valley: points[valley_at(points)].lr,
+            curve,
+        })
+    }
+}
+
+/// The first of equals wins.
+fn lowest_at(values: impl Iterator<Item = f64>) -> usize {
+    let lowest = values.enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
+    lowest.map_or(0, |(index, _)| index)
+}
+
+/// fastai's rule: about halfway along the longest strictly falling subsequence of the losses.
+fn valley_at(points: &[RatePoint]) -> usize {
+    // The length of the longest such subsequence that ends at each point.
+    let mut lengths: Vec<usize> = Vec::new();
+    for point in points {
+        let higher = points
+            .iter()
+            .zip(&lengths)
+            .filter(|(earlier, _)| earlier.loss > point.loss);
+        lengths.push(1 + higher.map(|(_, &length)| length).max().unwrap_or(0));
+    }
+    let end = lowest_at(lengths.iter().map(|&length| -(length as f64)));
+    let length = lengths[end];
+    (end + length / 3 + length / 6).saturating_sub(length)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Point `i` of `losses` has the rate 2^i, between ends that must be ignored.
+    fn suggest(losses: &[f64]) -> Result<RateCurve> {
+        let padded = [&[0.0; SKIP_FIRST], losses, &[0.0; SKIP_LAST]].concat();
+        let points = (-(SKIP_FIRST as i32)..)
+            .zip(padded)
+            .map(|(index, loss)| RatePoint {
+                lr: 2f64.powi(index),
+                loss,
+            });
+        RateCurve::new(points.collect())
+    }
+
+    #[test]
+    fn suggestions_follow_their_rules() {
+        // The longest descent skips 9.5, has seven points and ends at index 7.
+        let found = suggest(&[9.0, 8.0, 9.5, 7.0, 3.0, 2.5, 2.0, 1.0, 4.0]).unwrap();
+        assert_eq!((found.minimum, found.steep, found.valley), (12.8, 8.0, 8.0));
+    }
+
+    #[test]
+    fn a_curve_that_hardly_falls_suggests_its_first_rate() {
+        assert_eq!(suggest(&[1.0, 2.0, 3.0]).unwrap().valley, 1.0);
+        assert_eq!(suggest(&[2.0, 1.0, 3.0]).unwrap().valley, 1.0);
+        assert!(suggest(&[1.0]).is_err());
+    }
+}

@@ -1,0 +1,169 @@
+//! A stage: some epochs at one size, frozen or not, under one cycle of the learning rate.
+
+use serde::de::{self, Deserializer, SeqAccess, Visitor};
+use serde::{Deserialize, Serialize};
+
+use crate::kernels::Size;
+
+/// One `[[train.stages]]` table. Each stage starts with a fresh optimiser.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Stage {
+    pub epochs: u32,
+    /// Keeps the body's convolutions fixed. Its normalisation layers still train.
+    #[serde(default)]
+    pub frozen: bool,
+    /// The peak of the cycle.
+    pub lr: Rates,
+    /// `None` is `images.size`.
+    pub size: Option<Size>,
+    /// The cycle starts at its peak divided by this.
+    #[serde(default)]
+    pub div: Divisor,
+    /// The share of the steps that the rate spends rising.
+    #[serde(default)]
+    pub pct_start: Share,
+}
+
+impl Stage {
+    pub fn phase(&self) -> &'static str {
+        if self.frozen { "frozen" } else { "unfrozen" }
+    }
+}
+
+/// A learning rate for each layer group: early body, late body, head.
+///
+/// Written as one rate for all, as `[first, last]` with the middle one their geometric mean, or
+/// as all three.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Rates(pub [f64; 3]);
+
+impl Rates {
+    pub(super) fn from_list(rates: &[f64]) -> Result<Self, String> {
+        if let Some(rate) = rates
+            .iter()
+            .find(|rate| !(rate.is_finite() && **rate > 0.0))
+        {
+            return Err(format!("a learning rate must be above 0, not {rate}"));
+        }
+        match *rates {
+            [all] => Ok(Self([all; 3])),
+            [first, last] => Ok(Self([first, (first * last).sqrt(), last])),
+            [first, middle, last] => Ok(Self([first, middle, last])),
+            _ => Err("there are three layer groups: give one, two or three rates".into()),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Rates {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Rate::deserialize(deserializer)? {
+            Rate::One(rate) => Ok(Self([rate; 3])),
+            Rate::PerGroup(rates) => Ok(rates),
+            Rate::Auto => Err(de::Error::custom(
+                "a stage needs a number here; \"auto\" is for `train.lr`",
+            )),
+        }
+    }
+}
+
+/// `train.lr`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rate {
+    /// The rate finder chooses.
+    Auto,
+    One(f64),
+    PerGroup(Rates),
+}
+
+impl Serialize for Rate {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Auto => "auto".serialize(serializer),
+            Self::One(rate) => rate.serialize(serializer),
+            Self::PerGroup(rates) => rates.serialize(serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Rate {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(RateVisitor)
+    }
+}
+
+struct RateVisitor;
+
+impl<'de> Visitor<'de> for RateVisitor {
+    type Value = Rate;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("a rate such as 3e-3, a list of two or three rates, or \"auto\"")
+    }
+
+    fn visit_f64<E: de::Error>(self, rate: f64) -> Result<Rate, E> {
+        Rates::from_list(&[rate]).map_err(E::custom)?;
+        Ok(Rate::One(rate))
+    }
+
+    fn visit_i64<E: de::Error>(self, rate: i64) -> Result<Rate, E> {
+        self.visit_f64(rate as f64)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Rate, E> {
+        match text {
+            "auto" => Ok(Rate::Auto),
+            _ => Err(E::invalid_value(de::Unexpected::Str(text), &self)),
+        }
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Rate, A::Error> {
+        let rates = Vec::deserialize(de::value::SeqAccessDeserializer::new(list))?;
+        let rates = Rates::from_list(&rates).map_err(de::Error::custom)?;
+        Ok(Rate::PerGroup(rates))
+    }
+}
+
+/// A finite number of 1 or more.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Divisor(pub(super) f64);
+
+impl Default for Divisor {
+    fn default() -> Self {
+        Self(25.0)
+    }
+}
+
+impl TryFrom<f64> for Divisor {
+    type Error = String;
+
+    fn try_from(value: f64) -> Result<Self, String> {
+        match value {
+            1.0..f64::INFINITY => Ok(Self(value)),
+            _ => Err(format!("must be 1 or more, not {value}")),
+        }
+    }
+}
+
+/// A number from 0 to 1.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Share(pub(super) f64);
+
+impl Default for Share {
+    fn default() -> Self {
+        Self(0.25)
+    }
+}
+
+impl TryFrom<f64> for Share {
+    type Error = String;
+
+    fn try_from(value: f64) -> Result<Self, String> {
+        match value {
+            0.0..=1.0 => Ok(Self(value)),
+            _ => Err(format!("must be from 0 to 1, not {value}")),
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Where a run stands. With the weights and the optimiser, this is all that resuming needs:
+//! every random draw follows from the seed and the position.
+
+use serde::{Deserialize, Serialize};
+
+use super::Epoch;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct State {
+    /// The rate finder's answer to `lr = "auto"`.
+    pub found_rate: Option<f64>,
+    pub history: Vec<Epoch>,
+    pub stage: usize,
+    /// Finished epochs of this stage.
+    pub epoch: u32,
+    /// Finished steps of this epoch.
+    pub batch: usize,
+    /// The time that this epoch has taken so far.
+    pub seconds: f64,
+    pub loss: SmoothedLoss,
+}
+
+impl State {
+    pub(super) fn new(found_rate: Option<f64>) -> Self {
+        Self {
+            found_rate,
+            ..Self::default()
+        }
+    }
+
+    /// Finished steps of this stage, where an epoch has `batches`.
+    pub(super) fn stage_steps(&self, batches: usize) -> usize {
+        self.epoch as usize * batches + self.batch
+    }
+
+    pub(super) fn next_epoch(&mut self, finished: Epoch) {
+        self.history.push(finished);
+        (self.epoch, self.batch, self.seconds) = (self.epoch + 1, 0, 0.0);
+    }
+
+    pub(super) fn next_stage(&mut self) {
+        (self.stage, self.epoch, self.loss) = (self.stage + 1, 0, SmoothedLoss::default());
+    }
+
+    /// Epochs since the one with the lowest validation loss.
+    pub(super) fn epochs_since_best(&self) -> usize {
+        let losses = self.history.iter().map(Epoch::valid_loss).enumerate();
+        let best = losses.min_by(|a, b| a.1.total_cmp(&b.1));
+        best.map_or(0, |(index, _)| self.history.len() - 1 - index)
+    }
+
+    /// Whether this stage's last `patience` epochs all failed to improve on the run's best.
+    pub(super) fn is_stalled(&self, patience: u32) -> bool {
+        self.epoch >= patience && self.epochs_since_best() >= patience as usize
+    }
+}
+
+/// An exponential average, corrected for starting from zero.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct SmoothedLoss {
+    sum: f64,
+    steps: u64,
+}
+
+impl SmoothedLoss {
+    const DECAY: f64 = 0.98;
+
+    pub(super) fn add(&mut self, loss: f32) {
+        self.sum = Self::DECAY * self.sum + (1.0 - Self::DECAY) * f64::from(loss);
+        self.steps += 1;
+    }
+
+    pub(super) fn get(self) -> f64 {
+        self.sum / (1.0 - Self::DECAY.powf(self.steps as f64))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_smoothed_loss_is_unbiased_from_its_first_step() {
+        let mut loss = SmoothedLoss::default();
+        loss.add(2.0);
+        assert!((loss.get() - 2.0).abs() < 1e-12);
+        loss.add(1.0);
+        assert!((loss.get() - (0.98 * 2.0 + 1.0) / 1.98).abs() < 1e-12);
+    }
+}

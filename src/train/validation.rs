@@ -1,0 +1,114 @@
+//! A model's outputs beside their targets. A run keeps these, so that another threshold or metric
+//! needs neither the images nor the weights.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use candle_core::{Device, Tensor};
+use serde::{Deserialize, Serialize};
+
+use crate::data::{Annotation, Item, View};
+use crate::model::Tensors;
+use crate::run::sheet;
+use crate::run::tensor_file::{self, TensorFile};
+use crate::task::{Sample, Scores, Task};
+
+const KIND: &str = "validation";
+const OUTPUTS: &str = "outputs";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Validation {
+    /// The [`ModelCard::id`](super::ModelCard::id) of the weights behind the outputs.
+    pub model_id: String,
+    pub images: Vec<Scored>,
+    /// The digests of the training images, to keep them out of later scores.
+    pub trained_on: Vec<u128>,
+    /// Raw, a row per image.
+    #[serde(skip)]
+    pub outputs: Vec<f32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Scored {
+    pub name: String,
+    pub annotation: Annotation,
+    pub view: View,
+}
+
+impl Validation {
+    pub(super) fn extend<'a>(
+        &mut self,
+        items: impl Iterator<Item = &'a Item>,
+        views: impl IntoIterator<Item = View>,
+        outputs: &[f32],
+    ) {
+        self.outputs.extend(outputs);
+        self.images
+            .extend(items.zip(views).map(|(item, view)| Scored {
+                name: item.name.clone(),
+                annotation: item.annotation.clone(),
+                view,
+            }));
+    }
+
+    pub fn samples(&self) -> Vec<Sample<'_>> {
+        let samples = self.images.iter().map(|image| Sample {
+            annotation: &image.annotation,
+            view: &image.view,
+        });
+        samples.collect()
+    }
+
+    pub fn score(&self, task: &dyn Task) -> Result<Scores> {
+        task.score(&self.outputs, &self.samples())
+    }
+
+    pub fn save(&self, path: &Path) -> Result<()> {
+        let outputs = Tensor::from_slice(&self.outputs, (self.images.len(), ()), &Device::Cpu)?;
+        tensor_file::write(
+            path,
+            KIND,
+            self,
+            &Tensors::from([(OUTPUTS.into(), outputs)]),
+        )
+    }
+
+    pub fn load(path: &Path) -> Result<Self> {
+        let file = TensorFile::<Self>::open(path, KIND)?;
+        let outputs = file.tensors()?.remove(OUTPUTS);
+        let outputs = outputs.with_context(|| format!("{} holds no outputs", path.display()))?;
+        Ok(Self {
+            outputs: outputs.flatten_all()?.to_vec1()?,
+            ..file.description
+        })
+    }
+
+    /// Writes a row per image, worst first. `losses` are those of [`Self::score`].
+    pub fn save_table(&self, path: &Path, task: &dyn Task, losses: &[Option<f32>]) -> Result<()> {
+        let mut rows: Vec<_> = (losses.iter().zip(&self.images))
+            .zip(self.outputs.chunks(task.outputs()))
+            .collect();
+        rows.sort_by(|((a, _), _), ((b, _), _)| b.unwrap_or(-1.0).total_cmp(&a.unwrap_or(-1.0)));
+        let header = [
+            ["image", "loss", "target"].map(String::from).to_vec(),
+            task.csv_header(),
+        ];
+        let rows = rows.into_iter().map(|((loss, image), outputs)| {
+            let loss = loss.map_or(String::new(), |loss| loss.to_string());
+            let known = vec![image.name.clone(), loss, target_cell(&image.annotation)];
+            [known, task.predict(outputs, &image.view).cells()].concat()
+        });
+        sheet::save(path, [header.concat()].into_iter().chain(rows))
+    }
+}
+
+fn target_cell(annotation: &Annotation) -> String {
+    let point =
+        |point: &Option<[f32; 2]>| point.map_or(String::new(), |[x, y]| format!("{x:.2} {y:.2}"));
+    let parts = match annotation {
+        Annotation::Labels(labels) => labels.clone(),
+        Annotation::Points(points) => points.iter().map(point).collect(),
+        Annotation::Values(values) => values.iter().map(f64::to_string).collect(),
+    };
+    parts.join(";")
+}
