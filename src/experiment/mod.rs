@@ -1,1 +1,110 @@
-//! Configs, and the assembly of a run's parts from one.
+//! Reads a config and joins the parts. The command line is a thin layer over this.
+//!
+//! ```no_run
+//! use onecycle::experiment::{Experiment, Request, Training};
+//! use onecycle::progress::Silent;
+//! use onecycle::run::Hardware;
+//!
+//! let request = Request {
+//!     config: Some("pascal".into()),
+//!     data: Some("voc".into()),
+//!     overrides: vec!["train.epochs=1".parse()?],
+//! };
+//! let experiment = Experiment::load(&request, &Silent)?;
+//! let outcome = Training::start(experiment, None, Hardware::default())?.run(&Silent)?;
+//! println!("{:?}", outcome.summary.metrics.get("map"));
+//! # anyhow::Ok(())
+//! ```
+
+mod builtin;
+mod config;
+mod document;
+mod finish;
+mod keys;
+mod load;
+mod overrides;
+mod root;
+mod setup;
+mod trained;
+mod training;
+
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::data::{Dataset, Keep, TaskKind, Transforms};
+use crate::progress::Progress;
+
+pub use builtin::{CONFIGS, default_recipe};
+pub use config::Config;
+pub use finish::{Outcome, Summary};
+pub use load::Request;
+pub use overrides::Override;
+pub use root::{DEMO, DEMO_FOLDER};
+pub use trained::{Selection, Trained};
+pub use training::{Resumption, Training};
+
+/// A checked config, its paths absolute and its defaults written out.
+#[derive(Clone, Debug)]
+pub struct Experiment {
+    pub config: Config,
+    /// What its runs are named after.
+    name: String,
+    /// Identifies the config, so that its newest run can be found.
+    origin: String,
+}
+
+impl Experiment {
+    /// Reads and audits the data. Problems are left in the result for the caller to judge.
+    pub fn open_data(&self, keep: Keep, progress: &dyn Progress) -> Result<Dataset> {
+        let root = root::fetch(&self.config.data.root, progress)?;
+        Dataset::open(&self.config.data, &root, self.config.seed, keep, progress)
+    }
+
+    /// What the store should keep for training.
+    pub fn keep(&self) -> Keep {
+        let mut transforms = self.configured_transforms();
+        if let Some(size) = self
+            .config
+            .train
+            .stages(None)
+            .first()
+            .and_then(|stage| stage.size)
+        {
+            transforms = transforms.at(size);
+        }
+        match self.config.data.task {
+            TaskKind::Points => transforms.whole().keep(),
+            _ => transforms.keep(),
+        }
+    }
+
+    /// What `dataset`'s images go through on their way to the network.
+    pub fn transforms(&self, dataset: &Dataset, progress: &dyn Progress) -> Result<Transforms> {
+        let transforms = self.configured_transforms();
+        match (dataset.kind, dataset.items.first()) {
+            (TaskKind::Points, Some(item)) => {
+                transforms.for_points(item.annotation.points().len(), progress)
+            }
+            _ => Ok(transforms),
+        }
+    }
+
+    /// Where results go that were given no place: the current folder or, if that is within the
+    /// data, the folder above the data.
+    pub fn output_folder(&self) -> PathBuf {
+        let within_data = (root::folder(&self.config.data.root)).filter(|data| {
+            Path::new(".")
+                .canonicalize()
+                .is_ok_and(|here| here.starts_with(data))
+        });
+        (within_data.as_deref().and_then(Path::parent)).map_or_else(PathBuf::new, Path::to_owned)
+    }
+
+    fn configured_transforms(&self) -> Transforms {
+        Transforms::new(self.config.images.clone(), self.config.augment.clone())
+    }
+}

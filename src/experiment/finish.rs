@@ -1,0 +1,171 @@
+//! The files of a finished run.
+
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::setup::Setup;
+use crate::data::{Annotation, Pass};
+use crate::model::Tensors;
+use crate::report::grid::{self, Cell};
+use crate::report::{Chart, Series};
+use crate::run::{LockedRun, Run, atomic};
+use crate::task::{Metrics, Prediction, Scores};
+use crate::train::{Epoch, Fitted, ModelCard};
+
+/// The images in `predictions.png`.
+const SHOWN: usize = 12;
+
+/// A run's `summary.json`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub run: String,
+    /// Of the command that finished the run.
+    pub seconds: f64,
+    /// The saved model's, which are those of `history[kept]`.
+    pub metrics: Metrics,
+    pub history: Vec<Epoch>,
+    pub kept: usize,
+}
+
+impl Summary {
+    pub(super) fn load(run: &Run) -> Result<Self> {
+        let path = run.summary();
+        let attempt = || -> Result<Self> { Ok(serde_json::from_slice(&std::fs::read(&path)?)?) };
+        Ok(Self {
+            run: run.folder().display().to_string(),
+            ..attempt().with_context(|| format!("cannot read {}", path.display()))?
+        })
+    }
+}
+
+pub struct Outcome {
+    pub summary: Summary,
+    pub scores: Scores,
+}
+
+impl Setup<'_> {
+    /// The model goes last and marks the run as finished. Until then the checkpoint stays, so a
+    /// failure here costs only the steps since it.
+    pub(super) fn finish(
+        &self,
+        run: &LockedRun,
+        mut fitted: Fitted,
+        weights: &Tensors,
+        clock: Instant,
+    ) -> Result<Outcome> {
+        let card = ModelCard {
+            id: ModelCard::identify(weights)?,
+            arch: self.config.model.arch,
+            task: self.spec.clone(),
+            transforms: self.transforms.at(self.learner().size(&fitted.stage)),
+        };
+        let infos = self
+            .dataset
+            .train
+            .iter()
+            .flat_map(|&item| self.dataset.store.info(item));
+        fitted.validation.trained_on = infos.map(|info| info.digest).collect();
+        fitted.validation.model_id = card.id.clone();
+        let scores = fitted.validation.score(&*self.task)?;
+
+        let folder = run.folder();
+        fitted.validation.save(&run.validation())?;
+        fitted
+            .validation
+            .save_table(&folder.join("valid.csv"), &*self.task, &scores.losses)?;
+        Epoch::save_all(&run.history(), &fitted.history)?;
+        loss_chart(&fitted.history).png(&folder.join("loss.png"))?;
+        self.draw_predictions(&fitted, &folder.join("predictions.png"))?;
+        let summary = Summary {
+            run: folder.display().to_string(),
+            seconds: clock.elapsed().as_secs_f64(),
+            metrics: scores.metrics.clone(),
+            history: fitted.history,
+            kept: fitted.kept,
+        };
+        atomic::write_text(&run.summary(), &serde_json::to_string_pretty(&summary)?)?;
+        card.save(&run.model(), weights)?;
+        run.tidy();
+        Ok(Outcome { summary, scores })
+    }
+
+    /// Images from all through the validation set, which is often sorted by class.
+    fn draw_predictions(&self, fitted: &Fitted, path: &Path) -> Result<()> {
+        let valid = &self.dataset.valid;
+        let count = SHOWN.min(valid.len());
+        let rows: Vec<_> = (0..count)
+            .map(|index| index * valid.len() / count)
+            .collect();
+        let items: Vec<_> = rows.iter().map(|&row| valid[row]).collect();
+        let batch = self
+            .learner()
+            .loader(&fitted.stage)
+            .batch(&items, Pass::Valid)?;
+        let width = self.task.outputs();
+        let cells: Vec<_> = (rows.iter().zip(batch.samples()))
+            .map(|(&row, pixels)| {
+                let image = &fitted.validation.images[row];
+                let prediction = self.task.predict(
+                    &fitted.validation.outputs[row * width..][..width],
+                    &image.view,
+                );
+                Cell {
+                    pixels,
+                    size: batch.size,
+                    caption: captions(&image.annotation, &prediction),
+                    targets: image
+                        .view
+                        .place(image.annotation.points())
+                        .into_iter()
+                        .flatten()
+                        .collect(),
+                    predictions: prediction
+                        .points()
+                        .iter()
+                        .map(|&point| image.view.to_output(point))
+                        .collect(),
+                }
+            })
+            .collect();
+        (grid::draw(&cells)?.save(path)).with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+/// Points need none: they are drawn on the image.
+fn captions(target: &Annotation, prediction: &Prediction) -> Vec<String> {
+    let target = match target {
+        Annotation::Points(_) => return Vec::new(),
+        Annotation::Labels(labels) if labels.is_empty() => "no label".to_owned(),
+        Annotation::Labels(labels) => labels.join(", "),
+        Annotation::Values(values) => values
+            .iter()
+            .map(f64::to_string)
+            .collect::<Vec<_>>()
+            .join(", "),
+    };
+    vec![
+        format!("is: {target}"),
+        format!("got: {}", prediction.caption()),
+    ]
+}
+
+fn loss_chart(history: &[Epoch]) -> Chart {
+    let series = |name: &str, loss: fn(&Epoch) -> f64| Series {
+        name: name.into(),
+        points: (1..).map(f64::from).zip(history.iter().map(loss)).collect(),
+    };
+    Chart {
+        title: "Loss".into(),
+        x_label: "epochs trained".into(),
+        y_label: "loss".into(),
+        log_x: false,
+        series: vec![
+            series("train_loss", |epoch| epoch.train_loss),
+            series("valid_loss", Epoch::valid_loss),
+        ],
+        marks: Vec::new(),
+    }
+}

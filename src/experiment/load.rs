@@ -1,0 +1,160 @@
+//! From what a user asks for to a checked config with nothing left relative or implied.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::document::Document;
+use super::{CONFIGS, Config, Experiment, Override, builtin, default_recipe, root};
+use crate::data::{layout, read_text};
+use crate::model::WeightSource;
+use crate::progress::Progress;
+
+/// The origin of a run that had no config.
+pub(super) const DEFAULT_ORIGIN: &str = "the default recipe";
+
+/// `--config`, `--data` and `--set`. Paths in the last two are relative to the current folder.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// A file, or the name of a built-in config.
+    pub config: Option<PathBuf>,
+    /// Replaces `data.root`. With no config, its layout is recognised.
+    pub data: Option<String>,
+    pub overrides: Vec<Override>,
+}
+
+/// A config's text, and where it came from.
+pub(super) struct Source {
+    /// What messages call it.
+    label: String,
+    /// What runs are named after.
+    name: String,
+    /// The same for every way of naming one config.
+    pub origin: String,
+    /// What its paths are relative to.
+    base: PathBuf,
+    text: String,
+}
+
+impl Source {
+    pub(super) fn read(path: &Path) -> Result<Self> {
+        let (text, base) = match builtin::find(path) {
+            _ if path.exists() && !path.is_dir() => (read_text(path)?, path.with_file_name(".")),
+            Some((_, text)) => (text.to_owned(), ".".into()),
+            None => bail!(
+                "there is no config file {}; the built-in ones are {}",
+                path.display(),
+                CONFIGS.map(|(name, _)| name).join(", ")
+            ),
+        };
+        let name = stem(path);
+        let origin = if CONFIGS.contains(&(&name, &text)) {
+            name.clone()
+        } else {
+            // Relative where possible, as `runs/` is, so that the two can move together.
+            let path = path.canonicalize().unwrap_or(path.to_owned());
+            let here = Path::new(".").canonicalize()?;
+            path.strip_prefix(here)
+                .unwrap_or(&path)
+                .display()
+                .to_string()
+        };
+        Ok(Self {
+            label: path.display().to_string(),
+            name,
+            origin,
+            base,
+            text,
+        })
+    }
+
+    fn recognise(data: &str, progress: &dyn Progress) -> Result<Self> {
+        let path = root::fetch(&root::anchor(data, Path::new("."))?, progress)?;
+        let found = layout::recognise(&path)?;
+        progress.note(&format!("recognised {}", found.description));
+        let table =
+            toml::Table::from_iter([("data".into(), toml::Value::try_from(&found.config)?)]);
+        Ok(Self {
+            label: DEFAULT_ORIGIN.into(),
+            name: stem(&path),
+            origin: DEFAULT_ORIGIN.into(),
+            base: ".".into(),
+            text: format!("{table}\n{}", default_recipe(found.config.task)),
+        })
+    }
+}
+
+impl Experiment {
+    pub fn load(request: &Request, progress: &dyn Progress) -> Result<Self> {
+        let source = match (&request.config, &request.data) {
+            (Some(path), _) => Source::read(path)?,
+            (None, Some(data)) => Source::recognise(data, progress)?,
+            (None, None) => bail!("name a config with --config, or data with --data"),
+        };
+        let document = Document {
+            name: source.label,
+            text: source.text,
+            overrides: &request.overrides,
+        };
+        Ok(Self {
+            config: resolve(&document, &source.base, request.data.as_deref())?,
+            name: source.name,
+            origin: source.origin,
+        })
+    }
+}
+
+/// Reads the text that [`Config::to_toml`] wrote of a resolved config.
+pub(super) fn reread(text: &str, overrides: &[Override]) -> Result<Config> {
+    let document = Document {
+        name: "the run's config".into(),
+        text: text.into(),
+        overrides,
+    };
+    resolve(&document, Path::new("."), None)
+}
+
+fn resolve(document: &Document, base: &Path, data: Option<&str>) -> Result<Config> {
+    let mut config = document.parse()?;
+    let base_of = |key| {
+        if document.is_overridden(key) {
+            Path::new(".")
+        } else {
+            base
+        }
+    };
+
+    ensure!(
+        data.is_some() || !config.data.root.is_empty(),
+        "{} does not say where the data is: add --data DIR, or set `data.root`",
+        document.name
+    );
+    config.data.root = match data {
+        Some(data) => root::anchor(data, Path::new(".")).context("--data")?,
+        None => root::anchor(&config.data.root, base_of("data.root"))
+            .map_err(|error| document.blame("data.root", error))?,
+    };
+    config.model.weights = Some(match config.model.source(base_of("model.weights")) {
+        WeightSource::None => "none".into(),
+        WeightSource::Hub(repository) => repository,
+        WeightSource::File(_) => {
+            let written = config.model.weights.as_deref().unwrap_or_default();
+            root::absolute(written, base_of("model.weights"))
+                .map_err(|error| document.blame("model.weights", error))?
+        }
+    });
+
+    (config.task.check(config.data.task)).map_err(|error| {
+        // The message begins with its key.
+        let message = error.to_string();
+        document.blame(message.split(' ').next().unwrap_or_default(), &message)
+    })?;
+    (config.train.check())
+        .map_err(|bad| document.blame(&format!("train.{}", bad.key), bad.reason))?;
+    config.train.fill_defaults();
+    Ok(config)
+}
+
+fn stem(path: &Path) -> String {
+    (path.file_stem()).map_or("run".into(), |stem| stem.to_string_lossy().into_owned())
+}

@@ -1,0 +1,240 @@
+//! Finding a trained model, and its outputs on validation data.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::load::{Source, reread};
+use super::setup::note_warnings;
+use super::{Experiment, Request, root};
+use crate::data::{Dataset, Keep, TaskKind};
+use crate::kernels::Compute;
+use crate::progress::Progress;
+use crate::run::{Hardware, RUNS, Record, Run};
+use crate::task::TaskSpec;
+use crate::train::{ModelFile, Predictor, Validation};
+
+/// With neither `run` nor `model`, `request` chooses among the runs under `runs/`.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub run: Option<PathBuf>,
+    pub model: Option<PathBuf>,
+    pub request: Request,
+}
+
+pub struct Trained {
+    pub file: ModelFile,
+    /// The run that the model lies in.
+    run: Option<Run>,
+    /// What the user asked for beyond choosing the run: other data to score on.
+    request: Request,
+}
+
+impl Trained {
+    pub fn find(selection: Selection) -> Result<Self> {
+        let Selection {
+            run,
+            model,
+            mut request,
+        } = selection;
+        let (run, model) = match (run, model) {
+            (_, Some(model)) if !model.is_dir() => {
+                (Run::open(&model.with_file_name(".")).ok(), model)
+            }
+            (_, Some(folder)) | (Some(folder), None) => {
+                let run = Run::open(&folder)?;
+                ensure!(
+                    run.is_finished(),
+                    "{0} has no model yet; finish it with `onecycle train --resume {0}`",
+                    folder.display()
+                );
+                (Some(run.clone()), run.model())
+            }
+            (None, None) => {
+                let run = newest(&mut request)?;
+                (Some(run.clone()), run.model())
+            }
+        };
+        Ok(Self {
+            file: ModelFile::open(&model)?,
+            run,
+            request,
+        })
+    }
+
+    /// The outputs that the run kept, if they answer the question, and otherwise a new pass.
+    pub fn validation(
+        &self,
+        tta: bool,
+        hardware: Hardware,
+        progress: &dyn Progress,
+    ) -> Result<Validation> {
+        let Request {
+            config,
+            data,
+            overrides,
+        } = &self.request;
+        let same_question = !tta && config.is_none() && data.is_none() && overrides.is_empty();
+        let trained_on = match self.kept()? {
+            Some((kept, record)) if same_question && hardware.computes_as(record.hardware) => {
+                return Ok(kept);
+            }
+            Some((kept, _)) => Some(kept.trained_on.into_iter().collect()),
+            None => None,
+        };
+        let mut predictor = Predictor::new(&self.file, &Compute::new(hardware.options())?, tta)?;
+        let dataset = self.scoring_data(trained_on, progress)?;
+        let items: Vec<_> = dataset
+            .valid
+            .iter()
+            .map(|&item| &dataset.items[item])
+            .collect();
+        if let TaskSpec::Values { columns, .. } = &self.file.card().task {
+            let names: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
+            ensure!(
+                names == dataset.columns,
+                "the model predicts {}, but the data has {}",
+                names.join(", "),
+                dataset.columns.join(", ")
+            );
+        }
+        predictor.validate(&items, progress)
+    }
+
+    fn kept(&self) -> Result<Option<(Validation, Record)>> {
+        let Some(run) = self.run.as_ref().filter(|run| run.validation().exists()) else {
+            return Ok(None);
+        };
+        let kept = Validation::load(&run.validation())?;
+        Ok((kept.model_id == self.file.card().id).then_some((kept, run.record()?)))
+    }
+
+    /// The data to score, with the items of it in `valid`.
+    fn scoring_data(
+        &self,
+        trained_on: Option<HashSet<u128>>,
+        progress: &dyn Progress,
+    ) -> Result<Dataset> {
+        let config = (self.request.config.clone()).or(self.run.as_ref().map(Run::config));
+        if config.is_none() && self.request.data.is_none() {
+            bail!("a model file holds no images: name them with --data or --config");
+        }
+        let request = Request {
+            config,
+            ..self.request.clone()
+        };
+        let mut experiment = Experiment::load(&request, progress)?;
+        let (data, kind) = (&mut experiment.config.data, self.file.card().task.kind());
+        // One label to each image reads as single-label, but a multi-label model can be scored on it.
+        if (data.task, kind) == (TaskKind::SingleLabel, TaskKind::MultiLabel) {
+            data.task = kind;
+        }
+        ensure!(
+            data.task == kind,
+            "the model is {kind}, but the data is {}",
+            data.task
+        );
+
+        // Only the config's own split can tell which of its images a lone model has seen.
+        let mut dataset = if trained_on.is_none() && request.config.is_some() {
+            experiment.open_data(Keep::nothing(), progress)?
+        } else {
+            let root = root::fetch(&data.root, progress)?;
+            // Other data has the run's columns, but may name its files differently.
+            for name in [&mut data.table.file, &mut data.table.folder] {
+                name.take_if(|name| !root.join(name).exists());
+            }
+            Dataset::open_for_scoring(data, &root, Keep::nothing(), progress)?
+        };
+        dataset.require_readable()?;
+        note_warnings(&dataset, progress);
+        match trained_on {
+            Some(trained_on) => leave_out(&mut dataset, &trained_on, progress)?,
+            None if dataset.train.is_empty() => progress.note(
+                "warning: scoring every image; any that the model was trained on will flatter it",
+            ),
+            None => {}
+        }
+        Ok(dataset)
+    }
+}
+
+fn leave_out(
+    dataset: &mut Dataset,
+    trained_on: &HashSet<u128>,
+    progress: &dyn Progress,
+) -> Result<()> {
+    let Dataset { valid, store, .. } = dataset;
+    let before = valid.len();
+    valid.retain(|&item| {
+        !store
+            .info(item)
+            .is_ok_and(|info| trained_on.contains(&info.digest))
+    });
+    if valid.len() < before {
+        ensure!(
+            !valid.is_empty(),
+            "the model was trained on all {before} of these images, so none can score it"
+        );
+        progress.note(&format!(
+            "leaving out {} images that the model was trained on",
+            before - valid.len()
+        ));
+    }
+    Ok(())
+}
+
+/// The newest finished run of `request`'s config that has its overrides, preferring one that was
+/// trained on its data. Takes out of `request` what has served to choose the run.
+fn newest(request: &mut Request) -> Result<Run> {
+    let folder = runs_folder();
+    let mut runs = Run::finished(&folder);
+    let mut wanted = String::new();
+    if let Some(config) = &request.config {
+        let origin = Source::read(config)?.origin;
+        runs.retain(|(_, record)| record.origin == origin);
+        wanted = format!(" of {}", config.display());
+    }
+    for setting in std::mem::take(&mut request.overrides) {
+        runs.retain(|(_, record)| {
+            let [plain, changed] = [&[][..], std::slice::from_ref(&setting)]
+                .map(|set| reread(&record.config, set)?.to_toml());
+            plain.is_ok_and(|plain| changed.is_ok_and(|changed| plain == changed))
+        });
+        wanted += &format!(" with {setting}");
+    }
+    if let (Some(_), Some(data)) = (request.config.take(), &request.data) {
+        let data = root::anchor(data, Path::new("."))?;
+        let has_data = |record: &Record| {
+            reread(&record.config, &[]).is_ok_and(|config| config.data.root == data)
+        };
+        if let Some((run, _)) = runs.iter().find(|(_, record)| has_data(record)) {
+            request.data = None;
+            return Ok(run.clone());
+        }
+    }
+    let newest = runs.into_iter().next().map(|(run, _)| run);
+    newest.with_context(|| {
+        format!(
+            "there is no finished run{wanted} under {}/; train one, or name one with --run or --model",
+            folder.display()
+        )
+    })
+}
+
+/// `runs/` here or, since a run started within its data is kept above it, in a folder above.
+fn runs_folder() -> PathBuf {
+    let here = std::env::current_dir().unwrap_or_default();
+    let above = || {
+        here.ancestors()
+            .map(|folder| folder.join(RUNS))
+            .find(|runs| runs.is_dir())
+    };
+    let local = PathBuf::from(RUNS);
+    if local.is_dir() {
+        local
+    } else {
+        above().unwrap_or(local)
+    }
+}

@@ -1,0 +1,250 @@
+//! A run from its folder's creation, or from its checkpoint, to its end.
+
+use std::path::Path;
+use std::time::{Instant, SystemTime};
+
+use anyhow::{Result, ensure};
+
+use super::load::reread;
+use super::setup::Setup;
+use super::{Experiment, Outcome, Request, Summary, root};
+use crate::data::Source;
+use crate::kernels::Compute;
+use crate::model::Model;
+use crate::progress::Progress;
+use crate::run::{Hardware, LockedRun, RUNS, Record, Run};
+use crate::train::{Checkpoint, Observer, Rate, Start};
+
+/// Keys that may change between a run's start and its resumption. Data that has moved is
+/// recognised by its digest.
+const FREE_KEYS: [&str; 3] = ["data.root", "train.checkpoint_seconds", "images.cache_mb"];
+
+/// A run shorter than this hardly moves the head or the normalisation's running statistics.
+const FEW_STEPS: usize = 30;
+
+/// An unfinished run that this process holds the lock of.
+pub struct Training {
+    experiment: Experiment,
+    run: LockedRun,
+    record: Record,
+    hardware: Hardware,
+    is_new: bool,
+    clock: Instant,
+}
+
+pub enum Resumption {
+    Unfinished(Box<Training>),
+    Finished(Summary),
+}
+
+impl Training {
+    /// Creates the run folder, `out` or a new one under `runs/`, before any slow work, so that
+    /// there is something to resume whenever the process is killed.
+    pub fn start(experiment: Experiment, out: Option<&Path>, hardware: Hardware) -> Result<Self> {
+        let record = Record {
+            origin: experiment.origin.clone(),
+            started: SystemTime::now(),
+            hardware,
+            config: experiment.config.to_toml()?,
+            data: None,
+        };
+        let run = match out {
+            Some(folder) => {
+                require_outside_classes(&experiment, folder)?;
+                LockedRun::create(folder, &record)?
+            }
+            None => LockedRun::create_numbered(
+                &experiment.output_folder().join(RUNS),
+                &experiment.name,
+                &record,
+            )?,
+        };
+        Ok(Self {
+            experiment,
+            run,
+            record,
+            hardware,
+            is_new: true,
+            clock: Instant::now(),
+        })
+    }
+
+    /// `request` may say where the data is now; any other change to the config is refused.
+    pub fn resume(
+        run: Run,
+        request: &Request,
+        hardware: Hardware,
+        progress: &dyn Progress,
+    ) -> Result<Resumption> {
+        if run.is_finished() {
+            let summary = Summary::load(&run)?;
+            // It may have been killed before it had tidied up, or be read-only.
+            if let Ok(run) = run.lock() {
+                run.tidy();
+            }
+            return Ok(Resumption::Finished(summary));
+        }
+        let run = run.lock()?;
+        run.tidy();
+        if run.is_finished() {
+            return Ok(Resumption::Finished(Summary::load(&run)?));
+        }
+        let record = run.record()?;
+        if !run.config().exists() {
+            run.save_config(&record.config)?;
+        }
+        let request = Request {
+            config: request.config.clone().or(Some(run.config())),
+            ..request.clone()
+        };
+        let experiment = Experiment::load(&request, progress)?;
+        let mut changed = experiment
+            .config
+            .differences(&reread(&record.config, &[])?)?;
+        changed.retain(|key| !FREE_KEYS.contains(&key.as_str()));
+        ensure!(
+            changed.is_empty(),
+            "cannot resume {}: {} changed since it began. Undo that, or start a new run",
+            run.folder().display(),
+            changed.join(", ")
+        );
+        Ok(Resumption::Unfinished(Box::new(Self {
+            experiment,
+            run,
+            hardware: hardware.or(record.hardware),
+            record,
+            is_new: false,
+            clock: Instant::now(),
+        })))
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.run.folder()
+    }
+
+    pub fn experiment(&self) -> &Experiment {
+        &self.experiment
+    }
+
+    /// Trains to the end and writes the results. A new run that fails before its first step
+    /// leaves no folder.
+    pub fn run(mut self, observer: &dyn Observer) -> Result<Outcome> {
+        let experiment = self.experiment.clone();
+        let prepared = Compute::new(self.hardware.options())
+            .and_then(|compute| experiment.set_up(compute, observer.progress()))
+            .and_then(|setup| Ok((self.prepare(&setup, observer.progress())?, setup)));
+        let ((mut model, start), setup) = match prepared {
+            Ok(prepared) => prepared,
+            Err(error) => {
+                if self.is_new {
+                    self.run.discard();
+                }
+                return Err(error);
+            }
+        };
+        let fitted = setup
+            .learner()
+            .fit(&mut model, start, &self.run, observer)?;
+        let weights = model.tensors()?;
+        drop(model);
+        setup.finish(&self.run, fitted, &weights, self.clock)
+    }
+
+    fn prepare(&mut self, setup: &Setup, progress: &dyn Progress) -> Result<(Model, Start)> {
+        self.require_same_data(setup)?;
+        if self.run.checkpoint().exists() {
+            let model = setup.model(None)?;
+            announce(setup, progress);
+            return Ok((
+                model,
+                Start::Resumed(Checkpoint::load(&self.run.checkpoint())?),
+            ));
+        }
+        let mut model = setup.model(setup.pretrained(progress)?.as_deref())?;
+        announce(setup, progress);
+        let mut found_rate = None;
+        if setup.config.train.lr == Some(Rate::Auto) {
+            let rate = setup.learner().find_rate(&mut model, progress)?.valley;
+            progress.note(&format!("the rate finder chose lr = {rate:.2e}"));
+            found_rate = Some(rate);
+        }
+        Ok((model, Start::Fresh(found_rate)))
+    }
+
+    fn require_same_data(&mut self, setup: &Setup) -> Result<()> {
+        let digest = setup.dataset.digest();
+        match &self.record.data {
+            Some(recorded) => {
+                let changed = digest.changes(recorded);
+                ensure!(
+                    changed.is_empty(),
+                    "cannot resume {}: the data's {} changed since it began. \
+                     Restore the data, or start a new run",
+                    self.folder().display(),
+                    changed.join(" and ")
+                );
+            }
+            None => {
+                self.record.data = Some(digest);
+                self.run.save_record(&self.record)?;
+            }
+        }
+        // The data may have moved.
+        let config = setup.config.to_toml()?;
+        if config != self.record.config {
+            self.run.save_config(&config)?;
+            self.record.config = config;
+            self.run.save_record(&self.record)?;
+        }
+        Ok(())
+    }
+}
+
+fn announce(setup: &Setup, progress: &dyn Progress) {
+    let (learner, config) = (setup.learner(), setup.config);
+    progress.note(&format!(
+        "{}: {} training and {} validation images, {} outputs; {} on {}",
+        config.data.task,
+        setup.dataset.train.len(),
+        setup.dataset.valid.len(),
+        setup.task.outputs(),
+        config.model.arch,
+        setup.compute,
+    ));
+    if learner.batch_size() < config.train.batch_size {
+        progress.note(&format!(
+            "the batch shrinks to the {} training images",
+            learner.batch_size()
+        ));
+    }
+    let epochs: usize = config
+        .train
+        .stages(None)
+        .iter()
+        .map(|stage| stage.epochs as usize)
+        .sum();
+    let steps = epochs.saturating_mul(learner.batches());
+    if steps < FEW_STEPS {
+        progress.note(&format!(
+            "warning: the run has only {steps} steps, and may learn little; \
+             raise `train.epochs` or lower `train.batch_size`"
+        ));
+    }
+}
+
+/// Where folders are the annotations, a run's pictures among them would become data.
+fn require_outside_classes(experiment: &Experiment, out: &Path) -> Result<()> {
+    let data = &experiment.config.data;
+    let out = std::path::absolute(out)?;
+    let existing = out
+        .ancestors()
+        .find_map(|folder| folder.canonicalize().ok());
+    let inside =
+        (root::folder(&data.root).zip(existing)).is_some_and(|(data, out)| out.starts_with(data));
+    ensure!(
+        !inside || data.source == Source::Table,
+        "{} lies within the data, where it would be read as data; choose another --out",
+        out.display()
+    );
+    Ok(())
+}
