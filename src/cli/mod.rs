@@ -1,0 +1,93 @@
+//! Arguments, progress, printing and exit status: a file per command.
+
+mod arguments;
+mod interrupt;
+mod lr_find;
+mod output;
+mod predict;
+mod scores;
+mod sweep_threshold;
+mod terminal;
+mod train;
+mod validate;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use onecycle::kernels::{self, Compute};
+use onecycle::run::Hardware;
+use onecycle::train::Interrupted;
+
+use arguments::{ConfigArgs, GlobalArgs, ModelArgs};
+use interrupt::Interrupt;
+use terminal::Terminal;
+
+/// Fine-tune a ResNet on your own images.
+#[derive(Parser)]
+#[command(version, after_help = "Example:\n  onecycle train --config demo")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: GlobalArgs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Train(train::Args),
+    Validate(validate::Args),
+    SweepThreshold(sweep_threshold::Args),
+    Predict(predict::Args),
+    LrFind(lr_find::Args),
+}
+
+/// What every command is given.
+pub struct Context {
+    pub json: bool,
+    pub hardware: Hardware,
+    pub terminal: Terminal,
+    pub interrupt: Interrupt,
+}
+
+impl Context {
+    pub fn compute(&self) -> Result<Compute> {
+        Compute::new(self.hardware.options())
+    }
+}
+
+pub fn main() -> ExitCode {
+    let Err(error) = run(Cli::parse()) else {
+        return ExitCode::SUCCESS;
+    };
+    if error.is::<output::Closed>() {
+        return ExitCode::SUCCESS;
+    }
+    if error.is::<Interrupted>() {
+        terminal::message(&error.to_string());
+        return ExitCode::from(interrupt::STATUS);
+    }
+    terminal::message(&format!("error: {error:#}"));
+    ExitCode::FAILURE
+}
+
+fn run(cli: Cli) -> Result<()> {
+    let mut hardware = cli.global.hardware();
+    if let Command::Train(args) = &cli.command {
+        hardware = hardware.or(args.earlier_hardware()?);
+    }
+    kernels::use_threads(hardware.threads)?;
+    let context = &Context {
+        json: cli.global.json,
+        hardware,
+        terminal: Terminal::default(),
+        interrupt: Interrupt::watch()?,
+    };
+    match cli.command {
+        Command::Train(args) => train::run(args, context),
+        Command::Validate(args) => validate::run(args, context),
+        Command::SweepThreshold(args) => sweep_threshold::run(args, context),
+        Command::Predict(args) => predict::run(args, context),
+        Command::LrFind(args) => lr_find::run(args, context),
+    }
+}

@@ -1,0 +1,109 @@
+//! Results on stdout.
+
+use std::borrow::Cow;
+use std::fmt::{self, Display};
+use std::io::{self, ErrorKind, Write};
+
+use anyhow::{Context, Result};
+use console::{Alignment, measure_text_width, pad_str};
+use onecycle::report::Chart;
+use onecycle::run::sheet;
+use serde::Serialize;
+
+use super::terminal::printable;
+
+/// Whoever read stdout has stopped, as `head` does. That ends a command without an error.
+#[derive(Debug)]
+pub struct Closed;
+
+impl Display for Closed {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("stdout was closed")
+    }
+}
+
+impl std::error::Error for Closed {}
+
+fn write(print: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    match print(&mut io::stdout().lock()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Closed.into()),
+        result => result.context("cannot write to stdout"),
+    }
+}
+
+pub fn line(text: impl Display) -> Result<()> {
+    write(|out| writeln!(out, "{}", printable(&text.to_string())))
+}
+
+/// One line of JSON.
+pub fn json(value: &impl Serialize) -> Result<()> {
+    let text = serde_json::to_string(value)?;
+    write(|out| writeln!(out, "{text}"))
+}
+
+pub fn csv(cells: &[String]) -> Result<()> {
+    write(|out| sheet::write_row(out, cells))
+}
+
+pub fn chart(chart: &Chart) -> Result<()> {
+    line(chart.text(72, 18).trim_end())
+}
+
+/// Aligned columns: the first to the left, and the others, which hold numbers, to the right.
+pub fn table(
+    header: &[impl AsRef<str>],
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> Result<()> {
+    let header = header.iter().map(|name| name.as_ref().to_owned()).collect();
+    let rows: Vec<Vec<String>> = [header].into_iter().chain(rows).collect();
+    let width = |column| {
+        let cells = rows.iter().filter_map(|row: &Vec<String>| row.get(column));
+        cells
+            .map(|cell: &String| measure_text_width(cell))
+            .max()
+            .unwrap_or(0)
+    };
+    let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
+    rows.iter().try_for_each(|cells| row(cells, &widths))
+}
+
+/// One row of a table whose columns have `widths`.
+pub fn row(cells: &[String], widths: &[usize]) -> Result<()> {
+    let padded = cells
+        .iter()
+        .zip(widths)
+        .enumerate()
+        .map(|(column, (cell, &width))| {
+            let side = if column == 0 {
+                Alignment::Left
+            } else {
+                Alignment::Right
+            };
+            pad_str(cell, width, side, None)
+        });
+    line(padded.collect::<Vec<_>>().join("  ").trim_end())
+}
+
+/// A loss or metric, with at least three significant digits.
+pub fn figure(value: f64) -> String {
+    match value.abs() {
+        0.0 | 0.01..1e4 => format!("{value:.4}"),
+        1e-4..0.01 => format!("{value:.6}"),
+        1e4..1e9 => format!("{value:.0}"),
+        _ => format!("{value:.3e}"),
+    }
+}
+
+/// `argument` as it must be typed in a shell.
+pub fn quoted(argument: &str) -> Cow<'_, str> {
+    if argument
+        .chars()
+        .all(|letter| letter.is_alphanumeric() || "/._-:".contains(letter))
+    {
+        argument.into()
+    } else if cfg!(windows) {
+        format!("\"{argument}\"").into()
+    } else {
+        format!("'{}'", argument.replace('\'', r"'\''")).into()
+    }
+}

@@ -1,0 +1,92 @@
+//! `onecycle predict`.
+
+use std::cell::Cell;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use onecycle::data::image_files;
+use onecycle::progress::{Progress, Unit};
+use onecycle::task::Prediction;
+use onecycle::train::Predictor;
+use serde::Serialize;
+
+use super::{Context, ModelArgs, output};
+
+/// Predict for image files or folders, as CSV
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  onecycle predict photos/ > predictions.csv
+  onecycle predict --model model.safetensors --json cat.jpg")]
+pub struct Args {
+    /// Images, or folders to search for them
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    model: ModelArgs,
+    /// Blend in four augmented passes over each image
+    #[arg(long)]
+    tta: bool,
+}
+
+#[derive(Serialize)]
+struct Line {
+    path: String,
+    #[serde(flatten)]
+    prediction: Prediction,
+}
+
+impl Line {
+    fn print(&self, json: bool) -> Result<()> {
+        if json {
+            output::json(self)
+        } else {
+            output::csv(&[vec![self.path.clone()], self.prediction.cells()].concat())
+        }
+    }
+}
+
+pub fn run(args: Args, context: &Context) -> Result<()> {
+    let terminal = &context.terminal;
+    let file = args.model.open(context)?.file;
+    let mut predictor = Predictor::new(&file, &context.compute()?, args.tta)?;
+    if !context.json {
+        output::csv(&[vec!["path".into()], file.task.csv_header()].concat())?;
+    }
+
+    terminal.start("predicting", None, Unit::Images);
+    let (mut predicted, failed) = (0, Cell::new(0));
+    let report = |error: anyhow::Error| {
+        terminal.note(&format!("error: {error:#}"));
+        failed.set(failed.get() + 1);
+    };
+    let files = args.paths.iter().flat_map(|path| image_files(path));
+    let mut files = files
+        .filter_map(|file| file.map_err(report).ok())
+        .peekable();
+    while files.peek().is_some() {
+        let paths: Vec<_> = files.by_ref().take(predictor.batch_size()).collect();
+        let lines: Vec<_> = (paths.iter().zip(predictor.predict(&paths)?))
+            .filter_map(|(path, answer)| {
+                Some(Line {
+                    path: path.display().to_string(),
+                    prediction: answer.map_err(report).ok()?,
+                })
+            })
+            .collect();
+        predicted += lines.len();
+        terminal.suspend(|| lines.iter().try_for_each(|line| line.print(context.json)))?;
+        terminal.advance(paths.len() as u64);
+    }
+    let failed = failed.get();
+    ensure!(
+        failed == 0,
+        "{failed} of {} files could not be read",
+        predicted + failed
+    );
+    ensure!(
+        predicted > 0,
+        "found no image in {}",
+        args.paths[0].display()
+    );
+    Ok(())
+}

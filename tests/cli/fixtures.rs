@@ -1,0 +1,130 @@
+//! Small data sets that a network without pretraining learns in a few dozen steps.
+
+use std::fmt::Write;
+use std::io::Cursor;
+
+use image::{ImageFormat, Rgb, RgbImage};
+use onecycle::random::{Generator, Purpose, generator};
+use rand::Rng;
+
+use crate::sandbox::Sandbox;
+
+/// Makes any recipe small enough for a test.
+pub const TINY: &str = "--set model.arch=resnet18 --set model.weights=none --set images.size=32";
+
+/// The labels of the colour channels. A spreadsheet would run the first, and a browser the second.
+pub const LABELS: [&str; 3] = ["=red", "<b>green", "blue"];
+
+/// Every fourth image validates.
+fn is_valid(index: usize) -> bool {
+    index % 4 == 3
+}
+
+fn random(index: usize) -> Generator {
+    generator(0, Purpose::Demo, [index as u64, 0])
+}
+
+/// A 48x40 PNG of `colour` under noise that makes each one unique.
+fn picture(index: usize, colour: impl Fn(u32, u32) -> [u8; 3]) -> Vec<u8> {
+    let mut noise = generator(1, Purpose::Demo, [index as u64, 0]);
+    let image = RgbImage::from_fn(48, 40, |x, y| {
+        Rgb(colour(x, y).map(|level| level + noise.random_range(0..40)))
+    });
+    let mut bytes = Cursor::new(Vec::new());
+    image.write_to(&mut bytes, ImageFormat::Png).unwrap();
+    bytes.into_inner()
+}
+
+impl Sandbox {
+    /// `data/train.csv` and `data/images/`. `row` gives an image's cells and its picture.
+    fn table(&self, count: usize, header: &str, row: impl Fn(usize) -> (String, Vec<u8>)) {
+        let mut table = format!("fname,{header},is_valid\n");
+        for index in 0..count {
+            let (cells, png) = row(index);
+            self.write(&format!("data/images/{index:03}.png"), png);
+            writeln!(table, "{index:03}.png,{cells},{}", is_valid(index)).unwrap();
+        }
+        self.write("data/train.csv", table);
+    }
+
+    /// Each label lights one channel. `colours.toml` trains on them in two stages.
+    pub fn with_colours(count: usize) -> Self {
+        let sandbox = Self::new();
+        sandbox.table(count, "labels", |index| {
+            let lit: [bool; 3] = random(index).random();
+            let labels: Vec<_> = LABELS
+                .iter()
+                .zip(lit)
+                .filter(|pair| pair.1)
+                .map(|pair| *pair.0)
+                .collect();
+            (
+                labels.join(" "),
+                picture(index, |_, _| lit.map(|on| 180 * u8::from(on))),
+            )
+        });
+        sandbox.write("colours.toml", COLOURS);
+        sandbox
+    }
+
+    /// A folder for each channel.
+    pub fn with_classes(count: usize) -> Self {
+        let sandbox = Self::new();
+        for index in 0..count {
+            let split = if is_valid(index) { "valid" } else { "train" };
+            let class = ["red", "green", "blue"][index % 3];
+            let png = picture(index, |_, _| {
+                [0, 1, 2].map(|channel| 180 * u8::from(channel == index % 3))
+            });
+            sandbox.write(&format!("data/{split}/{class}/{index:03}.png"), png);
+        }
+        sandbox
+    }
+
+    /// The point is the corner up to which red and green reach.
+    pub fn with_points(count: usize) -> Self {
+        let sandbox = Self::new();
+        sandbox.table(count, "x,y", |index| {
+            let mut random = random(index);
+            let (right, bottom) = (random.random_range(4..44), random.random_range(4..36));
+            let png = picture(index, |x, y| {
+                [200 * u8::from(x < right), 200 * u8::from(y < bottom), 0]
+            });
+            (format!("{right},{bottom}"), png)
+        });
+        sandbox
+    }
+
+    /// The price follows the brightness, from 100,000 to 500,000.
+    pub fn with_prices(count: usize) -> Self {
+        let sandbox = Self::new();
+        sandbox.table(count, "price", |index| {
+            let level: u8 = random(index).random_range(0..=200);
+            let price = 100_000.5 + 2_000.0 * f64::from(level);
+            (price.to_string(), picture(index, |_, _| [level; 3]))
+        });
+        sandbox
+    }
+}
+
+const COLOURS: &str = r#"[data]
+root = "data"
+task = "multi-label"
+
+[data.table]
+delimiter = " "
+
+[images]
+size = 32
+resize = "random-crop"
+
+[model]
+arch = "resnet18"
+weights = "none"
+
+[train]
+batch_size = 8
+freeze_epochs = 1
+epochs = 1
+lr = 1e-2
+"#;

@@ -1,0 +1,15 @@
+//! Drives the real binary, offline, on data that the tests draw.
+
+mod commands;
+
+mod configs;
+
+mod faults;
+
+mod fixtures;
+
+mod resuming;
+
+mod sandbox;
+
+mod training;
