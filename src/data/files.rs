@@ -92,6 +92,11 @@ pub(super) fn file_name(path: &Path) -> String {
         .into_owned()
 }
 
+/// `path` below `root`, also if a config from Windows wrote it with `\`.
+pub(super) fn below(root: &Path, path: &Path) -> PathBuf {
+    root.join(path.to_string_lossy().replace('\\', "/"))
+}
+
 /// `path` as seen from `root`, with `/` on every platform.
 pub(super) fn name_below(root: &Path, path: &Path) -> String {
     let parts = path.strip_prefix(root).unwrap_or(path).iter();

@@ -15,7 +15,7 @@ use super::{DataConfig, Source, SplitConfig, TaskKind, split};
 pub struct Recognised {
     /// Holds the choices that were made. What opening the data finds by itself is left out.
     pub config: DataConfig,
-    /// What was found, a line per finding.
+    /// What was found, worded to follow "recognised", with a line per finding.
     pub description: String,
 }
 
@@ -38,7 +38,7 @@ pub fn recognise(path: &Path) -> Result<Recognised> {
         require_classes(&listing)?;
     }
     let split = split::settle(&config, &listing)?;
-    let description = [describe_source(&config, &listing), describe_split(&split)].join("\n");
+    let description = [describe_source(&config, &listing), describe_split(&split)].join("\n  ");
     config.split.group = split.group;
     Ok(Recognised {
         config,
@@ -88,10 +88,10 @@ fn describe_source(config: &DataConfig, listing: &Listing) -> String {
     let Some(sheet) = &listing.sheet else {
         return match config.source {
             Source::Biwi => {
-                format!("task: {task}, the head's centre in {images} frames in BIWI's layout")
+                format!("a {task} task, for the head's centre in {images} frames in BIWI's layout")
             }
             _ => format!(
-                "task: {task}, {images} images in a folder per class: {}",
+                "a {task} task, of {images} images in a folder per class: {}",
                 quoted(classes(listing))
             ),
         };
@@ -107,7 +107,7 @@ fn describe_source(config: &DataConfig, listing: &Listing) -> String {
         name => format!("in {name}/"),
     };
     let mut description = format!(
-        "task: {task}, from {} of {}{joined}\nimages: {images} {folder}, named in {}",
+        "a {task} task, from {} of {}{joined}\n  images: {images} {folder}, named in {}",
         table.list(sheet.targets.iter().copied()),
         file_name(&table.origin.file),
         table.list([sheet.image]),
@@ -118,7 +118,7 @@ fn describe_source(config: &DataConfig, listing: &Listing) -> String {
     )
     .all();
     if !unused.is_empty() {
-        description += &format!("\nnot used: {}", table.list(unused));
+        description += &format!("\n  not used: {}", table.list(unused));
     }
     description
 }

@@ -40,7 +40,7 @@ pub fn recognise(table: &Table, image: usize) -> Result<(TaskKind, TableConfig)>
             table.list(0..table.names.len())
         )),
         ([], _) if all == found.flags => by_columns(TaskKind::MultiLabel),
-        ([], &[column]) if found.texts == [column] && !has_units(table, column) => {
+        ([], &[column]) if found.texts == [column] && !roles::is_amounts(table, column) => {
             of_labels(table, column)
         }
         (_, &[column])
@@ -146,16 +146,6 @@ fn looks_coded(table: &Table, column: usize) -> bool {
             .filled(column)
             .filter_map(number::any_reading)
             .all(|number| number.fract() == 0.0)
-}
-
-/// Whether a column's cells are like `12.5 kg`, `$300` or `40%`.
-fn has_units(table: &Table, column: usize) -> bool {
-    table.mostly(column, |cell| {
-        let amount = cell
-            .trim_start_matches(|c: char| !c.is_alphanumeric())
-            .trim_end_matches(|c: char| !c.is_ascii_digit());
-        number::any_reading(amount).is_some()
-    })
 }
 
 fn distinct(table: &Table, column: usize) -> usize {

@@ -118,6 +118,6 @@ impl Finder {
     }
 }
 
-fn loose(name: &str) -> String {
+pub fn loose(name: &str) -> String {
     name.nfc().flat_map(char::to_lowercase).collect()
 }

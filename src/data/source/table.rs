@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::finder::Finder;
+use super::finder::{Finder, loose};
 use super::targets::Targets;
 use super::{Listing, lost_image};
-use crate::data::files::{Contents, file_name};
+use crate::data::files::{Contents, below, file_name};
 use crate::data::table::{self, Row, Table, roles};
 use crate::data::{DataConfig, Item, Origin, Problem, ProblemKind, TableConfig, TaskKind};
 
@@ -49,7 +49,7 @@ pub fn read(config: &DataConfig, root: &Path) -> Result<Listing> {
     let file_of = |name: &str| format!("{}{suffix}", name.strip_suffix(suffix).unwrap_or(name));
     let mut finder = Finder::default();
     let folder = match &settings.folder {
-        Some(folder) => root.join(folder.to_string_lossy().replace('\\', "/")),
+        Some(folder) => below(root, folder),
         None => {
             const SAMPLE: usize = 64;
             let names = table
@@ -65,7 +65,7 @@ pub fn read(config: &DataConfig, root: &Path) -> Result<Listing> {
     );
 
     let mut listing = Listing::at(root);
-    let (mut rows, mut listed) = (Vec::new(), HashSet::new());
+    let (mut rows, mut listed) = (Vec::new(), Vec::new());
     for (index, row) in table.rows.iter().enumerate() {
         let origin = table.origin.at(row.line);
         let name = row.cell(image);
@@ -133,7 +133,7 @@ fn locate<'a>(settings: &TableConfig, root: &'a Path) -> Result<(&'a Path, PathB
         return Ok((folder, root.to_owned()));
     }
     let file = match &settings.file {
-        Some(file) => root.join(file.to_string_lossy().replace('\\', "/")),
+        Some(file) => below(root, file),
         None => table::find(root)?.with_context(|| {
             format!("{} holds no CSV table; name one with data.table.file, or choose another data.source", root.display())
         })?,
@@ -152,15 +152,18 @@ fn require_width(table: &Table, row: &Row) -> Result<()> {
 }
 
 /// The images that lie beside the `listed` ones.
-fn unlisted(listed: &HashSet<PathBuf>, table: &Path) -> Vec<Problem> {
+fn unlisted(listed: &[PathBuf], table: &Path) -> Vec<Problem> {
     let folders: BTreeSet<_> = listed.iter().filter_map(|path| path.parent()).collect();
+    // A file system that ignores case finds a file by another spelling than it lists.
+    let spelling = |path: &PathBuf| PathBuf::from(loose(&path.to_string_lossy()));
+    let listed: HashSet<_> = listed.iter().map(spelling).collect();
     let cause = format!("{} has no row for it", file_name(table));
     let mut problems = Vec::new();
     for contents in folders
         .into_iter()
         .filter_map(|folder| Contents::of(folder).ok())
     {
-        let strays = contents.images().filter(|image| !listed.contains(*image));
+        let strays = contents.images().filter(|image| !listed.contains(&spelling(image)));
         problems.extend(
             strays.map(|image| ProblemKind::UnlistedImage.warning(&Origin::file(image), &cause)),
         );

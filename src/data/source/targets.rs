@@ -60,7 +60,7 @@ impl Targets {
                     "data.table.columns must name an x and a y for each point, but names {} columns",
                     columns.len()
                 );
-                Form::Points(numbers())
+                Form::Points(numbers().of_pixels(table, &columns))
             }
             TaskKind::Values => Form::Values(numbers()),
             _ if !in_one_cell => Form::Flags,
@@ -153,23 +153,24 @@ fn recognise(table: &Table, config: &DataConfig, image: usize) -> Result<(Vec<us
         .chain([image])
         .collect();
     let found = Candidates::of(table, &taken);
-    let (columns, in_one_cell, key) = match config.task {
-        TaskKind::Points => (roles::points(table)?, false, "columns"),
-        // Anything else could be a value with a fault in it, which must not vanish in silence.
-        TaskKind::Values if found.texts.is_empty() => (found.all(), false, "columns"),
-        TaskKind::Values => (Vec::new(), false, "columns"),
-        _ if found.labels.len() == 1 => (found.labels, true, "labels"),
-        _ if found.all().len() == 1
-            && (found.flags.is_empty() || config.task == TaskKind::SingleLabel) =>
-        {
-            (found.all(), true, "labels")
+    let mut all = found.all();
+    let (columns, in_one_cell) = match config.task {
+        TaskKind::Points => (roles::points(table)?, false),
+        TaskKind::Values => {
+            // A column of `12 kg` is refused cell by cell, rather than passed over.
+            all.retain(|&column| roles::is_amounts(table, column));
+            (all, false)
         }
-        _ if found.all() == found.flags => (found.flags, false, "labels"),
-        _ => (Vec::new(), false, "labels"),
+        _ if found.labels.len() == 1 => (found.labels, true),
+        TaskKind::SingleLabel if all.len() == 1 => (all, true),
+        _ if all == found.flags => (all, false),
+        _ if all.len() == 1 => (all, true),
+        _ if found.texts.len() == 1 && found.flags.is_empty() && found.labels.is_empty() => (found.texts, true),
+        _ => (Vec::new(), false),
     };
     ensure!(
         !columns.is_empty(),
-        "{}: cannot tell which of {} to read for a {} task; set data.table.{key}",
+        "{}: cannot tell which of {} to read for a {} task; set data.table.columns, or data.table.labels for one column of labels",
         table.origin,
         table.list(0..table.names.len()),
         config.task

@@ -7,9 +7,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::files::{file_name, name_below};
+use super::files::{below, file_name, name_below};
 use super::source::{Listing, Sheet};
-use super::table::{quoted, roles};
+use super::table::{labels, quoted, roles};
 use super::{
     DataConfig, Fraction, Item, Origin, Problem, ProblemKind, Source, SplitConfig, TaskKind,
     read_text,
@@ -42,7 +42,7 @@ impl Splitter {
             Rule::Given(by_column(column, listing, &mut problems)?)
         } else if let Some(list) = &config.list {
             Rule::Given(by_list(
-                &listing.root.join(list),
+                &below(&listing.root, list),
                 &listing.items,
                 &mut problems,
             )?)
@@ -317,6 +317,6 @@ fn groups(name: &str, listing: &Listing, problems: &mut Vec<Problem>) -> Result<
     // `Ann` and `ann` are one person: joining two groups in error costs less than a leak.
     Ok(cells
         .into_iter()
-        .map(|cell| super::table::labels::tidy(cell).to_lowercase())
+        .map(|cell| labels::tidy(cell).to_lowercase())
         .collect())
 }

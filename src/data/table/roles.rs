@@ -135,17 +135,8 @@ impl Candidates {
     /// `taken` are the columns that the config gives another part.
     pub fn of(table: &Table, taken: &[usize]) -> Self {
         let split = split(table);
-        let mut columns = table.columns_where(|name| {
-            // pandas reads an index without a name as `Unnamed: 0`, and saves it so.
-            let key = key(name);
-            let symbols = key.is_empty() && !matches!(name, "" | "#");
-            symbols || !(header::BOOKKEEPING.contains(&key.as_str()) || key.starts_with("unnamed"))
-        });
-        columns.retain(|column| {
-            !taken.contains(column)
-                && split != Some(*column)
-                && table.filled(*column).next().is_some()
-        });
+        let mut columns: Vec<_> = (0..table.names.len()).collect();
+        columns.retain(|&column| !taken.contains(&column) && split != Some(column) && !is_bookkeeping(table, column));
         let groups = groups(table);
         if columns.iter().any(|column| !groups.contains(column)) {
             columns.retain(|column| !groups.contains(column));
@@ -189,6 +180,23 @@ pub fn is_quantity(table: &Table, column: usize) -> bool {
 
 pub fn is_numbers(table: &Table, column: usize) -> bool {
     table.mostly(column, |cell| number::any_reading(cell).is_some())
+}
+
+/// Whether a column holds numbers, be they written as `12.5 kg`, `$300` or `40%`.
+pub fn is_amounts(table: &Table, column: usize) -> bool {
+    table.mostly(column, |cell| {
+        let amount = cell.trim_start_matches(|c: char| !c.is_alphanumeric()).trim_end_matches(|c: char| !c.is_ascii_digit());
+        number::any_reading(amount).is_some()
+    })
+}
+
+fn is_bookkeeping(table: &Table, column: usize) -> bool {
+    let name = table.names[column].as_str();
+    let key = key(name);
+    matches!(name, "" | "#")
+        || header::INDEX.contains(&key.as_str())
+        || (header::REMARKS.contains(&key.as_str()) && !is_flags(table, column))
+        || table.filled(column).next().is_none()
 }
 
 /// A column of counts may be mostly 0 and 1 too, but it has other numbers.
