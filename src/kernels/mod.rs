@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 mod compute;
-mod concat_pool;
+pub mod concat_pool;
 mod cpu;
 mod host;
 mod profile;
@@ -19,7 +19,6 @@ use anyhow::Result;
 use candle_core::Tensor;
 
 pub use compute::{Compute, ComputeOptions, DeviceChoice, KernelChoice, Precision, use_threads};
-pub use concat_pool::concat_pool;
 pub use cpu::PACK;
 pub use host::transpose;
 pub use profile::{Pass, Profile, Timing};

@@ -1,8 +1,8 @@
 //! The book's head, in ordinary candle under autograd.
 
-use anyhow::Result;
-use candle_core::{Device, Module, ModuleT, Tensor};
-use candle_nn::{BatchNorm, Linear, VarBuilder};
+use anyhow::{Context, Result};
+use candle_core::{Device, ModuleT, Tensor, Var};
+use candle_nn::{BatchNorm, VarBuilder};
 use rand::Rng;
 
 use super::weights;
@@ -53,10 +53,32 @@ impl Head {
         Ok(Self { layers })
     }
 
-    /// N x H x W x features into N x outputs. With a generator for dropout, it is training.
-    pub fn forward(&self, map: &Tensor, mut dropout: Option<&mut Generator>) -> Result<Tensor> {
-        let hidden = self.layers[0].forward(&concat_pool(map)?, dropout.as_deref_mut())?;
-        self.layers[1].forward(&hidden.relu()?, dropout)
+    /// N x H x W x features into N x outputs, with running statistics and no dropout.
+    pub fn infer(&self, map: &Tensor) -> Result<Tensor> {
+        Ok(self.layers(&concat_pool::forward(map)?, None)?.detach())
+    }
+
+    /// Sets the gradients of the head's parameters, and returns the loss and the map's gradient.
+    pub fn learn(
+        &mut self,
+        map: Tensor,
+        dropout: &mut Generator,
+        loss: impl FnOnce(&Tensor) -> Result<Tensor>,
+    ) -> Result<(Tensor, Tensor)> {
+        let pooled = Var::from_tensor(&concat_pool::forward(&map)?)?;
+        let loss = loss(&self.layers(&pooled, Some(dropout))?)?;
+        let mut gradients = loss.backward()?;
+        for parameter in self.parameters_mut() {
+            parameter.gradient = gradients.remove(&parameter.value);
+        }
+        let gradient = gradients.get(&pooled).context("the loss ignores the model")?;
+        Ok((loss, concat_pool::backward(map, &pooled, gradient)?))
+    }
+
+    /// With a generator for dropout, it is training.
+    fn layers(&self, pooled: &Tensor, mut dropout: Option<&mut Generator>) -> Result<Tensor> {
+        let hidden = self.layers[0].forward(&pooled.t()?, dropout.as_deref_mut())?;
+        Ok(self.layers[1].forward(&hidden.relu()?, dropout)?.t()?.contiguous()?)
     }
 
     pub fn norms(&self) -> impl Iterator<Item = &Norm> {
@@ -81,9 +103,11 @@ impl Head {
 }
 
 impl Layer {
+    /// Takes and returns features x N. In that order neither the normalisation nor the weights'
+    /// gradient needs a transposed copy.
     fn forward(&self, input: &Tensor, dropout: Option<&mut Generator>) -> Result<Tensor> {
         let norm = BatchNorm::new_with_momentum(
-            input.dim(1)?,
+            input.dim(0)?,
             self.norm.running_mean.clone(),
             self.norm.running_variance.clone(),
             self.norm.scale.value.clone(),
@@ -92,7 +116,8 @@ impl Layer {
             Norm::MOMENTUM,
         )?;
         // The statistics of a single image would write NaN into the running variance.
-        let mut values = norm.forward_t(input, dropout.is_some() && input.dim(0)? > 1)?;
+        let training = dropout.is_some() && input.dim(1)? > 1;
+        let mut values = norm.forward_t(&input.t()?, training)?.t()?;
         if let Some(generator) = dropout {
             let survivor = 1.0 / (1.0 - self.dropout);
             let draws = generator.random_iter::<f32>().take(values.elem_count());
@@ -100,6 +125,6 @@ impl Layer {
             values =
                 (&values * Tensor::from_vec(mask.collect(), values.shape(), values.device())?)?;
         }
-        Ok(Linear::new(self.weight.value.clone(), None).forward(&values)?)
+        Ok(self.weight.value.matmul(&values)?)
     }
 }

@@ -8,7 +8,7 @@ mod weights;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use candle_core::{Tensor, Var};
+use candle_core::Tensor;
 use candle_nn::VarBuilder;
 use serde::{Deserialize, Serialize};
 
@@ -154,7 +154,7 @@ impl Model {
             let (map, _) = self
                 .body
                 .forward(&mut *self.kernels, images, Phase::Infer)?;
-            Ok(self.head.forward(&map, None)?.detach())
+            self.head.infer(&map)
         })
     }
 
@@ -174,16 +174,8 @@ impl Model {
                 Phase::Unfrozen
             };
             let (map, tape) = self.body.forward(&mut *self.kernels, images, phase)?;
-            let map = Var::from_tensor(&map)?;
             let mut dropout = generator(self.seed, Purpose::Dropout, [step, 0]);
-            let loss = loss(&self.head.forward(&map, Some(&mut dropout))?)?;
-            let mut gradients = loss.backward()?;
-            for parameter in self.head.parameters_mut() {
-                parameter.gradient = gradients.remove(&parameter.value);
-            }
-            let gradient = gradients
-                .remove(&map)
-                .context("the loss ignores the model")?;
+            let (loss, gradient) = self.head.learn(map, &mut dropout, loss)?;
             self.body.backward(&mut *self.kernels, tape, &gradient)?;
             Ok(loss.to_scalar()?)
         })
