@@ -71,14 +71,19 @@ impl Head {
         for parameter in self.parameters_mut() {
             parameter.gradient = gradients.remove(&parameter.value);
         }
-        let gradient = gradients.get(&pooled).context("the loss ignores the model")?;
+        let gradient = gradients
+            .get(&pooled)
+            .context("the loss ignores the model")?;
         Ok((loss, concat_pool::backward(map, &pooled, gradient)?))
     }
 
     /// With a generator for dropout, it is training.
     fn layers(&self, pooled: &Tensor, mut dropout: Option<&mut Generator>) -> Result<Tensor> {
         let hidden = self.layers[0].forward(&pooled.t()?, dropout.as_deref_mut())?;
-        Ok(self.layers[1].forward(&hidden.relu()?, dropout)?.t()?.contiguous()?)
+        Ok(self.layers[1]
+            .forward(&hidden.relu()?, dropout)?
+            .t()?
+            .contiguous()?)
     }
 
     pub fn norms(&self) -> impl Iterator<Item = &Norm> {

@@ -194,27 +194,21 @@ impl<'a, I: Isa> Direct<'a, I> {
                         |lattice| self.places(lattice, lines.clone(), &band.positions, sink);
                     let places: Vec<_> = self.lattices.iter().map(places).collect();
                     let mut ahead = Ahead::default();
-                    if pf & 1 > 0 {
-                        next.iter()
-                            .for_each(|next| window.want(&self.source, next, &mut ahead));
-                    }
+                    window.want(&self.source, &next, &mut ahead);
                     for plane in task.planes.clone() {
                         ahead.next_piece();
-                        let after = match plane + 1 < task.planes.end {
-                            true => Some((plane + 1, &lines)),
-                            false => next.as_ref().map(|next| (task.planes.start, next)),
+                        let (after, coming) = if plane + 1 < task.planes.end {
+                            (plane + 1, &lines)
+                        } else {
+                            (task.planes.start, &next)
                         };
-                        if let Some((plane, lines)) = after {
-                            if pf & 2 > 0 {
-                                sink.want(
-                                    plane,
-                                    window.pixels(lines, sink.shape, self.spread),
-                                    &mut ahead,
-                                );
-                            }
-                            if pf & 4 > 0 && size_of_val(packed) > CACHES.l2 / 4 {
-                                ahead.soon(weights(plane));
-                            }
+                        sink.want(
+                            after,
+                            window.pixels(coming, sink.shape, self.spread),
+                            &mut ahead,
+                        );
+                        if pf & 4 > 0 && size_of_val(packed) > CACHES.l2 / 4 {
+                            ahead.soon(weights(after));
                         }
                         for (Lattice { segments, .. }, (positions, pixels)) in
                             self.lattices.iter().zip(&places)
@@ -303,12 +297,8 @@ impl<'a, I: Isa> Direct<'a, I> {
                     let pixels = window.pixels(&lines, shape, 1);
                     let steps = pixels.len().div_ceil(I::PER_WORD);
                     let mut ahead = Ahead::default();
-                    if let Some(next) = &next
-                        && pf & 1 > 0
-                    {
-                        window.want(&self.source, next, &mut ahead);
-                        gradient.want(window.pixels(next, shape, 1), &mut ahead);
-                    }
+                    window.want(&self.source, &next, &mut ahead);
+                    gradient.want(window.pixels(&next, shape, 1), &mut ahead);
 
                     let mut right = scratch::<Row<f32>>(task.planes.len() * steps);
                     let mut staged = scratch::<I::Element>(pixels.len() * PLANE);

@@ -105,11 +105,7 @@ impl Filter {
                 .split_off_mut(..planes.len() * per_plane)
                 .expect("a place for each");
             (
-                Task::new(
-                    piece(&(0..lines), runs, index / groups),
-                    lines_per_band,
-                    planes,
-                ),
+                Task::new((lines, lines_per_band), (index / groups, runs), planes),
                 sums,
             )
         });

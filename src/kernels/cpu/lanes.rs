@@ -45,11 +45,17 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
         self.mul_add(Self::splat(self.simd, factor), addend)
     }
 
-    /// Keeps a NaN, so that a diverged network shows in its loss.
+    /// Keeps a NaN in `self`, so that a diverged network shows in its loss.
     #[inline(always)]
-    pub fn at_least(self, floor: f32) -> Self {
-        let floor = Self::splat(self.simd, floor);
-        floor.if_greater(self, floor, self)
+    pub fn at_least(self, floor: Self) -> Self {
+        // Only x86's maximum is sure to return its second operand for a NaN.
+        if cfg!(target_arch = "x86_64") && S::F32_LANES >= 8 {
+            each!(self, |i| self
+                .simd
+                .max_f32s(floor.registers[i], self.registers[i]))
+        } else {
+            floor.if_greater(self, floor, self)
+        }
     }
 
     /// `if self > other { then } else { otherwise }`

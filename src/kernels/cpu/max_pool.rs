@@ -73,7 +73,7 @@ pub fn forward<I: Isa>(
                                         isa.splat((tap_y * KERNEL + tap_x) as f32),
                                         winner,
                                     );
-                                    best = best.if_greater(seen, best, seen);
+                                    best = seen.at_least(best);
                                 }
                             }
                             isa.store(best * sign, value, part);

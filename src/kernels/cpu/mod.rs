@@ -272,8 +272,7 @@ impl<I: Isa> Kernels for Cpu<I> {
         let tape = Features::<I::Element>::of(output)?.tape()?;
         let Flow { mut planes, sums } = gradient.open::<Flow<I::Element>>();
         let pixels = tape.convolved.shape.pixels();
-        let [of_convolved, of_gradient] =
-            tape.statistics.backward(&mut unit.norm, &sums, pixels)?;
+        let mix = tape.statistics.backward(&mut unit.norm, &sums, pixels)?;
         let skip = tape.skip.is_some().then(|| {
             let sums = sums
                 .iter()
@@ -291,14 +290,7 @@ impl<I: Isa> Kernels for Cpu<I> {
             });
             planes = Arc::new(unpooled);
         }
-        let source = Source::Sum(
-            &tape.convolved,
-            &of_convolved,
-            Term {
-                planes: &planes,
-                affine: Some(&of_gradient),
-            },
-        );
+        let source = Source::Mix([&tape.convolved, &planes], &mix);
 
         if self.convolutions.phase == Phase::Unfrozen {
             let input = tape.input.open::<Activation<I::Element>>().source();

@@ -5,7 +5,7 @@ use anyhow::Result;
 use candle_core::{Device, Tensor};
 
 use super::planes::Row;
-use super::source::Affine;
+use super::source::{Affine, Mix};
 use crate::kernels::{Norm, host};
 
 /// What each channel is normalised by.
@@ -92,13 +92,8 @@ impl Statistics {
     /// Sets the gradients of the scale and shift, from the sums over `count` pixels of the output's
     /// gradient `g` and of `g * z`, where `z` is what was normalised.
     ///
-    /// The gradient of `z` is the first of the returned affines of `z`, plus the second of `g`.
-    pub fn backward(
-        &self,
-        norm: &mut Norm,
-        sums: &[[f64; 3]],
-        count: usize,
-    ) -> Result<[Affine; 2]> {
+    /// Returns the mix of `z` and `g` that is the gradient of `z`.
+    pub fn backward(&self, norm: &mut Norm, sums: &[[f64; 3]], count: usize) -> Result<Mix> {
         let channels = self
             .0
             .iter()
@@ -113,17 +108,9 @@ impl Statistics {
         let column = |index: usize| channels.iter().map(move |channel| channel[index]);
         norm.scale.gradient = Some(Tensor::from_iter(column(0), &Device::Cpu)?);
         norm.shift.gradient = Some(Tensor::from_iter(column(1), &Device::Cpu)?);
-        let affine = |scale, shift| Affine {
-            scale,
-            shift,
-            floor: Affine::NO_FLOOR,
-        };
-        Ok([
-            affine(Row::split(column(2)), Row::split(column(3))),
-            affine(
-                Row::split(column(4)),
-                Row::split(channels.iter().map(|_| 0.0)),
-            ),
-        ])
+        Ok(Mix {
+            factors: [Row::split(column(2)), Row::split(column(4))],
+            offset: Row::split(column(3)),
+        })
     }
 }

@@ -20,26 +20,34 @@ pub fn piece(whole: &Range<usize>, count: usize, index: usize) -> Range<usize> {
 pub struct Task {
     lines: Range<usize>,
     bands: usize,
+    /// The lines of the whole convolution.
+    total: usize,
     pub planes: Range<usize>,
 }
 
 impl Task {
-    pub fn new(lines: Range<usize>, lines_per_band: usize, planes: Range<usize>) -> Self {
-        let bands = lines.len().div_ceil(lines_per_band);
+    /// The `run`th of `runs` tasks that share `total` lines.
+    pub fn new(
+        (total, lines_per_band): (usize, usize),
+        (run, runs): (usize, usize),
+        planes: Range<usize>,
+    ) -> Self {
+        let lines = piece(&(0..total), runs, run);
         Self {
+            bands: lines.len().div_ceil(lines_per_band),
             lines,
-            bands,
+            total,
             planes,
         }
     }
 
-    /// Each band, and the one after it.
-    pub fn bands(&self) -> impl Iterator<Item = (Range<usize>, Option<Range<usize>>)> {
-        let band = |index| piece(&self.lines, self.bands, index);
-        (0..self.bands).map(move |index| {
+    /// Each band, and the one that this thread is likely to take after it.
+    pub fn bands(&self) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
+        (0..self.bands).map(|index| {
+            let band = |index| piece(&self.lines, self.bands, index);
             (
                 band(index),
-                (index + 1 < self.bands).then(|| band(index + 1)),
+                band(index).end..band(index + 1).end.min(self.total),
             )
         })
     }
@@ -52,7 +60,7 @@ pub fn sweep(
     work: impl Fn(&Task, &mut [Sums]) + Sync,
 ) -> Vec<[f64; 3]> {
     // Several tasks for each thread let a faster core take more of them.
-    let tasks_per_thread = super::machine::tune("TASKS", 4);
+    let tasks_per_thread = super::machine::tune("TASKS", 16);
     let threads = rayon::current_num_threads();
     let bands = lines.div_ceil(lines_per_band);
     // With few lines the weights are the larger operand, so each thread takes some of those.
@@ -66,10 +74,9 @@ pub fn sweep(
         .into_par_iter()
         .with_max_len(1)
         .map(|index| {
-            let lines = piece(&(0..lines), runs, index / groups);
             let task = Task::new(
-                lines,
-                lines_per_band,
+                (lines, lines_per_band),
+                (index / groups, runs),
                 piece(&(0..planes), groups, index % groups),
             );
             let mut sums = vec![[Row::zero(); 3]; planes];

@@ -72,7 +72,7 @@ impl<'a, E: Pod> Sink<'a, E> {
         sums: &mut Sums,
     ) {
         let (rows, count) = (self.plane(plane), self.shape.pixels());
-        let target = |pixel: usize| {
+        let target = move |pixel: usize| {
             assert!(pixel < count);
             // SAFETY: the row is within the plane, and the caller has it to itself.
             unsafe { &mut *rows.add(pixel) }
@@ -80,7 +80,7 @@ impl<'a, E: Pod> Sink<'a, E> {
         let (float, results) = (isa.float(), pixels.iter().zip(results));
         isa.run(
             #[inline(always)]
-            || {
+            move || {
                 for part in 0..I::PARTS {
                     let mut totals = [isa.splat::<4>(0.0); 3];
                     match self.finish {

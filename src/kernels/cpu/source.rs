@@ -28,7 +28,7 @@ impl Affine {
         AffineLanes {
             scale: isa.float().load(&self.scale[plane], part),
             shift: isa.float().load(&self.shift[plane], part),
-            floor: self.floor,
+            floor: isa.splat(self.floor),
         }
     }
 }
@@ -38,7 +38,7 @@ impl Affine {
 pub struct AffineLanes<I: Isa> {
     scale: Wide<I>,
     shift: Wide<I>,
-    floor: f32,
+    floor: Wide<I>,
 }
 
 impl<I: Isa> AffineLanes<I> {
@@ -52,6 +52,12 @@ impl<I: Isa> AffineLanes<I> {
     pub fn apply_with(&self, value: Wide<I>, other: Wide<I>) -> Wide<I> {
         (value.mul_add(self.scale, self.shift) + other).at_least(self.floor)
     }
+}
+
+/// `a * factors[0] + b * factors[1] + offset`, with a row of each for each plane.
+pub struct Mix {
+    pub factors: [Vec<Row<f32>>; 2],
+    pub offset: Vec<Row<f32>>,
 }
 
 /// Stored maps, and what is still to be applied to them.
@@ -109,13 +115,17 @@ pub enum Source<'a, E> {
     Map(Term<'a, E>),
     /// A map under an affine, with a second term added before the floor.
     Sum(&'a Planes<E>, &'a Affine, Term<'a, E>),
+    /// The gradient of what was normalised: a mix of that and of the gradient of the result.
+    Mix([&'a Planes<E>; 2], &'a Mix),
 }
 
 impl<E: Pod + Send + Sync> Source<'_, E> {
     pub fn shape(&self) -> Shape {
         match self {
             Self::Images(shape, _) => *shape,
-            Self::Map(Term { planes, .. }) | Self::Sum(planes, ..) => planes.shape,
+            Self::Map(Term { planes, .. }) | Self::Sum(planes, ..) | Self::Mix([planes, _], _) => {
+                planes.shape
+            }
         }
     }
 
@@ -134,7 +144,7 @@ impl<E: Pod + Send + Sync> Source<'_, E> {
             }
             Self::Map(term) => isa.run(
                 #[inline(always)]
-                || {
+                move || {
                     let out: &mut [Row<E>] = bytemuck::cast_slice_mut(out);
                     if term.affine.is_none() {
                         let rows = term.planes.plane(plane);
@@ -153,7 +163,7 @@ impl<E: Pod + Send + Sync> Source<'_, E> {
             ),
             Self::Sum(planes, affine, other) => isa.run(
                 #[inline(always)]
-                || {
+                move || {
                     let out: &mut [Row<E>] = bytemuck::cast_slice_mut(out);
                     let rows = planes.plane(plane);
                     for part in 0..I::PARTS {
@@ -167,22 +177,38 @@ impl<E: Pod + Send + Sync> Source<'_, E> {
                     }
                 },
             ),
+            Self::Mix([a, b], Mix { factors, offset }) => isa.run(
+                #[inline(always)]
+                move || {
+                    let out: &mut [Row<E>] = bytemuck::cast_slice_mut(out);
+                    let (a, b) = (a.plane(plane), b.plane(plane));
+                    for part in 0..I::PARTS {
+                        let of_a: Wide<I> = isa.float().load(&factors[0][plane], part);
+                        let of_b = isa.float().load(&factors[1][plane], part);
+                        let offset = isa.float().load(&offset[plane], part);
+                        for (i, out) in out.iter_mut().enumerate() {
+                            let pixel = first + i * step;
+                            let rest = isa.load(&b[pixel], part).mul_add(of_b, offset);
+                            isa.store(isa.load(&a[pixel], part).mul_add(of_a, rest), out, part);
+                        }
+                    }
+                },
+            ),
         }
     }
 
     /// Queues what reading these pixels of every plane will touch.
     pub fn want(&self, pixels: Range<usize>, ahead: &mut Ahead) {
-        let mut want = |planes: &Planes<E>| {
-            for plane in 0..planes.shape.planes() {
-                ahead.later(&planes.plane(plane)[pixels.clone()]);
-            }
+        let operands: &[&Planes<E>] = match self {
+            Self::Images(..) => &[],
+            Self::Map(term) => &[term.planes],
+            Self::Sum(planes, _, other) => &[planes, other.planes],
+            Self::Mix(both, _) => both,
         };
-        match self {
-            Self::Images(..) => {}
-            Self::Map(term) => want(term.planes),
-            Self::Sum(planes, _, other) => [planes, &other.planes]
-                .into_iter()
-                .for_each(|planes| want(planes)),
+        for plane in 0..self.shape().planes() {
+            operands
+                .iter()
+                .for_each(|planes| ahead.later(&planes.plane(plane)[pixels.clone()]));
         }
     }
 

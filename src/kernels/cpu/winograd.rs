@@ -203,11 +203,8 @@ impl<'a, I: Isa> Winograd<'a, I> {
                             sink.want(plane, window.pixels(&lines, sink.shape, SIDE), &mut ahead);
                             ahead.demote();
                         }
-                        if let Some(next) = &next
-                            && plane + 1 == task.planes.end
-                            && pf & 1 > 0
-                        {
-                            window.want(&self.source, next, &mut ahead);
+                        if plane + 1 == task.planes.end && pf & 1 > 0 {
+                            window.want(&self.source, &next, &mut ahead);
                         }
                         for (point, out) in products.rows.chunks_mut(products.pitch).enumerate() {
                             ahead.next_piece();
@@ -322,10 +319,10 @@ impl<'a, I: Isa> Winograd<'a, I> {
                     let column = |input: usize| input / PLANE * tiles.count * PLANE + input % PLANE;
                     let rows: Vec<_> = (0..inputs).map(column).collect();
                     let mut ahead = Ahead::default();
-                    if let Some(next) = &next {
-                        window.want(&self.source, next, &mut ahead);
-                        results.want(&gradient, next, &mut ahead);
-                    }
+
+                    window.want(&self.source, &next, &mut ahead);
+                    results.want(&gradient, &next, &mut ahead);
+
                     for (plane, points) in
                         task.planes.clone().zip(points.chunks_mut(POINTS * pitch))
                     {
