@@ -1,6 +1,8 @@
 //! Arguments, progress, printing and exit status: a file per command.
 
 mod arguments;
+mod check;
+mod init;
 mod interrupt;
 mod lr_find;
 mod output;
@@ -40,6 +42,8 @@ enum Command {
     SweepThreshold(sweep_threshold::Args),
     Predict(predict::Args),
     LrFind(lr_find::Args),
+    Check(check::Args),
+    Init(init::Args),
 }
 
 /// What every command is given.
@@ -89,5 +93,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::SweepThreshold(args) => sweep_threshold::run(args, context),
         Command::Predict(args) => predict::run(args, context),
         Command::LrFind(args) => lr_find::run(args, context),
+        Command::Check(args) => check::run(args, context),
+        Command::Init(args) => init::run(args, context),
     }
 }

@@ -8,6 +8,8 @@ mod faults;
 
 mod fixtures;
 
+mod inputs;
+
 mod resuming;
 
 mod sandbox;

@@ -163,7 +163,9 @@ fn unlisted(listed: &[PathBuf], table: &Path) -> Vec<Problem> {
         .into_iter()
         .filter_map(|folder| Contents::of(folder).ok())
     {
-        let strays = contents.images().filter(|image| !listed.contains(&spelling(image)));
+        let strays = contents
+            .images()
+            .filter(|image| !listed.contains(&spelling(image)));
         problems.extend(
             strays.map(|image| ProblemKind::UnlistedImage.warning(&Origin::file(image), &cause)),
         );

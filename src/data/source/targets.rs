@@ -165,7 +165,9 @@ fn recognise(table: &Table, config: &DataConfig, image: usize) -> Result<(Vec<us
         TaskKind::SingleLabel if all.len() == 1 => (all, true),
         _ if all == found.flags => (all, false),
         _ if all.len() == 1 => (all, true),
-        _ if found.texts.len() == 1 && found.flags.is_empty() && found.labels.is_empty() => (found.texts, true),
+        _ if found.texts.len() == 1 && found.flags.is_empty() && found.labels.is_empty() => {
+            (found.texts, true)
+        }
         _ => (Vec::new(), false),
     };
     ensure!(

@@ -56,7 +56,7 @@ impl Draw {
                     (self.fraction * all.images as f64).floor(),
                 ),
             };
-            let comes_closer = have as f64 + more as f64 / 2.0 <= wanted;
+            let comes_closer = have as f64 + more as f64 / 2.0 < wanted;
             if comes_closer && all.can_spare(&held, &unit.tally) {
                 held.add(&unit.tally);
                 hold(unit);

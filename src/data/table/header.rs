@@ -53,12 +53,31 @@ pub const PERHAPS_SPLIT: &[&str] = &[
 pub const GROUP: &[&str] = &["group", "person", "patient", "subject", "video"];
 
 /// Columns that number the rows. pandas reads an index without a name as `Unnamed: 0`.
-pub const INDEX: &[&str] = &["index", "unnamed0", "unnamed01", "level0", "id", "imageid", "fold", "kfold"];
+pub const INDEX: &[&str] = &[
+    "index",
+    "unnamed0",
+    "unnamed01",
+    "level0",
+    "id",
+    "imageid",
+    "fold",
+    "kfold",
+];
 
 /// Columns about the row or the file, unless they hold 0 and 1: a date is also a fruit.
 pub const REMARKS: &[&str] = &[
-    "note", "notes", "comment", "comments", "remarks", "url", "license", "date", "timestamp", "row",
-    "imagewidth", "imageheight",
+    "note",
+    "notes",
+    "comment",
+    "comments",
+    "remarks",
+    "url",
+    "license",
+    "date",
+    "timestamp",
+    "row",
+    "imagewidth",
+    "imageheight",
 ];
 
 /// Whole numbers under these names are amounts, and not the codes of classes.

@@ -22,10 +22,16 @@ impl Numbers {
 
     /// If every coordinate has the same mark, it is the decimal one: they are not all in the thousands.
     pub fn of_pixels(self, table: &Table, columns: &[usize]) -> Self {
-        let everywhere = |mark: char| columns.iter().all(|&column| table.filled(column).all(|cell| cell.contains(mark)));
+        let everywhere = |mark: char| {
+            columns
+                .iter()
+                .all(|&column| table.filled(column).all(|cell| cell.contains(mark)))
+        };
         let point = || everywhere('.').then_some(DecimalMark::Point);
         let comma = || everywhere(',').then_some(DecimalMark::Comma);
-        Self { mark: self.mark.or_else(point).or_else(comma) }
+        Self {
+            mark: self.mark.or_else(point).or_else(comma),
+        }
     }
 
     /// A finite number, or `None` for a cell that is blank or says that it is.

@@ -136,7 +136,9 @@ impl Candidates {
     pub fn of(table: &Table, taken: &[usize]) -> Self {
         let split = split(table);
         let mut columns: Vec<_> = (0..table.names.len()).collect();
-        columns.retain(|&column| !taken.contains(&column) && split != Some(column) && !is_bookkeeping(table, column));
+        columns.retain(|&column| {
+            !taken.contains(&column) && split != Some(column) && !is_bookkeeping(table, column)
+        });
         let groups = groups(table);
         if columns.iter().any(|column| !groups.contains(column)) {
             columns.retain(|column| !groups.contains(column));
@@ -185,7 +187,9 @@ pub fn is_numbers(table: &Table, column: usize) -> bool {
 /// Whether a column holds numbers, be they written as `12.5 kg`, `$300` or `40%`.
 pub fn is_amounts(table: &Table, column: usize) -> bool {
     table.mostly(column, |cell| {
-        let amount = cell.trim_start_matches(|c: char| !c.is_alphanumeric()).trim_end_matches(|c: char| !c.is_ascii_digit());
+        let amount = cell
+            .trim_start_matches(|c: char| !c.is_alphanumeric())
+            .trim_end_matches(|c: char| !c.is_ascii_digit());
         number::any_reading(amount).is_some()
     })
 }

@@ -31,7 +31,12 @@ fn a_tables_columns_tell_its_task() {
         ),
         ("label,width", &["007,40", "8,40"], SingleLabel, "007"),
         ("person", &["Ann Lee", "Bo"], SingleLabel, "Ann Lee"),
-        ("cat,date,person,train", &["0,1,1,1", "1,0,0,0"], MultiLabel, "date+person+train"),
+        (
+            "cat,date,person,train",
+            &["0,1,1,1", "1,0,0,0"],
+            MultiLabel,
+            "date+person+train",
+        ),
         ("x,y", &["3,4"], Points, ""),
         (
             "x0,y0,x1,y1,person",

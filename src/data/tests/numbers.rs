@@ -35,8 +35,14 @@ fn points_read_the_same_with_a_decimal_comma() {
 
 #[test]
 fn three_decimals_are_not_thousands_of_pixels() {
-    for table in ["fname;x;y\na.png;10.500;20.125\nb.png;3.000;4.000\n", "fname;x;y\na.png;10,500;20,125\nb.png;3,000;4,000\n"] {
-        assert_eq!(points(&Folder::with_table(table).open(POINTS))[0], [Some([10.5, 20.125])]);
+    for table in [
+        "fname;x;y\na.png;10.500;20.125\nb.png;3.000;4.000\n",
+        "fname;x;y\na.png;10,500;20,125\nb.png;3,000;4,000\n",
+    ] {
+        assert_eq!(
+            points(&Folder::with_table(table).open(POINTS))[0],
+            [Some([10.5, 20.125])]
+        );
     }
 }
 

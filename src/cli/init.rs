@@ -1,0 +1,67 @@
+//! `onecycle init`
+
+use std::fmt::Write;
+use std::path::{self, PathBuf};
+
+use anyhow::Result;
+use onecycle::data::layout;
+use onecycle::experiment::default_recipe;
+use serde_json::json;
+
+use super::{Context, output};
+
+/// What is said above the line that starts with each key.
+const COMMENTS: [(&str, &str); 8] = [
+    (
+        "root",
+        "A folder or a table. A relative path is relative to this file.",
+    ),
+    ("task", "multi-label, single-label, points or values"),
+    ("source", "table, folders (one per class) or biwi"),
+    (
+        "skip_unreadable",
+        "true leaves out missing and unreadable images, instead of refusing to start",
+    ),
+    ("labels", "The column of labels"),
+    ("delimiter", "What stands between the labels of one cell"),
+    ("columns", "The columns to learn"),
+    (
+        "group",
+        "Images that share this column's value stay on one side of the split",
+    ),
+];
+
+/// Print a commented config for a folder or a table
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  onecycle init photos > photos.toml")]
+pub struct Args {
+    /// The data's folder or table
+    #[arg(value_name = "DIR")]
+    data: PathBuf,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<()> {
+    // Absolute, because we cannot know where the config will be saved.
+    let found = layout::recognise(&path::absolute(&args.data)?)?;
+    let mut text = String::new();
+    for line in format!("Recognised {}", found.description).lines() {
+        writeln!(text, "# {line}")?;
+    }
+    writeln!(text, "seed = 0\n")?;
+
+    let data = toml::Table::from_iter([("data".into(), toml::Value::try_from(&found.config)?)]);
+    for line in data.to_string().lines() {
+        let key = line.split(' ').next();
+        if let Some((_, comment)) = COMMENTS.iter().find(|(name, _)| key == Some(name)) {
+            writeln!(text, "# {comment}")?;
+        }
+        writeln!(text, "{line}")?;
+    }
+    write!(text, "\n{}", default_recipe(found.config.task).trim_end())?;
+
+    if context.json {
+        output::json(&json!({ "task": found.config.task, "config": text }))
+    } else {
+        output::line(text)
+    }
+}
