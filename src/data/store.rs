@@ -135,7 +135,8 @@ impl ImageStore {
     }
 
     /// The memory that the kept pixels take.
-    pub fn kept_bytes(&self) -> usize {
+    #[cfg(test)]
+    pub(super) fn kept_bytes(&self) -> usize {
         let kept = self.entries.iter().map(|entry| lock(&entry.kept));
         kept.map(|kept| kept.as_ref().map_or(0, |(_, picture)| picture.pixels.len()))
             .sum()

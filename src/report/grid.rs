@@ -6,6 +6,7 @@ use image::{ImageBuffer, Rgb, RgbImage};
 use plotters::prelude::{BitMapBackend, DrawingBackend, RGBColor};
 
 use super::font;
+use crate::data::Annotation;
 use crate::kernels::Size;
 
 const GAP: u32 = 12;
@@ -31,6 +32,17 @@ pub struct Cell<'a> {
     pub caption: Vec<String>,
     pub targets: Vec<[f32; 2]>,
     pub predictions: Vec<[f32; 2]>,
+}
+
+/// An image's targets in words. Points have none, since they are drawn.
+pub fn caption(annotation: &Annotation) -> Option<String> {
+    let words = match annotation {
+        Annotation::Points(_) => return None,
+        Annotation::Labels(labels) if labels.is_empty() => vec!["no label".to_owned()],
+        Annotation::Labels(labels) => labels.clone(),
+        Annotation::Values(values) => values.iter().map(f64::to_string).collect(),
+    };
+    Some(words.join(", "))
 }
 
 /// The cells in reading order, in a grid that is about square.

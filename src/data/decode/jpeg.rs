@@ -11,7 +11,7 @@ use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 use zune_jpeg::{JpegDecoder, JpegScale};
 
-use super::{ImageInfo, Picture, TRUNCATED, as_size, check_size, is_sideways};
+use super::{ImageInfo, Picture, TRUNCATED, as_size, check_size, damaged, is_sideways};
 use crate::data::geometry::Rect;
 use crate::kernels::Size;
 
@@ -115,6 +115,6 @@ fn explain(error: DecodeErrors) -> anyhow::Error {
     match error {
         error if error.is_recoverable_eof() => anyhow!(TRUNCATED),
         DecodeErrors::Unsupported(kind) => anyhow!("this kind of JPEG cannot be read: {kind:?}"),
-        error => anyhow!("the file is damaged or truncated: {error}"),
+        error => damaged(error),
     }
 }

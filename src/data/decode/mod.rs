@@ -6,6 +6,7 @@ mod jpeg;
 #[cfg(test)]
 mod tests;
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
@@ -184,14 +185,19 @@ fn explain(error: ImageError) -> anyhow::Error {
         ImageError::Unsupported(error) => {
             anyhow!("this variant of the format cannot be read: convert it to PNG ({error})")
         }
-        error => anyhow!("the file is damaged or truncated: {error}"),
+        error => damaged(error),
     }
+}
+
+fn damaged(detail: impl Display) -> anyhow::Error {
+    anyhow!("the file is damaged or truncated: {detail}")
 }
 
 fn explain_io(error: io::Error) -> anyhow::Error {
     match error.kind() {
         io::ErrorKind::NotFound => anyhow!("the file is missing"),
         io::ErrorKind::UnexpectedEof => anyhow!(TRUNCATED),
+        io::ErrorKind::InvalidData => damaged(error),
         _ => anyhow!("the file cannot be read: {error}"),
     }
 }
