@@ -1,6 +1,7 @@
 //! Arguments, progress, printing and exit status: a file per command.
 
 mod arguments;
+mod bench;
 mod check;
 mod init;
 mod interrupt;
@@ -44,6 +45,7 @@ enum Command {
     LrFind(lr_find::Args),
     Check(check::Args),
     Init(init::Args),
+    Bench(bench::Args),
 }
 
 /// What every command is given.
@@ -93,6 +95,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::SweepThreshold(args) => sweep_threshold::run(args, context),
         Command::Predict(args) => predict::run(args, context),
         Command::LrFind(args) => lr_find::run(args, context),
+        Command::Bench(args) => bench::run(args, context),
         Command::Check(args) => check::run(args, context),
         Command::Init(args) => init::run(args, context),
     }

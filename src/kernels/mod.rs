@@ -147,10 +147,8 @@ pub trait Kernels: Send {
         update: Update,
     ) -> Result<()>;
 
-    /// The back end's record of where its time goes, if it keeps one.
-    fn profile(&mut self) -> Option<&mut Profile> {
-        None
-    }
+    /// The back end's record of where its time goes.
+    fn profile(&mut self) -> &mut Profile;
 
     /// Measures the most floating-point operations per second that this back end can reach.
     fn peak(&self) -> Option<f64> {

@@ -1,5 +1,6 @@
 //! Where a back end's time goes, for `bench --profile`.
 
+use std::fmt;
 use std::time::Instant;
 
 use serde::Serialize;
@@ -18,7 +19,14 @@ pub enum Pass {
     Pool,
 }
 
+impl fmt::Display for Pass {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 /// One pass of one unit, once.
+#[derive(Serialize)]
 pub struct Timing {
     pub layer: String,
     pub conv: Conv,

@@ -6,12 +6,14 @@ use candle_core::{DType, Device, Tensor, Var};
 
 use super::{
     Gradient, Gradients, Images, Kernels, Map, Norm, PIXEL_DEVIATION, PIXEL_MEAN, Parameter, Phase,
-    Unit, Update, Upstream,
+    Profile, Unit, Update, Upstream,
 };
 
 pub struct Reference {
     device: Device,
     phase: Phase,
+    /// Stays empty: nobody tunes these.
+    profile: Profile,
 }
 
 /// N x H x W x C. The backward pass runs a unit again under autograd, so it needs only the inputs.
@@ -104,8 +106,11 @@ fn overwrite(tensor: &Tensor, value: Tensor) -> Result<()> {
 
 impl Reference {
     pub fn new(device: Device) -> Self {
-        let phase = Phase::Infer;
-        Self { device, phase }
+        Self {
+            device,
+            phase: Phase::Infer,
+            profile: Profile::default(),
+        }
     }
 }
 
@@ -216,5 +221,9 @@ impl Kernels for Reference {
         let decayed = (parameter.value.detach() * (1.0 - rate * decay))?;
         parameter.revision += 1;
         overwrite(&parameter.value, (decayed - change)?)
+    }
+
+    fn profile(&mut self) -> &mut Profile {
+        &mut self.profile
     }
 }

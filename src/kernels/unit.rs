@@ -1,12 +1,15 @@
 //! What the kernels work on: a convolution with its normalisation, and their parameters.
 
+use std::fmt;
+
 use anyhow::{Context, Result};
 use candle_core::Tensor;
+use serde::Serialize;
 
 use super::Size;
 
 /// A square convolution without bias, padded by half its kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Conv {
     pub inputs: usize,
     pub outputs: usize,
@@ -26,6 +29,18 @@ impl Conv {
 
     pub fn output_size(&self, input: Size) -> Size {
         input.divided(self.stride)
+    }
+}
+
+impl fmt::Display for Conv {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self {
+            inputs,
+            outputs,
+            kernel,
+            stride,
+        } = self;
+        write!(f, "{kernel}x{kernel}/{stride}, {inputs} to {outputs}")
     }
 }
 

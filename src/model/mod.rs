@@ -3,6 +3,8 @@
 mod arch;
 mod body;
 mod head;
+#[cfg(test)]
+mod tests;
 mod weights;
 
 use std::path::Path;

@@ -26,6 +26,7 @@ use rayon::prelude::*;
 use crate::data::{Annotation, View};
 
 pub use config::{Loss, Smoothing, TaskConfig, Threshold, YRange};
+pub use loss::binary_cross_entropy;
 pub use prediction::Prediction;
 pub use scores::{Baseline, Breakdown, Confusion, Metrics, Scores};
 pub use spec::TaskSpec;

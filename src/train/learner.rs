@@ -39,9 +39,13 @@ impl<'a> Learner<'a> {
         let available = memory::available();
         self.config.stages(None).iter().try_for_each(|stage| {
             let size = self.size(stage);
-            memory::require_room(self.batch_size(), size, available, |batch| {
-                model.training_bytes(batch, size)
-            })
+            memory::require_room(
+                self.batch_size(),
+                size,
+                available,
+                "--set train.batch_size=",
+                |batch| model.training_bytes(batch, size),
+            )
         })
     }
 

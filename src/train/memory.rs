@@ -20,11 +20,12 @@ pub(super) fn available() -> u64 {
     system.available_memory().min(in_container)
 }
 
-/// `bytes` gives the memory that training needs at a batch size.
+/// `bytes` gives the memory that training needs at a batch size, which the user sets after `flag`.
 pub(super) fn require_room(
     batch: usize,
     size: Size,
     available: u64,
+    flag: &str,
     bytes: impl Fn(usize) -> u64,
 ) -> Result<()> {
     if bytes(batch) <= available {
@@ -33,7 +34,7 @@ pub(super) fn require_room(
     // With a tenth to spare, so that the advice still holds a minute later.
     let mut powers_of_two = (1..=batch.ilog2()).rev().map(|power| 1 << power);
     let advice = match powers_of_two.find(|&smaller| bytes(smaller) <= available / 10 * 9) {
-        Some(fits) => format!("a batch of {fits} fits: add --set train.batch_size={fits}"),
+        Some(fits) => format!("a batch of {fits} fits: add {flag}{fits}"),
         None => "no batch size fits: choose a smaller `images.size` or `model.arch`".to_owned(),
     };
     bail!(
@@ -50,8 +51,11 @@ mod tests {
     #[test]
     fn a_refusal_names_a_batch_that_fits() {
         let size = Size::square(8);
-        let attempt =
-            |batch, available| require_room(batch, size, available, |n| 100 + 10 * n as u64);
+        let attempt = |batch, available| {
+            require_room(batch, size, available, "train.batch_size=", |n| {
+                100 + 10 * n as u64
+            })
+        };
         assert!(attempt(64, 740).is_ok());
         let refusal = |available| attempt(64, available).unwrap_err().to_string();
         assert!(refusal(400).contains("train.batch_size=16"));

@@ -1,5 +1,6 @@
 //! Training and evaluation. The loop knows no task, and tells an [`Observer`] instead of printing.
 
+mod bench;
 mod checkpoint;
 mod config;
 mod events;
@@ -15,6 +16,7 @@ mod stage;
 mod state;
 mod validation;
 
+pub use bench::{Bench, Speed};
 pub use checkpoint::Checkpoint;
 pub use config::{BadKey, Schedule, TrainConfig};
 pub use events::{Event, Interrupted, Observer};

@@ -1,5 +1,7 @@
 //! Drives the real binary, offline, on data that the tests draw.
 
+mod bench;
+
 mod commands;
 
 mod configs;

@@ -338,8 +338,8 @@ impl<I: Isa> Kernels for Cpu<I> {
         adamw::update(self.isa, parameter, moments, update)
     }
 
-    fn profile(&mut self) -> Option<&mut Profile> {
-        Some(&mut self.profile)
+    fn profile(&mut self) -> &mut Profile {
+        &mut self.profile
     }
 
     fn peak(&self) -> Option<f64> {

@@ -172,3 +172,29 @@ fn the_references_gradients_match_finite_differences() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn adamw_gives_fastais_values() -> Result<()> {
+    let scalar = |value: f32| Tensor::new(&[value], &Device::Cpu);
+    for compute in Compute::all() {
+        let mut weight = Parameter::new(String::new(), scalar(1.0)?);
+        let moments = [scalar(0.0)?, scalar(0.0)?];
+        for (step, beta1, gradient, expected) in
+            [(1, 0.95, 0.5, 0.899002), (2, 0.85, -0.25, 0.912939)]
+        {
+            weight.gradient = Some(scalar(gradient)?);
+            let update = Update {
+                rate: 0.1,
+                weight_decay: 0.01,
+                beta1,
+                beta2: 0.99,
+                epsilon: 1e-5,
+                step,
+            };
+            compute.kernels().update(&mut weight, &moments, update)?;
+            let found = weight.value.to_vec1::<f32>()?[0];
+            assert!((found - expected).abs() < 2e-6, "{compute}: {found}");
+        }
+    }
+    Ok(())
+}

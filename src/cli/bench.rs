@@ -1,0 +1,147 @@
+//! `onecycle bench`.
+
+use anyhow::{Result, ensure};
+use onecycle::kernels::{Phase, Size, Timing};
+use onecycle::model::Arch;
+use onecycle::progress::Progress;
+use onecycle::train::{Bench, Speed};
+use serde_json::{Value, json};
+
+use super::{Context, output};
+
+/// Time a training or inference step on random weights, or check the kernels
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  onecycle bench --arch resnet50 --size 128 --phase frozen")]
+pub struct Args {
+    #[arg(long, default_value = "resnet50")]
+    arch: Arch,
+    /// Of the images: a side, or HEIGHTxWIDTH
+    #[arg(long, default_value = "128")]
+    size: Size,
+    #[arg(long, default_value = "unfrozen")]
+    phase: Phase,
+    #[arg(long, default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..))]
+    batch_size: u16,
+    /// Show the time of each layer and pass, and its share of this machine's peak
+    #[arg(long)]
+    profile: bool,
+    /// First compare every kernel with its reference on this device
+    #[arg(long)]
+    verify: bool,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<()> {
+    let (compute, count) = (context.compute()?, usize::from(args.batch_size));
+    context.terminal.note(&format!(
+        "{} at {}, batch {count}, on {compute}",
+        args.arch, args.size
+    ));
+    let mut bench = Bench::new(&compute, args.arch, (count, args.size), args.phase)?;
+    bench.require_room()?;
+    let verified = args.verify.then(|| verify(&bench, context)).transpose()?;
+    let speed = bench.speed()?;
+    let peak = args.profile.then(|| bench.peak()).flatten();
+    let (images, ms, gflops) = (
+        count as f64 / speed.seconds,
+        speed.seconds * 1e3,
+        speed.flops / speed.seconds / 1e9,
+    );
+    if context.json {
+        let mut result = json!({"images_per_second": images, "ms_per_step": ms, "gflops": gflops, "compute": compute.to_string()});
+        if let Some(verified) = verified {
+            result["verified"] = verified;
+        }
+        if let Some(peak) = peak {
+            result["peak_gflops"] = json!(peak / 1e9);
+            result["profile"] = json!(speed.timings);
+        }
+        return output::json(&result);
+    }
+    if let Some(peak) = peak {
+        profile(&speed, peak)?;
+    }
+    output::line(format!(
+        "{images:.1} images/s, {ms:.1} ms a step, {gflops:.0} GFLOP/s of direct convolution"
+    ))
+}
+
+fn verify(bench: &Bench, context: &Context) -> Result<Value> {
+    let (mut checks, mut failed) = (Vec::new(), 0);
+    for check in bench.verify() {
+        let (case, difference) = check?;
+        let stem = if case.pool { ", after the stem" } else { "" };
+        let kernel = format!("{} at {}{stem}", case.conv, case.size);
+        let verdict = if difference.passes() { "ok" } else { "FAILED" };
+        context.terminal.note(&format!(
+            "{verdict}: {kernel}: error {:.1e} of {:.0e} allowed ({})",
+            difference.error, difference.tolerance, difference.tensor
+        ));
+        failed += usize::from(!difference.passes());
+        checks.push(
+            json!({"kernel": kernel, "error": difference.error, "tolerance": difference.tolerance}),
+        );
+    }
+    ensure!(
+        failed == 0,
+        "{failed} of {} kernels disagree with the reference; until that is mended, use --kernels candle",
+        checks.len()
+    );
+    Ok(checks.into())
+}
+
+fn profile(speed: &Speed, peak: f64) -> Result<()> {
+    let row = |names: [String; 3], seconds: f64, flops: f64| {
+        let rate = [
+            format!("{:.0}", flops / seconds / 1e9),
+            format!("{:.0}%", 100.0 * flops / seconds / peak),
+        ];
+        let rate = rate.map(|cell| if flops > 0.0 { cell } else { String::new() });
+        names
+            .into_iter()
+            .chain([format!("{:.2}", seconds * 1e3)])
+            .chain(rate)
+            .collect()
+    };
+    let mut passes: Vec<_> = speed.timings.iter().map(|timing| timing.pass).collect();
+    passes.sort();
+    passes.dedup();
+    let total = |of: &dyn Fn(&&Timing) -> bool| {
+        let timings = speed.timings.iter().filter(of);
+        timings.fold((0.0, 0.0), |(seconds, flops), timing| {
+            (seconds + timing.seconds, flops + timing.flops)
+        })
+    };
+
+    let layers = speed.timings.iter().map(|timing| {
+        row(
+            [
+                timing.layer.clone(),
+                timing.conv.to_string(),
+                timing.pass.to_string(),
+            ],
+            timing.seconds,
+            timing.flops,
+        )
+    });
+    let totals = passes.into_iter().map(|pass| {
+        let (seconds, flops) = total(&|timing| timing.pass == pass);
+        row(
+            ["all".into(), String::new(), pass.to_string()],
+            seconds,
+            flops,
+        )
+    });
+    let rest = row(
+        ["head, loss and AdamW".into(), String::new(), String::new()],
+        speed.seconds - total(&|_| true).0,
+        0.0,
+    );
+    output::table(
+        &["layer", "convolution", "pass", "ms", "GFLOP/s", "of peak"],
+        layers.chain(totals).chain([rest]),
+    )?;
+    output::line(format!(
+        "\nThe peak is {:.0} GFLOP/s. Winograd's layers can pass it: they multiply less than is counted.",
+        peak / 1e9
+    ))
+}

@@ -1,0 +1,253 @@
+//! Parity with PyTorch, on the fixtures that `tests/fixtures/resnets.py` writes.
+
+use std::collections::HashMap;
+
+use candle_core::Device;
+
+use super::*;
+use crate::kernels::verify::{Results, compare};
+use crate::optim::AdamW;
+
+const RATES: [f32; GROUPS] = [1e-4, 3e-4, 3e-3];
+
+struct Fixture {
+    bottleneck: bool,
+    tensors: HashMap<String, Tensor>,
+    pixels: Vec<u8>,
+}
+
+impl Fixture {
+    fn both() -> Result<[Self; 2]> {
+        let load = |bottleneck, bytes| -> Result<Self> {
+            let tensors = candle_core::safetensors::load_buffer(bytes, &Device::Cpu)?;
+            let pixels = tensors["pixels"].flatten_all()?.to_vec1()?;
+            Ok(Self {
+                bottleneck,
+                tensors,
+                pixels,
+            })
+        };
+        Ok([
+            load(
+                false,
+                include_bytes!("../../tests/fixtures/basic.safetensors"),
+            )?,
+            load(
+                true,
+                include_bytes!("../../tests/fixtures/bottleneck.safetensors"),
+            )?,
+        ])
+    }
+
+    fn under(&self, prefix: &str) -> Tensors {
+        let prefix = format!("{prefix}/");
+        (self.tensors.iter())
+            .filter_map(|(name, tensor)| Some((name.strip_prefix(&prefix)?.into(), tensor.clone())))
+            .collect()
+    }
+
+    fn images(&self) -> Images<'_> {
+        let (count, height, width, _) = self.tensors["pixels"].dims4().unwrap();
+        Images {
+            pixels: &self.pixels,
+            count,
+            size: Size::new(height, width),
+        }
+    }
+
+    fn model(&self, compute: &Compute) -> Result<Model> {
+        let source = weights::stored(&self.under("start"));
+        let topology = Topology {
+            bottleneck: self.bottleneck,
+            depths: &[1, 2, 1, 1],
+            width: 2,
+        };
+        let body = Body::new(topology, &source, compute.device())?;
+        let widths = [2 * body.features(), 8, 3];
+        Ok(Model {
+            spec: ModelSpec {
+                arch: Arch::Resnet18,
+                outputs: 3,
+            },
+            compute: compute.clone(),
+            kernels: compute.kernels(),
+            head: Head::with_shape(widths, [0.0; 2], &source, compute.device())?,
+            body,
+            seed: 0,
+        })
+    }
+
+    /// The loss and the logits.
+    fn learn(&self, model: &mut Model, frozen: bool) -> Result<(f32, Tensor)> {
+        let mut seen = None;
+        let loss = model.learn(self.images(), frozen, 0, |logits| {
+            seen = Some(logits.detach());
+            Ok(candle_nn::loss::binary_cross_entropy_with_logit(
+                logits,
+                &self.tensors["targets"],
+            )?)
+        })?;
+        Ok((loss, seen.context("the loss was never asked for")?))
+    }
+
+    fn assert_close(&self, found: &Tensor, name: &str, tolerance: f64, compute: &Compute) {
+        let one = |tensor: &Tensor| Tensors::from([(name.to_owned(), tensor.clone())]);
+        assert_all_close(one(found), one(&self.tensors[name]), tolerance, compute);
+    }
+}
+
+fn assert_all_close(found: Tensors, expected: Tensors, tolerance: f64, compute: &Compute) {
+    assert!(found.keys().eq(expected.keys()) && !found.is_empty());
+    let [found, expected]: [Results; 2] = [found, expected].map(Vec::from_iter);
+    let difference = compare(&found, &expected, tolerance).unwrap();
+    assert!(difference.passes(), "{compute}: {difference:?}");
+}
+
+#[test]
+fn logits_match_pytorch() -> Result<()> {
+    for (fixture, compute) in Fixture::both()?
+        .iter()
+        .flat_map(|f| Compute::all().map(move |c| (f, c)))
+    {
+        let mut model = fixture.model(&compute)?;
+        let tolerance = if compute.is_bf16() { 0.02 } else { 1e-5 };
+        fixture.assert_close(
+            &model.infer(fixture.images())?,
+            "inferred",
+            tolerance,
+            &compute,
+        );
+        // Statistics of only eight images magnify rounding.
+        fixture.assert_close(
+            &fixture.learn(&mut model, false)?.1,
+            "logits",
+            20.0 * tolerance,
+            &compute,
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn gradients_and_ten_steps_match_pytorch() -> Result<()> {
+    let in_f32 = || Compute::all().filter(|compute| !compute.is_bf16());
+    for (fixture, compute) in Fixture::both()?
+        .iter()
+        .flat_map(|f| in_f32().map(move |c| (f, c)))
+    {
+        for (phase, frozen) in [("frozen", true), ("unfrozen", false)] {
+            let mut model = fixture.model(&compute)?;
+            let mut optimiser = AdamW::new(&model, frozen, 0.5)?;
+            let mut losses = Vec::new();
+            for step in 0..10u8 {
+                losses.push(fixture.learn(&mut model, frozen)?.0);
+                if step == 0 {
+                    let gradients = (model.parameters(false)).filter_map(|p| {
+                        Some((
+                            p.name.clone(),
+                            weights::to_stored(p.gradient.as_ref()?).unwrap(),
+                        ))
+                    });
+                    let expected = fixture.under(&format!("{phase}-gradient"));
+                    assert_all_close(gradients.collect(), expected, 2e-3, &compute);
+                }
+                optimiser.step(&mut model, RATES, 0.95 - 0.01 * f32::from(step))?;
+            }
+            let losses = Tensor::new(losses, &Device::Cpu)?;
+            fixture.assert_close(&losses, &format!("{phase}-losses"), 1e-3, &compute);
+
+            // Weights and running statistics, by how far they moved.
+            let start = fixture.under("start");
+            let moved = |end: Tensors| -> Tensors {
+                let moved =
+                    |(name, end): (String, Tensor)| (name.clone(), (end - &start[&name]).unwrap());
+                end.into_iter().map(moved).collect()
+            };
+            let expected = moved(fixture.under(&format!("{phase}-end")));
+            assert_all_close(moved(model.tensors()?), expected, 0.03, &compute);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn one_image_leaves_the_running_statistics_finite() -> Result<()> {
+    let [fixture, _] = Fixture::both()?;
+    for compute in Compute::all() {
+        let mut model = fixture.model(&compute)?;
+        let images = Images {
+            pixels: &fixture.pixels[..3 * 64],
+            count: 1,
+            size: Size::square(8),
+        };
+        model.learn(images, false, 0, |outputs| Ok(outputs.sum_all()?))?;
+        for (name, tensor) in model.tensors()? {
+            assert!(
+                tensor.sum_all()?.to_scalar::<f32>()?.is_finite(),
+                "{compute}: {name}"
+            );
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_prediction_does_not_depend_on_its_batch() -> Result<()> {
+    let [fixture, _] = Fixture::both()?;
+    for compute in Compute::all() {
+        let (mut model, images) = (fixture.model(&compute)?, fixture.images());
+        let pixels = &images.pixels[..images.size.area() * 3];
+        let alone = model.infer(Images {
+            pixels,
+            count: 1,
+            ..images
+        })?;
+        let difference = (alone - model.infer(images)?.narrow(0, 0, 1)?)?;
+        assert!(difference.norm()?.to_scalar::<f32>()? < 1e-5, "{compute}");
+    }
+    Ok(())
+}
+
+#[test]
+fn each_architecture_has_torchvisions_parameters_and_is_recognised() -> Result<()> {
+    // Torchvision's counts, without the classifier.
+    for (arch, expected) in [
+        (Arch::Resnet18, 11_176_512),
+        (Arch::Resnet34, 21_284_672),
+        (Arch::Resnet50, 23_508_032),
+        (Arch::Resnet101, 42_500_160),
+        (Arch::Resnet152, 58_143_808),
+    ] {
+        // A sixteenth of the width keeps this quick; each count follows from the same shapes.
+        let narrow = Topology {
+            width: 4,
+            ..arch.topology()
+        };
+        let body = Body::new(narrow, &weights::seeded(0), &Device::Cpu)?;
+        let count = |unit: &Unit| {
+            let widened = if unit.pool { 16 } else { 16 * 16 };
+            widened * unit.weight.value.elem_count() + 2 * 16 * unit.conv.outputs
+        };
+        assert_eq!(body.units().map(count).sum::<usize>(), expected, "{arch}");
+        let has = |name: &str| body.units().any(|unit| unit.weight.name == name);
+        assert_eq!(Arch::recognise(has), Some(arch));
+    }
+    Ok(())
+}
+
+#[test]
+fn fresh_weights_and_dropout_follow_the_seed() -> Result<()> {
+    let map = Tensor::arange(0f32, 4.0 * 32.0, &Device::Cpu)?
+        .sin()?
+        .reshape((4, 1, 1, 32))?;
+    let loss = |weights_seed, step| -> Result<f32> {
+        let mut head = Head::new(32, 3, &weights::seeded(weights_seed), &Device::Cpu)?;
+        let mut dropout = generator(0, Purpose::Dropout, [step, 0]);
+        let (loss, _) = head.learn(map.copy()?, &mut dropout, |y| Ok(y.sqr()?.mean_all()?))?;
+        Ok(loss.to_scalar()?)
+    };
+    assert_eq!(loss(1, 1)?, loss(1, 1)?);
+    assert_ne!(loss(1, 1)?, loss(2, 1)?);
+    assert_ne!(loss(1, 1)?, loss(1, 2)?);
+    Ok(())
+}
