@@ -8,7 +8,9 @@ use super::*;
 use crate::kernels::verify::{Results, compare};
 use crate::optim::AdamW;
 
-const RATES: [f32; GROUPS] = [1e-4, 3e-4, 3e-3];
+const RATES: [f32; GROUPS] = [1e-5, 3e-5, 3e-4];
+/// So strong that a missing or a misplaced decay shows.
+const WEIGHT_DECAY: f32 = 4.0;
 
 struct Fixture {
     bottleneck: bool,
@@ -137,7 +139,7 @@ fn gradients_and_ten_steps_match_pytorch() -> Result<()> {
     {
         for (phase, frozen) in [("frozen", true), ("unfrozen", false)] {
             let mut model = fixture.model(&compute)?;
-            let mut optimiser = AdamW::new(&model, frozen, 0.5)?;
+            let mut optimiser = AdamW::new(&model, frozen, WEIGHT_DECAY)?;
             let mut losses = Vec::new();
             for step in 0..10u8 {
                 losses.push(fixture.learn(&mut model, frozen)?.0);
@@ -156,7 +158,8 @@ fn gradients_and_ten_steps_match_pytorch() -> Result<()> {
             let losses = Tensor::new(losses, &Device::Cpu)?;
             fixture.assert_close(&losses, &format!("{phase}-losses"), 1e-3, &compute);
 
-            // Weights and running statistics, by how far they moved.
+            // Weights and running statistics, by how far they moved. One ReLU that rounding flips
+            // changes that by a few percent, in PyTorch too.
             let start = fixture.under("start");
             let moved = |end: Tensors| -> Tensors {
                 let moved =
@@ -164,7 +167,7 @@ fn gradients_and_ten_steps_match_pytorch() -> Result<()> {
                 end.into_iter().map(moved).collect()
             };
             let expected = moved(fixture.under(&format!("{phase}-end")));
-            assert_all_close(moved(model.tensors()?), expected, 0.03, &compute);
+            assert_all_close(moved(model.tensors()?), expected, 0.1, &compute);
         }
     }
     Ok(())

@@ -1,0 +1,213 @@
+"""Runs onecycle and its peers in turn, and prints the tables of docs/performance.md.
+
+    cargo build --release
+    pip install -r benchmarks/requirements.txt
+    python benchmarks/compare.py --pascal DIR --biwi DIR --folders DIR
+
+It needs Linux and an otherwise idle machine. Each row is printed as soon as it is measured.
+"""
+
+import argparse
+import csv
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+PARTS = ["runs", "steps", "threads", "predict", "latency"]
+AVX2 = {
+    "ONECYCLE_ISA": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+}
+STEPS = [
+    "resnet50,128x128,frozen",
+    "resnet50,128x128,unfrozen",
+    "resnet18,240x320,frozen",
+    "resnet34,224x224,unfrozen",
+]
+
+
+@dataclass
+class Ran:
+    seconds: float
+    gigabytes: float
+    stdout: str
+
+    def result(self) -> Any:
+        return json.loads(self.stdout.splitlines()[-1])
+
+
+def run(*command: object) -> Ran:
+    """Times a whole command, and reads the peak memory of its largest process."""
+    with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
+        started = time.perf_counter()
+        child = subprocess.Popen(list(map(str, command)), stdout=stdout, stderr=stderr)
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - started
+        stdout.seek(0)
+        stderr.seek(0)
+        if status:
+            sys.exit(f"{command} failed:\n{stderr.read()}")
+        return Ran(seconds, usage.ru_maxrss * 1024 / 1e9, stdout.read())
+
+
+def peer(script: str, *arguments: object) -> Ran:
+    return run(sys.executable, HERE / "peers" / script, *arguments)
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def header(*cells: str) -> None:
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+class Benchmarks:
+    def __init__(self, args: argparse.Namespace, scratch: Path) -> None:
+        self.args, self.scratch = args, scratch
+        self.pascal_run: Path = args.run or scratch / "pascal"
+
+    def ours(self, *arguments: object) -> Ran:
+        return run(self.args.binary, *arguments, "--json")
+
+    def bench(self, step: str, *flags: object) -> float:
+        arch, size, phase = step.split(",")
+        shape = ["--arch", arch, "--size", size, "--phase", phase]
+        return float(self.ours("bench", *shape, *flags).result()["images_per_second"])
+
+    def runs(self) -> None:
+        def described(ran: Ran) -> str:
+            metrics = ran.result()["metrics"].items()
+            figures = ", ".join(f"{name} {value:.4f}" for name, value in metrics)
+            return f"{ran.seconds:.0f} s, {ran.gigabytes:.2f} GB; {figures}"
+
+        header("whole `train`", "onecycle", "tuned fastai", "speed", "memory")
+        for recipe in ("pascal", "biwi", "folders"):
+            if data := getattr(self.args, recipe):
+                out = self.scratch / recipe
+                ours = self.ours(
+                    "train", "--config", recipe, "--data", data, "--out", out
+                )
+                theirs = peer("book.py", recipe, data)
+                speed = f"{theirs.seconds / ours.seconds:.2f}x"
+                memory = f"{ours.gigabytes / theirs.gigabytes:.2f}"
+                row(recipe, described(ours), described(theirs), speed, memory)
+
+    def steps(self) -> None:
+        header("step, images/s", "onecycle", "PyTorch", "speed")
+        for step in self.args.step or STEPS:
+            arch, size, phase = step.split(",")
+            ours, theirs = [], []
+            for _ in range(self.args.repeats):
+                ours.append(self.bench(step))
+                result = peer("step.py", arch, *size.split("x"), phase).result()
+                theirs.append(result["images_per_second"])
+            a, b = statistics.median(ours), statistics.median(theirs)
+            row(f"{arch}, {size}, {phase}", f"{a:.1f}", f"{b:.1f}", f"{a / b:.2f}x")
+
+    def threads(self) -> None:
+        header("step, images/s", "two threads", "one thread", "speed")
+        for step in STEPS[:2]:
+            pairs = [
+                [self.bench(step, "--threads", threads) for threads in (2, 1)]
+                for _ in range(self.args.repeats)
+            ]
+            a, b = map(statistics.median, zip(*pairs))
+            row(step.replace(",", ", "), f"{a:.1f}", f"{b:.1f}", f"{a / b:.2f}x")
+
+    def validation_photos(self) -> Path:
+        folder, data = self.scratch / "photos", self.args.pascal.resolve()
+        if not folder.exists():
+            folder.mkdir()
+            with (data / "train.csv").open() as table:
+                for line in csv.DictReader(table):
+                    if line["is_valid"] == "True":
+                        (folder / line["fname"]).symlink_to(
+                            data / "train" / line["fname"]
+                        )
+        return folder
+
+    def predict(self) -> None:
+        photos, model = self.validation_photos(), self.pascal_run / "model.safetensors"
+        exported = self.scratch / "model.onnx"
+        peer("predict.py", "export", model, exported)
+        ours = self.ours("predict", "--model", model, photos)
+        answers = [json.loads(line) for line in ours.stdout.splitlines()]
+        header(
+            f"`predict`, {len(answers)} photos",
+            "onecycle",
+            "peer",
+            "speed",
+            "mean gap in p",
+        )
+        for runtime, file in (("onnx", exported), ("torch", model)):
+            theirs = peer("predict.py", runtime, file, photos)
+            gaps = [
+                abs(a - b)
+                for answer, line in zip(
+                    answers, theirs.stdout.splitlines(), strict=True
+                )
+                for a, b in zip(
+                    answer["probabilities"].values(), json.loads(line)["probabilities"]
+                )
+            ]
+            times = (f"{ran.seconds:.1f} s" for ran in (ours, theirs))
+            speed = f"{theirs.seconds / ours.seconds:.2f}x"
+            row(runtime, *times, speed, f"{statistics.mean(gaps):.4f}")
+
+    def latency(self) -> None:
+        header("from the shell", "best of five")
+        photo = min(self.validation_photos().iterdir())
+        for command in (["predict", photo], ["validate"], ["sweep-threshold"]):
+            best = min(
+                self.ours(*command, "--run", self.pascal_run).seconds for _ in range(5)
+            )
+            row(f"`{command[0]}`", f"{best:.2f} s")
+
+
+def main() -> None:
+    formatter = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=formatter)
+    add = parser.add_argument
+    add("--pascal", type=Path, help="PASCAL VOC 2007: train.csv and train/")
+    add("--biwi", type=Path, help="frames in BIWI's layout")
+    add("--folders", type=Path, help="train/CLASS/ and valid/CLASS/")
+    add("--avx2", action="store_true", help="hold onecycle and PyTorch to AVX2")
+    add("--only", nargs="+", choices=PARTS, default=PARTS)
+    add("--step", action="append", help=f"such as {STEPS[0]}; repeatable")
+    add("--repeats", type=int, default=3, help="of each step; the median counts")
+    add("--run", type=Path, help="a run of pascal.toml, where `runs` is left out")
+    add("--binary", type=Path, default=HERE.parent / "target/release/onecycle")
+    args = parser.parse_args()
+    if {"predict", "latency"} & set(args.only) and not (
+        args.pascal and (args.run or "runs" in args.only)
+    ):
+        parser.error("predict and latency need --pascal, and either runs or --run")
+    if args.avx2:
+        os.environ.update(AVX2)
+
+    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    with tempfile.TemporaryDirectory() as scratch:
+        benchmarks = Benchmarks(args, Path(scratch))
+        tiny = ["--arch", "resnet18", "--size", 8, "--phase", "infer"]
+        compute = benchmarks.ours("bench", *tiny).result()["compute"]
+        print(f"{''.join(processor[:1])}: {compute}")
+        for part in PARTS:
+            if part in args.only:
+                getattr(benchmarks, part)()
+
+
+if __name__ == "__main__":
+    main()
