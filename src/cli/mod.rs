@@ -9,6 +9,7 @@ mod lr_find;
 mod output;
 mod predict;
 mod scores;
+mod show_batch;
 mod sweep_threshold;
 mod terminal;
 mod train;
@@ -43,6 +44,7 @@ enum Command {
     SweepThreshold(sweep_threshold::Args),
     Predict(predict::Args),
     LrFind(lr_find::Args),
+    ShowBatch(show_batch::Args),
     Check(check::Args),
     Init(init::Args),
     Bench(bench::Args),
@@ -96,6 +98,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::Predict(args) => predict::run(args, context),
         Command::LrFind(args) => lr_find::run(args, context),
         Command::Bench(args) => bench::run(args, context),
+        Command::ShowBatch(args) => show_batch::run(args, context),
         Command::Check(args) => check::run(args, context),
         Command::Init(args) => init::run(args, context),
     }

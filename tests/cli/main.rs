@@ -16,4 +16,6 @@ mod resuming;
 
 mod sandbox;
 
+mod show_batch;
+
 mod training;

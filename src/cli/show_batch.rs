@@ -1,0 +1,84 @@
+//! `onecycle show-batch`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result, ensure};
+use onecycle::data::{Keep, Loader, Pass, shuffled};
+use onecycle::progress::Progress;
+use onecycle::report::grid::{self, Cell};
+use serde_json::json;
+
+use super::{ConfigArgs, Context, output};
+
+/// Draw what the network is fed, with the labels or points
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  onecycle show-batch --config pascal")]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigArgs,
+    /// Show validation samples, which are not augmented
+    #[arg(long)]
+    valid: bool,
+    /// How many samples to show
+    #[arg(long, value_name = "N", default_value_t = 16)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=256))]
+    count: u16,
+    /// The folder to draw show-batch.png in [default: the current one]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<()> {
+    let experiment = args.config.load(context)?;
+    let dataset = experiment.open_data(Keep::nothing(), &context.terminal)?;
+    dataset.require_readable()?;
+    for warning in dataset.warnings() {
+        context.terminal.note(&warning.to_string());
+    }
+
+    let (split, pass, other) = match args.valid {
+        true => (&dataset.valid, Pass::Valid, "train: leave out --valid"),
+        false => (
+            &dataset.train,
+            Pass::Train { epoch: 0 },
+            "validate: add --valid",
+        ),
+    };
+    ensure!(!split.is_empty(), "all of the images {other}");
+    let seed = experiment.config.seed;
+    let mut items = shuffled(split, seed, 0);
+    items.truncate(args.count.into());
+    let transforms = experiment.transforms(&dataset, &context.terminal)?;
+    let batch = Loader::new(&dataset.store, transforms, seed).batch(&items, pass)?;
+
+    let shown = items.iter().map(|&item| &dataset.items[item]);
+    let cells: Vec<_> = (shown.clone().zip(batch.samples()).zip(&batch.views))
+        .map(|((item, pixels), view)| Cell {
+            pixels,
+            size: batch.size,
+            caption: (grid::caption(&item.annotation).into_iter())
+                .chain([item.name.clone()])
+                .collect(),
+            targets: view
+                .place(item.annotation.points())
+                .into_iter()
+                .flatten()
+                .collect(),
+            predictions: Vec::new(),
+        })
+        .collect();
+
+    let folder = args.out.unwrap_or_else(|| experiment.output_folder());
+    let picture = folder.join("show-batch.png");
+    let failure = || format!("cannot write {}", picture.display());
+    std::fs::create_dir_all(&folder).with_context(failure)?;
+    grid::draw(&cells)?.save(&picture).with_context(failure)?;
+
+    let picture = picture.display().to_string();
+    if context.json {
+        let images: Vec<_> = shown.map(|item| &item.name).collect();
+        output::json(&json!({ "picture": picture, "images": images }))
+    } else {
+        output::line(picture)
+    }
+}
