@@ -76,7 +76,7 @@ pub fn draw(cells: &[Cell]) -> Result<RgbImage> {
         let y = top + index / columns * pitch.1;
         imageops::replace(&mut sheet, tile, x.into(), y.into());
         for (row, text) in (0..).zip(caption) {
-            write(&mut sheet, text, x, y + height + 3 + row * LINE)?;
+            write(&mut sheet, text, x, y + height + 5 + row * LINE)?;
         }
     }
     Ok(sheet)

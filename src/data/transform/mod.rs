@@ -205,8 +205,8 @@ impl Transforms {
 
     fn valid_window(&self, source: Size) -> Rect {
         let resize = match self.resize() {
-            Resize::RandomCrop if self.whole => Resize::Squish,
-            Resize::Crop if self.whole => Resize::Pad,
+            // Not padded, since a reflection could show the point a second time.
+            Resize::RandomCrop | Resize::Crop if self.whole => Resize::Squish,
             resize => resize,
         };
         self.fixed_window(resize, source, window::CENTRE)
