@@ -1,5 +1,6 @@
 //! `onecycle init`
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{self, PathBuf};
 
@@ -49,8 +50,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     }
     writeln!(text, "seed = 0\n")?;
 
-    let data = toml::Table::from_iter([("data".into(), toml::Value::try_from(&found.config)?)]);
-    for line in data.to_string().lines() {
+    for line in toml::to_string(&BTreeMap::from([("data", &found.config)]))?.lines() {
         let key = line.split(' ').next();
         if let Some((_, comment)) = COMMENTS.iter().find(|(name, _)| key == Some(name)) {
             writeln!(text, "# {comment}")?;

@@ -10,7 +10,11 @@ use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 /// The largest table, list or config that is read.
 const MAX_BYTES: u64 = 256 << 20;
 
-/// Reads a text file. A byte-order mark names its encoding; without one it is guessed.
+/// The detector's hint is a country. A lone accent says too little, and Windows-1252 is commonest.
+const WESTERN: &[u8] = b"fr";
+
+/// Reads a text file, with `\n` for every kind of line end. A byte-order mark names its encoding;
+/// without one it is guessed.
 pub fn read_text(path: &Path) -> Result<String> {
     let cannot_read = || format!("cannot read {}", path.display());
     let file = File::open(path).with_context(cannot_read)?;
@@ -27,11 +31,36 @@ pub fn read_text(path: &Path) -> Result<String> {
 
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(&bytes, true);
-    let (text, ..) = detector.guess(None, Utf8Detection::Allow).decode(&bytes);
+    let (text, ..) = detector
+        .guess(Some(WESTERN), Utf8Detection::Allow)
+        .decode(&bytes);
     ensure!(
         !text.contains('\0'),
         "{} is not plain text, or is UTF-16 without a byte-order mark; save it as UTF-8 (in a spreadsheet, \"CSV UTF-8\")",
         path.display()
     );
-    Ok(text.into_owned())
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use encoding_rs::{SHIFT_JIS, WINDOWS_1251, WINDOWS_1252};
+
+    use super::*;
+
+    #[test]
+    fn labels_in_legacy_encodings_keep_their_letters() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (encoding, label) in [
+            (WINDOWS_1252, "naïve"),
+            (WINDOWS_1252, "maçã"),
+            (WINDOWS_1252, "œuf"),
+            (WINDOWS_1251, "кошка собака"),
+            (SHIFT_JIS, "ねこ いぬ 自転車 飛行機 ひつじ テーブル"),
+        ] {
+            let text = format!("fname,labels\n1.jpg,{label}\n");
+            std::fs::write(&file, encoding.encode(&text).0).unwrap();
+            assert_eq!(read_text(file.path()).unwrap(), text);
+        }
+    }
 }

@@ -54,7 +54,12 @@ pub fn recognise(table: &Table, image: usize) -> Result<(TaskKind, TableConfig)>
                 "task = \"single-label\", or task = \"values\" with plain numbers in the table",
             ))
         }
-        ([], _) if all == found.numbers => by_columns(TaskKind::Values),
+        ([], _)
+            if found.flags.is_empty()
+                && all.iter().all(|&column| roles::is_amounts(table, column)) =>
+        {
+            by_columns(TaskKind::Values)
+        }
         _ => Err(two_readings(
             table,
             format!(
@@ -70,7 +75,7 @@ fn of_labels(table: &Table, column: usize) -> Result<(TaskKind, TableConfig)> {
     let name = &table.names[column];
     let plural = roles::promises_several_labels(table, column);
     let delimiter = labels::delimiter(table, column)?;
-    let joining = Joining::of(table, column, delimiter);
+    let joining = Joining::of(table.filled(column), delimiter);
     let joins = match delimiter {
         _ if labels::are_lists(table, column) => Some(true),
         _ if !joining.occurs => Some(false),

@@ -107,11 +107,7 @@ pub fn read(config: &DataConfig, root: &Path) -> Result<Listing> {
     }
     listing.problems.extend(unlisted(&listed, &file));
     if config.task == TaskKind::Values {
-        listing.columns = targets
-            .columns
-            .iter()
-            .map(|&column| table.names[column].clone())
-            .collect();
+        listing.columns = targets.names;
     }
     listing.sheet = Some(Sheet {
         table,

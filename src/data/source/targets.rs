@@ -1,5 +1,7 @@
 //! How the cells of a row become its annotation.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::data::table::number::Numbers;
@@ -9,6 +11,8 @@ use crate::data::{Annotation, DataConfig, TaskKind};
 
 pub struct Targets {
     pub columns: Vec<usize>,
+    /// As the config spells them if it names them, so that a header's case renames no label.
+    pub names: Vec<String>,
     form: Form,
     single_label: bool,
 }
@@ -34,21 +38,33 @@ impl Targets {
             settings.labels.is_none() || (of_labels && settings.columns.is_empty()),
             "data.table.labels names one column of labels; points, values and 0/1 labels take data.table.columns alone"
         );
-        let named = settings.labels.iter().chain(&settings.columns);
-        let mut columns = named
+        let mut names: Vec<_> = settings
+            .labels
+            .iter()
+            .chain(&settings.columns)
+            .cloned()
+            .collect();
+        let mut columns = names
+            .iter()
             .map(|name| table.column(name))
             .collect::<Result<Vec<_>>>()?;
         let mut in_one_cell = settings.labels.is_some();
         if columns.is_empty() {
             (columns, in_one_cell) = recognise(table, config, image)?;
+            names = columns
+                .iter()
+                .map(|&column| table.names[column].clone())
+                .collect();
         }
-        let mut names: Vec<_> = columns.iter().map(|&column| &table.names[column]).collect();
-        names.sort_unstable();
-        if let Some(twice) = names.windows(2).find(|pair| pair[0] == pair[1]) {
+        let mut seen = HashSet::new();
+        if let Some(&twice) = columns
+            .iter()
+            .find(|&&column| !seen.insert(&table.names[column]))
+        {
             bail!(
-                "{}: `{}` is among the target columns twice",
+                "{}: {} is among the target columns twice",
                 table.origin,
-                twice[0]
+                table.list([twice])
             );
         }
 
@@ -73,6 +89,7 @@ impl Targets {
         };
         Ok(Self {
             columns,
+            names,
             form,
             single_label,
         })
@@ -95,13 +112,13 @@ impl Targets {
             )?),
             Form::Flags => {
                 let mut labels = Vec::new();
-                for &column in &self.columns {
+                for (&column, name) in self.columns.iter().zip(&self.names) {
                     let cell = row.cell(column);
                     let set = !cell.is_empty()
                         && flag(cell).with_context(|| {
                             format!("{}: `{cell}` is neither 0 nor 1", in_column(column))
                         })?;
-                    labels.extend(set.then(|| table.names[column].clone()));
+                    labels.extend(set.then(|| name.clone()));
                 }
                 labels.sort_unstable();
                 self.labels(labels)

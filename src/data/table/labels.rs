@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Table, quoted, unquote};
+use super::{Table, unquote};
 
 /// One spelling for names that look the same: composed accents, and single spaces.
 pub fn tidy(name: &str) -> String {
@@ -56,19 +56,37 @@ pub fn are_lists(table: &Table, column: usize) -> bool {
 
 /// What joins the labels in a column known to hold several: its one punctuation mark, else a space.
 pub fn delimiter(table: &Table, column: usize) -> Result<&'static str> {
-    let mut marks = vec!["|", ";", ",", "\n"];
-    marks.retain(|mark| {
+    let cells = || {
         table
             .filled(column)
-            .any(|cell| python_list(cell).is_none() && cell.contains(mark))
-    });
-    ensure!(
-        marks.len() < 2,
-        "{}: the labels in `{}` are joined by {}; name the delimiter with data.table.delimiter in a config",
-        table.origin,
-        table.names[column],
-        quoted(marks.iter().map(|mark| mark.escape_default().to_string()))
-    );
+            .filter(|cell| python_list(cell).is_none())
+    };
+    let mut marks = vec!["|", ";", ",", "\n"];
+    marks.retain(|mark| cells().any(|cell| cell.contains(mark)));
+
+    // A stray comma must not turn every `horse person` of a table into one label.
+    if let [mark] = marks[..] {
+        let (marked, others): (Vec<_>, Vec<_>) = cells().partition(|cell| cell.contains(mark));
+        let spaced = others.iter().filter(|cell| cell.contains(' ')).count();
+        if spaced > marked.len() && Joining::of(others, " ").stands_alone {
+            marks.retain(|mark| !mark.trim().is_empty());
+            marks.push(" ");
+        }
+    }
+    if let [first, second, ..] = marks[..] {
+        let line = |mark| {
+            table
+                .rows
+                .iter()
+                .find(|row| row.cell(column).contains(mark))
+                .map_or(0, |row| row.line)
+        };
+        bail!(
+            "{}: labels are joined by {first:?} here and by {second:?} on line {}; mend the table, or set data.table.delimiter in a config",
+            table.origin.at(line(first)),
+            line(second)
+        );
+    }
     Ok(marks.pop().unwrap_or(" "))
 }
 
@@ -86,9 +104,9 @@ pub struct Joining {
 }
 
 impl Joining {
-    pub fn of(table: &Table, column: usize, delimiter: &str) -> Self {
-        let cells: BTreeSet<BTreeSet<&str>> = table
-            .filled(column)
+    pub fn of<'a>(cells: impl IntoIterator<Item = &'a str>, delimiter: &str) -> Self {
+        let cells: BTreeSet<BTreeSet<&str>> = cells
+            .into_iter()
             .map(|cell| parts(cell, Some(delimiter)).into_iter().collect())
             .collect();
         let distinct = cells.iter().flatten().collect::<BTreeSet<_>>().len();

@@ -82,6 +82,8 @@ fn readings(cell: &str) -> [Option<f64>; 2] {
                 '\u{a0}' | '\u{202f}' => ' ',
                 '\u{2212}' => '-',
                 '\u{2019}' => '\'',
+                // Full-width digits and marks lie at a fixed distance from ASCII's.
+                '\u{ff0b}'..='\u{ff19}' => char::from((u32::from(c) - 0xfee0) as u8),
                 other => other,
             })
             .collect();
@@ -135,6 +137,7 @@ mod tests {
             ("1.250.000", 1_250_000.0),
             ("1\u{a0}234,5", 1234.5),
             ("1'234", 1234.0),
+            ("７９．５", 79.5),
             ("\u{2212}2", -2.0),
         ];
         for (cell, number) in cases {

@@ -19,15 +19,15 @@ const SEPARATORS: [u8; 4] = *b"|,;\t";
 const TOP: usize = 50;
 
 impl Table {
+    /// The lines of `text` end in `\n` alone.
     pub fn parse(text: &str, file: Origin) -> Result<Self> {
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let separator = SEPARATORS
             .into_iter()
-            .max_by_key(|&separator| regularity(&text, separator))
+            .max_by_key(|&separator| regularity(text, separator))
             .unwrap_or(b',');
 
         let mut rows = Vec::new();
-        for row in read_rows(&text, separator) {
+        for row in read_rows(text, separator) {
             let origin = file.at(row.line);
             ensure!(
                 rows.len() <= MAX_ROWS,
@@ -68,7 +68,7 @@ impl Table {
     }
 }
 
-/// The rows that are not blank. Lines end in `\n` alone.
+/// The rows that are not blank.
 fn read_rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
     let reader = csv::ReaderBuilder::new()
         .delimiter(separator)

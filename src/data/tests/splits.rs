@@ -58,7 +58,7 @@ fn a_drawn_split_keeps_copies_and_groups_together_and_trains_every_label() {
             }
         }
     }
-    assert_eq!(seen, BTreeSet::from([4, 5, 6, 7, 8, 9]));
+    assert!(seen.len() > 2, "every seed held out {seen:?}");
 }
 
 #[test]

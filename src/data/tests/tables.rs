@@ -163,6 +163,29 @@ fn labels_may_be_joined_by_any_delimiter() {
 }
 
 #[test]
+fn a_stray_mark_does_not_become_the_delimiter() {
+    let table = "fname,labels\na.png,cat dog\nb.png,cat bird\nc.png,cat\nd.png,\"dog, bird\"\n";
+    assert_says(
+        &Folder::with_table(table).refusal(MULTI),
+        &["train.csv:5: labels are joined by \",\" here and by \" \" on line 2"],
+    );
+    let broken_line = Folder::with_table(table.replace(", ", "\n")).open(MULTI);
+    assert_eq!(
+        broken_line.joined_labels(),
+        ["cat+dog", "bird+cat", "cat", "bird+dog"]
+    );
+}
+
+#[test]
+fn a_config_spells_the_labels_that_it_names() {
+    let folder = Folder::with_table("fname,CAT,Traffic Light\na.png,1,1\nb.png,1,0\n");
+    let dataset = folder.open(&format!(
+        "{MULTI}\ntable.columns = ['cat', 'traffic_light']"
+    ));
+    assert_eq!(dataset.joined_labels(), ["cat+traffic_light", "cat"]);
+}
+
+#[test]
 fn the_wrong_delimiter_is_pointed_out() {
     let dataset = Folder::with_table("fname,labels\na.png,cat;dog\nb.png,cat\nc.png,cat\n")
         .open(&format!("{MULTI}\ntable.delimiter = ' '"));
@@ -284,7 +307,7 @@ fn a_broken_table_is_refused_with_its_line() {
 }
 
 const PIECES: &str = "(fname,labels\n|fname;x;y\n|file\tx0\ty0\tprice\n)?\
-    (a\\.png|fname|labels|is_valid|x|y|[,;\t|]|[,;\t]|[\r\n]|\n|[\"'\\[\\] ]|-?[0-9]{1,4}|[.,]|e|\\PC){0,60}";
+    (a\\.png|fname|labels|is_valid|x|y|[,;\t|]|[,;\t]|\n|\n|[\"'\\[\\] ]|-?[0-9]{1,4}|[.,]|e|\\PC){0,60}";
 
 proptest! {
     #![proptest_config(seeded(2000))]
