@@ -11,7 +11,7 @@ use indicatif::DecimalBytes;
 use oxiri::{Iri, IriRef};
 use ureq::http::{HeaderMap, Method, Response, StatusCode, Uri, header};
 use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, Body, Proxy};
+use ureq::{Agent, Body, Proxy, ProxyProtocol};
 
 use crate::progress::{Progress, Unit};
 
@@ -140,6 +140,14 @@ impl Client {
         progress: &dyn Progress,
         attempt: impl Fn(&Agent) -> Result<T, Failure>,
     ) -> Result<T> {
+        // Ureq would go round a SOCKS proxy without a word.
+        if let Some(proxy) = &self.proxy {
+            ensure!(
+                matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https)
+                    || request.url.parse().is_ok_and(|uri| proxy.is_no_proxy(&uri)),
+                "SOCKS proxies are not supported: unset ALL_PROXY, and name an HTTP proxy in HTTPS_PROXY"
+            );
+        }
         let agent = self.agent();
         let mut attempts = 0;
         loop {

@@ -142,6 +142,14 @@ fn a_proxy_carries_the_request() {
 }
 
 #[test]
+fn a_socks_proxy_is_refused_and_not_bypassed() {
+    let server = Server::replying([content()]);
+    let proxy = ureq::Proxy::new(&server.url.replace("http", "socks5")).ok();
+    assert_refused(get(&Client { proxy, ..client() }, &server.url), "SOCKS");
+    assert!(server.requests().is_empty());
+}
+
+#[test]
 fn messages_leave_out_passwords_and_signatures() {
     assert_eq!(
         public("https://me:secret@a.invalid/x@1.zip?key=secret"),
