@@ -67,7 +67,7 @@ fn chart(found: &RateCurve) -> Chart {
     let marks = suggestions(found).into_iter().filter_map(|(name, rate)| {
         let &(_, loss) = points.iter().find(|point| point.0 >= rate)?;
         Some(Mark {
-            name: name.into(),
+            name: format!("{name}: {rate:.2e}"),
             point: (rate, loss),
         })
     });

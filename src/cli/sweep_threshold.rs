@@ -86,7 +86,7 @@ fn chart(sweep: &Sweep) -> Chart {
                 .collect(),
         }],
         marks: vec![Mark {
-            name: "best".into(),
+            name: format!("best: {:.4}", sweep.best.threshold),
             point: (sweep.best.threshold, sweep.best.score),
         }],
     }

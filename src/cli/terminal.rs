@@ -21,7 +21,7 @@ pub fn message(text: &str) {
 /// Keeps the control characters in a user's labels and file names from reaching the terminal.
 pub fn printable(text: &str) -> String {
     text.replace(
-        |letter: char| letter.is_control() && letter != '\n',
+        |letter: char| letter.is_control() && !matches!(letter, '\n' | '\t'),
         "\u{fffd}",
     )
 }

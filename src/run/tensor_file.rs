@@ -6,6 +6,7 @@
 use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 use candle_core::{Device, Tensor};
@@ -62,17 +63,22 @@ pub struct TensorFile<T> {
     path: PathBuf,
     layout: Metadata,
     data_start: u64,
+    /// Tensors are read through handles of their own, which must find the file that was opened.
+    modified: SystemTime,
 }
 
 impl<T: DeserializeOwned + Sync> TensorFile<T> {
     pub fn open(path: &Path, kind: &str) -> Result<Self> {
         let attempt = || -> Result<Self> {
-            let (layout, data_start) = read_header(File::open(path)?)?;
+            let file = File::open(path)?;
+            let modified = file.metadata()?.modified()?;
+            let (layout, data_start) = read_header(file)?;
             Ok(Self {
                 description: describe(&layout, kind)?,
                 path: path.to_owned(),
                 layout,
                 data_start,
+                modified,
             })
         };
         attempt().with_context(|| format!("cannot read the {kind} {}", path.display()))
@@ -94,6 +100,7 @@ impl<T: DeserializeOwned + Sync> TensorFile<T> {
         let (start, end) = info.data_offsets;
         let mut values = vec![0f32; (end - start) / size_of::<f32>()];
         let mut file = File::open(&self.path)?;
+        ensure!(file.metadata()?.modified()? == self.modified, "it was replaced while in use; try again");
         file.seek(SeekFrom::Start(self.data_start + start as u64))?;
         file.read_exact(bytemuck::cast_slice_mut(&mut values))?;
         require_finite(name, &values)?;
