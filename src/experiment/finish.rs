@@ -136,15 +136,8 @@ impl Setup<'_> {
 
 /// Points need none: they are drawn on the image.
 fn captions(target: &Annotation, prediction: &Prediction) -> Vec<String> {
-    let target = match target {
-        Annotation::Points(_) => return Vec::new(),
-        Annotation::Labels(labels) if labels.is_empty() => "no label".to_owned(),
-        Annotation::Labels(labels) => labels.join(", "),
-        Annotation::Values(values) => values
-            .iter()
-            .map(f64::to_string)
-            .collect::<Vec<_>>()
-            .join(", "),
+    let Some(target) = grid::caption(target) else {
+        return Vec::new();
     };
     vec![
         format!("is: {target}"),

@@ -100,7 +100,10 @@ impl<T: DeserializeOwned + Sync> TensorFile<T> {
         let (start, end) = info.data_offsets;
         let mut values = vec![0f32; (end - start) / size_of::<f32>()];
         let mut file = File::open(&self.path)?;
-        ensure!(file.metadata()?.modified()? == self.modified, "it was replaced while in use; try again");
+        ensure!(
+            file.metadata()?.modified()? == self.modified,
+            "it was replaced while in use; try again"
+        );
         file.seek(SeekFrom::Start(self.data_start + start as u64))?;
         file.read_exact(bytemuck::cast_slice_mut(&mut values))?;
         require_finite(name, &values)?;

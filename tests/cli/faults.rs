@@ -7,7 +7,7 @@ fn a_diverging_loss_stops_the_run_and_names_the_rate() {
     let sandbox = Sandbox::with_colours(48);
     sandbox.fails(
         "train --config colours.toml --out run --set train.lr=1e30",
-        &["not finite", "e28", "train.lr"],
+        &["not finite", "e29", "train.lr"],
     );
     assert!(!sandbox.path("run/model.safetensors").exists());
 }

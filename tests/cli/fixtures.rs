@@ -25,10 +25,10 @@ fn random(index: usize) -> Generator {
 }
 
 /// A 48x40 PNG of `colour` under noise that makes each one unique.
-fn picture(index: usize, colour: impl Fn(u32, u32) -> [u8; 3]) -> Vec<u8> {
+fn picture(index: usize, colour: [u8; 3]) -> Vec<u8> {
     let mut noise = generator(1, Purpose::Demo, [index as u64, 0]);
-    let image = RgbImage::from_fn(48, 40, |x, y| {
-        Rgb(colour(x, y).map(|level| level + noise.random_range(0..40)))
+    let image = RgbImage::from_fn(48, 40, |_, _| {
+        Rgb(colour.map(|level| level + noise.random_range(0..40)))
     });
     let mut bytes = Cursor::new(Vec::new());
     image.write_to(&mut bytes, ImageFormat::Png).unwrap();
@@ -60,7 +60,7 @@ impl Sandbox {
                 .collect();
             (
                 labels.join(" "),
-                picture(index, |_, _| lit.map(|on| 180 * u8::from(on))),
+                picture(index, lit.map(|on| 180 * u8::from(on))),
             )
         });
         sandbox.write("colours.toml", COLOURS);
@@ -73,35 +73,33 @@ impl Sandbox {
         for index in 0..count {
             let split = if is_valid(index) { "valid" } else { "train" };
             let class = ["red", "green", "blue"][index % 3];
-            let png = picture(index, |_, _| {
-                [0, 1, 2].map(|channel| 180 * u8::from(channel == index % 3))
-            });
+            let png = picture(
+                index,
+                [0, 1, 2].map(|channel| 180 * u8::from(channel == index % 3)),
+            );
             sandbox.write(&format!("data/{split}/{class}/{index:03}.png"), png);
         }
         sandbox
     }
 
-    /// The point is the corner up to which red and green reach.
+    /// Red puts the point on the right, and green at the bottom.
     pub fn with_points(count: usize) -> Self {
         let sandbox = Self::new();
         sandbox.table(count, "x,y", |index| {
-            let mut random = random(index);
-            let (right, bottom) = (random.random_range(4..44), random.random_range(4..36));
-            let png = picture(index, |x, y| {
-                [200 * u8::from(x < right), 200 * u8::from(y < bottom), 0]
-            });
-            (format!("{right},{bottom}"), png)
+            let [right, low] = random(index).random::<[bool; 2]>().map(u8::from);
+            let png = picture(index, [200 * right, 200 * low, 0]);
+            (format!("{},{}", 6 + 36 * right, 5 + 30 * low), png)
         });
         sandbox
     }
 
-    /// The price follows the brightness, from 100,000 to 500,000.
+    /// Red costs about 500,000 and blue about 100,000.
     pub fn with_prices(count: usize) -> Self {
         let sandbox = Self::new();
         sandbox.table(count, "price", |index| {
-            let level: u8 = random(index).random_range(0..=200);
-            let price = 100_000.5 + 2_000.0 * f64::from(level);
-            (price.to_string(), picture(index, |_, _| [level; 3]))
+            let red = 200 * u8::from(random(index).random::<bool>());
+            let price = 100_000.5 + 2_000.0 * f64::from(red) + index as f64;
+            (price.to_string(), picture(index, [red, 0, 200 - red]))
         });
         sandbox
     }

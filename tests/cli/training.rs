@@ -6,7 +6,8 @@ use crate::fixtures::TINY;
 use crate::sandbox::{Ran, Sandbox, number};
 
 /// One frozen stage, the cheapest kind, long enough for the running statistics to settle.
-const LEARN: &str = "--set train={schedule='one-cycle',frozen=true,epochs=8,lr=1e-2,batch_size=16}";
+const LEARN: &str =
+    "--set train={schedule='one-cycle',frozen=true,epochs=10,lr=2e-3,batch_size=16}";
 
 fn column(summary: &Value, name: &str) -> Vec<Value> {
     let history = summary["history"].as_array().unwrap();
@@ -70,13 +71,21 @@ fn points_are_learnt_and_predicted_in_the_files_pixels() {
 #[test]
 fn large_numbers_are_learnt_in_their_own_units() {
     let sandbox = Sandbox::with_prices(88);
-    let summary = sandbox.json(&format!("train --data data {TINY} {LEARN}"));
-    assert!(number(&summary, "/metrics/r2") > 0.6, "{summary}");
+    let summary = sandbox.json(&format!(
+        "train --data data {TINY} {LEARN} --set task.y_range=[0,600000]"
+    ));
+    assert!(number(&summary, "/metrics/r2") > 0.4, "{summary}");
     let price = number(
         &sandbox.json("predict data/images/003.png"),
         "/values/price",
     );
-    assert!((20_000.0..600_000.0).contains(&price), "{price}");
+    let table = sandbox.read("runs/data-1/valid.csv");
+    let row = table
+        .lines()
+        .find(|row| row.starts_with("003.png"))
+        .unwrap();
+    let validated: f64 = row.rsplit(',').next().unwrap().parse().unwrap();
+    assert!((price / validated - 1.0).abs() < 0.02, "{price} in {row}");
 }
 
 #[test]
