@@ -8,6 +8,8 @@ pub struct Axis {
     low: f64,
     high: f64,
     log: bool,
+    /// Whether ticks keep to whole numbers, as for epochs and exponents.
+    whole: bool,
 }
 
 pub struct Tick {
@@ -17,7 +19,8 @@ pub struct Tick {
 }
 
 impl Axis {
-    pub fn around(values: impl Iterator<Item = f64>, log: bool) -> Self {
+    pub fn around(values: impl Iterator<Item = f64> + Clone, log: bool) -> Self {
+        let whole = log || values.clone().all(|value| value.fract() == 0.0);
         let (low, high) = values
             .filter_map(|value| scaled(value, log))
             .fold(None, |ends, x| {
@@ -33,6 +36,7 @@ impl Axis {
             low: low - margin,
             high: high + margin,
             log,
+            whole,
         }
     }
 
@@ -50,7 +54,7 @@ impl Axis {
             .find(|m| m * power >= least)
             .unwrap_or(10.0)
             * power;
-        let step = if self.log { step.max(1.0) } else { step };
+        let step = if self.whole { step.max(1.0) } else { step };
         ((self.low / step).ceil() as i64..=(self.high / step).floor() as i64)
             .map(|multiple| multiple as f64 * step)
             .map(|x| Tick {

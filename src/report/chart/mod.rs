@@ -127,6 +127,13 @@ mod tests {
     }
 
     #[test]
+    fn epochs_get_whole_ticks() {
+        let ticks = Plane::of(&chart(&[(1.0, 0.5), (3.0, 0.2)])).x.ticks(12);
+        let labels: Vec<_> = ticks.into_iter().map(|tick| tick.label).collect();
+        assert_eq!(labels, ["1", "2", "3"]);
+    }
+
+    #[test]
     fn degenerate_series_are_drawn() {
         for points in [
             &[][..],
