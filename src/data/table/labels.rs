@@ -74,17 +74,18 @@ pub fn delimiter(table: &Table, column: usize) -> Result<&'static str> {
         }
     }
     if let [first, second, ..] = marks[..] {
-        let line = |mark| {
+        let line = |test: &dyn Fn(&str) -> bool| {
             table
                 .rows
                 .iter()
-                .find(|row| row.cell(column).contains(mark))
-                .map_or(0, |row| row.line)
+                .find(|row| test(row.cell(column)))
+                .map(|row| row.line)
         };
+        let here = line(&|cell| cell.contains(first)).unwrap_or_default();
+        let there = line(&|cell| cell.contains(second) && !cell.contains(first)).unwrap_or(here);
         bail!(
-            "{}: labels are joined by {first:?} here and by {second:?} on line {}; mend the table, or set data.table.delimiter in a config",
-            table.origin.at(line(first)),
-            line(second)
+            "{}: labels are joined by {first:?} here and by {second:?} on line {there}; mend the table, or set data.table.delimiter in a config",
+            table.origin.at(here)
         );
     }
     Ok(marks.pop().unwrap_or(" "))
