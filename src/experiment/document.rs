@@ -92,6 +92,8 @@ impl Document<'_> {
         let line = self.line_at(offset).1;
         let hint = if line.contains(['“', '”', '‘', '’']) {
             "; use straight quotes, not a word processor's curly ones"
+        } else if line.contains(|letter: char| letter.is_whitespace() && !letter.is_ascii()) {
+            "; this line has a no-break space, as text copied from a web page may: type it again"
         } else if line.contains('\\') {
             "; write a Windows path in single quotes, or with / for \\"
         } else {

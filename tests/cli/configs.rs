@@ -49,6 +49,7 @@ fn a_mistake_is_shown_with_its_line_and_leaves_no_run() {
             r#""data\train""#,
             &["bad.toml:2", "single quotes"],
         ),
+        ("size = 32", "size =\u{a0}32", &["bad.toml:9", "no-break"]),
         ("\"data\"", "“data”", &["bad.toml:2", "curly"]),
         ("\"data\"", "\"absent\"", &["there is no data at"]),
         (
