@@ -24,11 +24,15 @@ fn random(index: usize) -> Generator {
     generator(0, Purpose::Demo, [index as u64, 0])
 }
 
-/// A 48x40 PNG of `colour` under noise that makes each one unique.
 fn picture(index: usize, colour: [u8; 3]) -> Vec<u8> {
+    pattern(index, |_, _| colour)
+}
+
+/// A 48x40 PNG of `colour` under noise that makes each one unique.
+fn pattern(index: usize, colour: impl Fn(u32, u32) -> [u8; 3]) -> Vec<u8> {
     let mut noise = generator(1, Purpose::Demo, [index as u64, 0]);
-    let image = RgbImage::from_fn(48, 40, |_, _| {
-        Rgb(colour.map(|level| level + noise.random_range(0..40)))
+    let image = RgbImage::from_fn(48, 40, |x, y| {
+        Rgb(colour(x, y).map(|level| level + noise.random_range(0..40)))
     });
     let mut bytes = Cursor::new(Vec::new());
     image.write_to(&mut bytes, ImageFormat::Png).unwrap();
@@ -89,6 +93,20 @@ impl Sandbox {
             let [right, low] = random(index).random::<[bool; 2]>().map(u8::from);
             let png = picture(index, [200 * right, 200 * low, 0]);
             (format!("{},{}", 6 + 36 * right, 5 + 30 * low), png)
+        });
+        sandbox
+    }
+
+    /// The point is the corner up to which red and green reach. To look at, not to learn.
+    pub fn with_corners(count: usize) -> Self {
+        let sandbox = Self::new();
+        sandbox.table(count, "x,y", |index| {
+            let mut random = random(index);
+            let (right, bottom) = (random.random_range(4..44), random.random_range(4..36));
+            let png = pattern(index, |x, y| {
+                [200 * u8::from(x < right), 200 * u8::from(y < bottom), 0]
+            });
+            (format!("{right},{bottom}"), png)
         });
         sandbox
     }

@@ -24,7 +24,7 @@ fn it_draws_the_split_that_is_asked_for() {
 
 #[test]
 fn a_point_is_marked_on_the_feature_that_it_names() {
-    let sandbox = Sandbox::with_points(12);
+    let sandbox = Sandbox::with_corners(12);
     for seed in 0..3 {
         sandbox.ok(&format!(
             "show-batch --data data --count 1 --out shown --set seed={seed}"
