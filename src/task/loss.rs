@@ -5,6 +5,10 @@ use candle_core::{D, Tensor};
 
 use super::YRange;
 
+/// What an output without a range is multiplied by. A fresh head's outputs have a deviation of
+/// about 2 under dropout, and that noise would drown targets whose deviation is 1.
+const UNBOUNDED_GAIN: f64 = 0.1;
+
 /// max(x, 0) − x·t + ln(1 + e^−|x|), which no logit overflows. Candle's own version takes the
 /// logarithm of a sigmoid, and is NaN past a logit of 17.
 ///
@@ -25,7 +29,7 @@ pub fn cross_entropy(logits: &Tensor, targets: &Tensor) -> Result<Tensor> {
 pub fn squared_error(outputs: &Tensor, targets: &Tensor, range: Option<YRange>) -> Result<Tensor> {
     let answers = match range {
         Some(range) => candle_nn::ops::sigmoid(outputs)?.affine(range.width(), range.low())?,
-        None => outputs.clone(),
+        None => (outputs * UNBOUNDED_GAIN)?,
     };
     Ok((answers - targets)?.sqr()?)
 }
@@ -53,7 +57,7 @@ pub fn log_sum_exp(logits: &[f32]) -> f64 {
 
 /// The answer that [`squared_error`] reads into an output.
 pub fn answer(output: f32, range: Option<YRange>) -> f64 {
-    range.map_or(output.into(), |range| {
+    range.map_or(UNBOUNDED_GAIN * f64::from(output), |range| {
         range.low() + range.width() * sigmoid(output)
     })
 }

@@ -139,7 +139,7 @@ fn huge_values_are_learned_at_unit_scale() {
         Metrics::new([("valid_loss", 1.0), ("rmse", 1e5), ("r2", 0.0)])
     );
     assert_eq!(
-        json!(predict(&spec, &[0.5])),
+        json!(predict(&spec, &[5.0])),
         json!({"values": {"price": 450_000.0}})
     );
 }
