@@ -8,8 +8,6 @@ pub mod experiment;
 
 pub mod kernels;
 
-pub mod memory;
-
 pub mod model;
 
 pub mod net;

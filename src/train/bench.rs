@@ -8,7 +8,6 @@ use rand::Rng;
 use super::memory;
 use crate::kernels::verify::{Case, Difference};
 use crate::kernels::{Compute, Images, Phase, Size, Timing};
-use crate::memory::Memory;
 use crate::model::{Arch, Model, ModelSpec};
 use crate::optim::AdamW;
 use crate::random::{Purpose, generator};
@@ -69,7 +68,7 @@ impl<'a> Bench<'a> {
         memory::require_room(
             self.count,
             self.size,
-            Memory::now().available,
+            memory::available(),
             "--batch-size ",
             bytes,
         )

@@ -6,7 +6,6 @@ use super::schedule::Hyperparameters;
 use super::{Stage, TrainConfig, Validation, memory};
 use crate::data::{Batch, Dataset, Loader, Pass, Transforms};
 use crate::kernels::{Compute, Size};
-use crate::memory::Memory;
 use crate::model::Model;
 use crate::optim::AdamW;
 use crate::task::{Sample, Task};
@@ -37,7 +36,7 @@ impl<'a> Learner<'a> {
             self.batch_size() >= 2,
             "training needs at least two images: a batch of one cannot be normalised"
         );
-        let available = Memory::now().available;
+        let available = memory::available();
         self.config.stages(None).iter().try_for_each(|stage| {
             let size = self.size(stage);
             memory::require_room(
@@ -62,14 +61,14 @@ impl<'a> Learner<'a> {
         )
     }
 
-    /// Adds the batch of `items` to `validation`.
+    /// Adds the batch of `items` to `validation`, and gives that batch's outputs.
     pub(super) fn validate(
         &self,
         model: &mut Model,
         stage: &Stage,
         items: &[usize],
         validation: &mut Validation,
-    ) -> Result<()> {
+    ) -> Result<Vec<f32>> {
         let batch = self.loader(stage).batch(items, Pass::Valid)?;
         let outputs = model.infer(batch.images())?.flatten_all()?.to_vec1()?;
         validation.extend(
@@ -77,7 +76,7 @@ impl<'a> Learner<'a> {
             batch.views,
             &outputs,
         );
-        Ok(())
+        Ok(outputs)
     }
 
     /// Gives the batch's loss. `step` counts through the whole run, and seeds dropout.

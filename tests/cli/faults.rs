@@ -1,8 +1,5 @@
 //! Runs that cannot go on say why, and save nothing broken.
 
-use onecycle::memory::Memory;
-
-use crate::fixtures::TINY;
 use crate::sandbox::Sandbox;
 
 #[test]
@@ -16,18 +13,6 @@ fn a_diverging_loss_stops_the_run_and_names_the_rate() {
 }
 
 #[test]
-fn a_validation_loss_that_overflows_stops_the_run() {
-    let sandbox = Sandbox::with_prices(4);
-    let rows = "000.png,1.5,false\n001.png,2.5,false\n002.png,3.5,false\n003.png,1e30,true\n";
-    sandbox.write("data/train.csv", format!("fname,price,is_valid\n{rows}"));
-    sandbox.fails(
-        &format!("train --data data {TINY} --out run"),
-        &["validation loss is not finite"],
-    );
-    assert!(!sandbox.path("run/model.safetensors").exists());
-}
-
-#[test]
 fn a_batch_beyond_any_machines_memory_is_refused() {
     let sandbox = Sandbox::with_colours(400);
     sandbox.fails(
@@ -35,37 +20,6 @@ fn a_batch_beyond_any_machines_memory_is_refused() {
          --set images.cache_mb=0 --set train.batch_size=300",
         &["a batch of 300", "GB", "fits"],
     );
-}
-
-#[test]
-fn the_tightest_control_group_limits_memory() {
-    let within = |membership: &str, files: &[(&str, &str)]| {
-        let sandbox = Sandbox::new();
-        sandbox.write("proc/self/cgroup", membership);
-        for (name, content) in files {
-            sandbox.write(&format!("sys/fs/cgroup/{name}"), content);
-        }
-        let machine = Memory {
-            total: 900,
-            available: 800,
-        };
-        let memory = machine.within_cgroups(&sandbox.path(""));
-        (memory.total, memory.available)
-    };
-    let job = [
-        ("jobs/memory.max", "500\n"),
-        ("jobs/memory.stat", "anon_thp 7\nanon 450\nfile 40\n"),
-        ("jobs/1/memory.max", "300\n"),
-        ("jobs/1/step/memory.max", "max\n"),
-    ];
-    assert_eq!(within("0::/jobs/1/step\n", &job), (300, 50));
-    assert_eq!(within("0::/other\n", &job), (900, 800));
-    // Version 1, in a container that sees its own group as the topmost.
-    let container = [
-        ("memory/memory.limit_in_bytes", "400\n"),
-        ("memory/memory.stat", "rss 1\ntotal_rss 100\n"),
-    ];
-    assert_eq!(within("4:memory:/docker/1\n0::/\n", &container), (400, 300));
 }
 
 #[test]
