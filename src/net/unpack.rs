@@ -35,7 +35,7 @@ pub fn unpack(archive: File, root: &Path, limits: Limits, progress: &dyn Progres
     };
     let mut reader = BufReader::new(Counted(archive, progress));
     match reader.fill_buf()? {
-        [b'P', b'K', ..] => unzip(reader, &mut tree)?,
+        [b'P', b'K', 3, 4, ..] => unzip(reader, &mut tree)?,
         [0x1f, 0x8b, ..] => untar(MultiGzDecoder::new(reader), &mut tree)?,
         start if start.get(257..262) == Some(b"ustar") => untar(reader, &mut tree)?,
         _ => bail!("it is not a .tgz, .tar or .zip archive; the address may lead to a web page"),

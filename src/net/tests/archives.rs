@@ -103,6 +103,12 @@ fn each_format_is_downloaded_once_and_gives_its_top_folder() {
 }
 
 #[test]
+fn a_tar_may_start_with_the_letters_of_a_zip() {
+    let site = Site::new(&tar(&[(Regular, "PKLot/a.jpg", "")]));
+    assert_eq!(files(&site.fetch().unwrap()), ["a.jpg"]);
+}
+
+#[test]
 fn a_zip_from_windows_without_a_top_folder_keeps_its_layout() {
     let site = Site::new(&zip(&[
         (Regular, "train.csv", ""),
