@@ -95,6 +95,7 @@ pub struct SplitConfig {
     pub list: Option<PathBuf>,
     pub fraction: Option<Fraction>,
     /// A column whose values never straddle the split, or `"folder"` for each image's folder.
+    /// When left out, a column called `person`, `video` or the like.
     pub group: Option<String>,
     /// Hold out the same share of every label.
     #[serde(skip_serializing_if = "is_default")]

@@ -32,6 +32,7 @@ impl fmt::Display for Severity {
 #[serde(rename_all = "kebab-case")]
 pub enum ProblemKind {
     BadRow,
+    GuessedEncoding,
     MissingImage,
     UnreadableImage,
     UnlistedImage,
@@ -52,6 +53,9 @@ impl ProblemKind {
     fn title(self) -> &'static str {
         match self {
             Self::BadRow => "annotations that cannot be read",
+            Self::GuessedEncoding => {
+                "tables that are not Unicode, so that their encoding is a guess"
+            }
             Self::MissingImage => "images that are missing",
             Self::UnreadableImage => "images that cannot be read",
             Self::UnlistedImage => "images without an annotation",

@@ -65,6 +65,7 @@ pub fn read(config: &DataConfig, root: &Path) -> Result<Listing> {
     );
 
     let mut listing = Listing::at(root);
+    listing.problems.extend(table.warning.clone());
     let (mut rows, mut listed) = (Vec::new(), Vec::new());
     for (index, row) in table.rows.iter().enumerate() {
         let origin = table.origin.at(row.line);
@@ -98,7 +99,7 @@ pub fn read(config: &DataConfig, root: &Path) -> Result<Listing> {
         if let (Ok(path), Ok(annotation)) = (path, annotation) {
             listing.items.push(Item {
                 path,
-                name: name.replace('\\', "/"),
+                name: name.replace('\\', "/").trim_start_matches("./").into(),
                 annotation,
                 origin,
             });

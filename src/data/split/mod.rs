@@ -91,17 +91,7 @@ pub fn settle(config: &DataConfig, listing: &Listing) -> Result<SplitConfig> {
         drawn,
     ];
     match ways.into_iter().filter(|&way| way).count() {
-        0 => match own(config.source, listing) {
-            Some(own) => split = own,
-            None => {
-                split.group = listing
-                    .sheet
-                    .as_ref()
-                    .map(group_column)
-                    .transpose()?
-                    .flatten()
-            }
-        },
+        0 => split = own(config.source, listing).unwrap_or_default(),
         1 => {}
         _ => bail!(
             "data.split asks for two splits; keep `column`, or `folders`, or `list`, or any of `fraction`, `group` and `stratify`"
@@ -114,6 +104,9 @@ pub fn settle(config: &DataConfig, listing: &Listing) -> Result<SplitConfig> {
     );
     if split.is_drawn() {
         split.fraction.get_or_insert_with(Fraction::default);
+        if let (None, Some(sheet)) = (&split.group, &listing.sheet) {
+            split.group = group_column(sheet)?;
+        }
     }
     Ok(split)
 }

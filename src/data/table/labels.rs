@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Table, unquote};
+use super::Table;
 
 /// One spelling for names that look the same: composed accents, and single spaces.
 pub fn tidy(name: &str) -> String {
@@ -27,10 +27,7 @@ pub fn read(cell: &str, delimiter: Option<&str>) -> Result<Vec<String>> {
 
 fn parts<'a>(cell: &'a str, delimiter: Option<&str>) -> Vec<&'a str> {
     let mut parts: Vec<_> = match (python_list(cell), delimiter) {
-        (Some(list), _) => list
-            .split(',')
-            .map(|part| unquote(unquote(part.trim(), '\''), '"'))
-            .collect(),
+        (Some(list), _) => elements(list),
         (None, None | Some("")) => vec![cell],
         (None, Some(" ")) => cell.split_whitespace().collect(),
         (None, Some(delimiter)) => cell.split(delimiter).map(str::trim).collect(),
@@ -47,6 +44,23 @@ fn python_list(cell: &str) -> Option<&str> {
         .next()
         .is_none_or(|first| matches!(first, '\'' | '"' | '0'..='9'))
         .then_some(inside)
+}
+
+/// A list has commas between its elements, and a NumPy array only spaces.
+fn elements(list: &str) -> Vec<&str> {
+    let is_gap = |c: char| c == ',' || c.is_whitespace();
+    let mut elements = Vec::new();
+    let mut rest = list;
+    while let Some(first) = rest.chars().next() {
+        let (element, after) = match first {
+            '\'' | '"' => rest[1..].split_once(first),
+            _ => rest.split_once(is_gap),
+        }
+        .unwrap_or((rest, ""));
+        elements.push(element.trim());
+        rest = after;
+    }
+    elements
 }
 
 /// Whether a column holds lists, which need no delimiter.

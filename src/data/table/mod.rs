@@ -12,7 +12,8 @@ use anyhow::{Context, Result, bail};
 use csv::StringRecord;
 
 use super::files::{Contents, file_name, has_extension};
-use super::{Origin, read_text};
+use super::text::Text;
+use super::{Origin, Problem, ProblemKind};
 pub use header::key;
 
 /// A header and at least one row.
@@ -22,6 +23,8 @@ pub struct Table {
     /// Empty where a column has no name.
     pub names: Vec<String>,
     pub rows: Vec<Row>,
+    /// Names the encoding, if that had to be guessed.
+    pub warning: Option<Problem>,
     separator: u8,
 }
 
@@ -35,7 +38,7 @@ impl Row {
     pub fn cell(&self, column: usize) -> &str {
         let cell = self.cells.get(column).unwrap_or("").trim();
         // Quotes survive parsing when a space follows the separator.
-        unquote(cell, '"').trim()
+        unquote(cell).trim()
     }
 
     /// The number of cells up to the last that is not blank.
@@ -58,7 +61,12 @@ impl Table {
                 path.display()
             );
         }
-        Self::parse(&read_text(path)?, Origin::file(path))
+        let (text, file) = (Text::read(path)?, Origin::file(path));
+        let warn = |(line, doubt)| ProblemKind::GuessedEncoding.warning(&file.at(line), doubt);
+        Ok(Self {
+            warning: text.doubt().map(warn),
+            ..Self::parse(&text.content, file)?
+        })
     }
 
     /// The column called `name`, or else the one so called but for case, spaces and punctuation.
@@ -178,9 +186,9 @@ pub fn quoted(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     }
 }
 
-fn unquote(text: &str, quote: char) -> &str {
+fn unquote(text: &str) -> &str {
     let inner = text
-        .strip_prefix(quote)
-        .and_then(|rest| rest.strip_suffix(quote));
-    inner.filter(|inner| !inner.contains(quote)).unwrap_or(text)
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'));
+    inner.filter(|inner| !inner.contains('"')).unwrap_or(text)
 }

@@ -63,6 +63,7 @@ impl Table {
             origin,
             names,
             rows,
+            warning: None,
             separator,
         })
     }

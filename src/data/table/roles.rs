@@ -203,12 +203,18 @@ fn is_bookkeeping(table: &Table, column: usize) -> bool {
         || table.filled(column).next().is_none()
 }
 
-/// A column of counts may be mostly 0 and 1 too, but it has other numbers.
+/// Other cells must be typos: a number makes it a column of counts, and `M` beside `F` alone makes
+/// it one of classes.
 fn is_flags(table: &Table, column: usize) -> bool {
+    let has = |value| table.filled(column).any(|cell| flag(cell) == Some(value));
+    let has_both = has(true) && has(false);
+    let is_typo = |cell: &str| {
+        number::any_reading(cell).is_none() && (has_both || !cell.contains(char::is_alphabetic))
+    };
     table.mostly(column, |cell| flag(cell).is_some())
         && table
             .filled(column)
-            .all(|cell| flag(cell).is_some() || number::any_reading(cell).is_none())
+            .all(|cell| flag(cell).is_some() || is_typo(cell))
 }
 
 fn called(table: &Table, keys: &[&str]) -> Vec<usize> {

@@ -30,6 +30,7 @@ fn a_tables_columns_tell_its_task() {
             "golden retriever",
         ),
         ("label,width", &["007,40", "8,40"], SingleLabel, "007"),
+        ("sex", &["F", "F", "M"], SingleLabel, "F"),
         ("person", &["Ann Lee", "Bo"], SingleLabel, "Ann Lee"),
         (
             "cat,date,person,train",

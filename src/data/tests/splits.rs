@@ -51,14 +51,19 @@ fn a_drawn_split_keeps_copies_and_groups_together_and_trains_every_label() {
             assert_eq!(dataset.train.len() + dataset.valid.len(), 40);
             assert_eq!(dataset.valid.contains(&24), dataset.valid.contains(&35));
             assert!(dataset.label_counts().values().all(|count| count.train > 0));
+            let people: BTreeSet<_> = dataset.valid.iter().map(|item| item % 10).collect();
+            assert_eq!(dataset.valid.len(), 4 * people.len(), "{config}");
             if !config.contains("fraction") {
-                let people: BTreeSet<_> = dataset.valid.iter().map(|item| item % 10).collect();
-                assert_eq!((people.len(), dataset.valid.len()), (2, 8));
+                assert_eq!(people.len(), 2);
                 seen.extend(people);
             }
         }
     }
     assert!(seen.len() > 2, "every seed held out {seen:?}");
+
+    let by_image = folder.open(&format!("{MULTI}\nsplit.group = 'fname'"));
+    let people: BTreeSet<_> = by_image.valid.iter().map(|item| item % 10).collect();
+    assert!(people.len() > 2);
 }
 
 #[test]
@@ -114,6 +119,16 @@ fn folders_and_lists_name_the_validation_images() {
             "valid.txt:2: the data has no image",
         ],
     );
+}
+
+#[test]
+fn a_table_may_name_the_sides_by_their_folders() {
+    let folder = Folder::with_images(["train/a.png", "valid/b.png", "valid/c.png"]);
+    for start in ["", "./", ".\\"] {
+        let rows = ["train/a", "valid/b", "valid/c"].map(|name| format!("{start}{name}.png,x\n"));
+        folder.write("train.csv", format!("fname,labels\n{}", rows.concat()));
+        assert_eq!(folder.open(MULTI).valid, [1, 2], "{start}");
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::data::Origin;
 use crate::data::source::targets::Targets;
-use crate::data::table::{Table, roles};
+use crate::data::table::{Table, labels, roles};
 
 const CLEAN: &str =
     "fname,labels,is_valid\na.png,café dog,False\nb.png,dog,False\nc.png,café,True\nd.png,,True\n";
@@ -94,6 +94,55 @@ fn a_table_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_guessed_encoding_is_named() {
+    let warnings = |table: &[u8]| {
+        Folder::with_table(table)
+            .open(MULTI)
+            .reported(ProblemKind::GuessedEncoding, Severity::Warning)
+    };
+    assert!(warnings(CLEAN.as_bytes()).is_empty());
+    assert_says(
+        &warnings(&encoding_rs::WINDOWS_1252.encode(CLEAN).0).concat(),
+        &["train.csv:2: read as windows-1252, which gives `café`"],
+    );
+}
+
+#[test]
+fn bytes_that_contradict_the_byte_order_mark_are_refused() {
+    let appended = [
+        "\u{feff}".as_bytes(),
+        CLEAN.as_bytes(),
+        b"e.png,caf\xe9,0\n",
+    ]
+    .concat();
+    assert_says(
+        &Folder::with_table(appended).refusal(MULTI),
+        &["train.csv is not UTF-8 throughout"],
+    );
+}
+
+#[test]
+fn a_table_past_its_limits_is_refused() {
+    let folder = Folder::with_table(format!("fname,labels\n{}", "a,x\n".repeat(2_000_001)));
+    assert_says(
+        &folder.refusal(MULTI),
+        &["train.csv:2000002: the table passes the limit of 2000000 rows"],
+    );
+    let table = fs::File::create(folder.place("train.csv")).unwrap();
+    table.set_len((256 << 20) + 1).unwrap();
+    assert_says(&folder.refusal(MULTI), &["the limit of 256 MB"]);
+}
+
+#[test]
+fn a_list_keeps_the_commas_and_quotes_of_its_labels() {
+    let cell = r#"['tench, Tinca', "men's", 7]"#;
+    assert_eq!(
+        labels::read(cell, None).unwrap(),
+        ["7", "men's", "tench, Tinca"]
+    );
+}
+
+#[test]
 fn is_valid_is_read_strictly() {
     for (yes, no) in [
         ("True", "False"),
@@ -155,6 +204,7 @@ fn labels_may_be_joined_by_any_delimiter() {
     for table in [
         "fname,car,traffic light\na.png,1,1\nb.png,1,0\nc.png,,TRUE\n",
         "fname,tags\na.png,\"['car', 'traffic light']\"\nb.png,['car']\nc.png,['traffic light']\n",
+        "fname,tags\na.png,['car' 'traffic light']\nb.png,['car']\nc.png,['traffic light']\n",
     ] {
         let folder = Folder::with_table(table);
         assert_eq!(folder.open(MULTI).joined_labels(), expected);
