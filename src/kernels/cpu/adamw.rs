@@ -4,7 +4,7 @@ use anyhow::Result;
 use candle_core::Tensor;
 use rayon::prelude::*;
 
-use super::isa::Isa;
+use super::isa::{Isa, vectorised};
 use crate::kernels::{Parameter, Update, host};
 
 const VALUES_AT_ONCE: usize = 1 << 15;
@@ -34,20 +34,17 @@ pub fn update<I: Isa>(
         );
         runs.into_par_iter()
             .for_each(|(values, gradients, means, squares)| {
-                isa.run(
-                    #[inline(always)]
-                    move || {
-                        let moments = means.iter_mut().zip(squares);
-                        for ((value, &gradient), (mean, square)) in
-                            values.iter_mut().zip(gradients).zip(moments)
-                        {
-                            *mean = beta1 * *mean + (1.0 - beta1) * gradient;
-                            *square = beta2 * *square + (1.0 - beta2) * gradient * gradient;
-                            *value = kept * *value
-                                - rate * *mean / ((*square * unbias).sqrt() + epsilon);
-                        }
-                    },
-                )
+                vectorised!(isa, move || {
+                    let moments = means.iter_mut().zip(squares);
+                    for ((value, &gradient), (mean, square)) in
+                        values.iter_mut().zip(gradients).zip(moments)
+                    {
+                        *mean = beta1 * *mean + (1.0 - beta1) * gradient;
+                        *square = beta2 * *square + (1.0 - beta2) * gradient * gradient;
+                        *value =
+                            kept * *value - rate * *mean / ((*square * unbias).sqrt() + epsilon);
+                    }
+                })
             });
         Ok(())
     };

@@ -9,34 +9,35 @@ use std::ops::Range;
 
 pub const LINE: usize = 64;
 
-/// Memory that will be needed, most urgent first. It is only ever hinted at, never read.
+/// A range of addresses. It is only ever hinted at, never read.
+pub type Span = Range<usize>;
+
+pub fn span<T>(memory: *const [T]) -> Span {
+    memory.addr()..memory.addr() + memory.len() * size_of::<T>()
+}
+
+/// Memory that will be needed, most urgent first.
 #[derive(Default)]
 pub struct Ahead {
-    spans: VecDeque<Range<usize>>,
-    /// How many spans at the front are for the next piece of this band.
+    spans: VecDeque<Span>,
+    /// How many spans at the front are for the next piece of work.
     urgent: usize,
 }
 
 impl Ahead {
-    /// Queues memory for the next band.
-    pub fn later<T>(&mut self, memory: *const [T]) {
-        self.spans.push_back(span(memory));
+    /// Queues memory to fetch whenever nothing is urgent.
+    pub fn later(&mut self, spans: Vec<Span>) {
+        self.spans.extend(spans);
     }
 
-    /// Queues memory for the next piece of this band.
-    pub fn soon<T>(&mut self, memory: *const [T]) {
-        self.spans.insert(self.urgent, span(memory));
-        self.urgent += 1;
-    }
-
-    /// Forgets what was queued by [`Self::soon`]: its time has come.
-    pub fn next_piece(&mut self) {
+    /// Queues memory for the next piece of work, in place of that for the piece that now begins.
+    pub fn next(&mut self, spans: impl IntoIterator<Item = Span>) {
         self.spans.drain(..self.urgent);
         self.urgent = 0;
-    }
-
-    pub fn demote(&mut self) {
-        self.urgent = 0;
+        for span in spans {
+            self.spans.insert(self.urgent, span);
+            self.urgent += 1;
+        }
     }
 
     /// Where to fetch the next `bytes` from.
@@ -51,10 +52,6 @@ impl Ahead {
         }
         Some(start)
     }
-}
-
-fn span<T>(memory: *const [T]) -> Range<usize> {
-    memory.addr()..memory.addr() + memory.len() * size_of::<T>()
 }
 
 /// Asks for the line at `address` to be brought into the second-level cache.

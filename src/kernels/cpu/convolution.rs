@@ -20,22 +20,35 @@ enum Plan<'a, I: Isa> {
     Winograd(Winograd<'a, I>),
 }
 
+/// A tensor of weights, their direction, and whether they are Winograd's.
+type Key = (TensorId, Direction, bool);
+
 pub struct Convolutions<I> {
     isa: I,
-    pub phase: Phase,
-    /// Of weights that are not changing, by direction and whether they are Winograd's; each with the
-    /// revision that it was packed from.
-    packed: HashMap<(TensorId, Direction, bool), (u64, Buffer<Row<f32>>)>,
+    phase: Phase,
+    /// Weights that are not changing, each with the revision that it was packed from.
+    packed: HashMap<Key, (u64, Buffer<Row<f32>>)>,
     pool: Pool,
 }
 
 impl<I: Isa> Convolutions<I> {
-    pub fn new(isa: I) -> Self {
+    pub fn new(isa: I, pool: Pool) -> Self {
         Self {
             isa,
             phase: Phase::Infer,
             packed: HashMap::new(),
-            pool: Pool::default(),
+            pool,
+        }
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    pub fn begin(&mut self, phase: Phase) {
+        self.phase = phase;
+        if phase == Phase::Unfrozen {
+            self.packed.clear();
         }
     }
 
@@ -54,7 +67,7 @@ impl<I: Isa> Convolutions<I> {
             },
             _ => source.shape(),
         };
-        if !matches!(source, Source::Images(..)) && winograd::pays::<I>(conv, shape) {
+        if !matches!(source, Source::Images(..)) && winograd::pays::<I>(conv, shape, self.phase) {
             Plan::Winograd(Winograd::new(self.isa, conv, direction, source))
         } else {
             Plan::Direct(Direct::new(self.isa, conv, direction, source))

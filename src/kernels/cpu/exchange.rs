@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::isa::Isa;
+use super::isa::{Isa, vectorised};
 use super::memory::{Buffer, Pool};
 use super::planes::{PLANE, Row};
 use super::share::sweep;
@@ -23,21 +23,17 @@ pub fn normalise<I: Isa>(isa: I, pool: &Pool, bytes: &[u8]) -> Buffer<Row<I::Ele
         .par_chunks_mut(ROWS_AT_ONCE)
         .zip(bytes.par_chunks(ROWS_AT_ONCE * PLANE));
     runs.for_each(|(rows, bytes)| {
-        isa.run(
-            #[inline(always)]
-            || {
-                for (index, (row, bytes)) in rows.iter_mut().zip(bytes.chunks(PLANE)).enumerate() {
-                    let (bytes, mut values) = (Row::padded(bytes), Row::<f32>::zero());
-                    for i in 0..PLANE {
-                        values[i] =
-                            f32::from(bytes[i]) * scales[index % 3][i] + shifts[index % 3][i];
-                    }
-                    for part in 0..I::PARTS {
-                        isa.store(isa.float().load::<4>(&values, part), row, part);
-                    }
+        vectorised!(isa, || {
+            for (index, (row, bytes)) in rows.iter_mut().zip(bytes.chunks(PLANE)).enumerate() {
+                let (bytes, mut values) = (Row::padded(bytes), Row::<f32>::zero());
+                for i in 0..PLANE {
+                    values[i] = f32::from(bytes[i]) * scales[index % 3][i] + shifts[index % 3][i];
                 }
-            },
-        )
+                for part in 0..I::PARTS {
+                    isa.store(isa.float().load::<4>(&values, part), row, part);
+                }
+            }
+        })
     });
     rows
 }
@@ -49,22 +45,16 @@ pub fn export<I: Isa>(isa: I, map: Term<I::Element>) -> Vec<f32> {
         .par_chunks_mut(shape.channels)
         .enumerate()
         .for_each(|(pixel, values)| {
-            isa.run(
-                #[inline(always)]
-                || {
-                    for (plane, values) in values.chunks_mut(PLANE).enumerate() {
-                        let mut row = Row::zero();
-                        for part in 0..I::PARTS {
-                            isa.float().store(
-                                map.lanes(isa, plane, part).at(pixel),
-                                &mut row,
-                                part,
-                            );
-                        }
-                        values.copy_from_slice(&row[..values.len()]);
+            vectorised!(isa, || {
+                for (plane, values) in values.chunks_mut(PLANE).enumerate() {
+                    let mut row = Row::zero();
+                    for part in 0..I::PARTS {
+                        isa.float()
+                            .store(map.lanes(isa, plane, part).at(pixel), &mut row, part);
                     }
-                },
-            )
+                    values.copy_from_slice(&row[..values.len()]);
+                }
+            })
         });
     values
 }

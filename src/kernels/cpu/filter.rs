@@ -7,7 +7,7 @@ use super::planes::{PLANE, Row};
 use super::share::{Task, piece};
 
 /// 64 channels that are read by 64 that are written.
-pub type Block = [Row<f32>; PLANE];
+type Block = [Row<f32>; PLANE];
 
 /// The shape of weights that lie as taps x inputs x outputs.
 #[derive(Clone, Copy)]
@@ -75,11 +75,13 @@ impl Filter {
     }
 
     /// Sums the weights' gradient over `lines`, on all threads. `work` fills in a task's own sums,
-    /// laid out as output plane x tap x input.
+    /// laid out as output plane x tap x input. Preparing the input costs as much as `pixels` copies
+    /// of a patch.
     pub fn gradient(
         &self,
         pool: &Pool,
-        (lines, lines_per_band, pixels): (usize, usize, usize),
+        (lines, lines_per_band): (usize, usize),
+        pixels: usize,
         gradient: &mut [f32],
         work: impl Fn(&Task, &mut [Row<f32>]) + Sync,
     ) {
@@ -89,8 +91,7 @@ impl Filter {
         // Splitting the pixels costs a copy of the sums for each thread; splitting the output planes
         // costs each a copy of the input.
         let copies_sums = |groups: usize| threads / groups * per_plane * planes * PLANE;
-        let copies_input =
-            |groups: usize| groups * pixels * per_plane / super::machine::tune("WG", 2);
+        let copies_input = |groups: usize| groups * pixels * per_plane / 2;
         let groups = (1..=planes.min(threads)).filter(|&n| threads.is_multiple_of(n));
         let groups = groups
             .min_by_key(|&n| copies_sums(n) + copies_input(n))

@@ -39,7 +39,7 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
         each!(self, |i| self.simd.mul_add_e_f32s(a[i], b[i], c[i]))
     }
 
-    /// `self * factor + addend`
+    /// The same with one factor for every lane.
     #[inline(always)]
     pub fn scale_add(self, factor: f32, addend: Self) -> Self {
         self.mul_add(Self::splat(self.simd, factor), addend)
@@ -56,6 +56,16 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
         } else {
             floor.if_greater(self, floor, self)
         }
+    }
+
+    /// The sum of every lane.
+    #[inline(always)]
+    pub fn sum(self) -> f32 {
+        let mut sum = self.registers[0];
+        for i in 1..N {
+            sum = self.simd.add_f32s(sum, self.registers[i]);
+        }
+        self.simd.reduce_sum_f32s(sum)
     }
 
     /// `if self > other { then } else { otherwise }`

@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use anyhow::{Result, bail};
 
 use super::Cpu;
-#[cfg(target_arch = "x86_64")]
-use super::isa::Avx512Bf16;
 use super::isa::F32;
+#[cfg(target_arch = "x86_64")]
+use super::isa::avx512;
 use crate::kernels::{Kernels, Precision};
 
 /// Caps the instruction set.
@@ -35,7 +35,7 @@ macro_rules! target {
 /// Fastest first.
 const TARGETS: &[Target] = &[
     #[cfg(target_arch = "x86_64")]
-    target!("avx512", bf16: true, Avx512Bf16::try_new()),
+    target!("avx512", bf16: true, avx512::Bf16::try_new()),
     #[cfg(target_arch = "x86_64")]
     target!("avx512", bf16: false, pulp::x86::V4::try_new().map(F32)),
     #[cfg(target_arch = "x86_64")]
@@ -44,7 +44,7 @@ const TARGETS: &[Target] = &[
     target!("neon", bf16: false, pulp::aarch64::Neon::try_new().map(F32)),
     target!("baseline", bf16: false, Some(F32(pulp::Scalar128b))),
     #[cfg(test)]
-    target!("software", bf16: true, Some(super::isa::SoftwareBf16)),
+    target!("software", bf16: true, Some(super::isa::software::Bf16)),
 ];
 
 impl Target {

@@ -5,7 +5,7 @@
 
 use rayon::prelude::*;
 
-use super::isa::Isa;
+use super::isa::{Isa, vectorised};
 use super::memory::Pool;
 use super::planes::{Planes, Row, Shape};
 use super::source::Affine;
@@ -21,13 +21,19 @@ fn taps(place: usize, side: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..KERNEL).map(seen).filter(move |&(_, seen)| seen < side)
 }
 
-/// The values that are largest under `affine` and, if `remember` is set, the tap of each.
+pub struct Pooled<E> {
+    pub values: Planes<E>,
+    /// The tap that each value came from.
+    pub winners: Option<Planes<E>>,
+}
+
+/// Picks the values that are largest under `affine`. It keeps the winners if `remember` is set.
 pub fn forward<I: Isa>(
     isa: I,
     pool: &Pool,
     (input, affine): (&Planes<I::Element>, &Affine),
     remember: bool,
-) -> (Planes<I::Element>, Option<Planes<I::Element>>) {
+) -> Pooled<I::Element> {
     let from = input.shape.size;
     let shape = Shape {
         size: from.divided(STRIDE),
@@ -51,41 +57,36 @@ pub fn forward<I: Isa>(
         .for_each(|(line, (values, mut winners))| {
             let (image, y) = (line / shape.size.height, line % shape.size.height);
             let rows = &input.rows[image * from.area()..][..from.area()];
-            isa.run(
-                #[inline(always)]
-                || {
-                    for part in 0..I::PARTS {
-                        let scale = isa
-                            .float()
-                            .load::<4>(&affine.scale[image / shape.count], part);
-                        let sign =
-                            isa.splat(0.0)
-                                .if_greater(scale, isa.splat(-1.0), isa.splat(1.0));
-                        for (x, value) in values.iter_mut().enumerate() {
-                            let (mut best, mut winner) =
-                                (isa.splat(f32::NEG_INFINITY), isa.splat(0.0));
-                            for (tap_y, row) in taps(y, from.height) {
-                                for (tap_x, column) in taps(x, from.width) {
-                                    let seen =
-                                        isa.load(&rows[row * from.width + column], part) * sign;
-                                    winner = seen.if_greater(
-                                        best,
-                                        isa.splat((tap_y * KERNEL + tap_x) as f32),
-                                        winner,
-                                    );
-                                    best = seen.at_least(best);
-                                }
-                            }
-                            isa.store(best * sign, value, part);
-                            if let Some(winners) = &mut winners {
-                                isa.store(winner, &mut winners[x], part);
+            vectorised!(isa, || {
+                for part in 0..I::PARTS {
+                    let scale = isa
+                        .float()
+                        .load::<4>(&affine.scale[image / shape.count], part);
+                    let sign = isa
+                        .splat(0.0)
+                        .if_greater(scale, isa.splat(-1.0), isa.splat(1.0));
+                    for (x, value) in values.iter_mut().enumerate() {
+                        let (mut best, mut winner) = (isa.splat(f32::NEG_INFINITY), isa.splat(0.0));
+                        for (tap_y, row) in taps(y, from.height) {
+                            for (tap_x, column) in taps(x, from.width) {
+                                let seen = isa.load(&rows[row * from.width + column], part) * sign;
+                                winner = seen.if_greater(
+                                    best,
+                                    isa.splat((tap_y * KERNEL + tap_x) as f32),
+                                    winner,
+                                );
+                                best = seen.at_least(best);
                             }
                         }
+                        isa.store(best * sign, value, part);
+                        if let Some(winners) = &mut winners {
+                            isa.store(winner, &mut winners[x], part);
+                        }
                     }
-                },
-            );
+                }
+            });
         });
-    (values, winners)
+    Pooled { values, winners }
 }
 
 /// Hands each pooled gradient back to the pixel that won.
@@ -109,28 +110,25 @@ pub fn backward<I: Isa>(
             let (image, y) = (line / size.height, line % size.height);
             let gradient = &gradient.rows[image * pooled.area()..];
             let winners = &winners.rows[image * pooled.area()..];
-            isa.run(
-                #[inline(always)]
-                || {
-                    for (x, out) in out.iter_mut().enumerate() {
-                        for part in 0..I::PARTS {
-                            let mut sum = isa.splat::<4>(0.0);
-                            for (row, tap_y) in windows(y, pooled.height) {
-                                for (column, tap_x) in windows(x, pooled.width) {
-                                    let pixel = row * pooled.width + column;
-                                    let miss = isa.load(&winners[pixel], part)
-                                        - isa.splat((tap_y * KERNEL + tap_x) as f32);
-                                    sum = (miss * miss).if_greater(
-                                        isa.splat(0.0),
-                                        sum,
-                                        sum + isa.load(&gradient[pixel], part),
-                                    );
-                                }
+            vectorised!(isa, || {
+                for (x, out) in out.iter_mut().enumerate() {
+                    for part in 0..I::PARTS {
+                        let mut sum = isa.splat::<4>(0.0);
+                        for (row, tap_y) in windows(y, pooled.height) {
+                            for (column, tap_x) in windows(x, pooled.width) {
+                                let pixel = row * pooled.width + column;
+                                let miss = isa.load(&winners[pixel], part)
+                                    - isa.splat((tap_y * KERNEL + tap_x) as f32);
+                                sum = (miss * miss).if_greater(
+                                    isa.splat(0.0),
+                                    sum,
+                                    sum + isa.load(&gradient[pixel], part),
+                                );
                             }
-                            isa.store(sum, out, part);
                         }
+                        isa.store(sum, out, part);
                     }
-                },
-            );
+                }
+            });
         });
 }

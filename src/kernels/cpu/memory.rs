@@ -6,19 +6,20 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytemuck::Pod;
-use memmap2::MmapMut;
 
 const HUGE_PAGE: usize = 2 << 20;
 
 /// Memory that starts on a huge page.
+#[cfg(not(test))]
 struct Pages {
-    map: MmapMut,
-    start: usize,
+    map: memmap2::MmapMut,
+    bytes: std::ops::Range<usize>,
 }
 
+#[cfg(not(test))]
 impl Pages {
     fn new(bytes: usize) -> Self {
-        let map = MmapMut::map_anon(bytes + HUGE_PAGE).unwrap_or_else(|_| {
+        let map = memmap2::MmapMut::map_anon(bytes + HUGE_PAGE).unwrap_or_else(|_| {
             let layout = std::alloc::Layout::array::<u8>(bytes);
             std::alloc::handle_alloc_error(layout.unwrap_or(std::alloc::Layout::new::<u8>()))
         });
@@ -26,11 +27,37 @@ impl Pages {
         // Only a hint: small pages work too.
         #[cfg(target_os = "linux")]
         let _ = map.advise_range(memmap2::Advice::HugePage, start, bytes);
-        Self { map, start }
+        Self { map, bytes: start..start + bytes }
     }
 
-    fn capacity(&self) -> usize {
-        self.map.len() - HUGE_PAGE
+    #[inline(always)]
+    fn bytes(&self) -> &[u8] {
+        &self.map[self.bytes.clone()]
+    }
+
+    #[inline(always)]
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut self.map[self.bytes.clone()]
+    }
+}
+
+/// In unit tests each buffer is an allocation of its own, whose ends a sanitizer guards, and starts
+/// as NaNs, so that reading what was never written shows in the result.
+#[cfg(test)]
+struct Pages(Vec<super::planes::Row<u8>>);
+
+#[cfg(test)]
+impl Pages {
+    fn new(bytes: usize) -> Self {
+        Self(vec![super::planes::Row::padded(&[0xff; 64]); bytes.div_ceil(64)])
+    }
+
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.0)
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        bytemuck::cast_slice_mut(&mut self.0)
     }
 }
 
@@ -49,8 +76,8 @@ impl Pool {
         // The closest fit and, among those, the latest to be dropped, which may still be in cache.
         let fits = (0..free.len())
             .rev()
-            .filter(|&i| (bytes..=4 * bytes).contains(&free[i].capacity()));
-        let pages = match fits.min_by_key(|&i| free[i].capacity()) {
+            .filter(|&i| (bytes..=4 * bytes).contains(&free[i].bytes().len()));
+        let pages = match fits.min_by_key(|&i| free[i].bytes().len()) {
             Some(index) => free.remove(index),
             None => Pages::new(bytes),
         };
@@ -78,7 +105,7 @@ impl Pool {
 pub fn scratch<T: Pod>(len: usize) -> Buffer<T> {
     thread_local!(static POOL: Pool = Pool::default());
     let bytes = (len * size_of::<T>()).next_power_of_two().max(HUGE_PAGE);
-    POOL.with(|pool| pool.take_bytes(len, bytes))
+    POOL.with(|pool| if cfg!(test) { pool.take(len) } else { pool.take_bytes(len, bytes) })
 }
 
 pub struct Buffer<T> {
@@ -94,25 +121,25 @@ impl<T: Pod> Deref for Buffer<T> {
 
     #[inline(always)]
     fn deref(&self) -> &[T] {
-        let Some(Pages { map, start }) = &self.pages else {
+        let Some(pages) = &self.pages else {
             return &[];
         };
-        bytemuck::cast_slice(&map[*start..][..self.len * size_of::<T>()])
+        bytemuck::cast_slice(&pages.bytes()[..self.len * size_of::<T>()])
     }
 }
 
 impl<T: Pod> DerefMut for Buffer<T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T] {
-        let Some(Pages { map, start }) = &mut self.pages else {
+        let Some(pages) = &mut self.pages else {
             return &mut [];
         };
-        bytemuck::cast_slice_mut(&mut map[*start..][..self.len * size_of::<T>()])
+        bytemuck::cast_slice_mut(&mut pages.bytes_mut()[..self.len * size_of::<T>()])
     }
 }
 
 impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
-        self.pool.free().extend(self.pages.take());
+        self.pool.free().extend(self.pages.take().filter(|_| !cfg!(test)));
     }
 }

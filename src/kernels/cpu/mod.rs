@@ -1,5 +1,6 @@
 //! The tuned kernels for a CPU. `docs/architecture.md` has the plan of them.
 
+mod activation;
 mod adamw;
 mod ahead;
 mod convolution;
@@ -13,11 +14,11 @@ mod max_pool;
 mod memory;
 mod multiply;
 mod norm;
+mod pack;
 mod planes;
 mod share;
 mod sink;
 mod source;
-mod transforms;
 mod window;
 mod winograd;
 
@@ -33,115 +34,98 @@ use super::profile::{Pass, Profile};
 use super::{
     Gradient, Gradients, Images, Kernels, Map, Parameter, Phase, Unit, Update, Upstream, host,
 };
+use activation::{Activation, Features, Flow, Tape};
 use convolution::Convolutions;
 use filter::Direction;
 use isa::Isa;
-use memory::{Buffer, Pool};
+use memory::Pool;
 use norm::Statistics;
-use planes::{Planes, Row, Shape};
+use planes::{Planes, Shape};
 use sink::{Finish, Sink};
 use source::{Affine, Source, Term};
 
 pub struct Cpu<I> {
     isa: I,
     convolutions: Convolutions<I>,
-    /// For activations and their gradients.
+    /// For activations, their gradients and packed weights.
     pool: Pool,
-    /// The batch that the pool's buffers were last sized for training on.
-    trained_on: Option<Shape>,
+    /// The training that the pool's buffers were sized for.
+    sized_for: Option<(Shape, Phase)>,
     profile: Profile,
-}
-
-/// What a [`Map`] holds.
-enum Activation<E> {
-    Images(Shape, Buffer<Row<E>>),
-    Features(Features<E>),
-}
-
-struct Features<E> {
-    planes: Arc<Planes<E>>,
-    /// The normalisation and ReLU, where they are left to the reader.
-    pending: Option<Affine>,
-    tape: Option<Tape<E>>,
-}
-
-/// What a unit's backward pass needs.
-struct Tape<E> {
-    input: Map,
-    /// The convolution's result, before it was normalised.
-    convolved: Arc<Planes<E>>,
-    statistics: Statistics,
-    relu: bool,
-    skip: Option<Map>,
-    /// The pool's choices, where the stem's weights learn.
-    winners: Option<Planes<E>>,
-}
-
-/// What a [`Gradient`] holds. Unless it is a share, it has been through the ReLU, and comes with
-/// the sums of [`Finish::Gradient`].
-struct Flow<E> {
-    planes: Arc<Planes<E>>,
-    sums: Vec<[f64; 3]>,
-}
-
-impl<E: bytemuck::Pod + Send + Sync> Activation<E> {
-    fn source(&self) -> Source<'_, E> {
-        match self {
-            Self::Images(shape, values) => Source::Images(*shape, bytemuck::cast_slice(values)),
-            Self::Features(features) => Source::Map(features.term()),
-        }
-    }
-}
-
-impl<E: bytemuck::Pod + Send + Sync> Features<E> {
-    fn of(map: &Map) -> Result<&Self> {
-        match map.open() {
-            Activation::Features(features) => Ok(features),
-            Activation::Images(..) => anyhow::bail!("only a convolution can read the images"),
-        }
-    }
-
-    fn term(&self) -> Term<'_, E> {
-        Term {
-            planes: &self.planes,
-            affine: self.pending.as_ref(),
-        }
-    }
-
-    fn tape(&self) -> Result<&Tape<E>> {
-        self.tape
-            .as_ref()
-            .context("this map was not made for training")
-    }
-
-    /// How to complete this map's gradient.
-    fn gradient(&self, shared: bool) -> Result<Finish<'_, E>> {
-        let tape = self.tape()?;
-        let own = if self.pending.is_some() {
-            &self.planes
-        } else {
-            &tape.convolved
-        };
-        let skip = tape.skip.as_ref().map(Self::of).transpose()?;
-        // A shortcut has no ReLU of its own, so it shares this map's gradient.
-        let shortcut = skip.filter(|skip| skip.tape.as_ref().is_some_and(|tape| !tape.relu));
-        Ok(Finish::Gradient {
-            shared,
-            gate: tape.relu.then(|| self.term()),
-            normalised: (own, shortcut.map(|shortcut| &*shortcut.planes)),
-        })
-    }
 }
 
 impl<I: Isa> Cpu<I> {
     fn new(isa: I) -> Self {
+        let pool = Pool::default();
+        let convolutions = Convolutions::new(isa, pool.clone());
         Self {
             isa,
-            convolutions: Convolutions::new(isa),
-            pool: Pool::default(),
-            trained_on: None,
+            convolutions,
+            pool,
+            sized_for: None,
             profile: Profile::default(),
         }
+    }
+
+    /// Returns the result, and the sums that `finish` takes of it.
+    fn convolve(
+        &mut self,
+        unit: &Unit,
+        input: &Map,
+        finish: Finish<I::Element>,
+    ) -> Result<(Planes<I::Element>, Vec<[f64; 3]>)> {
+        let source = input.open::<Activation<I::Element>>().source();
+        let size = unit.conv.output_size(source.shape().size);
+        let shape = Shape {
+            size,
+            channels: unit.conv.outputs,
+            ..source.shape()
+        };
+        let mut result = Planes::new(&self.pool, shape);
+        let sink = Sink::new(&mut result, finish);
+        let convolve = || {
+            self.convolutions
+                .convolve((unit, Direction::Forward), source, sink)
+        };
+        let sums = self
+            .profile
+            .time(unit, Pass::Forward, shape.pixels(), convolve)?;
+        Ok((result, sums))
+    }
+
+    fn max_pool(
+        &mut self,
+        unit: &Unit,
+        input: (&Planes<I::Element>, &Affine),
+    ) -> max_pool::Pooled<I::Element> {
+        let remember = self.convolutions.phase() == Phase::Unfrozen;
+        self.profile.time(unit, Pass::Pool, 0, || {
+            max_pool::forward(self.isa, &self.pool, input, remember)
+        })
+    }
+
+    /// The statistics are known beforehand, so the whole unit is one pass.
+    fn infer(&mut self, unit: &Unit, input: &Map, skip: Option<Term<I::Element>>) -> Result<Map> {
+        let affine = Statistics::running(&unit.norm)?.affine(&unit.norm, unit.relu)?;
+        let (planes, pending) = if unit.pool {
+            let (convolved, _) = self.convolve(unit, input, Finish::Store)?;
+            (
+                self.max_pool(unit, (&convolved, &affine)).values,
+                Some(affine),
+            )
+        } else {
+            (
+                self.convolve(unit, input, Finish::Activate(&affine, skip))?
+                    .0,
+                None,
+            )
+        };
+        Ok(Features {
+            planes: Arc::new(planes),
+            pending,
+            tape: None,
+        }
+        .into_map())
     }
 }
 
@@ -152,12 +136,10 @@ impl<I: Isa> Kernels for Cpu<I> {
             size: images.size,
             channels: 3,
         };
-        anyhow::ensure!(
-            images.count > 0 && images.pixels.len() == shape.pixels() * 3,
-            "a batch's bytes do not match its shape"
-        );
-        self.convolutions.phase = phase;
-        if phase != Phase::Infer && self.trained_on.replace(shape) != Some(shape) {
+        let whole = images.count > 0 && images.pixels.len() == shape.pixels() * 3;
+        anyhow::ensure!(whole, "a batch's bytes do not match its shape");
+        self.convolutions.begin(phase);
+        if phase != Phase::Infer && self.sized_for.replace((shape, phase)) != Some((shape, phase)) {
             self.pool.clear();
         }
         let values = exchange::normalise(self.isa, &self.pool, images.pixels);
@@ -165,75 +147,42 @@ impl<I: Isa> Kernels for Cpu<I> {
     }
 
     fn forward(&mut self, unit: &Unit, input: &Map, skip: Option<&Map>) -> Result<Map> {
-        let (isa, phase) = (self.isa, self.convolutions.phase);
-        let source = input.open::<Activation<I::Element>>().source();
         let added = skip.map(Features::of).transpose()?.map(Features::term);
-        let size = unit.conv.output_size(source.shape().size);
-        let shape = Shape {
-            size,
-            channels: unit.conv.outputs,
-            ..source.shape()
-        };
-        let mut convolved = Planes::new(&self.pool, shape);
-        let mut convolve = |finish| {
-            let sink = Sink::new(&mut convolved, finish);
-            self.profile.time(unit, Pass::Forward, shape.pixels(), || {
-                self.convolutions
-                    .convolve((unit, Direction::Forward), source, sink)
-            })
-        };
-
-        let statistics = if phase != Phase::Infer {
-            Statistics::of_batch(&unit.norm, &convolve(Finish::Measure)?, shape.pixels())?
-        } else {
-            Statistics::running(&unit.norm)?
-        };
-        let affine = statistics.affine(&unit.norm, unit.relu)?;
-        if phase == Phase::Infer && !unit.pool {
-            convolve(Finish::Activate(&affine, added))?;
-            let planes = Arc::new(convolved);
-            return Ok(Map::new(Activation::Features(Features {
-                planes,
-                pending: None,
-                tape: None,
-            })));
-        } else if phase == Phase::Infer {
-            convolve(Finish::Store)?;
+        if self.convolutions.phase() == Phase::Infer {
+            return self.infer(unit, input, added);
         }
-
-        let convolved = Arc::new(convolved);
+        let (convolved, sums) = self.convolve(unit, input, Finish::Measure)?;
+        let statistics = Statistics::of_batch(&unit.norm, &sums, convolved.shape.pixels())?;
+        let (convolved, affine) = (
+            Arc::new(convolved),
+            statistics.affine(&unit.norm, unit.relu)?,
+        );
         let (planes, pending, winners) = if unit.pool {
-            let (pooled, winners) = self.profile.time(unit, Pass::Pool, 0, || {
-                max_pool::forward(
-                    isa,
-                    &self.pool,
-                    (&convolved, &affine),
-                    phase == Phase::Unfrozen,
-                )
-            });
-            (Arc::new(pooled), Some(affine), winners)
+            let pooled = self.max_pool(unit, (&convolved, &affine));
+            (Arc::new(pooled.values), Some(affine), pooled.winners)
         } else if let Some(added) = added {
-            let mut sum = Planes::new(&self.pool, shape);
-            self.profile.time(unit, Pass::Add, 0, || {
-                Source::Sum(&convolved, &affine, added).write_to(isa, &mut sum)
-            });
+            let mut sum = Planes::new(&self.pool, convolved.shape);
+            let add = || Source::Sum(&convolved, &affine, added).write_to(self.isa, &mut sum);
+            self.profile.time(unit, Pass::Add, 0, add);
             (Arc::new(sum), None, None)
         } else {
             (convolved.clone(), Some(affine), None)
         };
-        let tape = (phase != Phase::Infer).then(|| Tape {
-            input: input.clone(),
+        let (input, skip) = (input.clone(), skip.cloned());
+        let tape = Some(Tape {
+            input,
             convolved,
             statistics,
             relu: unit.relu,
-            skip: skip.cloned(),
+            skip,
             winners,
         });
-        Ok(Map::new(Activation::Features(Features {
+        Ok(Features {
             planes,
             pending,
             tape,
-        })))
+        }
+        .into_map())
     }
 
     fn output(&mut self, map: &Map) -> Result<Tensor> {
@@ -292,7 +241,7 @@ impl<I: Isa> Kernels for Cpu<I> {
         }
         let source = Source::Mix([&tape.convolved, &planes], &mix);
 
-        if self.convolutions.phase == Phase::Unfrozen {
+        if self.convolutions.phase() == Phase::Unfrozen {
             let input = tape.input.open::<Activation<I::Element>>().source();
             let out = self.profile.time(unit, Pass::WeightGradient, pixels, || {
                 self.convolutions.weight_gradient(unit, input, source)

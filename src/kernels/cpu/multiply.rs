@@ -1,10 +1,13 @@
 //! The one matrix multiplication. Every convolution and both of its gradients come down to it.
 
+use std::time::Instant;
+
 use pulp::Simd;
 
 use super::ahead::{Ahead, LINE, fetch};
-use super::isa::Isa;
-use super::machine::{CACHES, tune};
+use super::isa::{Isa, vectorised};
+use super::lanes::Lanes;
+use super::machine::CACHES;
 use super::planes::{PLANE, Row};
 
 /// The rows of a register tile. With four registers a row that takes 24 of 32; with two, 12 of 16.
@@ -26,143 +29,178 @@ pub struct Left<'a, E, const STRIDE: usize> {
 
 /// A left operand whose words follow each other.
 pub type Along<'a, E> = Left<'a, E, 1>;
-/// A left operand whose rows are the columns of a matrix of [`Row`]s.
+/// A left operand whose rows are the columns of packed [`Row`]s.
 pub type Across<'a, E> = Left<'a, E, PLANE>;
 
-/// Whether a product replaces what is there, or is added to it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Product {
-    Replace,
-    Add,
+/// The offsets of the first `depth` columns of each of `blocks` blocks of `steps` packed rows.
+pub fn across<I: Isa>(blocks: usize, steps: usize, depth: usize) -> Vec<usize> {
+    let column = |index: usize| (index / depth * steps * PLANE + index % depth) * I::PER_WORD;
+    (0..blocks * depth).map(column).collect()
+}
+
+/// Where a product goes.
+pub struct Product<'a> {
+    pub rows: &'a mut [Row<f32>],
+    /// Whether it is added to what is there.
+    pub add: bool,
+    /// In fixed point, the scale of each row of the left operand and each column of the right.
+    pub scales: Option<(&'a [f32], &'a Row<f32>)>,
+}
+
+/// The steps whose right operand stays in the first-level cache, beside the rest.
+pub fn steps_in_cache() -> usize {
+    CACHES.l1 * 2 / 3 / size_of::<Row<f32>>()
 }
 
 /// Multiplies `left` by `right`, which has a row of words for each step of each segment.
 pub fn multiply<I: Isa, const STRIDE: usize>(
     isa: I,
     left: Left<I::Element, STRIDE>,
-    right: &[Row<f32>],
-    (product, out): (Product, &mut [Row<f32>]),
+    mut right: &[Row<f32>],
+    mut product: Product,
     ahead: &mut Ahead,
 ) {
-    let (Some(row), Some(segment)) = (left.rows.iter().max(), left.segments.iter().max()) else {
-        return if product == Product::Replace {
-            out.fill(Row::zero())
-        };
-    };
-    assert!(row + segment + ((left.steps - 1) * STRIDE + 1) * I::PER_WORD <= left.data.len());
-    assert!(right.len() == left.segments.len() * left.steps && out.len() == left.rows.len());
-
-    // All the tiles pass over one block of `right`, which stays in the first-level cache.
-    let block = CACHES.l1 * tune("L1", 67) / 100 / size_of::<Row<f32>>();
-    let segments_at_once = (block / left.steps).max(1);
-    let steps_at_once = left.steps.div_ceil(left.steps.div_ceil(block));
-    let (mut product, mut right) = (product, right);
-    for segments in left.segments.chunks(segments_at_once) {
-        for first in (0..left.steps).step_by(steps_at_once) {
-            let steps = steps_at_once.min(left.steps - first);
-            let data = &left.data[first * STRIDE * I::PER_WORD..];
-            let left = Left::<_, STRIDE> {
-                data,
-                segments,
-                steps,
-                ..left
-            };
-            let block = right
-                .split_off(..segments.len() * steps)
-                .expect("asserted above");
-            // SAFETY: the assertions above cover every row, segment and step of this block.
-            isa.run(
-                #[inline(always)]
-                || unsafe { tiles(isa, left, block, (product, out), ahead) },
-            );
-            product = Product::Add;
-        }
+    if left.segments.is_empty() && !product.add {
+        product.rows.fill(Row::zero());
     }
-}
+    let block = steps_in_cache();
+    vectorised!(isa, move || {
+        let furthest = |offsets: &[usize]| offsets.iter().copied().fold(0, usize::max);
+        let reach = ((left.steps - 1) * STRIDE + 1) * I::PER_WORD;
+        assert!(furthest(left.rows) + furthest(left.segments) + reach <= left.data.len());
+        assert_eq!(product.rows.len(), left.rows.len());
 
-/// # Safety
-/// Every word of `left` must lie within its data, and `right` must have a row for each.
-#[inline(always)]
-unsafe fn tiles<I: Isa, const STRIDE: usize>(
-    isa: I,
-    left: Left<I::Element, STRIDE>,
-    right: &[Row<f32>],
-    (product, out): (Product, &mut [Row<f32>]),
-    ahead: &mut Ahead,
-) {
-    for (rows, out) in left.rows.chunks(TILE).zip(out.chunks_mut(TILE)) {
-        let tile = Tile {
-            isa,
-            left: Left { rows, ..left },
-            right,
-            product,
-        };
-        // SAFETY: passed on from the caller.
-        unsafe {
-            match rows.len() {
-                TILE => tile.sweep::<TILE>(out, ahead),
-                5 => tile.sweep::<5>(out, ahead),
-                4 => tile.sweep::<4>(out, ahead),
-                3 => tile.sweep::<3>(out, ahead),
-                2 => tile.sweep::<2>(out, ahead),
-                _ => tile.sweep::<1>(out, ahead),
+        // All the tiles pass over one block of `right` before the next is touched.
+        for segments in left.segments.chunks((block / left.steps).max(1)) {
+            let mut done = 0;
+            while done < left.steps {
+                let steps = if left.steps - done > block + block / 2 {
+                    block
+                } else {
+                    left.steps - done
+                };
+                let data = &left.data[done * STRIDE * I::PER_WORD..];
+                let right = right
+                    .split_off(..segments.len() * steps)
+                    .expect("a row for each step");
+                for first in (0..left.rows.len()).step_by(TILE) {
+                    let left = Left::<_, STRIDE> {
+                        data,
+                        segments,
+                        steps,
+                        ..left
+                    };
+                    let tile = Tile {
+                        isa,
+                        left,
+                        right,
+                        first,
+                    };
+                    // SAFETY: the assertion above covers every row, segment and step.
+                    unsafe { tile.run(&mut product, ahead) };
+                }
+                (done, product.add) = (done + steps, true);
             }
         }
-    }
+    });
 }
 
+/// Up to [`TILE`] rows of a product, from `first` on.
+///
+/// Its methods require that every word of `left` lies within its data, and that `right` has a row
+/// for each step of each segment.
 struct Tile<'a, I: Isa, const STRIDE: usize> {
     isa: I,
     left: Left<'a, I::Element, STRIDE>,
     right: &'a [Row<f32>],
-    product: Product,
+    first: usize,
 }
 
 impl<I: Isa, const STRIDE: usize> Tile<'_, I, STRIDE> {
-    /// Covers the 64 columns with tiles as wide as the registers allow.
     #[inline(always)]
-    unsafe fn sweep<const ROWS: usize>(&self, out: &mut [Row<f32>], ahead: &mut Ahead) {
-        // SAFETY: passed on from the caller.
+    unsafe fn run(&self, product: &mut Product, ahead: &mut Ahead) {
         unsafe {
-            if I::Simd::REGISTER_COUNT >= 32 {
-                for part in 0..PLANE / (4 * I::Simd::F32_LANES) {
-                    self.compute::<ROWS, 4>(part, out, ahead);
-                }
-            } else {
-                for part in 0..PLANE / (2 * I::Simd::F32_LANES) {
-                    self.compute::<ROWS, 2>(part, out, ahead);
-                }
+            match self.left.rows.len() - self.first {
+                TILE.. => self.rows::<TILE>(product, ahead),
+                5 => self.rows::<5>(product, ahead),
+                4 => self.rows::<4>(product, ahead),
+                3 => self.rows::<3>(product, ahead),
+                2 => self.rows::<2>(product, ahead),
+                _ => self.rows::<1>(product, ahead),
+            }
+        }
+    }
+
+    /// Covers the 64 columns in parts as wide as the registers allow.
+    #[inline(always)]
+    unsafe fn rows<const ROWS: usize>(&self, product: &mut Product, ahead: &mut Ahead) {
+        if const { I::Simd::REGISTER_COUNT >= 32 } {
+            for part in 0..PLANE / Lanes::<I::Simd, 4>::WIDTH {
+                unsafe { self.part::<ROWS, 4>(part, product, ahead) };
+            }
+        } else {
+            for part in 0..PLANE / Lanes::<I::Simd, 2>::WIDTH {
+                unsafe { self.part::<ROWS, 2>(part, product, ahead) };
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn compute<const ROWS: usize, const N: usize>(
+    unsafe fn part<const ROWS: usize, const N: usize>(
         &self,
         part: usize,
-        out: &mut [Row<f32>],
+        product: &mut Product,
+        ahead: &mut Ahead,
+    ) {
+        let (isa, float) = (self.isa, self.isa.float());
+        let out = &mut product.rows[self.first..][..ROWS];
+        let mut sums = [isa.splat::<N>(0.0); ROWS];
+        if product.add && !I::FIXED_POINT {
+            for (sum, out) in sums.iter_mut().zip(&*out) {
+                *sum = float.load(out, part);
+            }
+        }
+        unsafe { self.accumulate(part, &mut sums, ahead) };
+        if I::FIXED_POINT {
+            let (rows, columns) = product.scales.expect("fixed point has scales");
+            let (rows, columns) = (&rows[self.first..][..ROWS], float.load(columns, part));
+            for ((sum, out), &scale) in sums.iter_mut().zip(&*out).zip(rows) {
+                for register in &mut sum.registers {
+                    *register = isa.total(*register);
+                }
+                let before = if product.add {
+                    float.load(out, part)
+                } else {
+                    isa.splat(0.0)
+                };
+                *sum = (*sum * columns).scale_add(scale, before);
+            }
+        }
+        for (sum, out) in sums.iter().zip(out) {
+            float.store(*sum, out, part);
+        }
+    }
+
+    /// The innermost loop. It also fetches a line ahead for every 24 multiplications.
+    #[inline(always)]
+    unsafe fn accumulate<const ROWS: usize, const N: usize>(
+        &self,
+        part: usize,
+        sums: &mut [Lanes<I::Simd, N>; ROWS],
         ahead: &mut Ahead,
     ) {
         let Self {
             isa,
             left,
             right,
-            product,
+            first,
         } = *self;
-        let (rows, out) = (&left.rows[..ROWS], &mut out[..ROWS]);
-        let mut sums = [isa.splat::<N>(0.0); ROWS];
-        if product == Product::Add {
-            for i in 0..ROWS {
-                sums[i] = isa.float().load(&out[i], part);
-            }
-        }
-        // Fetching goes at a line for every 24 multiplications.
+        let rows = &left.rows[first..][..ROWS];
         let lines = UNROLL * N / 4;
-        let bytes = right.len() / UNROLL * lines * LINE;
-        let mut wanted = ahead.take(bytes).unwrap_or(right.as_ptr().addr());
-
+        let mut wanted = ahead
+            .take(right.len() / UNROLL * lines * LINE)
+            .unwrap_or(right.as_ptr().addr());
         let mut right = right.as_ptr();
-        // SAFETY: the caller vouches for every word of `left` and every row of `right`.
         macro_rules! step {
             ($words:expr, $step:expr) => {
                 let columns = isa.float().load::<N>(unsafe { &*right }, part).registers;
@@ -179,10 +217,10 @@ impl<I: Isa, const STRIDE: usize> Tile<'_, I, STRIDE> {
         for &segment in left.segments {
             let mut words = left.data.as_ptr().wrapping_add(segment);
             for _ in 0..left.steps / UNROLL {
-                for line in 0..lines {
-                    fetch(wanted + line * LINE);
+                for _ in 0..lines {
+                    fetch(wanted);
+                    wanted += LINE;
                 }
-                wanted += lines * LINE;
                 step!(words, 0);
                 step!(words, 1);
                 step!(words, 2);
@@ -193,47 +231,15 @@ impl<I: Isa, const STRIDE: usize> Tile<'_, I, STRIDE> {
                 step!(words, last);
             }
         }
-        for i in 0..ROWS {
-            isa.float().store(sums[i], &mut out[i], part);
-        }
     }
-}
-
-/// Packs the rows of 64 values at `offsets` in `data`, which are in the format of `from`, into the
-/// words that `isa` multiplies. An odd row out is paired with zeros.
-pub fn pack<I: Isa, From: Isa<Simd = I::Simd>>(
-    (isa, from): (I, From),
-    data: &[From::Element],
-    offsets: &[usize],
-    words: &mut [Row<f32>],
-) {
-    let zero = Row::<From::Element>::zero();
-    let term = |index: usize| match offsets.get(index) {
-        Some(&offset) => data[offset..].first_chunk().expect("a whole row"),
-        None => &*zero,
-    };
-    isa.run(
-        #[inline(always)]
-        || {
-            for (index, words) in words.iter_mut().enumerate() {
-                let first = index * I::PER_WORD;
-                let (low, high) = (term(first), term(first + I::PER_WORD - 1));
-                for part in 0..PLANE / I::Simd::F32_LANES {
-                    let (mut low, high) = (from.load::<1>(low, part), from.load::<1>(high, part));
-                    low.registers = [isa.words([low.registers[0], high.registers[0]])];
-                    isa.float().store(low, words, part);
-                }
-            }
-        },
-    );
 }
 
 /// The floating-point operations per second of all threads, multiplying operands that stay in cache.
 pub fn peak<I: Isa>(isa: I) -> f64 {
     const REPEATS: usize = 2000;
-    let (rows, steps) = ([0; 8 * TILE], PLANE);
-    let best = |_| {
-        let started = std::time::Instant::now();
+    let (rows, steps) = ([0; 8 * TILE], steps_in_cache());
+    let attempt = |_| {
+        let started = Instant::now();
         rayon::broadcast(|_| {
             let (words, mut out) = (vec![Row::zero(); steps], vec![Row::zero(); rows.len()]);
             let left = Along {
@@ -243,18 +249,16 @@ pub fn peak<I: Isa>(isa: I) -> f64 {
                 steps,
             };
             for _ in 0..REPEATS {
-                let out = std::hint::black_box(&mut out[..]);
-                multiply(
-                    isa,
-                    left,
-                    &words,
-                    (Product::Replace, out),
-                    &mut Ahead::default(),
-                );
+                let product = Product {
+                    rows: std::hint::black_box(&mut out),
+                    add: false,
+                    scales: None,
+                };
+                multiply(isa, left, &words, product, &mut Ahead::default());
             }
         });
         let each = 2 * REPEATS * rows.len() * steps * I::PER_WORD * PLANE;
         (each * rayon::current_num_threads()) as f64 / started.elapsed().as_secs_f64()
     };
-    (0..10).map(best).fold(0.0, f64::max)
+    (0..10).map(attempt).fold(0.0, f64::max)
 }

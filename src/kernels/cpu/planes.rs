@@ -14,6 +14,11 @@ use crate::kernels::Size;
 /// The channels in a plane.
 pub const PLANE: usize = 64;
 
+/// A number as it is stored.
+pub trait Element: Pod + Send + Sync {}
+
+impl<T: Pod + Send + Sync> Element for T {}
+
 /// One pixel of one plane, or one row of any matrix that the kernels multiply.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]

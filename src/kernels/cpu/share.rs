@@ -41,6 +41,11 @@ impl Task {
         }
     }
 
+    /// The plane that is written after `plane`, if it belongs to the same band.
+    pub fn plane_after(&self, plane: usize) -> Option<usize> {
+        (plane + 1 < self.planes.end).then_some(plane + 1)
+    }
+
     /// Each band, and the one that this thread is likely to take after it.
     pub fn bands(&self) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
         (0..self.bands).map(|index| {
@@ -59,15 +64,15 @@ pub fn sweep(
     planes: usize,
     work: impl Fn(&Task, &mut [Sums]) + Sync,
 ) -> Vec<[f64; 3]> {
-    // Several tasks for each thread let a faster core take more of them.
-    let tasks_per_thread = super::machine::tune("TASKS", 16);
+    /// Many tasks for each thread let a faster core take more of them.
+    const TASKS_PER_THREAD: usize = 16;
     let threads = rayon::current_num_threads();
     let bands = lines.div_ceil(lines_per_band);
     // With few lines the weights are the larger operand, so each thread takes some of those.
     let groups = (1..=planes.min(threads / bands))
         .rfind(|&n| threads.is_multiple_of(n))
         .unwrap_or(1);
-    let runs = threads / groups * (bands / threads).clamp(1, tasks_per_thread);
+    let runs = threads / groups * (bands / threads).clamp(1, TASKS_PER_THREAD);
     let runs = runs.min(lines);
 
     let tasks = (0..runs * groups)

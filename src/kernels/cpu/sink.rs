@@ -3,11 +3,9 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use bytemuck::Pod;
-
-use super::ahead::Ahead;
-use super::isa::Isa;
-use super::planes::{Planes, Row, Shape};
+use super::ahead::{Span, span};
+use super::isa::{Isa, vectorised};
+use super::planes::{Element, Planes, Row, Shape};
 use super::source::{Affine, Term};
 
 /// Up to three sums over the pixels, for each channel of one plane.
@@ -45,7 +43,7 @@ pub struct Sink<'a, E> {
 // SAFETY: `write` requires that no two threads touch the same row.
 unsafe impl<E: Send + Sync> Sync for Sink<'_, E> {}
 
-impl<'a, E: Pod> Sink<'a, E> {
+impl<'a, E: Element> Sink<'a, E> {
     pub fn new(target: &'a mut Planes<E>, finish: Finish<'a, E>) -> Self {
         Self {
             shape: target.shape,
@@ -78,83 +76,75 @@ impl<'a, E: Pod> Sink<'a, E> {
             unsafe { &mut *rows.add(pixel) }
         };
         let (float, results) = (isa.float(), pixels.iter().zip(results));
-        isa.run(
-            #[inline(always)]
-            move || {
-                for part in 0..I::PARTS {
-                    let mut totals = [isa.splat::<4>(0.0); 3];
-                    match self.finish {
-                        Finish::Store => {
-                            for (&pixel, result) in results.clone() {
-                                isa.store(float.load::<4>(result, part), target(pixel), part);
-                            }
-                        }
-                        Finish::Measure => {
-                            for (&pixel, result) in results.clone() {
-                                let x = float.load(result, part);
-                                totals[0] = totals[0] + x;
-                                totals[1] = x.mul_add(x, totals[1]);
-                                isa.store(x, target(pixel), part);
-                            }
-                        }
-                        Finish::Activate(affine, None) => {
-                            let affine = affine.lanes(isa, plane, part);
-                            for (&pixel, result) in results.clone() {
-                                isa.store(
-                                    affine.apply(float.load(result, part)),
-                                    target(pixel),
-                                    part,
-                                );
-                            }
-                        }
-                        Finish::Activate(affine, Some(skip)) => {
-                            let affine = affine.lanes(isa, plane, part);
-                            let skip = skip.lanes(isa, plane, part);
-                            for (&pixel, result) in results.clone() {
-                                let y = affine.apply_with(float.load(result, part), skip.at(pixel));
-                                isa.store(y, target(pixel), part);
-                            }
-                        }
-                        Finish::Gradient {
-                            shared,
-                            gate,
-                            normalised: (own, shortcut),
-                        } => {
-                            let zero = isa.splat(0.0);
-                            let gate = match gate {
-                                Some(gate) => Some(gate.lanes(isa, plane, part)),
-                                None => None,
-                            };
-                            let own = own.plane(plane);
-                            let shortcut = shortcut.map(|planes| planes.plane(plane));
-                            for (&pixel, result) in results.clone() {
-                                let mut x = float.load(result, part);
-                                if shared {
-                                    x = x + isa.load(target(pixel), part);
-                                }
-                                if let Some(gate) = &gate {
-                                    x = gate.at(pixel).if_greater(zero, x, zero);
-                                }
-                                totals[0] = totals[0] + x;
-                                totals[1] = x.mul_add(isa.load(&own[pixel], part), totals[1]);
-                                if let Some(shortcut) = shortcut {
-                                    totals[2] =
-                                        x.mul_add(isa.load(&shortcut[pixel], part), totals[2]);
-                                }
-                                isa.store(x, target(pixel), part);
-                            }
+        vectorised!(isa, move || {
+            for part in 0..I::PARTS {
+                let mut totals = [isa.splat::<4>(0.0); 3];
+                match self.finish {
+                    Finish::Store => {
+                        for (&pixel, result) in results.clone() {
+                            isa.store(float.load::<4>(result, part), target(pixel), part);
                         }
                     }
-                    for i in 0..3 {
-                        float.store(totals[i] + float.load(&sums[i], part), &mut sums[i], part);
+                    Finish::Measure => {
+                        for (&pixel, result) in results.clone() {
+                            let x = float.load(result, part);
+                            totals[0] = totals[0] + x;
+                            totals[1] = x.mul_add(x, totals[1]);
+                            isa.store(x, target(pixel), part);
+                        }
+                    }
+                    Finish::Activate(affine, None) => {
+                        let affine = affine.lanes(isa, plane, part);
+                        for (&pixel, result) in results.clone() {
+                            isa.store(affine.apply(float.load(result, part)), target(pixel), part);
+                        }
+                    }
+                    Finish::Activate(affine, Some(skip)) => {
+                        let affine = affine.lanes(isa, plane, part);
+                        let skip = skip.lanes(isa, plane, part);
+                        for (&pixel, result) in results.clone() {
+                            let y = affine.apply_with(float.load(result, part), skip.at(pixel));
+                            isa.store(y, target(pixel), part);
+                        }
+                    }
+                    Finish::Gradient {
+                        shared,
+                        gate,
+                        normalised: (own, shortcut),
+                    } => {
+                        let zero = isa.splat(0.0);
+                        let gate = match gate {
+                            Some(gate) => Some(gate.lanes(isa, plane, part)),
+                            None => None,
+                        };
+                        let own = own.plane(plane);
+                        let shortcut = shortcut.map(|planes| planes.plane(plane));
+                        for (&pixel, result) in results.clone() {
+                            let mut x = float.load(result, part);
+                            if shared {
+                                x = x + isa.load(target(pixel), part);
+                            }
+                            if let Some(gate) = &gate {
+                                x = gate.at(pixel).if_greater(zero, x, zero);
+                            }
+                            totals[0] = totals[0] + x;
+                            totals[1] = x.mul_add(isa.load(&own[pixel], part), totals[1]);
+                            if let Some(shortcut) = shortcut {
+                                totals[2] = x.mul_add(isa.load(&shortcut[pixel], part), totals[2]);
+                            }
+                            isa.store(x, target(pixel), part);
+                        }
                     }
                 }
-            },
-        );
+                for i in 0..3 {
+                    float.store(totals[i] + float.load(&sums[i], part), &mut sums[i], part);
+                }
+            }
+        });
     }
 
-    /// Queues what writing these pixels of a plane will touch.
-    pub fn want(&self, plane: usize, pixels: Range<usize>, ahead: &mut Ahead) {
+    /// The memory that writing these pixels of a plane touches.
+    pub fn spans(&self, plane: usize, pixels: Range<usize>) -> Vec<Span> {
         let mut operands = match self.finish {
             Finish::Store | Finish::Measure => Vec::new(),
             Finish::Activate(_, skip) => skip.iter().map(|skip| skip.planes).collect(),
@@ -168,10 +158,11 @@ impl<'a, E: Pod> Sink<'a, E> {
                 .collect(),
         };
         operands.dedup_by(|a, b| std::ptr::eq(*a, *b));
-        for planes in operands {
-            ahead.soon(&planes.plane(plane)[pixels.clone()]);
-        }
+        let read = operands
+            .iter()
+            .map(|planes| span(&planes.plane(plane)[pixels.clone()]));
         let first = self.plane(plane).wrapping_add(pixels.start);
-        ahead.soon(std::ptr::slice_from_raw_parts(first, pixels.len()));
+        read.chain([span(std::ptr::slice_from_raw_parts(first, pixels.len()))])
+            .collect()
     }
 }

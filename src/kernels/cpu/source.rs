@@ -5,12 +5,11 @@
 
 use std::ops::Range;
 
-use bytemuck::Pod;
 use rayon::prelude::*;
 
-use super::ahead::Ahead;
-use super::isa::{Isa, Wide};
-use super::planes::{Planes, Row, Shape};
+use super::ahead::{Span, span};
+use super::isa::{Isa, Wide, vectorised};
+use super::planes::{Element, Planes, Row, Shape};
 
 /// `max(floor, x * scale + shift)`, with a row of scales and of shifts for each plane.
 #[derive(Clone)]
@@ -67,7 +66,7 @@ pub struct Term<'a, E> {
     pub affine: Option<&'a Affine>,
 }
 
-impl<'a, E: Pod> Term<'a, E> {
+impl<'a, E: Element> Term<'a, E> {
     #[inline(always)]
     pub fn lanes<I: Isa<Element = E>>(
         &self,
@@ -119,7 +118,7 @@ pub enum Source<'a, E> {
     Mix([&'a Planes<E>; 2], &'a Mix),
 }
 
-impl<E: Pod + Send + Sync> Source<'_, E> {
+impl<E: Element> Source<'_, E> {
     pub fn shape(&self) -> Shape {
         match self {
             Self::Images(shape, _) => *shape,
@@ -142,74 +141,63 @@ impl<E: Pod + Send + Sync> Source<'_, E> {
                 assert_eq!(step, 1);
                 out.copy_from_slice(&values[first * channels..][..out.len()]);
             }
-            Self::Map(term) => isa.run(
-                #[inline(always)]
-                move || {
-                    let out: &mut [Row<E>] = bytemuck::cast_slice_mut(out);
-                    if term.affine.is_none() {
-                        let rows = term.planes.plane(plane);
-                        for (i, out) in out.iter_mut().enumerate() {
-                            *out = rows[first + i * step];
-                        }
-                        return;
+            Self::Map(term) => vectorised!(isa, move || {
+                let out: &mut [Row<E>] = bytemuck::cast_slice_mut(out);
+                if term.affine.is_none() {
+                    let rows = term.planes.plane(plane);
+                    for (i, out) in out.iter_mut().enumerate() {
+                        *out = rows[first + i * step];
                     }
-                    for part in 0..I::PARTS {
-                        let term = term.lanes(isa, plane, part);
-                        for (i, out) in out.iter_mut().enumerate() {
-                            isa.store(term.at(first + i * step), out, part);
-                        }
+                    return;
+                }
+                for part in 0..I::PARTS {
+                    let term = term.lanes(isa, plane, part);
+                    for (i, out) in out.iter_mut().enumerate() {
+                        isa.store(term.at(first + i * step), out, part);
                     }
-                },
-            ),
-            Self::Sum(planes, affine, other) => isa.run(
-                #[inline(always)]
-                move || {
-                    let out: &mut [Row<E>] = bytemuck::cast_slice_mut(out);
-                    let rows = planes.plane(plane);
-                    for part in 0..I::PARTS {
-                        let affine = affine.lanes(isa, plane, part);
-                        let other = other.lanes(isa, plane, part);
-                        for (i, out) in out.iter_mut().enumerate() {
-                            let pixel = first + i * step;
-                            let value = isa.load(&rows[pixel], part);
-                            isa.store(affine.apply_with(value, other.at(pixel)), out, part);
-                        }
+                }
+            }),
+            Self::Sum(planes, affine, other) => vectorised!(isa, move || {
+                let out: &mut [Row<E>] = bytemuck::cast_slice_mut(out);
+                let rows = planes.plane(plane);
+                for part in 0..I::PARTS {
+                    let affine = affine.lanes(isa, plane, part);
+                    let other = other.lanes(isa, plane, part);
+                    for (i, out) in out.iter_mut().enumerate() {
+                        let pixel = first + i * step;
+                        let value = isa.load(&rows[pixel], part);
+                        isa.store(affine.apply_with(value, other.at(pixel)), out, part);
                     }
-                },
-            ),
-            Self::Mix([a, b], Mix { factors, offset }) => isa.run(
-                #[inline(always)]
-                move || {
-                    let out: &mut [Row<E>] = bytemuck::cast_slice_mut(out);
-                    let (a, b) = (a.plane(plane), b.plane(plane));
-                    for part in 0..I::PARTS {
-                        let of_a: Wide<I> = isa.float().load(&factors[0][plane], part);
-                        let of_b = isa.float().load(&factors[1][plane], part);
-                        let offset = isa.float().load(&offset[plane], part);
-                        for (i, out) in out.iter_mut().enumerate() {
-                            let pixel = first + i * step;
-                            let rest = isa.load(&b[pixel], part).mul_add(of_b, offset);
-                            isa.store(isa.load(&a[pixel], part).mul_add(of_a, rest), out, part);
-                        }
+                }
+            }),
+            Self::Mix([a, b], Mix { factors, offset }) => vectorised!(isa, move || {
+                let out: &mut [Row<E>] = bytemuck::cast_slice_mut(out);
+                let (a, b) = (a.plane(plane), b.plane(plane));
+                for part in 0..I::PARTS {
+                    let of_a: Wide<I> = isa.float().load(&factors[0][plane], part);
+                    let of_b = isa.float().load(&factors[1][plane], part);
+                    let offset = isa.float().load(&offset[plane], part);
+                    for (i, out) in out.iter_mut().enumerate() {
+                        let pixel = first + i * step;
+                        let rest = isa.load(&b[pixel], part).mul_add(of_b, offset);
+                        isa.store(isa.load(&a[pixel], part).mul_add(of_a, rest), out, part);
                     }
-                },
-            ),
+                }
+            }),
         }
     }
 
-    /// Queues what reading these pixels of every plane will touch.
-    pub fn want(&self, pixels: Range<usize>, ahead: &mut Ahead) {
+    /// The memory that reading these pixels of every plane touches.
+    pub fn spans(&self, pixels: Range<usize>) -> Vec<Span> {
         let operands: &[&Planes<E>] = match self {
             Self::Images(..) => &[],
             Self::Map(term) => &[term.planes],
             Self::Sum(planes, _, other) => &[planes, other.planes],
             Self::Mix(both, _) => both,
         };
-        for plane in 0..self.shape().planes() {
-            operands
-                .iter()
-                .for_each(|planes| ahead.later(&planes.plane(plane)[pixels.clone()]));
-        }
+        let planes = (0..self.shape().planes())
+            .flat_map(|plane| operands.iter().map(move |map| map.plane(plane)));
+        planes.map(|rows| span(&rows[pixels.clone()])).collect()
     }
 
     /// Works out every value.

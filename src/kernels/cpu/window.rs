@@ -8,10 +8,10 @@ use std::ops::Range;
 
 use bytemuck::Zeroable;
 
-use super::ahead::Ahead;
+use super::ahead::Span;
 use super::isa::Isa;
 use super::memory::{Buffer, scratch};
-use super::planes::{PLANE, Shape};
+use super::planes::{Element, PLANE, Row, Shape};
 use super::source::Source;
 use crate::kernels::Size;
 
@@ -29,7 +29,7 @@ pub struct Window {
 
 impl Window {
     /// A window that visits every `stride`th pixel of `source`.
-    pub fn new<E: bytemuck::Pod + Send + Sync>(
+    pub fn new<E: Element>(
         source: &Source<E>,
         kernel: usize,
         stride: usize,
@@ -90,18 +90,13 @@ impl Window {
         start(lines.start)..start(lines.end)
     }
 
-    /// Queues what staging `lines` will read.
-    pub fn want<E: bytemuck::Pod + Send + Sync>(
-        &self,
-        source: &Source<E>,
-        lines: &Range<usize>,
-        ahead: &mut Ahead,
-    ) {
+    /// The memory that staging `lines` reads.
+    pub fn spans<E: Element>(&self, source: &Source<E>, lines: &Range<usize>) -> Vec<Span> {
         // The rows that it shares with the band before are in cache, and it reads as many further.
         let overlap =
             (self.kernel.saturating_sub(self.stride + self.padding)) * self.input.size.width;
         let Range { start, end } = self.pixels(lines, self.input, self.stride);
-        source.want(start..(end + overlap).min(self.input.pixels()), ahead);
+        source.spans(start..(end + overlap).min(self.input.pixels()))
     }
 
     pub fn stage<I: Isa>(
@@ -163,7 +158,18 @@ pub struct Band<E> {
     strides: [usize; 3],
 }
 
-impl<E> Band<E> {
+impl<E: Element> Band<E> {
+    /// The rows from a position's top left tap on, and the rows from one tap to the next, down and
+    /// across. For maps, not images.
+    #[inline(always)]
+    pub fn square(&self, plane: usize, position: usize) -> (&[Row<E>], [usize; 2]) {
+        let rows: &[Row<E>] = bytemuck::cast_slice(&self.data);
+        (
+            &rows[(position + self.tap(plane, 0, 0)) / PLANE..],
+            [self.strides[1] / PLANE, 1],
+        )
+    }
+
     /// The offset of a tap from its position.
     #[inline(always)]
     pub fn tap(&self, plane: usize, y: usize, x: usize) -> usize {

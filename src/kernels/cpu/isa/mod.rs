@@ -1,0 +1,163 @@
+//! The instruction sets. Each is a token that only a capable processor can produce, and every
+//! kernel is written once, generic over it.
+
+#[cfg(target_arch = "x86_64")]
+pub mod avx512;
+#[cfg(test)]
+pub mod software;
+
+use pulp::Simd;
+
+use super::lanes::Lanes;
+use super::planes::{Element, PLANE, Row};
+
+/// Runs a closure compiled for an instruction set. All that it calls must be `#[inline(always)]`.
+macro_rules! vectorised {
+    ($isa:expr, move || $body:expr) => {
+        $isa.run(
+            #[inline(always)]
+            move || $body,
+        )
+    };
+    ($isa:expr, || $body:expr) => {
+        $isa.run(
+            #[inline(always)]
+            || $body,
+        )
+    };
+}
+
+pub(super) use vectorised;
+
+/// One register of an instruction set.
+pub type Register<I> = <<I as Isa>::Simd as Simd>::f32s;
+
+/// The lanes of elementwise loops.
+pub type Wide<I> = Lanes<<I as Isa>::Simd, 4>;
+
+/// An instruction set and the number format that it multiplies.
+///
+/// A multiplication consumes 32-bit *words*: one f32, or two 16-bit numbers from consecutive terms
+/// of a sum.
+pub trait Isa: Copy + Send + Sync + 'static {
+    type Simd: Simd;
+    /// How a number is stored.
+    type Element: Element;
+    /// What Winograd's products are taken in. Its transforms amplify rounding too much for bf16.
+    type Precise: Isa<Simd = Self::Simd>;
+
+    /// Whether the numbers are integers, which stand for fractions of a scale.
+    const FIXED_POINT: bool = false;
+    const PER_WORD: usize = size_of::<f32>() / size_of::<Self::Element>();
+    /// How many [`Wide`] lanes make a row.
+    const PARTS: usize = PLANE / Wide::<Self>::WIDTH;
+
+    fn simd(self) -> Self::Simd;
+
+    fn precise(self) -> Self::Precise;
+
+    /// Called through [`vectorised`].
+    fn run<R>(self, work: impl FnOnce() -> R) -> R;
+
+    fn widen(self, elements: &[Self::Element]) -> Register<Self>;
+
+    fn narrow(self, values: Register<Self>, elements: &mut [Self::Element]);
+
+    /// Packs the first `PER_WORD` of `terms` into words.
+    fn words(self, terms: [Register<Self>; 2]) -> Register<Self>;
+
+    /// Adds the product of two words to `sum`, in each lane.
+    fn dot(self, sum: Register<Self>, a: Register<Self>, b: Register<Self>) -> Register<Self>;
+
+    /// What [`Self::dot`] has summed, as f32.
+    #[inline(always)]
+    fn total(self, sum: Register<Self>) -> Register<Self> {
+        sum
+    }
+
+    /// The same instructions on f32.
+    #[inline(always)]
+    fn float(self) -> F32<Self::Simd> {
+        F32(self.simd())
+    }
+
+    #[inline(always)]
+    fn splat<const N: usize>(self, value: f32) -> Lanes<Self::Simd, N> {
+        Lanes::splat(self.simd(), value)
+    }
+
+    /// Reads the `part`th run of lanes of a row.
+    #[inline(always)]
+    fn load<const N: usize>(
+        self,
+        row: &[Self::Element; PLANE],
+        part: usize,
+    ) -> Lanes<Self::Simd, N> {
+        let (mut lanes, width) = (self.splat(0.0), Self::Simd::F32_LANES);
+        for i in 0..N {
+            lanes.registers[i] = self.widen(&row[(part * N + i) * width..][..width]);
+        }
+        lanes
+    }
+
+    #[inline(always)]
+    fn store<const N: usize>(
+        self,
+        lanes: Lanes<Self::Simd, N>,
+        row: &mut Row<Self::Element>,
+        part: usize,
+    ) {
+        let width = Self::Simd::F32_LANES;
+        for i in 0..N {
+            self.narrow(
+                lanes.registers[i],
+                &mut row[(part * N + i) * width..][..width],
+            );
+        }
+    }
+}
+
+/// f32 on any SIMD that `pulp` knows.
+#[derive(Clone, Copy)]
+pub struct F32<S>(pub S);
+
+impl<S: Simd> Isa for F32<S> {
+    type Simd = S;
+    type Element = f32;
+    type Precise = Self;
+
+    #[inline(always)]
+    fn precise(self) -> Self {
+        self
+    }
+
+    #[inline(always)]
+    fn simd(self) -> S {
+        self.0
+    }
+
+    #[inline(always)]
+    fn run<R>(self, work: impl FnOnce() -> R) -> R {
+        self.0.vectorize(work)
+    }
+
+    #[inline(always)]
+    fn widen(self, elements: &[f32]) -> S::f32s {
+        bytemuck::pod_read_unaligned(bytemuck::cast_slice(elements))
+    }
+
+    #[inline(always)]
+    fn narrow(self, values: S::f32s, elements: &mut [f32]) {
+        elements.copy_from_slice(bytemuck::cast_slice(&[values]));
+    }
+
+    #[inline(always)]
+    fn words(self, terms: [S::f32s; 2]) -> S::f32s {
+        terms[0]
+    }
+
+    #[inline(always)]
+    fn dot(self, sum: S::f32s, a: S::f32s, b: S::f32s) -> S::f32s {
+        self.0.mul_add_e_f32s(a, b, sum)
+    }
+}

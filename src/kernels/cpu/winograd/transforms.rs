@@ -1,0 +1,148 @@
+//! The transforms of Winograd's F(4, 3), along one axis, at the points 0, ±1, ±2 and infinity.
+
+use pulp::Simd;
+
+use crate::kernels::cpu::isa::Isa;
+use crate::kernels::cpu::lanes::Lanes;
+use crate::kernels::cpu::planes::{PLANE, Row};
+
+/// The results along one side of a tile.
+pub const SIDE: usize = 4;
+/// The products that make a tile.
+pub const POINTS: usize = 36;
+
+type One<S> = Lanes<S, 1>;
+
+pub trait Transform<const FROM: usize, const TO: usize> {
+    fn apply<S: Simd>(line: [One<S>; FROM]) -> [One<S>; TO];
+
+    /// Transforms a square of rows along both of its axes. Each square comes with the distance from
+    /// one of its rows to the next, down and across.
+    #[inline(always)]
+    fn square<I: Isa>(
+        isa: I,
+        (from, [down, across]): (&[Row<I::Element>], [usize; 2]),
+        (to, [to_down, to_across]): (&mut [Row<f32>], [usize; 2]),
+    ) {
+        assert!(
+            (FROM - 1) * (down + across) < from.len()
+                && (TO - 1) * (to_down + to_across) < to.len()
+        );
+        let zero = isa.splat(0.0);
+        for part in 0..PLANE / I::Simd::F32_LANES {
+            let mut half = [[zero; TO]; FROM];
+            for (y, half) in half.iter_mut().enumerate() {
+                let mut line = [zero; FROM];
+                for (x, value) in line.iter_mut().enumerate() {
+                    // SAFETY: the furthest corner is asserted above.
+                    *value = isa.load(unsafe { from.get_unchecked(y * down + x * across) }, part);
+                }
+                *half = Self::apply(line);
+            }
+            for x in 0..TO {
+                let mut line = [zero; FROM];
+                for (value, half) in line.iter_mut().zip(&half) {
+                    *value = half[x];
+                }
+                for (y, value) in Self::apply(line).iter().enumerate() {
+                    // SAFETY: as above.
+                    let row = unsafe { to.get_unchecked_mut(y * to_down + x * to_across) };
+                    isa.float().store(*value, row, part);
+                }
+            }
+        }
+    }
+}
+
+/// The distances within a square of points that lie `pitch` rows apart.
+#[inline(always)]
+pub fn points(pitch: usize) -> [usize; 2] {
+    [6 * pitch, pitch]
+}
+
+/// Of a tile of the input.
+pub struct Input;
+
+impl Transform<6, 6> for Input {
+    #[inline(always)]
+    fn apply<S: Simd>([a, b, c, d, e, f]: [One<S>; 6]) -> [One<S>; 6] {
+        let (even, odd) = (c.scale_add(-4.0, e), b.scale_add(-4.0, d));
+        let (far_even, far_odd) = (e - c, d - b);
+        [
+            (a - c).scale_add(4.0, far_even),
+            even + odd,
+            even - odd,
+            far_odd.scale_add(2.0, far_even),
+            far_odd.scale_add(-2.0, far_even),
+            far_odd.scale_add(-4.0, f - d),
+        ]
+    }
+}
+
+/// Of a filter.
+pub struct Weights;
+
+impl Transform<3, 6> for Weights {
+    #[inline(always)]
+    fn apply<S: Simd>([a, b, c]: [One<S>; 3]) -> [One<S>; 6] {
+        let (near, far) = ((a + c) * (-1.0 / 6.0), c.scale_add(4.0, a) * (1.0 / 24.0));
+        [
+            a * 0.25,
+            b.scale_add(-1.0 / 6.0, near),
+            b.scale_add(1.0 / 6.0, near),
+            b.scale_add(1.0 / 12.0, far),
+            b.scale_add(-1.0 / 12.0, far),
+            c,
+        ]
+    }
+}
+
+/// From the products to the results.
+pub struct Output;
+
+impl Transform<6, 4> for Output {
+    #[inline(always)]
+    fn apply<S: Simd>([a, b, c, d, e, f]: [One<S>; 6]) -> [One<S>; 4] {
+        let (even, odd, far_even, far_odd) = (b + c, b - c, d + e, d - e);
+        [
+            a + even + far_even,
+            far_odd.scale_add(2.0, odd),
+            far_even.scale_add(4.0, even),
+            far_odd.scale_add(8.0, odd) + f,
+        ]
+    }
+}
+
+/// Of the results' gradient.
+pub struct OutputTransposed;
+
+impl Transform<4, 6> for OutputTransposed {
+    #[inline(always)]
+    fn apply<S: Simd>([a, b, c, d]: [One<S>; 4]) -> [One<S>; 6] {
+        let (even, odd, far_even, far_odd) =
+            (a + c, b + d, c.scale_add(4.0, a), d.scale_add(4.0, b));
+        [
+            a,
+            even + odd,
+            even - odd,
+            far_odd.scale_add(2.0, far_even),
+            far_odd.scale_add(-2.0, far_even),
+            d,
+        ]
+    }
+}
+
+/// From the products to a filter's gradient.
+pub struct WeightsTransposed;
+
+impl Transform<6, 3> for WeightsTransposed {
+    #[inline(always)]
+    fn apply<S: Simd>([a, b, c, d, e, f]: [One<S>; 6]) -> [One<S>; 3] {
+        let (even, far_even) = ((b + c) * (-1.0 / 6.0), d + e);
+        [
+            a.scale_add(0.25, far_even.scale_add(1.0 / 24.0, even)),
+            (d - e).scale_add(1.0 / 12.0, (c - b) * (1.0 / 6.0)),
+            far_even.scale_add(1.0 / 6.0, even) + f,
+        ]
+    }
+}

@@ -1,0 +1,210 @@
+//! Winograd's weights: transforming them, and their gradient.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::transforms::{
+    Input, OutputTransposed, POINTS, SIDE, Transform, Weights, WeightsTransposed, points,
+};
+use super::{Winograd, pitch};
+use crate::kernels::cpu::ahead::{Ahead, span};
+use crate::kernels::cpu::filter::Direction;
+use crate::kernels::cpu::isa::{Isa, vectorised};
+use crate::kernels::cpu::machine::tune;
+use crate::kernels::cpu::memory::{Buffer, Pool, scratch};
+use crate::kernels::cpu::multiply::{Across, Product, across, multiply};
+use crate::kernels::cpu::pack;
+use crate::kernels::cpu::planes::{PLANE, Row};
+use crate::kernels::cpu::share::Task;
+use crate::kernels::cpu::source::Source;
+use crate::kernels::cpu::window::{Band, Window};
+
+impl<I: Isa> Winograd<'_, I> {
+    /// Transforms and packs the weights, as written plane x point x read plane x block.
+    pub fn pack(&self, pool: &Pool, weights: &[f32]) -> Buffer<Row<f32>> {
+        let (read, written) = self.filter.planes(self.direction);
+        let mut packed = pool.take(written * POINTS * read * Self::BLOCK);
+        let planes = packed
+            .par_chunks_mut(POINTS * read * Self::BLOCK)
+            .enumerate();
+        planes.for_each(|(written, packed)| {
+            let (float, pitch, in_order) =
+                (self.isa.float(), pitch(PLANE), pack::consecutive(PLANE));
+            let (mut taps, mut transformed) = (scratch(9), scratch(POINTS * pitch));
+            for plane in 0..read {
+                vectorised!(float, || {
+                    for (tap, block) in taps.iter_mut().enumerate() {
+                        let tap = if self.direction == Direction::Forward {
+                            tap
+                        } else {
+                            8 - tap
+                        };
+                        self.filter
+                            .block(weights, self.direction, [tap, plane, written], block);
+                    }
+                    for channel in 0..PLANE {
+                        let taps = (&taps.as_flattened()[channel..], [3 * PLANE, PLANE]);
+                        Weights::square(float, taps, (&mut transformed[channel..], points(pitch)));
+                    }
+                });
+                for (values, blocks) in transformed
+                    .chunks(pitch)
+                    .zip(packed.chunks_mut(read * Self::BLOCK))
+                {
+                    let (words, scales) = blocks[plane * Self::BLOCK..].split_at_mut(Self::STEPS);
+                    scales[0] = self.pack_columns(values, &in_order, words);
+                }
+            }
+        });
+        packed
+    }
+
+    fn pack_columns(
+        &self,
+        rows: &[Row<f32>],
+        offsets: &[usize],
+        words: &mut [Row<f32>],
+    ) -> Row<f32> {
+        pack::columns(
+            (self.isa.precise(), self.isa.float()),
+            bytemuck::cast_slice(rows),
+            offsets,
+            words,
+        )
+    }
+
+    /// The weights' gradient, from a forward plan and the gradient of its result. It takes the
+    /// forward pass's steps in reverse, each transposed.
+    pub fn weight_gradient(&self, pool: &Pool, gradient: Source<I::Element>, out: &mut [f32]) {
+        // Each band reads and writes all the sums, so larger weights take larger bands.
+        let tiles = if self.filter.inputs <= PLANE {
+            tune("WGT1", 48)
+        } else {
+            tune("WGT", 96)
+        };
+        let (lines, input) = ((self.window.lines(), self.lines(tiles)), self.window.input);
+        self.filter.gradient(
+            pool,
+            lines,
+            input.pixels() / tune("WGD", 16),
+            out,
+            |task, sums| {
+                let (float, inputs) = (self.isa.float(), self.filter.rows_per_tap());
+                let pitch = pitch(task.planes.len() * inputs);
+                let mut products = scratch(POINTS * pitch);
+                self.sum_products(task, gradient, (&mut products, pitch));
+                vectorised!(float, || {
+                    for (plane, sums) in sums.chunks_mut(9 * inputs).enumerate() {
+                        for input in 0..inputs {
+                            let products = (&products[plane * inputs + input..], points(pitch));
+                            WeightsTransposed::square(
+                                float,
+                                products,
+                                (&mut sums[input..], [3 * inputs, inputs]),
+                            );
+                        }
+                    }
+                });
+            },
+        );
+    }
+
+    /// Sums over a task's tiles, into point x output plane x input.
+    fn sum_products(
+        &self,
+        task: &Task,
+        gradient: Source<I::Element>,
+        (sums, pitch): (&mut [Row<f32>], usize),
+    ) {
+        let (isa, window, inputs) = (self.isa, self.window, self.filter.rows_per_tap());
+        let (planes, results) = (window.input.planes(), Window::new(&gradient, SIDE, SIDE, 0));
+        for (index, (lines, next)) in task.bands().enumerate() {
+            let count = lines.len() * window.grid.width;
+            let of_input = self.transformed(
+                Input,
+                window.stage(isa, &self.source, lines.clone()),
+                0..planes,
+            );
+            let of_results = self.transformed(
+                OutputTransposed,
+                results.stage(isa, &gradient, lines),
+                task.planes.clone(),
+            );
+            let [of_input, of_results] = [&of_input, &of_results]
+                .map(|rows| rows.chunks(rows.len() / POINTS).collect::<Vec<_>>());
+
+            let (steps, in_order) = (
+                count.div_ceil(I::Precise::PER_WORD),
+                pack::consecutive(count),
+            );
+            let (mut left, mut right) = (scratch(planes * steps), scratch(steps));
+            let rows = across::<I::Precise>(planes, steps, inputs.min(PLANE));
+            let mut ahead = Ahead::default();
+            ahead.later(window.spans(&self.source, &next));
+            ahead.later(results.spans(&gradient, &next));
+            for point in 0..POINTS {
+                let after = (point + 1) % POINTS;
+                ahead.next(
+                    [
+                        of_input[after],
+                        of_results[after],
+                        &sums[after * pitch..][..pitch],
+                    ]
+                    .map(|rows| span(rows)),
+                );
+
+                let blocks = of_input[point].chunks(count).zip(left.chunks_mut(steps));
+                let scales: Vec<_> = blocks
+                    .map(|(tiles, words)| self.pack_columns(tiles, &in_order, words))
+                    .collect();
+                let left = Across {
+                    data: bytemuck::cast_slice(&left),
+                    rows: &rows,
+                    segments: &[0],
+                    steps,
+                };
+                let planes = sums[point * pitch..]
+                    .chunks_mut(inputs)
+                    .take(task.planes.len());
+                for (tiles, rows) in of_results[point].chunks(count).zip(planes) {
+                    let columns = self.pack_columns(tiles, &in_order, &mut right);
+                    let scales = Some((bytemuck::cast_slice(&scales), &columns));
+                    multiply(
+                        isa.precise(),
+                        left,
+                        &right,
+                        Product {
+                            rows,
+                            add: index > 0,
+                            scales,
+                        },
+                        &mut ahead,
+                    );
+                }
+            }
+        }
+    }
+
+    /// Some planes of a band, as point x plane x tile.
+    fn transformed<T: Transform<FROM, 6>, const FROM: usize>(
+        &self,
+        _: T,
+        band: Band<I::Element>,
+        planes: Range<usize>,
+    ) -> Buffer<Row<f32>> {
+        let (isa, count) = (self.isa, band.positions.len());
+        let pitch = pitch(planes.len() * count);
+        let mut transformed = scratch(POINTS * pitch);
+        let rows = &mut transformed[..];
+        vectorised!(isa, move || {
+            for (index, plane) in planes.enumerate() {
+                for (tile, &position) in band.positions.iter().enumerate() {
+                    let out = (&mut rows[index * count + tile..], points(pitch));
+                    T::square(isa, band.square(plane, position), out);
+                }
+            }
+        });
+        transformed
+    }
+}
