@@ -19,7 +19,6 @@ use anyhow::Result;
 use candle_core::Tensor;
 
 pub use compute::{Compute, ComputeOptions, DeviceChoice, KernelChoice, Precision, use_threads};
-pub use cpu::PACK;
 pub use host::transpose;
 pub use profile::{Pass, Profile, Timing};
 pub use size::Size;

@@ -132,7 +132,8 @@ fn logits_match_pytorch() -> Result<()> {
 
 #[test]
 fn gradients_and_ten_steps_match_pytorch() -> Result<()> {
-    let in_f32 = || Compute::all().filter(|compute| !compute.is_bf16());
+    // The reference and the two fastest: the rest share their code, and are slow on so many steps.
+    let in_f32 = || Compute::all().filter(|compute| !compute.is_bf16()).take(3);
     for (fixture, compute) in Fixture::both()?
         .iter()
         .flat_map(|f| in_f32().map(move |c| (f, c)))

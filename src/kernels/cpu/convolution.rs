@@ -91,7 +91,6 @@ impl<I: Isa> Convolutions<I> {
             .packed
             .remove(&key)
             .filter(|(revision, _)| *revision == unit.weight.revision);
-        let t = std::time::Instant::now();
         let packed = match kept {
             Some((_, packed)) => packed,
             None => host::read(&unit.weight.value, |weights| match &plan {
@@ -99,10 +98,6 @@ impl<I: Isa> Convolutions<I> {
                 Plan::Winograd(plan) => plan.pack(&self.pool, weights),
             })?,
         };
-        super::PACK.fetch_add(
-            t.elapsed().as_nanos() as u64,
-            std::sync::atomic::Ordering::Relaxed,
-        );
         let sums = match &plan {
             Plan::Direct(plan) => plan.convolve(&packed, &sink),
             Plan::Winograd(plan) => plan.convolve(&packed, &sink),

@@ -133,15 +133,3 @@ fn cache_size(level: u8) -> Option<usize> {
 fn cache_size(_: u8) -> Option<usize> {
     None
 }
-
-pub fn tune(name: &str, default: usize) -> usize {
-    static ALL: LazyLock<Vec<(String, usize)>> = LazyLock::new(|| {
-        std::env::vars()
-            .filter(|(k, _)| k.starts_with("T_"))
-            .map(|(k, v)| (k[2..].to_string(), v.parse().unwrap()))
-            .collect()
-    });
-    ALL.iter()
-        .find(|(k, _)| k == name)
-        .map_or(default, |(_, v)| *v)
-}

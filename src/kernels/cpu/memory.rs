@@ -27,7 +27,10 @@ impl Pages {
         // Only a hint: small pages work too.
         #[cfg(target_os = "linux")]
         let _ = map.advise_range(memmap2::Advice::HugePage, start, bytes);
-        Self { map, bytes: start..start + bytes }
+        Self {
+            map,
+            bytes: start..start + bytes,
+        }
     }
 
     #[inline(always)]
@@ -49,7 +52,10 @@ struct Pages(Vec<super::planes::Row<u8>>);
 #[cfg(test)]
 impl Pages {
     fn new(bytes: usize) -> Self {
-        Self(vec![super::planes::Row::padded(&[0xff; 64]); bytes.div_ceil(64)])
+        Self(vec![
+            super::planes::Row::padded(&[0xff; 64]);
+            bytes.div_ceil(64)
+        ])
     }
 
     fn bytes(&self) -> &[u8] {
@@ -105,7 +111,13 @@ impl Pool {
 pub fn scratch<T: Pod>(len: usize) -> Buffer<T> {
     thread_local!(static POOL: Pool = Pool::default());
     let bytes = (len * size_of::<T>()).next_power_of_two().max(HUGE_PAGE);
-    POOL.with(|pool| if cfg!(test) { pool.take(len) } else { pool.take_bytes(len, bytes) })
+    POOL.with(|pool| {
+        if cfg!(test) {
+            pool.take(len)
+        } else {
+            pool.take_bytes(len, bytes)
+        }
+    })
 }
 
 pub struct Buffer<T> {
@@ -140,6 +152,8 @@ impl<T: Pod> DerefMut for Buffer<T> {
 
 impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
-        self.pool.free().extend(self.pages.take().filter(|_| !cfg!(test)));
+        self.pool
+            .free()
+            .extend(self.pages.take().filter(|_| !cfg!(test)));
     }
 }

@@ -28,7 +28,6 @@ use anyhow::{Context, Result};
 use candle_core::{Device, Tensor};
 
 pub use machine::Target;
-pub static PACK: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
 
 use super::profile::{Pass, Profile};
 use super::{

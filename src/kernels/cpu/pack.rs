@@ -106,9 +106,23 @@ mod tests {
         let terms: Vec<_> = values.iter().map(|&value| Row::padded(&[value])).collect();
         let (mut right, mut out) = ([Row::zero(); PLANE / 2], [Row::zero()]);
         let offsets = consecutive(terms.len());
-        let scales = columns((I16, I16.float()), bytemuck::cast_slice(&terms), &offsets, &mut right);
-        let left = Along { data: &left[..], rows: &[0], segments: &[0], steps: PLANE / 2 };
-        let product = Product { rows: &mut out, add: false, scales: Some((&[scale], &scales)) };
+        let scales = columns(
+            (I16, I16.float()),
+            bytemuck::cast_slice(&terms),
+            &offsets,
+            &mut right,
+        );
+        let left = Along {
+            data: &left[..],
+            rows: &[0],
+            segments: &[0],
+            steps: PLANE / 2,
+        };
+        let product = Product {
+            rows: &mut out,
+            add: false,
+            scales: Some((&[scale], &scales)),
+        };
         multiply(I16, left, &right, product, &mut Ahead::default());
         out[0][0]
     }
@@ -117,8 +131,12 @@ mod tests {
     fn fixed_point_neither_overflows_nor_loses_small_values() {
         for magnitude in [1e-12, 1.0, -1e12] {
             for count in [1, 2, 63, 64] {
-                let ratio = square(&vec![magnitude; count]) / (magnitude * magnitude * count as f32);
-                assert!((ratio - 1.0).abs() < 1e-3, "{count} of {magnitude}: {ratio}");
+                let ratio =
+                    square(&vec![magnitude; count]) / (magnitude * magnitude * count as f32);
+                assert!(
+                    (ratio - 1.0).abs() < 1e-3,
+                    "{count} of {magnitude}: {ratio}"
+                );
             }
         }
         assert_eq!(square(&[0.0; 5]), 0.0);

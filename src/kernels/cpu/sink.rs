@@ -113,6 +113,7 @@ impl<'a, E: Element> Sink<'a, E> {
                         normalised: (own, shortcut),
                     } => {
                         let zero = isa.splat(0.0);
+                        #[expect(clippy::manual_map, reason = "see `Term::lanes`")]
                         let gate = match gate {
                             Some(gate) => Some(gate.lanes(isa, plane, part)),
                             None => None,

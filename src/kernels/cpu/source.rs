@@ -74,6 +74,10 @@ impl<'a, E: Element> Term<'a, E> {
         plane: usize,
         part: usize,
     ) -> TermLanes<'a, I> {
+        #[expect(
+            clippy::manual_map,
+            reason = "a closure would not inherit the instruction set"
+        )]
         let affine = match self.affine {
             Some(affine) => Some(affine.lanes(isa, plane, part)),
             None => None,

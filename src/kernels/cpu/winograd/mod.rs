@@ -12,7 +12,7 @@ use std::ops::Range;
 use super::ahead::{Ahead, span};
 use super::filter::{Direction, Filter};
 use super::isa::{Isa, vectorised};
-use super::machine::{CACHES, tune};
+use super::machine::CACHES;
 use super::memory::{Buffer, scratch};
 use super::multiply::{Along, Product, TILE, multiply};
 use super::pack;
@@ -28,11 +28,7 @@ use transforms::{Input, Output, POINTS, SIDE, Transform, points};
 pub fn pays<I: Isa>(conv: Conv, input: Shape, phase: Phase) -> bool {
     // Reading the four times larger weights costs as much as so many tiles in f32, and transforming
     // them in every step more.
-    let weights = if phase == Phase::Unfrozen {
-        tune("WU", 80)
-    } else {
-        tune("WF", 20)
-    };
+    let weights = if phase == Phase::Unfrozen { 80 } else { 20 };
     let tiles = input.count * input.size.divided(SIDE).area();
     let winograd = POINTS * (tiles / I::Precise::PER_WORD + tiles / 5 + weights);
     (conv.kernel, conv.stride) == (3, 1) && winograd < 9 * input.pixels() / I::PER_WORD
@@ -90,14 +86,8 @@ impl<'a, I: Isa> Winograd<'a, I> {
 
     /// Returns the sink's sums for each channel.
     pub fn convolve(&self, packed: &[Row<f32>], sink: &Sink<I::Element>) -> Vec<[f64; 3]> {
-        // Small weights stay in cache beside a small band; large ones must serve more tiles.
-        let tiles = TILE
-            * if size_of_val(packed) < CACHES.l2 {
-                tune("WT1", 4)
-            } else {
-                tune("WT", 8)
-            };
-        let lines = (self.window.lines(), self.lines(tiles));
+        // Enough tiles to be worth reading the weights for; more would gain nothing.
+        let lines = (self.window.lines(), self.lines(8 * TILE));
         sweep(lines, sink.shape.planes(), |task, sums| {
             self.run(task, packed, sink, sums)
         })

@@ -11,9 +11,8 @@ use super::{Winograd, pitch};
 use crate::kernels::cpu::ahead::{Ahead, span};
 use crate::kernels::cpu::filter::Direction;
 use crate::kernels::cpu::isa::{Isa, vectorised};
-use crate::kernels::cpu::machine::tune;
 use crate::kernels::cpu::memory::{Buffer, Pool, scratch};
-use crate::kernels::cpu::multiply::{Across, Product, across, multiply};
+use crate::kernels::cpu::multiply::{Across, Product, TILE, across, multiply};
 use crate::kernels::cpu::pack;
 use crate::kernels::cpu::planes::{PLANE, Row};
 use crate::kernels::cpu::share::Task;
@@ -77,17 +76,15 @@ impl<I: Isa> Winograd<'_, I> {
     /// The weights' gradient, from a forward plan and the gradient of its result. It takes the
     /// forward pass's steps in reverse, each transposed.
     pub fn weight_gradient(&self, pool: &Pool, gradient: Source<I::Element>, out: &mut [f32]) {
-        // Each band reads and writes all the sums, so larger weights take larger bands.
-        let tiles = if self.filter.inputs <= PLANE {
-            tune("WGT1", 48)
-        } else {
-            tune("WGT", 96)
-        };
-        let (lines, input) = ((self.window.lines(), self.lines(tiles)), self.window.input);
+        // Each band reads and writes all the sums, so these are larger than the forward pass's.
+        let (lines, input) = (
+            (self.window.lines(), self.lines(16 * TILE)),
+            self.window.input,
+        );
         self.filter.gradient(
             pool,
             lines,
-            input.pixels() / tune("WGD", 16),
+            input.pixels() / (SIDE * SIDE),
             out,
             |task, sums| {
                 let (float, inputs) = (self.isa.float(), self.filter.rows_per_tap());
