@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::memory::Buffer;
 use super::norm::Statistics;
 use super::planes::{Element, Planes, Row, Shape};
-use super::sink::Finish;
+use super::sink::{Finish, Totals};
 use super::source::{Affine, Source, Term};
 use crate::kernels::Map;
 
@@ -40,7 +40,7 @@ pub struct Tape<E> {
 /// the sums of [`Finish::Gradient`].
 pub struct Flow<E> {
     pub planes: Arc<Planes<E>>,
-    pub sums: Vec<[f64; 3]>,
+    pub sums: Totals,
 }
 
 impl<E: Element> Activation<E> {

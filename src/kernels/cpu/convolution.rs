@@ -10,7 +10,7 @@ use super::filter::Direction;
 use super::isa::Isa;
 use super::memory::{Buffer, Pool};
 use super::planes::{Row, Shape};
-use super::sink::Sink;
+use super::sink::{Sink, Totals};
 use super::source::Source;
 use super::winograd::{self, Winograd};
 use crate::kernels::{Conv, Phase, Unit, host};
@@ -80,7 +80,7 @@ impl<I: Isa> Convolutions<I> {
         (unit, direction): (&Unit, Direction),
         source: Source<I::Element>,
         sink: Sink<I::Element>,
-    ) -> Result<Vec<[f64; 3]>> {
+    ) -> Result<Totals> {
         let plan = self.plan(unit.conv, direction, source);
         let key = (
             unit.weight.value.id(),

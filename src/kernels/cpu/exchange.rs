@@ -6,7 +6,7 @@ use super::isa::{Isa, vectorised};
 use super::memory::{Buffer, Pool};
 use super::planes::{PLANE, Row};
 use super::share::sweep;
-use super::sink::Sink;
+use super::sink::{Sink, Totals};
 use super::source::Term;
 use crate::kernels::{PIXEL_DEVIATION, PIXEL_MEAN};
 
@@ -60,7 +60,7 @@ pub fn export<I: Isa>(isa: I, map: Term<I::Element>) -> Vec<f32> {
 }
 
 /// Returns the sink's sums for each channel.
-pub fn import<I: Isa>(isa: I, values: &[f32], sink: &Sink<I::Element>) -> Vec<[f64; 3]> {
+pub fn import<I: Isa>(isa: I, values: &[f32], sink: &Sink<I::Element>) -> Totals {
     const PIXELS_AT_ONCE: usize = 16;
     let channels = sink.shape.channels;
     sweep(

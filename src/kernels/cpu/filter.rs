@@ -58,8 +58,9 @@ impl Filter {
         }
         if direction == Direction::Backward {
             for i in 0..PLANE {
-                for j in 0..i {
-                    (block[i][j], block[j][i]) = (block[j][i], block[i][j]);
+                let (above, row) = block.split_at_mut(i);
+                for (above, value) in above.iter_mut().zip(row[0].iter_mut()) {
+                    std::mem::swap(&mut above[i], value);
                 }
             }
         }

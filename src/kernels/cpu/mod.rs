@@ -40,7 +40,7 @@ use isa::Isa;
 use memory::Pool;
 use norm::Statistics;
 use planes::{Planes, Shape};
-use sink::{Finish, Sink};
+use sink::{Finish, Sink, Totals};
 use source::{Affine, Source, Term};
 
 pub struct Cpu<I> {
@@ -72,7 +72,7 @@ impl<I: Isa> Cpu<I> {
         unit: &Unit,
         input: &Map,
         finish: Finish<I::Element>,
-    ) -> Result<(Planes<I::Element>, Vec<[f64; 3]>)> {
+    ) -> Result<(Planes<I::Element>, Totals)> {
         let source = input.open::<Activation<I::Element>>().source();
         let size = unit.conv.output_size(source.shape().size);
         let shape = Shape {

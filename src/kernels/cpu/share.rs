@@ -8,7 +8,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::planes::{PLANE, Row};
-use super::sink::Sums;
+use super::sink::{Sums, Totals};
 
 /// The `index`th of `count` nearly equal pieces of `whole`.
 pub fn piece(whole: &Range<usize>, count: usize, index: usize) -> Range<usize> {
@@ -63,7 +63,7 @@ pub fn sweep(
     (lines, lines_per_band): (usize, usize),
     planes: usize,
     work: impl Fn(&Task, &mut [Sums]) + Sync,
-) -> Vec<[f64; 3]> {
+) -> Totals {
     /// Many tasks for each thread let a faster core take more of them.
     const TASKS_PER_THREAD: usize = 16;
     let threads = rayon::current_num_threads();

@@ -11,6 +11,9 @@ use super::source::{Affine, Term};
 /// Up to three sums over the pixels, for each channel of one plane.
 pub type Sums = [Row<f32>; 3];
 
+/// [`Sums`] over all the pixels, channel by channel.
+pub type Totals = Vec<[f64; 3]>;
+
 /// What happens to each result `x` before it is stored.
 #[derive(Clone, Copy)]
 pub enum Finish<'a, E> {

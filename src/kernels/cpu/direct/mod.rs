@@ -12,7 +12,7 @@ use super::memory::scratch;
 use super::multiply::{Along, Product, TILE, multiply, steps_in_cache};
 use super::planes::{PLANE, Row};
 use super::share::{Task, sweep};
-use super::sink::{Sink, Sums};
+use super::sink::{Sink, Sums, Totals};
 use super::source::Source;
 use super::window::Window;
 use crate::kernels::{Conv, Size};
@@ -145,7 +145,7 @@ impl<'a, I: Isa> Direct<'a, I> {
     }
 
     /// Returns the sink's sums for each channel.
-    pub fn convolve(&self, packed: &[Row<f32>], sink: &Sink<I::Element>) -> Vec<[f64; 3]> {
+    pub fn convolve(&self, packed: &[Row<f32>], sink: &Sink<I::Element>) -> Totals {
         let lines = (self.window.lines(), self.lines_per_band());
         sweep(lines, sink.shape.planes(), |task, sums| {
             self.run(task, packed, sink, sums)

@@ -18,7 +18,7 @@ use super::multiply::{Along, Product, TILE, multiply};
 use super::pack;
 use super::planes::{PLANE, Row, Shape};
 use super::share::{Task, sweep};
-use super::sink::{Sink, Sums};
+use super::sink::{Sink, Sums, Totals};
 use super::source::Source;
 use super::window::Window;
 use crate::kernels::{Conv, Phase};
@@ -85,7 +85,7 @@ impl<'a, I: Isa> Winograd<'a, I> {
     }
 
     /// Returns the sink's sums for each channel.
-    pub fn convolve(&self, packed: &[Row<f32>], sink: &Sink<I::Element>) -> Vec<[f64; 3]> {
+    pub fn convolve(&self, packed: &[Row<f32>], sink: &Sink<I::Element>) -> Totals {
         // Enough tiles to be worth reading the weights for; more would gain nothing.
         let lines = (self.window.lines(), self.lines(8 * TILE));
         sweep(lines, sink.shape.planes(), |task, sums| {
