@@ -8,6 +8,8 @@ pub mod experiment;
 
 pub mod kernels;
 
+pub mod memory;
+
 pub mod model;
 
 pub mod net;

@@ -13,6 +13,7 @@ use super::decode::{ImageInfo, Picture, decode_at_least};
 use super::geometry::View;
 use super::transform::{Pass, Transforms};
 use crate::kernels::Size;
+use crate::memory::Memory;
 use crate::progress::{Progress, Unit};
 
 /// What the decoding pass should hold on to. It decides how often a file is read, and no more.
@@ -60,13 +61,7 @@ impl Transforms {
 
 /// An eighth of the machine's or the container's memory, and at most 1 GB.
 fn default_budget() -> u64 {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let memory = match system.cgroup_limits() {
-        Some(limits) => limits.total_memory,
-        None => system.total_memory(),
-    };
-    (memory / 8).min(1_000_000_000)
+    (Memory::now().total / 8).min(1_000_000_000)
 }
 
 /// The images of a dataset, by the index of their item.

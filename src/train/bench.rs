@@ -8,6 +8,7 @@ use rand::Rng;
 use super::memory;
 use crate::kernels::verify::{Case, Difference};
 use crate::kernels::{Compute, Images, Phase, Size, Timing};
+use crate::memory::Memory;
 use crate::model::{Arch, Model, ModelSpec};
 use crate::optim::AdamW;
 use crate::random::{Purpose, generator};
@@ -68,7 +69,7 @@ impl<'a> Bench<'a> {
         memory::require_room(
             self.count,
             self.size,
-            memory::available(),
+            Memory::now().available,
             "--batch-size ",
             bytes,
         )

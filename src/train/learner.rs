@@ -6,6 +6,7 @@ use super::schedule::Hyperparameters;
 use super::{Stage, TrainConfig, Validation, memory};
 use crate::data::{Batch, Dataset, Loader, Pass, Transforms};
 use crate::kernels::{Compute, Size};
+use crate::memory::Memory;
 use crate::model::Model;
 use crate::optim::AdamW;
 use crate::task::{Sample, Task};
@@ -36,7 +37,7 @@ impl<'a> Learner<'a> {
             self.batch_size() >= 2,
             "training needs at least two images: a batch of one cannot be normalised"
         );
-        let available = memory::available();
+        let available = Memory::now().available;
         self.config.stages(None).iter().try_for_each(|stage| {
             let size = self.size(stage);
             memory::require_room(

@@ -1,24 +1,8 @@
 //! Refusing a batch that would not fit, before the system kills the process for it.
 
 use anyhow::{Result, bail};
-use sysinfo::System;
 
 use crate::kernels::Size;
-
-/// The bytes that this process can still take, within its container's limit.
-pub(super) fn available() -> u64 {
-    let mut system = System::new();
-    system.refresh_memory();
-    if system.total_memory() == 0 {
-        // The platform does not say.
-        return u64::MAX;
-    }
-    // A container's own count of free memory leaves out the file cache, which gives way.
-    let in_container = (system.cgroup_limits()).map_or(u64::MAX, |limits| {
-        limits.total_memory.saturating_sub(limits.rss)
-    });
-    system.available_memory().min(in_container)
-}
 
 /// `bytes` gives the memory that training needs at a batch size, which the user sets after `flag`.
 pub(super) fn require_room(

@@ -1,5 +1,7 @@
 //! Runs that cannot go on say why, and save nothing broken.
 
+use onecycle::memory::Memory;
+
 use crate::sandbox::Sandbox;
 
 #[test]
@@ -20,6 +22,37 @@ fn a_batch_beyond_any_machines_memory_is_refused() {
          --set images.cache_mb=0 --set train.batch_size=300",
         &["a batch of 300", "GB", "fits"],
     );
+}
+
+#[test]
+fn the_tightest_control_group_limits_memory() {
+    let within = |membership: &str, files: &[(&str, &str)]| {
+        let sandbox = Sandbox::new();
+        sandbox.write("proc/self/cgroup", membership);
+        for (name, content) in files {
+            sandbox.write(&format!("sys/fs/cgroup/{name}"), content);
+        }
+        let machine = Memory {
+            total: 900,
+            available: 800,
+        };
+        let memory = machine.within_cgroups(&sandbox.path(""));
+        (memory.total, memory.available)
+    };
+    let job = [
+        ("jobs/memory.max", "500\n"),
+        ("jobs/memory.stat", "anon_thp 7\nanon 450\nfile 40\n"),
+        ("jobs/1/memory.max", "300\n"),
+        ("jobs/1/step/memory.max", "max\n"),
+    ];
+    assert_eq!(within("0::/jobs/1/step\n", &job), (300, 50));
+    assert_eq!(within("0::/other\n", &job), (900, 800));
+    // Version 1, in a container that sees its own group as the topmost.
+    let container = [
+        ("memory/memory.limit_in_bytes", "400\n"),
+        ("memory/memory.stat", "rss 1\ntotal_rss 100\n"),
+    ];
+    assert_eq!(within("4:memory:/docker/1\n0::/\n", &container), (400, 300));
 }
 
 #[test]
