@@ -96,11 +96,7 @@ impl Experiment {
     /// Where results go that were given no place: the current folder or, if that is within the
     /// data, the folder above the data.
     pub fn output_folder(&self) -> PathBuf {
-        let within_data = (root::folder(&self.config.data.root)).filter(|data| {
-            Path::new(".")
-                .canonicalize()
-                .is_ok_and(|here| here.starts_with(data))
-        });
+        let within_data = root::around_current_folder(&self.config.data.root);
         (within_data.as_deref().and_then(Path::parent)).map_or_else(PathBuf::new, Path::to_owned)
     }
 

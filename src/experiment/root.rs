@@ -80,3 +80,9 @@ pub(super) fn folder(root: &str) -> Option<PathBuf> {
     }
     Some(path)
 }
+
+/// The data's [`folder`], if the current folder lies within it.
+pub(super) fn around_current_folder(root: &str) -> Option<PathBuf> {
+    let here = Path::new(".").canonicalize().ok()?;
+    folder(root).filter(|data| here.starts_with(data))
+}

@@ -1,5 +1,6 @@
 //! Finding a trained model, and its outputs on validation data.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
@@ -188,8 +189,7 @@ fn leave_out(
 /// The newest finished run of `request`'s config that has its overrides, preferring one that was
 /// trained on its data. Takes out of `request` what has served to choose the run.
 fn newest(request: &mut Request) -> Result<Run> {
-    let folder = runs_folder();
-    let mut runs = Run::finished(&folder);
+    let mut runs = finished_runs();
     let mut wanted = String::new();
     if let Some(config) = &request.config {
         let origin = Source::read(config)?.origin;
@@ -217,24 +217,23 @@ fn newest(request: &mut Request) -> Result<Run> {
     let newest = runs.into_iter().next().map(|(run, _)| run);
     newest.with_context(|| {
         format!(
-            "there is no finished run{wanted} under {}/; train one, or name one with --run or --model",
-            folder.display()
+            "there is no finished run{wanted} under {RUNS}/; train one, or name one with --run or --model"
         )
     })
 }
 
-/// `runs/` here or, since a run started within its data is kept above it, in a folder above.
-fn runs_folder() -> PathBuf {
+/// Newest first: the finished runs under `runs/`, and those that were put in a folder above
+/// because the current one lies within their data.
+fn finished_runs() -> Vec<(Run, Record)> {
     let here = std::env::current_dir().unwrap_or_default();
-    let above = || {
-        here.ancestors()
-            .map(|folder| folder.join(RUNS))
-            .find(|runs| runs.is_dir())
-    };
-    let local = PathBuf::from(RUNS);
-    if local.is_dir() {
-        local
-    } else {
-        above().unwrap_or(local)
-    }
+    let above = (here.ancestors().skip(1))
+        .flat_map(|folder| Run::finished(&folder.join(RUNS)))
+        .filter(|(_, record)| {
+            reread(&record.config, &[])
+                .is_ok_and(|config| root::around_current_folder(&config.data.root).is_some())
+        });
+    let mut runs = Run::finished(Path::new(RUNS));
+    runs.extend(above);
+    runs.sort_by_key(|(_, record)| Reverse(record.started));
+    runs
 }

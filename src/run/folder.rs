@@ -48,14 +48,12 @@ impl Run {
         })
     }
 
-    /// The finished runs in `runs`, newest first.
+    /// The finished runs in `runs`.
     pub fn finished(runs: &Path) -> Vec<(Self, Record)> {
-        let mut found: Vec<_> = (fs::read_dir(runs).into_iter().flatten().flatten())
+        (fs::read_dir(runs).into_iter().flatten().flatten())
             .filter_map(|entry| Self::open(&entry.path()).ok().filter(Self::is_finished))
             .filter_map(|run| run.record().ok().map(|record| (run, record)))
-            .collect();
-        found.sort_by_key(|(_, record)| std::cmp::Reverse(record.started));
-        found
+            .collect()
     }
 
     pub fn folder(&self) -> &Path {
@@ -170,7 +168,10 @@ impl LockedRun {
 
     /// Starts a run in `runs/NAME-N`, with the first number that is free.
     pub fn create_numbered(runs: &Path, name: &str, record: &Record) -> Result<Self> {
-        let cannot_create = || format!("cannot create a run in {}", runs.display());
+        let cannot_create = || {
+            let runs = runs.display();
+            format!("cannot create a run in {runs} (--out names another place)")
+        };
         fs::create_dir_all(runs).with_context(cannot_create)?;
         let mut number = 1;
         loop {

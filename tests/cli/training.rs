@@ -23,6 +23,13 @@ fn classes_are_learnt_from_folders_without_a_config() {
     let ran = Ran::from(train.current_dir(sandbox.path("data")).output().unwrap());
     ran.exits(0).says(&["recognised", "single-label"]);
     assert_eq!(sandbox.list("data"), data);
+    // It is found from there, past any other `runs/`, but not from an unrelated folder.
+    sandbox.write("data/runs/notes.txt", "");
+    sandbox.write("unrelated/notes.txt", "");
+    for (folder, status) in [("data", 0), ("unrelated", 1)] {
+        let mut validate = sandbox.command("validate");
+        Ran::from(validate.current_dir(sandbox.path(folder)).output().unwrap()).exits(status);
+    }
 
     assert!(number(&sandbox.json("validate"), "/metrics/accuracy") > 0.9);
     assert!(
