@@ -28,8 +28,9 @@ pub fn write_text(path: &Path, text: &str) -> Result<()> {
     write(path, |file| Ok(file.write_all(text.as_bytes())?))
 }
 
-/// Whether `path` is what a killed [`write`] leaves behind.
+/// Whether `path` is what a killed [`write`] leaves behind: `NAME.PID.partial`.
 pub(super) fn is_partial(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|extension| extension == PARTIAL)
+    let name = path.to_string_lossy();
+    let mut parts = name.rsplit('.');
+    parts.next() == Some(PARTIAL) && parts.next().is_some_and(|id| id.parse::<u32>().is_ok())
 }

@@ -91,8 +91,11 @@ fn the_resolved_config_repeats_the_run_from_anywhere() {
         "train --config colours.toml --out first",
         &["already holds a run"],
     );
-    sandbox.fails(
-        "train --config colours.toml --out elsewhere",
-        &["not empty"],
-    );
+    sandbox.write("downloads/photos.zip.partial", "");
+    for folder in ["elsewhere", "downloads"] {
+        sandbox.fails(
+            &format!("train --config colours.toml --out {folder}"),
+            &["not empty"],
+        );
+    }
 }
