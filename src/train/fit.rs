@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::checkpoint::Writer;
 use super::schedule::one_cycle;
@@ -11,6 +11,7 @@ use crate::data::{Pass, shuffled};
 use crate::model::{Model, Tensors};
 use crate::optim::AdamW;
 use crate::run::LockedRun;
+use crate::task::Metrics;
 
 /// A training step costs about this many forward passes. Only the time estimate depends on it.
 const STEP_COST: f64 = 3.0;
@@ -148,17 +149,8 @@ impl Fit<'_> {
     fn validate_epoch(&mut self, stage: &Stage, optimiser: &AdamW) -> Result<Validation> {
         let mut validation = Validation::default();
         for items in self.learner.dataset.valid.chunks(self.learner.batch_size()) {
-            let outputs = self
-                .learner
+            self.learner
                 .validate(self.model, stage, items, &mut validation)?;
-            ensure!(
-                outputs.iter().all(|output| output.is_finite()),
-                "the validation loss is not finite after {} epoch {}, where the learning rate \
-                 peaks at {:.1e}. {DIVERGED}",
-                stage.phase(),
-                self.state.epoch,
-                stage.lr.0[2],
-            );
             self.after_batch(stage, optimiser, validation.images.len())?;
         }
         Ok(validation)
@@ -201,7 +193,7 @@ impl Fit<'_> {
             phase: stage.phase().to_owned(),
             epoch: self.state.epoch,
             train_loss: self.state.loss.get(),
-            metrics: validation.score(self.learner.task)?.metrics,
+            metrics: self.finite_metrics(stage, validation)?,
             seconds: self.state.seconds,
         };
         self.observer.event(Event::Epoch(&epoch));
@@ -211,6 +203,23 @@ impl Fit<'_> {
         }
         self.tolerate(Epoch::save_all(&self.run.history(), &self.state.history));
         Ok(())
+    }
+
+    /// Finite outputs can still be so far off that their loss overflows.
+    fn finite_metrics(&self, stage: &Stage, validation: &Validation) -> Result<Metrics> {
+        if validation.outputs.iter().all(|output| output.is_finite()) {
+            let metrics = validation.score(self.learner.task)?.metrics;
+            if metrics.iter().all(|(_, value)| value.is_finite()) {
+                return Ok(metrics);
+            }
+        }
+        bail!(
+            "the validation loss is not finite after {} epoch {}, where the learning rate peaks \
+             at {:.1e}. {DIVERGED}",
+            stage.phase(),
+            self.state.epoch,
+            stage.lr.0[2],
+        )
     }
 
     fn stops_early(&self, stage: &Stage) -> bool {

@@ -62,14 +62,14 @@ impl<'a> Learner<'a> {
         )
     }
 
-    /// Adds the batch of `items` to `validation`, and gives that batch's outputs.
+    /// Adds the batch of `items` to `validation`.
     pub(super) fn validate(
         &self,
         model: &mut Model,
         stage: &Stage,
         items: &[usize],
         validation: &mut Validation,
-    ) -> Result<Vec<f32>> {
+    ) -> Result<()> {
         let batch = self.loader(stage).batch(items, Pass::Valid)?;
         let outputs = model.infer(batch.images())?.flatten_all()?.to_vec1()?;
         validation.extend(
@@ -77,7 +77,7 @@ impl<'a> Learner<'a> {
             batch.views,
             &outputs,
         );
-        Ok(outputs)
+        Ok(())
     }
 
     /// Gives the batch's loss. `step` counts through the whole run, and seeds dropout.

@@ -2,6 +2,7 @@
 
 use onecycle::memory::Memory;
 
+use crate::fixtures::TINY;
 use crate::sandbox::Sandbox;
 
 #[test]
@@ -10,6 +11,18 @@ fn a_diverging_loss_stops_the_run_and_names_the_rate() {
     sandbox.fails(
         "train --config colours.toml --out run --set train.lr=1e30",
         &["not finite", "e29", "train.lr"],
+    );
+    assert!(!sandbox.path("run/model.safetensors").exists());
+}
+
+#[test]
+fn a_validation_loss_that_overflows_stops_the_run() {
+    let sandbox = Sandbox::with_prices(4);
+    let rows = "000.png,1.5,false\n001.png,2.5,false\n002.png,3.5,false\n003.png,1e30,true\n";
+    sandbox.write("data/train.csv", format!("fname,price,is_valid\n{rows}"));
+    sandbox.fails(
+        &format!("train --data data {TINY} --out run"),
+        &["validation loss is not finite"],
     );
     assert!(!sandbox.path("run/model.safetensors").exists());
 }
