@@ -76,23 +76,39 @@ fn points_are_learnt_and_predicted_in_the_files_pixels() {
 }
 
 #[test]
-fn large_numbers_are_learnt_in_their_own_units() {
+fn large_numbers_are_learnt_in_their_own_units_with_or_without_a_range() {
     let sandbox = Sandbox::with_prices(88);
-    let summary = sandbox.json(&format!(
-        "train --data data {TINY} {LEARN} --set task.y_range=[0,600000]"
-    ));
-    assert!(number(&summary, "/metrics/r2") > 0.4, "{summary}");
-    let price = number(
-        &sandbox.json("predict data/images/003.png"),
-        "/values/price",
-    );
-    let table = sandbox.read("runs/data-1/valid.csv");
-    let row = table
-        .lines()
-        .find(|row| row.starts_with("003.png"))
-        .unwrap();
-    let validated: f64 = row.rsplit(',').next().unwrap().parse().unwrap();
-    assert!((price / validated - 1.0).abs() < 0.02, "{price} in {row}");
+    for (setting, least_r2) in [("train.lr=1e-2", 0.6), ("task.y_range=[0,600000]", 0.4)] {
+        let summary = sandbox.json(&format!("train --data data {TINY} {LEARN} --set {setting}"));
+        assert!(number(&summary, "/metrics/r2") > least_r2, "{summary}");
+        let price = number(
+            &sandbox.json("predict data/images/003.png"),
+            "/values/price",
+        );
+        let table = sandbox.read(&format!("{}/valid.csv", summary["run"].as_str().unwrap()));
+        let row = table
+            .lines()
+            .find(|row| row.starts_with("003.png"))
+            .unwrap();
+        let validated: f64 = row.rsplit(',').next().unwrap().parse().unwrap();
+        assert!((price / validated - 1.0).abs() < 0.02, "{price} in {row}");
+    }
+}
+
+#[test]
+fn each_default_recipe_runs_to_its_end() {
+    for (sandbox, metric, epochs) in [
+        // 65 training images: one batch, and one image over.
+        (Sandbox::with_colours(86), "map", 7),
+        (Sandbox::with_classes(12), "accuracy", 3),
+        (Sandbox::with_points(12), "pixel_error", 5),
+        (Sandbox::with_prices(12), "rmse", 6),
+    ] {
+        let summary = sandbox.json(&format!("train --data data {TINY}"));
+        let figures = column(&summary, metric);
+        assert_eq!(figures.len(), epochs);
+        assert!(figures.iter().all(Value::is_f64), "{summary}");
+    }
 }
 
 #[test]
