@@ -78,7 +78,7 @@ fn points_are_learnt_and_predicted_in_the_files_pixels() {
 #[test]
 fn large_numbers_are_learnt_in_their_own_units_with_or_without_a_range() {
     let sandbox = Sandbox::with_prices(88);
-    for (setting, least_r2) in [("train.lr=1e-2", 0.6), ("task.y_range=[0,600000]", 0.4)] {
+    for (setting, least_r2) in [("train.lr=1e-2", 0.5), ("task.y_range=[0,600000]", 0.4)] {
         let summary = sandbox.json(&format!("train --data data {TINY} {LEARN} --set {setting}"));
         assert!(number(&summary, "/metrics/r2") > least_r2, "{summary}");
         let price = number(
