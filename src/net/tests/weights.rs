@@ -229,3 +229,10 @@ fn variables_have_the_python_clients_precedence() {
     );
     assert!(!read(&[("HF_HUB_OFFLINE", "0")]).offline);
 }
+
+#[test]
+fn without_an_answer_the_message_says_how_to_use_a_local_file() {
+    let (silent, cache) = (Server::new(|_, _| {}), tempfile::tempdir().unwrap());
+    assert_refused(fetch(&hub(&silent, cache.path())), "model.weights=FILE");
+    assert!(files(cache.path()).is_empty());
+}
