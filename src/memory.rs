@@ -14,10 +14,7 @@ pub struct Memory {
 }
 
 impl Memory {
-    const UNLIMITED: Self = Self {
-        total: u64::MAX,
-        available: u64::MAX,
-    };
+    const UNLIMITED: Self = Self { total: u64::MAX, available: u64::MAX };
 
     /// The machine's, within the limit of any container, service or batch job around this process.
     pub fn now() -> Self {
@@ -26,10 +23,7 @@ impl Memory {
         let machine = match system.total_memory() {
             // The platform does not say.
             0 => Self::UNLIMITED,
-            total => Self {
-                total,
-                available: system.available_memory(),
-            },
+            total => Self { total, available: system.available_memory() },
         };
         machine.within_cgroups(Path::new("/"))
     }
@@ -69,12 +63,7 @@ static HIERARCHIES: [Hierarchy; 2] = [
         limit_file: "memory.limit_in_bytes",
         used: "total_rss ",
     },
-    Hierarchy {
-        controllers: "",
-        mount: "sys/fs/cgroup",
-        limit_file: "memory.max",
-        used: "anon ",
-    },
+    Hierarchy { controllers: "", mount: "sys/fs/cgroup", limit_file: "memory.max", used: "anon " },
 ];
 
 impl Hierarchy {
@@ -85,9 +74,6 @@ impl Hierarchy {
         let total: u64 = read(self.limit_file)?.trim().parse().ok()?;
         let stat = read("memory.stat").unwrap_or_default();
         let used = (stat.lines()).find_map(|line| line.strip_prefix(self.used)?.parse().ok());
-        Some(Memory {
-            total,
-            available: total.saturating_sub(used.unwrap_or(0)),
-        })
+        Some(Memory { total, available: total.saturating_sub(used.unwrap_or(0)) })
     }
 }

@@ -102,9 +102,7 @@ impl ModelArgs {
             model: self.model.clone(),
             request: self.request.request(),
         })?;
-        context
-            .terminal
-            .note(&format!("using {}", trained.file.path.display()));
+        context.terminal.note(&format!("using {}", trained.file.path.display()));
         Ok(trained)
     }
 }

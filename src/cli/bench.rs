@@ -32,20 +32,14 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let (compute, count) = (context.compute()?, usize::from(args.batch_size));
-    context.terminal.note(&format!(
-        "{} at {}, batch {count}, on {compute}",
-        args.arch, args.size
-    ));
+    context.terminal.note(&format!("{} at {}, batch {count}, on {compute}", args.arch, args.size));
     let mut bench = Bench::new(&compute, args.arch, (count, args.size), args.phase)?;
     bench.require_room()?;
     let verified = args.verify.then(|| verify(&bench, context)).transpose()?;
     let speed = bench.speed()?;
     let peak = args.profile.then(|| bench.peak()).flatten();
-    let (images, ms, gflops) = (
-        count as f64 / speed.seconds,
-        speed.seconds * 1e3,
-        speed.flops / speed.seconds / 1e9,
-    );
+    let (images, ms, gflops) =
+        (count as f64 / speed.seconds, speed.seconds * 1e3, speed.flops / speed.seconds / 1e9);
     if context.json {
         let mut result = json!({"images_per_second": images, "ms_per_step": ms, "gflops": gflops, "compute": compute.to_string()});
         if let Some(verified) = verified {
@@ -96,11 +90,7 @@ fn profile(speed: &Speed, peak: f64) -> Result<()> {
             format!("{:.0}%", 100.0 * flops / seconds / peak),
         ];
         let rate = rate.map(|cell| if flops > 0.0 { cell } else { String::new() });
-        names
-            .into_iter()
-            .chain([format!("{:.2}", seconds * 1e3)])
-            .chain(rate)
-            .collect()
+        names.into_iter().chain([format!("{:.2}", seconds * 1e3)]).chain(rate).collect()
     };
     let mut passes: Vec<_> = speed.timings.iter().map(|timing| timing.pass).collect();
     passes.sort();
@@ -114,22 +104,14 @@ fn profile(speed: &Speed, peak: f64) -> Result<()> {
 
     let layers = speed.timings.iter().map(|timing| {
         row(
-            [
-                timing.layer.clone(),
-                timing.conv.to_string(),
-                timing.pass.to_string(),
-            ],
+            [timing.layer.clone(), timing.conv.to_string(), timing.pass.to_string()],
             timing.seconds,
             timing.flops,
         )
     });
     let totals = passes.into_iter().map(|pass| {
         let (seconds, flops) = total(&|timing| timing.pass == pass);
-        row(
-            ["all".into(), String::new(), pass.to_string()],
-            seconds,
-            flops,
-        )
+        row(["all".into(), String::new(), pass.to_string()], seconds, flops)
     });
     let rest = row(
         ["head, loss and AdamW".into(), String::new(), String::new()],

@@ -35,10 +35,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         report.print(if args.all { usize::MAX } else { SHOWN })?;
     }
 
-    let mut errors = dataset
-        .problems
-        .iter()
-        .filter(|problem| problem.severity == Severity::Error);
+    let mut errors = dataset.problems.iter().filter(|problem| problem.severity == Severity::Error);
     if let Some(first) = errors.next() {
         match errors.count() {
             0 => bail!("training cannot start: {first}"),
@@ -69,11 +66,7 @@ impl<'a> Report<'a> {
         let used = || dataset.train.iter().chain(&dataset.valid).copied();
         let images = || used().filter_map(|item| dataset.store.info(item).ok());
         let annotations = || used().map(|item| &dataset.items[item].annotation);
-        let points = || {
-            annotations()
-                .flat_map(|annotation| annotation.points())
-                .flatten()
-        };
+        let points = || annotations().flat_map(|annotation| annotation.points()).flatten();
         let mut ranges = vec![
             Range::of("image width", images().map(|image| image.width.into())),
             Range::of("image height", images().map(|image| image.height.into())),
@@ -81,10 +74,8 @@ impl<'a> Report<'a> {
             Range::of("y", points().map(|&[_, y]| y.into())),
         ];
         for (column, name) in dataset.columns.iter().enumerate() {
-            ranges.push(Range::of(
-                name,
-                annotations().map(|annotation| annotation.values()[column]),
-            ));
+            ranges
+                .push(Range::of(name, annotations().map(|annotation| annotation.values()[column])));
         }
         let counts = dataset.label_counts();
         Self {
@@ -103,32 +94,18 @@ impl<'a> Report<'a> {
     }
 
     fn print(&self, shown: usize) -> Result<()> {
-        let Self {
-            task, train, valid, ..
-        } = self;
-        output::line(format!(
-            "{task}: {train} training and {valid} validation images"
-        ))?;
+        let Self { task, train, valid, .. } = self;
+        output::line(format!("{task}: {train} training and {valid} validation images"))?;
         if !self.labels.is_empty() {
             let row = |(label, count): (&&str, &LabelCount)| {
-                vec![
-                    label.to_string(),
-                    count.train.to_string(),
-                    count.valid.to_string(),
-                ]
+                vec![label.to_string(), count.train.to_string(), count.valid.to_string()]
             };
             output::line("")?;
-            output::table(
-                &["label", "train", "valid"],
-                self.labels_by_split.iter().map(row),
-            )?;
+            output::table(&["label", "train", "valid"], self.labels_by_split.iter().map(row))?;
         }
         if !self.ranges.is_empty() {
             output::line("")?;
-            output::table(
-                &["", "least", "median", "most"],
-                self.ranges.iter().map(Range::row),
-            )?;
+            output::table(&["", "least", "median", "most"], self.ranges.iter().map(Range::row))?;
         }
         for group in ProblemGroup::all(self.problems, shown) {
             output::line(format!("\n{}: {group}", group.severity))?;
@@ -163,11 +140,6 @@ impl Range {
     fn row(&self) -> Vec<String> {
         // Seven digits are enough to recognise a number by.
         let short = |number: f64| (number as f32).to_string();
-        vec![
-            self.name.clone(),
-            short(self.least),
-            short(self.median),
-            short(self.most),
-        ]
+        vec![self.name.clone(), short(self.least), short(self.median), short(self.most)]
     }
 }

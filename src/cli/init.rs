@@ -13,10 +13,7 @@ use super::{Context, output};
 
 /// What is said above the line that starts with each key.
 const COMMENTS: [(&str, &str); 8] = [
-    (
-        "root",
-        "A folder or a table. A relative path is relative to this file.",
-    ),
+    ("root", "A folder or a table. A relative path is relative to this file."),
     ("task", "multi-label, single-label, points or values"),
     ("source", "table, folders (one per class) or biwi"),
     (
@@ -26,10 +23,7 @@ const COMMENTS: [(&str, &str); 8] = [
     ("labels", "The column of labels"),
     ("delimiter", "What stands between the labels of one cell"),
     ("columns", "The columns to learn"),
-    (
-        "group",
-        "Images that share this column's value stay on one side of the split",
-    ),
+    ("group", "Images that share this column's value stay on one side of the split"),
 ];
 
 /// Print a commented config for a folder or a table

@@ -30,46 +30,28 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         output::chart(&chart)?;
         let rows = suggestions(&found).map(|(name, rate)| vec![name.into(), format!("{rate:.2e}")]);
         output::table(&["suggestion", "lr"], rows)?;
-        output::line(format!(
-            "\nTo train at the valley: --set train.lr={:.2e}",
-            found.valley
-        ))?;
+        output::line(format!("\nTo train at the valley: --set train.lr={:.2e}", found.valley))?;
     }
     let folder = args.out.unwrap_or_else(|| experiment.output_folder());
     std::fs::create_dir_all(&folder)?;
     let picture = folder.join("lr-find.png");
     chart.png(&picture)?;
-    context
-        .terminal
-        .note(&format!("drew {}", picture.display()));
+    context.terminal.note(&format!("drew {}", picture.display()));
     Ok(())
 }
 
 fn suggestions(found: &RateCurve) -> [(&'static str, f64); 3] {
-    [
-        ("valley", found.valley),
-        ("steep", found.steep),
-        ("minimum", found.minimum),
-    ]
+    [("valley", found.valley), ("steep", found.steep), ("minimum", found.minimum)]
 }
 
 fn chart(found: &RateCurve) -> Chart {
     // The last loss can be so large that the rest would be a flat line.
-    let ceiling = found
-        .curve
-        .first()
-        .map_or(f64::INFINITY, |first| 3.0 * first.loss);
-    let points: Vec<_> = found
-        .curve
-        .iter()
-        .map(|point| (point.lr, point.loss.min(ceiling)))
-        .collect();
+    let ceiling = found.curve.first().map_or(f64::INFINITY, |first| 3.0 * first.loss);
+    let points: Vec<_> =
+        found.curve.iter().map(|point| (point.lr, point.loss.min(ceiling))).collect();
     let marks = suggestions(found).into_iter().filter_map(|(name, rate)| {
         let &(_, loss) = points.iter().find(|point| point.0 >= rate)?;
-        Some(Mark {
-            name: format!("{name}: {rate:.2e}"),
-            point: (rate, loss),
-        })
+        Some(Mark { name: format!("{name}: {rate:.2e}"), point: (rate, loss) })
     });
     Chart {
         title: "Loss by learning rate".into(),
@@ -77,9 +59,6 @@ fn chart(found: &RateCurve) -> Chart {
         y_label: "loss".into(),
         log_x: true,
         marks: marks.collect(),
-        series: vec![Series {
-            name: "smoothed loss".into(),
-            points,
-        }],
+        series: vec![Series { name: "smoothed loss".into(), points }],
     }
 }

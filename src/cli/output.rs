@@ -58,10 +58,7 @@ pub fn table(
     let rows: Vec<Vec<String>> = [header].into_iter().chain(rows).collect();
     let width = |column| {
         let cells = rows.iter().filter_map(|row: &Vec<String>| row.get(column));
-        cells
-            .map(|cell: &String| measure_text_width(cell))
-            .max()
-            .unwrap_or(0)
+        cells.map(|cell: &String| measure_text_width(cell)).max().unwrap_or(0)
     };
     let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
     rows.iter().try_for_each(|cells| row(cells, &widths))
@@ -69,18 +66,10 @@ pub fn table(
 
 /// One row of a table whose columns have `widths`.
 pub fn row(cells: &[String], widths: &[usize]) -> Result<()> {
-    let padded = cells
-        .iter()
-        .zip(widths)
-        .enumerate()
-        .map(|(column, (cell, &width))| {
-            let side = if column == 0 {
-                Alignment::Left
-            } else {
-                Alignment::Right
-            };
-            pad_str(cell, width, side, None)
-        });
+    let padded = cells.iter().zip(widths).enumerate().map(|(column, (cell, &width))| {
+        let side = if column == 0 { Alignment::Left } else { Alignment::Right };
+        pad_str(cell, width, side, None)
+    });
     line(padded.collect::<Vec<_>>().join("  ").trim_end())
 }
 
@@ -96,10 +85,7 @@ pub fn figure(value: f64) -> String {
 
 /// `argument` as it must be typed in a shell.
 pub fn quoted(argument: &str) -> Cow<'_, str> {
-    if argument
-        .chars()
-        .all(|letter| letter.is_alphanumeric() || "/._-:".contains(letter))
-    {
+    if argument.chars().all(|letter| letter.is_alphanumeric() || "/._-:".contains(letter)) {
         argument.into()
     } else if cfg!(windows) {
         format!("\"{argument}\"").into()

@@ -60,9 +60,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         failed.set(failed.get() + 1);
     };
     let files = args.paths.iter().flat_map(|path| image_files(path));
-    let mut files = files
-        .filter_map(|file| file.map_err(report).ok())
-        .peekable();
+    let mut files = files.filter_map(|file| file.map_err(report).ok()).peekable();
     while files.peek().is_some() {
         let paths: Vec<_> = files.by_ref().take(predictor.batch_size()).collect();
         let lines: Vec<_> = (paths.iter().zip(predictor.predict(&paths)?))
@@ -78,15 +76,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         terminal.advance(paths.len() as u64);
     }
     let failed = failed.get();
-    ensure!(
-        failed == 0,
-        "{failed} of {} files could not be read",
-        predicted + failed
-    );
-    ensure!(
-        predicted > 0,
-        "found no image in {}",
-        args.paths[0].display()
-    );
+    ensure!(failed == 0, "{failed} of {} files could not be read", predicted + failed);
+    ensure!(predicted > 0, "found no image in {}", args.paths[0].display());
     Ok(())
 }

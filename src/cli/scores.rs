@@ -25,22 +25,13 @@ pub fn print_details(scores: &Scores) -> Result<()> {
 }
 
 fn print_breakdown(breakdown: &[Breakdown]) -> Result<()> {
-    let Some(fullest) = breakdown
-        .iter()
-        .max_by_key(|row| row.metrics.iter().count())
-    else {
+    let Some(fullest) = breakdown.iter().max_by_key(|row| row.metrics.iter().count()) else {
         return Ok(());
     };
     let names: Vec<_> = fullest.metrics.iter().map(|(name, _)| name).collect();
     let rows = breakdown.iter().map(|row| {
-        let figures = names
-            .iter()
-            .map(|name| row.metrics.get(name).map_or("-".into(), figure));
-        [row.name.clone()]
-            .into_iter()
-            .chain(figures)
-            .chain([row.support.to_string()])
-            .collect()
+        let figures = names.iter().map(|name| row.metrics.get(name).map_or("-".into(), figure));
+        [row.name.clone()].into_iter().chain(figures).chain([row.support.to_string()]).collect()
     });
     output::line("")?;
     output::table(&[&[""], &names[..], &["support"]].concat(), rows)
@@ -57,9 +48,7 @@ fn print_confusion(confusion: &Confusion) -> Result<()> {
         return output::table(&["actual", "mistaken for", "images"], rows);
     }
     let rows = classes.iter().map(|&actual| {
-        let counts = classes
-            .iter()
-            .map(|predicted| confusion.count(actual, predicted).to_string());
+        let counts = classes.iter().map(|predicted| confusion.count(actual, predicted).to_string());
         [actual.to_owned()].into_iter().chain(counts).collect()
     });
     output::table(&[&["actual \\ predicted"], &classes[..]].concat(), rows)

@@ -38,11 +38,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
 
     let (split, pass, other) = match args.valid {
         true => (&dataset.valid, Pass::Valid, "train: leave out --valid"),
-        false => (
-            &dataset.train,
-            Pass::Train { epoch: 0 },
-            "validate: add --valid",
-        ),
+        false => (&dataset.train, Pass::Train { epoch: 0 }, "validate: add --valid"),
     };
     ensure!(!split.is_empty(), "all of the images {other}");
     let seed = experiment.config.seed;
@@ -59,11 +55,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
             caption: (grid::caption(&item.annotation).into_iter())
                 .chain([item.name.clone()])
                 .collect(),
-            targets: view
-                .place(item.annotation.points())
-                .into_iter()
-                .flatten()
-                .collect(),
+            targets: view.place(item.annotation.points()).into_iter().flatten().collect(),
             predictions: Vec::new(),
         })
         .collect();

@@ -29,12 +29,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     // Refuses a model that has no threshold before a pass is spent on it.
     spec.with_threshold(Threshold::default())?;
     let validation = trained.validation(false, context.hardware, terminal)?;
-    let sweep = task::sweep(
-        spec,
-        &validation.outputs,
-        &validation.samples(),
-        args.metric,
-    )?;
+    let sweep = task::sweep(spec, &validation.outputs, &validation.samples(), args.metric)?;
 
     let chart = chart(&sweep);
     let picture = trained.file.path.with_file_name("threshold.png");
@@ -44,18 +39,10 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         Err(error) => terminal.note(&format!("warning: {error:#}")),
     }
     if args.save {
-        let tuned = spec.with_threshold(
-            sweep
-                .best
-                .threshold
-                .try_into()
-                .map_err(anyhow::Error::msg)?,
-        )?;
+        let tuned =
+            spec.with_threshold(sweep.best.threshold.try_into().map_err(anyhow::Error::msg)?)?;
         trained.file.replace_task(tuned)?;
-        terminal.note(&format!(
-            "the model now predicts at {:.4}",
-            sweep.best.threshold
-        ));
+        terminal.note(&format!("the model now predicts at {:.4}", sweep.best.threshold));
     }
     if context.json {
         return output::json(&sweep);
@@ -79,11 +66,7 @@ fn chart(sweep: &Sweep) -> Chart {
         log_x: false,
         series: vec![Series {
             name: sweep.metric.to_string(),
-            points: sweep
-                .curve
-                .iter()
-                .map(|point| (point.threshold, point.score))
-                .collect(),
+            points: sweep.curve.iter().map(|point| (point.threshold, point.score)).collect(),
         }],
         marks: vec![Mark {
             name: format!("best: {:.4}", sweep.best.threshold),

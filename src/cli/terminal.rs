@@ -20,10 +20,7 @@ pub fn message(text: &str) {
 
 /// Keeps the control characters in a user's labels and file names from reaching the terminal.
 pub fn printable(text: &str) -> String {
-    text.replace(
-        |letter: char| letter.is_control() && !matches!(letter, '\n' | '\t'),
-        "\u{fffd}",
-    )
+    text.replace(|letter: char| letter.is_control() && !matches!(letter, '\n' | '\t'), "\u{fffd}")
 }
 
 #[derive(Default)]
@@ -92,14 +89,10 @@ impl Progress for Terminal {
                 Unit::Bytes => HumanBytes(amount).to_string(),
                 Unit::Images => amount.to_string(),
             };
-            let of_total = work
-                .total
-                .map_or(String::new(), |total| format!(" of {}", count(total)));
+            let of_total =
+                work.total.map_or(String::new(), |total| format!(" of {}", count(total)));
             let status = format!("{}: {}{of_total}", work.what, count(work.amount));
-            work.show(
-                &status,
-                work.total.map(|total| work.amount as f64 / total as f64),
-            );
+            work.show(&status, work.total.map(|total| work.amount as f64 / total as f64));
         }
     }
 
@@ -120,8 +113,7 @@ impl Work {
         };
         if !self.bar.is_hidden() {
             self.bar.set_message(line);
-            self.bar
-                .set_position((done.unwrap_or(0.0) * BAR_LENGTH as f64) as u64);
+            self.bar.set_position((done.unwrap_or(0.0) * BAR_LENGTH as f64) as u64);
         } else if Instant::now() >= self.next_line {
             message(&line);
             self.next_line = Instant::now() + LINE_INTERVAL;

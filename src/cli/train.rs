@@ -58,23 +58,15 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
                 Resumption::Unfinished(training) => *training,
                 Resumption::Finished(summary) => {
                     terminal.note(&format!("{} is already finished", summary.run));
-                    return if context.json {
-                        output::json(&summary)
-                    } else {
-                        Ok(())
-                    };
+                    return if context.json { output::json(&summary) } else { Ok(()) };
                 }
             }
         }
     };
     let folder = training.folder().to_owned();
-    let resume = format!(
-        "continue with:\n  onecycle train --resume {}",
-        quoted(&folder.to_string_lossy())
-    );
-    context
-        .interrupt
-        .set_farewell(format!("interrupted; {resume}"));
+    let resume =
+        format!("continue with:\n  onecycle train --resume {}", quoted(&folder.to_string_lossy()));
+    context.interrupt.set_farewell(format!("interrupted; {resume}"));
     terminal.note(&format!("training in {}", folder.display()));
     let next = next_commands(training.experiment(), &folder);
 
@@ -96,9 +88,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
 
 fn is_out_of_space(error: &anyhow::Error) -> bool {
     use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
-    let mut causes = error
-        .chain()
-        .filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
     causes.any(|cause| matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge))
 }
 
@@ -112,15 +102,9 @@ fn print_outcome(outcome: &Outcome, context: &Context) -> Result<()> {
     output::line("")?;
     if summary.kept + 1 < summary.history.len() {
         let best = &summary.history[summary.kept];
-        output::line(format!(
-            "kept the weights of {} epoch {}",
-            best.phase, best.epoch
-        ))?;
+        output::line(format!("kept the weights of {} epoch {}", best.phase, best.epoch))?;
     }
-    output::line(format!(
-        "saved {} after {:.1} s",
-        summary.run, summary.seconds
-    ))
+    output::line(format!("saved {} after {:.1} s", summary.run, summary.seconds))
 }
 
 fn next_commands(experiment: &Experiment, folder: &Path) -> String {
@@ -128,22 +112,15 @@ fn next_commands(experiment: &Experiment, folder: &Path) -> String {
     let run = folder.to_string_lossy();
     let run = quoted(&run);
     let mut lines = vec![
-        format!(
-            "\nLook at {}, or try:",
-            folder.join("predictions.png").display()
-        ),
+        format!("\nLook at {}, or try:", folder.join("predictions.png").display()),
         format!("  onecycle validate --run {run}"),
     ];
     if data.task == TaskKind::MultiLabel {
         lines.push(format!("  onecycle sweep-threshold --run {run} --save"));
     }
     if data.root == DEMO {
-        lines.push(format!(
-            "  onecycle predict --run {run} {DEMO_FOLDER}/images"
-        ));
-        lines.push(format!(
-            "To use your own images, lay them out like {DEMO_FOLDER}/ and run:"
-        ));
+        lines.push(format!("  onecycle predict --run {run} {DEMO_FOLDER}/images"));
+        lines.push(format!("To use your own images, lay them out like {DEMO_FOLDER}/ and run:"));
         lines.push("  onecycle train --data YOUR_FOLDER".into());
     } else {
         lines.push(format!("  onecycle predict --run {run} YOUR_IMAGES"));
@@ -157,26 +134,18 @@ struct Watcher<'a>(&'a Context);
 impl Watcher<'_> {
     fn print_epoch(&self, epoch: &Epoch) {
         let figures = epoch.figures().map(|(name, value)| (name, figure(value)));
-        let (names, cells): (Vec<_>, Vec<_>) = [
-            ("phase", epoch.phase.clone()),
-            ("epoch", epoch.epoch.to_string()),
-        ]
-        .into_iter()
-        .chain(figures)
-        .chain([("seconds", format!("{:.1}", epoch.seconds))])
-        .map(|(name, cell)| (name.to_owned(), cell))
-        .unzip();
+        let (names, cells): (Vec<_>, Vec<_>) =
+            [("phase", epoch.phase.clone()), ("epoch", epoch.epoch.to_string())]
+                .into_iter()
+                .chain(figures)
+                .chain([("seconds", format!("{:.1}", epoch.seconds))])
+                .map(|(name, cell)| (name.to_owned(), cell))
+                .unzip();
         if self.0.json {
-            let pairs = names
-                .iter()
-                .zip(&cells)
-                .map(|(name, cell)| format!("{name} {cell}"));
+            let pairs = names.iter().zip(&cells).map(|(name, cell)| format!("{name} {cell}"));
             return self.0.terminal.note(&pairs.collect::<Vec<_>>().join(", "));
         }
-        let widths: Vec<_> = names
-            .iter()
-            .map(|name| name.len().max("unfrozen".len()))
-            .collect();
+        let widths: Vec<_> = names.iter().map(|name| name.len().max("unfrozen".len())).collect();
         let is_first = epoch.stage == 0 && epoch.epoch == 0;
         // The model matters more than the table, so training goes on if stdout is gone.
         let _ = self.0.terminal.suspend(|| {
@@ -196,12 +165,7 @@ impl Observer for Watcher<'_> {
                 history.iter().for_each(|epoch| self.print_epoch(epoch));
                 self.0.terminal.start("training", None, Unit::Images);
             }
-            Event::Batch {
-                stage,
-                epoch,
-                train_loss,
-                done,
-            } => {
+            Event::Batch { stage, epoch, train_loss, done } => {
                 let status = format!(
                     "{:.0}%: {} epoch {epoch}, loss {}",
                     100.0 * done,

@@ -45,9 +45,8 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     if context.json {
         return output::json(&report);
     }
-    let threshold = (report.threshold).map_or(String::new(), |threshold| {
-        format!(", threshold {threshold:.4}")
-    });
+    let threshold =
+        (report.threshold).map_or(String::new(), |threshold| format!(", threshold {threshold:.4}"));
     output::line(format!("{} images{threshold}\n", report.images))?;
     scores::print_metrics(report.scores)?;
     scores::print_details(report.scores)

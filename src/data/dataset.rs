@@ -81,12 +81,7 @@ impl Dataset {
         progress: &dyn Progress,
     ) -> Self {
         let whole = listing.origin();
-        let Listing {
-            items,
-            columns,
-            mut problems,
-            ..
-        } = listing;
+        let Listing { items, columns, mut problems, .. } = listing;
 
         let all_different: Vec<_> = (0..items.len() as u128).map(Some).collect();
         let (_, likely_valid) = splitter.split(&items, &all_different);
@@ -98,34 +93,18 @@ impl Dataset {
             let info = store.info(index);
             if let Err(cause) = info {
                 let (origin, cause) = match item.origin.line {
-                    Some(_) => (
-                        item.origin.clone(),
-                        format!("{}: {cause}", item.path.display()),
-                    ),
+                    Some(_) => (item.origin.clone(), format!("{}: {cause}", item.path.display())),
                     None => (Origin::file(&item.path), cause.to_owned()),
                 };
-                problems.push(lost_image(
-                    config,
-                    ProblemKind::UnreadableImage,
-                    &origin,
-                    &cause,
-                ));
+                problems.push(lost_image(config, ProblemKind::UnreadableImage, &origin, &cause));
             }
             digests.push(info.ok().map(|info| info.digest));
         }
         let (train, valid) = splitter.split(&items, &digests);
         problems.extend(splitter.problems);
 
-        let mut dataset = Self {
-            kind: config.task,
-            items,
-            columns,
-            train,
-            valid,
-            split,
-            store,
-            problems,
-        };
+        let mut dataset =
+            Self { kind: config.task, items, columns, train, valid, split, store, problems };
         audit::for_scoring(&mut dataset, &whole);
         dataset
     }
@@ -149,9 +128,8 @@ impl Dataset {
             .problems
             .iter()
             .filter(|problem| problem.severity == Severity::Error && matters(problem.kind));
-        let groups: Vec<_> = ProblemGroup::all(errors, SHOWN)
-            .map(|group| group.to_string())
-            .collect();
+        let groups: Vec<_> =
+            ProblemGroup::all(errors, SHOWN).map(|group| group.to_string()).collect();
         if !groups.is_empty() {
             bail!("the data cannot be used as it is\n{}", groups.join("\n"));
         }
@@ -162,9 +140,7 @@ impl Dataset {
     pub fn warnings(&self) -> impl Iterator<Item = ProblemGroup<'_>> {
         const SHOWN: usize = 5;
         ProblemGroup::all(
-            self.problems
-                .iter()
-                .filter(|problem| problem.severity == Severity::Warning),
+            self.problems.iter().filter(|problem| problem.severity == Severity::Warning),
             SHOWN,
         )
     }
@@ -179,11 +155,7 @@ impl Dataset {
                         valid: 0,
                         first_item: item,
                     });
-                    *(if validates {
-                        &mut count.valid
-                    } else {
-                        &mut count.train
-                    }) += 1;
+                    *(if validates { &mut count.valid } else { &mut count.train }) += 1;
                 }
             }
         }
@@ -219,10 +191,7 @@ impl DataDigest {
             ("annotations", self.annotations != other.annotations),
             ("split", self.split != other.split),
         ];
-        parts
-            .into_iter()
-            .filter_map(|(name, changed)| changed.then_some(name))
-            .collect()
+        parts.into_iter().filter_map(|(name, changed)| changed.then_some(name)).collect()
     }
 }
 

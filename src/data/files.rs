@@ -75,9 +75,7 @@ impl Contents {
 
 pub(super) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     let extension = path.extension().unwrap_or_default();
-    extensions
-        .iter()
-        .any(|known| extension.eq_ignore_ascii_case(known))
+    extensions.iter().any(|known| extension.eq_ignore_ascii_case(known))
 }
 
 pub(super) fn has_image_extension(path: impl AsRef<Path>) -> bool {
@@ -86,10 +84,7 @@ pub(super) fn has_image_extension(path: impl AsRef<Path>) -> bool {
 
 /// The last part of `path`.
 pub(super) fn file_name(path: &Path) -> String {
-    path.file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into_owned()
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// `path` below `root`, also if a config from Windows wrote it with `\`.
@@ -100,10 +95,7 @@ pub(super) fn below(root: &Path, path: &Path) -> PathBuf {
 /// `path` as seen from `root`, with `/` on every platform.
 pub(super) fn name_below(root: &Path, path: &Path) -> String {
     let parts = path.strip_prefix(root).unwrap_or(path).iter();
-    parts
-        .map(OsStr::to_string_lossy)
-        .collect::<Vec<_>>()
-        .join("/")
+    parts.map(OsStr::to_string_lossy).collect::<Vec<_>>().join("/")
 }
 
 fn is_junk(name: &OsStr) -> bool {
@@ -117,8 +109,6 @@ fn is_image(path: &Path) -> bool {
     }
     let mut start = [0; 16];
     path.is_file()
-        && File::open(path)
-            .and_then(|mut file| file.read_exact(&mut start))
-            .is_ok()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
         && image::guess_format(&start).is_ok_and(|format| format.reading_enabled())
 }

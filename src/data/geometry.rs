@@ -25,10 +25,7 @@ impl View {
     }
 
     pub(super) fn of(window: Rect) -> View {
-        View {
-            matrix: Matrix::onto(window),
-            swaps: Vec::new(),
-        }
+        View { matrix: Matrix::onto(window), swaps: Vec::new() }
     }
 
     /// From the image's pixels to the sample's coordinates.
@@ -70,12 +67,7 @@ pub(super) struct Rect {
 
 impl Rect {
     pub fn covering(size: Size) -> Rect {
-        Rect {
-            x: 0.0,
-            y: 0.0,
-            width: size.width as f64,
-            height: size.height as f64,
-        }
+        Rect { x: 0.0, y: 0.0, width: size.width as f64, height: size.height as f64 }
     }
 }
 
@@ -88,11 +80,7 @@ impl Matrix {
 
     /// Scales each axis, then shifts.
     pub const fn stretch(scale: [f64; 2], shift: [f64; 2]) -> Matrix {
-        Matrix([
-            [scale[0], 0.0, shift[0]],
-            [0.0, scale[1], shift[1]],
-            [0.0, 0.0, 1.0],
-        ])
+        Matrix([[scale[0], 0.0, shift[0]], [0.0, scale[1], shift[1]], [0.0, 0.0, 1.0]])
     }
 
     /// Sends the square from -1 to 1 onto `rect`.
@@ -117,11 +105,7 @@ impl Matrix {
     fn from_basis([a, b, c, [x, y]]: [[f64; 2]; 4]) -> Matrix {
         let columns = Matrix([[a[0], b[0], c[0]], [a[1], b[1], c[1]], [1.0; 3]]);
         let weights = columns.inverse().project([x, y]);
-        Matrix(
-            columns
-                .0
-                .map(|row| [0, 1, 2].map(|column| row[column] * weights[column])),
-        )
+        Matrix(columns.0.map(|row| [0, 1, 2].map(|column| row[column] * weights[column])))
     }
 
     pub fn apply(&self, point: [f64; 2]) -> [f64; 2] {

@@ -77,18 +77,12 @@ pub struct Origin {
 
 impl Origin {
     pub fn file(file: &Path) -> Self {
-        Self {
-            file: file.into(),
-            line: None,
-        }
+        Self { file: file.into(), line: None }
     }
 
     /// The same file, at `line`.
     pub fn at(&self, line: usize) -> Self {
-        Self {
-            file: self.file.clone(),
-            line: Some(line),
-        }
+        Self { file: self.file.clone(), line: Some(line) }
     }
 }
 
@@ -117,11 +111,6 @@ pub struct Item {
 impl Item {
     /// An item that is listed nowhere but in its folder.
     pub fn new(path: PathBuf, name: String, annotation: Annotation) -> Self {
-        Self {
-            origin: Origin::file(&path),
-            path,
-            name,
-            annotation,
-        }
+        Self { origin: Origin::file(&path), path, name, annotation }
     }
 }

@@ -21,11 +21,7 @@ pub struct Batch {
 
 impl Batch {
     pub fn images(&self) -> Images<'_> {
-        Images {
-            pixels: &self.pixels,
-            count: self.items.len(),
-            size: self.size,
-        }
+        Images { pixels: &self.pixels, count: self.items.len(), size: self.size }
     }
 
     /// Each sample's pixels.
@@ -42,11 +38,7 @@ pub struct Loader<'a> {
 
 impl<'a> Loader<'a> {
     pub fn new(store: &'a ImageStore, transforms: Transforms, seed: u64) -> Self {
-        Loader {
-            store,
-            transforms,
-            seed,
-        }
+        Loader { store, transforms, seed }
     }
 
     /// The samples of `items`, made in parallel. They depend on the arguments and the seed alone:
@@ -59,24 +51,14 @@ impl<'a> Loader<'a> {
             .zip(items)
             .map(|(out, &item)| self.sample(item, items[0], pass, out))
             .collect::<Result<_>>()?;
-        Ok(Batch {
-            pixels,
-            size,
-            items: items.to_vec(),
-            views,
-        })
+        Ok(Batch { pixels, size, items: items.to_vec(), views })
     }
 
     fn sample(&self, item: usize, batch: usize, pass: Pass, out: &mut [u8]) -> Result<View> {
         let (source, picture) = self.store.fetch(item, &self.transforms, pass)?;
         match pass {
             Pass::Train { epoch } => {
-                let draw = Draw {
-                    seed: self.seed,
-                    epoch,
-                    item,
-                    batch,
-                };
+                let draw = Draw { seed: self.seed, epoch, item, batch };
                 self.transforms.augmented(&picture, source, draw, out)
             }
             Pass::Valid => {
@@ -116,9 +98,7 @@ mod tests {
     fn files() -> (TempDir, Vec<PathBuf>) {
         let folder = tempfile::tempdir().unwrap();
         let save = |item: u32| {
-            let path = folder
-                .path()
-                .join(format!("{item}.{}", ["jpg", "bmp"][item as usize % 2]));
+            let path = folder.path().join(format!("{item}.{}", ["jpg", "bmp"][item as usize % 2]));
             let pattern = |x, y| Rgb([x * item, x + y, y * 3].map(|level: u32| level as u8));
             let image = RgbImage::from_fn(200 + 70 * item, 560 - 20 * item, pattern);
             image.save(&path).unwrap();
@@ -176,9 +156,7 @@ mod tests {
     fn prediction_sees_the_pixels_of_validation() {
         let (_folder, paths) = files();
         let store = ImageStore::load(paths.clone(), transforms(100).keep(), &Silent);
-        let batch = Loader::new(&store, transforms(100), 5)
-            .batch(&ITEMS, Pass::Valid)
-            .unwrap();
+        let batch = Loader::new(&store, transforms(100), 5).batch(&ITEMS, Pass::Valid).unwrap();
         for ((item, pixels), view) in ITEMS.into_iter().zip(batch.samples()).zip(&batch.views) {
             let mut out = vec![0; pixels.len()];
             let own = transforms(0).render_file(&paths[item], Pass::Valid, &mut out);

@@ -86,12 +86,7 @@ impl ProblemKind {
     }
 
     fn problem(self, severity: Severity, origin: &Origin, message: impl fmt::Display) -> Problem {
-        Problem {
-            kind: self,
-            severity,
-            message: format!("{message:#}"),
-            origin: origin.clone(),
-        }
+        Problem { kind: self, severity, message: format!("{message:#}"), origin: origin.clone() }
     }
 }
 
@@ -126,19 +121,14 @@ impl<'a> ProblemGroup<'a> {
     ) -> impl Iterator<Item = Self> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for problem in problems {
-            groups
-                .entry((problem.severity, problem.kind))
-                .or_default()
-                .push(problem);
+            groups.entry((problem.severity, problem.kind)).or_default().push(problem);
         }
-        groups
-            .into_iter()
-            .map(move |((severity, kind), problems)| Self {
-                severity,
-                kind,
-                problems,
-                shown,
-            })
+        groups.into_iter().map(move |((severity, kind), problems)| Self {
+            severity,
+            kind,
+            problems,
+            shown,
+        })
     }
 }
 
@@ -152,15 +142,10 @@ impl fmt::Display for ProblemGroup<'_> {
             0 => Ok(()),
             rest => write!(f, "\n  and {rest} more; `onecycle check --all` lists them"),
         }?;
-        let is_image = matches!(
-            self.kind,
-            ProblemKind::MissingImage | ProblemKind::UnreadableImage
-        );
+        let is_image =
+            matches!(self.kind, ProblemKind::MissingImage | ProblemKind::UnreadableImage);
         if is_image && self.severity == Severity::Error {
-            write!(
-                f,
-                "\n  to go on without them, set data.skip_unreadable = true"
-            )?;
+            write!(f, "\n  to go on without them, set data.skip_unreadable = true")?;
         }
         Ok(())
     }

@@ -133,8 +133,7 @@ impl ImageStore {
     #[cfg(test)]
     pub(super) fn kept_bytes(&self) -> usize {
         let kept = self.entries.iter().map(|entry| lock(&entry.kept));
-        kept.map(|kept| kept.as_ref().map_or(0, |(_, picture)| picture.pixels.len()))
-            .sum()
+        kept.map(|kept| kept.as_ref().map_or(0, |(_, picture)| picture.pixels.len())).sum()
     }
 
     /// An image's full size, with its working copy for training or its sample for validation.
@@ -146,20 +145,13 @@ impl ImageStore {
     ) -> Result<(Size, Arc<Picture>)> {
         let Entry { path, info, kept } = &self.entries[item];
         let name = || format!("cannot use {}", path.display());
-        let info = info
-            .clone()
-            .map_err(|cause| anyhow!(cause))
-            .with_context(name)?;
+        let info = info.clone().map_err(|cause| anyhow!(cause)).with_context(name)?;
         let form = Form::of(info.size(), transforms, pass);
         if let Some((_, picture)) = lock(kept).as_ref().filter(|(held, _)| *held == form) {
             return Ok((info.size(), Arc::clone(picture)));
         }
         let (now, picture) = read(path, transforms, pass).with_context(name)?;
-        ensure!(
-            now == info,
-            "{}: it has changed since it was first read",
-            name()
-        );
+        ensure!(now == info, "{}: it has changed since it was first read", name());
         let picture = Arc::new(picture);
         release(kept, &self.room);
         offer(kept, form, Arc::clone(&picture), &self.room);

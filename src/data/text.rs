@@ -31,9 +31,7 @@ impl Text {
             MAX_BYTES >> 20
         );
         let mut bytes = Vec::new();
-        file.take(MAX_BYTES)
-            .read_to_end(&mut bytes)
-            .with_context(cannot_read)?;
+        file.take(MAX_BYTES).read_to_end(&mut bytes).with_context(cannot_read)?;
 
         let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
         detector.feed(&bytes, true);
@@ -60,12 +58,8 @@ impl Text {
         if [UTF_8, UTF_16LE, UTF_16BE].contains(&self.encoding) {
             return None;
         }
-        let (line, text) = (1..)
-            .zip(self.content.lines())
-            .find(|(_, text)| !text.is_ascii())?;
-        let word = text
-            .split([' ', '\t', ',', ';', '|', '"'])
-            .find(|word| !word.is_ascii())?;
+        let (line, text) = (1..).zip(self.content.lines()).find(|(_, text)| !text.is_ascii())?;
+        let word = text.split([' ', '\t', ',', ';', '|', '"']).find(|word| !word.is_ascii())?;
         let message = format!(
             "read as {}, which gives `{word}`; if that is wrong, {SAVE_AS_UTF_8}",
             self.encoding.name()

@@ -42,10 +42,7 @@ impl Config {
 }
 
 fn differences(ours: Option<&Value>, theirs: Option<&Value>, path: &[&str]) -> Vec<String> {
-    let tables = [ours, theirs]
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_table);
+    let tables = [ours, theirs].into_iter().flatten().filter_map(Value::as_table);
     let keys: BTreeSet<_> = tables.flat_map(|table| table.keys()).collect();
     if keys.is_empty() && ours != theirs {
         return vec![path.join(".")];

@@ -34,10 +34,7 @@ impl Document<'_> {
                 Err(refusal) => refusal,
             };
             let (key, message) = (dotted(refusal.path()), refusal.inner().message());
-            let culprit = self
-                .overrides
-                .iter()
-                .rposition(|setting| setting.covers(&key));
+            let culprit = self.overrides.iter().rposition(|setting| setting.covers(&key));
             match (culprit, first_refusal.take()) {
                 (Some(index), _) if !as_text[index] && message.starts_with("invalid type") => {
                     as_text[index] = true;
@@ -110,12 +107,7 @@ impl Document<'_> {
 
     /// The line that holds the byte at `offset`, and its number.
     fn line_at(&self, offset: usize) -> (usize, &str) {
-        let index = self
-            .text
-            .bytes()
-            .take(offset)
-            .filter(|&byte| byte == b'\n')
-            .count();
+        let index = self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
         (index + 1, self.text.lines().nth(index).unwrap_or_default())
     }
 }
@@ -141,7 +133,5 @@ fn plain(message: &str) -> String {
         Some((found, wanted)) if wanted.starts_with("struct ") => Some((found, "a table")),
         _ => None,
     };
-    expected.map_or(message.clone(), |(found, wanted)| {
-        format!("{found}, expected {wanted}")
-    })
+    expected.map_or(message.clone(), |(found, wanted)| format!("{found}, expected {wanted}"))
 }

@@ -62,20 +62,14 @@ impl Setup<'_> {
             task: self.spec.clone(),
             transforms: self.transforms.at(self.learner().size(&fitted.stage)),
         };
-        let infos = self
-            .dataset
-            .train
-            .iter()
-            .flat_map(|&item| self.dataset.store.info(item));
+        let infos = self.dataset.train.iter().flat_map(|&item| self.dataset.store.info(item));
         fitted.validation.trained_on = infos.map(|info| info.digest).collect();
         fitted.validation.model_id = card.id.clone();
         let scores = fitted.validation.score(&*self.task)?;
 
         let folder = run.folder();
         fitted.validation.save(&run.validation())?;
-        fitted
-            .validation
-            .save_table(&folder.join("valid.csv"), &*self.task, &scores.losses)?;
+        fitted.validation.save_table(&folder.join("valid.csv"), &*self.task, &scores.losses)?;
         Epoch::save_all(&run.history(), &fitted.history)?;
         loss_chart(&fitted.history).png(&folder.join("loss.png"))?;
         self.draw_predictions(&fitted, &folder.join("predictions.png"))?;
@@ -96,22 +90,16 @@ impl Setup<'_> {
     fn draw_predictions(&self, fitted: &Fitted, path: &Path) -> Result<()> {
         let valid = &self.dataset.valid;
         let count = SHOWN.min(valid.len());
-        let rows: Vec<_> = (0..count)
-            .map(|index| index * valid.len() / count)
-            .collect();
+        let rows: Vec<_> = (0..count).map(|index| index * valid.len() / count).collect();
         let items: Vec<_> = rows.iter().map(|&row| valid[row]).collect();
-        let batch = self
-            .learner()
-            .loader(&fitted.stage)
-            .batch(&items, Pass::Valid)?;
+        let batch = self.learner().loader(&fitted.stage).batch(&items, Pass::Valid)?;
         let width = self.task.outputs();
         let cells: Vec<_> = (rows.iter().zip(batch.samples()))
             .map(|(&row, pixels)| {
                 let image = &fitted.validation.images[row];
-                let prediction = self.task.predict(
-                    &fitted.validation.outputs[row * width..][..width],
-                    &image.view,
-                );
+                let prediction = self
+                    .task
+                    .predict(&fitted.validation.outputs[row * width..][..width], &image.view);
                 Cell {
                     pixels,
                     size: batch.size,
@@ -139,10 +127,7 @@ fn captions(target: &Annotation, prediction: &Prediction) -> Vec<String> {
     let Some(target) = grid::caption(target) else {
         return Vec::new();
     };
-    vec![
-        format!("is: {target}"),
-        format!("got: {}", prediction.caption()),
-    ]
+    vec![format!("is: {target}"), format!("got: {}", prediction.caption())]
 }
 
 fn loss_chart(history: &[Epoch]) -> Chart {

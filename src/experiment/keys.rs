@@ -34,9 +34,7 @@ impl<'a> Unknown<'a> {
             );
         }
         let suffix = format!(".{name}");
-        let elsewhere = all()
-            .into_iter()
-            .find(|key| key.ends_with(&suffix) || key == name);
+        let elsewhere = all().into_iter().find(|key| key.ends_with(&suffix) || key == name);
         let hint = match elsewhere {
             Some(key) => format!("did you mean `{key}`, in another table?"),
             None => format!("did you mean `{nearest}`?"),
@@ -52,15 +50,14 @@ pub(super) fn all() -> Vec<String> {
 
 /// Offers the table at `path` a key that it cannot have, and reads the refusal.
 fn below(path: &[&str]) -> Vec<String> {
-    let probe = (path.iter().chain(&["?"]).rev()).fold(Value::Integer(0), |inner, key| {
-        Table::from_iter([(key.to_string(), inner)]).into()
-    });
+    let probe = (path.iter().chain(&["?"]).rev())
+        .fold(Value::Integer(0), |inner, key| Table::from_iter([(key.to_string(), inner)]).into());
     let refusal = Config::deserialize(probe).err();
     let unknown = (refusal.as_ref()).and_then(|refusal| Unknown::from_message(refusal.message()));
     match unknown {
-        Some(unknown) if unknown.is_key => (unknown.valid.iter())
-            .flat_map(|key| below(&[path, &[key]].concat()))
-            .collect(),
+        Some(unknown) if unknown.is_key => {
+            (unknown.valid.iter()).flat_map(|key| below(&[path, &[key]].concat())).collect()
+        }
         _ => vec![path.join(".")],
     }
 }
@@ -73,10 +70,7 @@ mod tests {
         let keys = super::all();
         assert!(keys.contains(&"data.split.fraction".to_owned()));
         for key in keys {
-            assert!(
-                reference.contains(&format!("| `{key}` |")),
-                "docs/config.md lacks {key}"
-            );
+            assert!(reference.contains(&format!("| `{key}` |")), "docs/config.md lacks {key}");
         }
     }
 }

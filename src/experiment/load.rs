@@ -54,18 +54,9 @@ impl Source {
             // Relative where possible, as `runs/` is, so that the two can move together.
             let path = path.canonicalize().unwrap_or(path.to_owned());
             let here = Path::new(".").canonicalize()?;
-            path.strip_prefix(here)
-                .unwrap_or(&path)
-                .display()
-                .to_string()
+            path.strip_prefix(here).unwrap_or(&path).display().to_string()
         };
-        Ok(Self {
-            label: path.display().to_string(),
-            name,
-            origin,
-            base,
-            text,
-        })
+        Ok(Self { label: path.display().to_string(), name, origin, base, text })
     }
 
     fn recognise(data: &str, progress: &dyn Progress) -> Result<Self> {
@@ -91,11 +82,8 @@ impl Experiment {
             (None, Some(data)) => Source::recognise(data, progress)?,
             (None, None) => bail!("name a config with --config, or data with --data"),
         };
-        let document = Document {
-            name: source.label,
-            text: source.text,
-            overrides: &request.overrides,
-        };
+        let document =
+            Document { name: source.label, text: source.text, overrides: &request.overrides };
         Ok(Self {
             config: resolve(&document, &source.base, request.data.as_deref())?,
             name: source.name,
@@ -106,22 +94,14 @@ impl Experiment {
 
 /// Reads the text that [`Config::to_toml`] wrote of a resolved config.
 pub(super) fn reread(text: &str, overrides: &[Override]) -> Result<Config> {
-    let document = Document {
-        name: "the run's config".into(),
-        text: text.into(),
-        overrides,
-    };
+    let document = Document { name: "the run's config".into(), text: text.into(), overrides };
     resolve(&document, Path::new("."), None)
 }
 
 fn resolve(document: &Document, base: &Path, data: Option<&str>) -> Result<Config> {
     let mut config = document.parse()?;
     let base_of = |key| {
-        if document.is_overridden(key) {
-            Path::new(".")
-        } else {
-            base
-        }
+        if document.is_overridden(key) { Path::new(".") } else { base }
     };
 
     ensure!(

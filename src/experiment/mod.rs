@@ -67,13 +67,7 @@ impl Experiment {
     /// What the store should keep for training.
     pub fn keep(&self) -> Keep {
         let mut transforms = self.configured_transforms();
-        if let Some(size) = self
-            .config
-            .train
-            .stages(None)
-            .first()
-            .and_then(|stage| stage.size)
-        {
+        if let Some(size) = self.config.train.stages(None).first().and_then(|stage| stage.size) {
             transforms = transforms.at(size);
         }
         match self.config.data.task {

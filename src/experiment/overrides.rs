@@ -26,10 +26,7 @@ impl FromStr for Override {
         let key = key.trim().replace('[', ".").replace(']', "");
         ensure!(key.split('.').all(|part| !part.is_empty()), FORM);
         ensure!(key.split('.').count() <= MAX_DEPTH, FORM);
-        Ok(Self {
-            key,
-            text: text.to_owned(),
-        })
+        Ok(Self { key, text: text.to_owned() })
     }
 }
 
@@ -94,8 +91,6 @@ fn read_scalar(text: &str, as_text: bool) -> Value {
         _ if as_text => text.into(),
         Ok(value) => value,
         // TOML has no `.5`.
-        Err(_) => text
-            .parse::<f64>()
-            .map_or_else(|_| text.into(), Value::Float),
+        Err(_) => text.parse::<f64>().map_or_else(|_| text.into(), Value::Float),
     }
 }

@@ -19,11 +19,7 @@ fn is_path(root: &str) -> bool {
 
 /// `root` in a form that means the same from any folder.
 pub(super) fn anchor(root: &str, base: &Path) -> Result<String> {
-    if is_path(root) {
-        absolute(root, base)
-    } else {
-        Ok(root.to_owned())
-    }
+    if is_path(root) { absolute(root, base) } else { Ok(root.to_owned()) }
 }
 
 /// A config may have been written on Windows, and no shell expands the `~` in it.
@@ -41,12 +37,7 @@ pub(super) fn absolute(path: &str, base: &Path) -> Result<String> {
     // Collecting the components drops a trailing slash.
     let path: PathBuf = std::path::absolute(path)?.components().collect();
     let text = path.to_str().map(str::to_owned);
-    text.with_context(|| {
-        format!(
-            "a config cannot hold {}, which is not UTF-8",
-            path.display()
-        )
-    })
+    text.with_context(|| format!("a config cannot hold {}, which is not UTF-8", path.display()))
 }
 
 /// Where the data is on this machine, after any download or drawing.
@@ -59,10 +50,7 @@ pub(super) fn fetch(root: &str, progress: &dyn Progress) -> Result<PathBuf> {
         Ok(folder)
     } else if is_path(root) {
         let path = PathBuf::from(root);
-        ensure!(
-            path.exists(),
-            "there is no data at {root}: check `data.root` or --data"
-        );
+        ensure!(path.exists(), "there is no data at {root}: check `data.root` or --data");
         Ok(path)
     } else {
         archive::fetch(root, progress)
@@ -71,10 +59,7 @@ pub(super) fn fetch(root: &str, progress: &dyn Progress) -> Result<PathBuf> {
 
 /// The folder that holds the data at `root`, with links resolved, if that is a path.
 pub(super) fn folder(root: &str) -> Option<PathBuf> {
-    let mut path = Path::new(root)
-        .canonicalize()
-        .ok()
-        .filter(|_| is_path(root))?;
+    let mut path = Path::new(root).canonicalize().ok().filter(|_| is_path(root))?;
     if path.is_file() {
         path.pop();
     }

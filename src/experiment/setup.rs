@@ -71,11 +71,7 @@ impl Setup<'_> {
                 Some(hub::fetch(&repository, "model.safetensors", progress)?)
             }
             WeightSource::File(path) => {
-                ensure!(
-                    path.is_file(),
-                    "`model.weights`: there is no file {}",
-                    path.display()
-                );
+                ensure!(path.is_file(), "`model.weights`: there is no file {}", path.display());
                 Some(path)
             }
             WeightSource::None => None,
@@ -84,10 +80,7 @@ impl Setup<'_> {
 
     /// A new model, once it is known that training it fits in memory.
     pub(super) fn model(&self, pretrained: Option<&Path>) -> Result<Model> {
-        let spec = ModelSpec {
-            arch: self.config.model.arch,
-            outputs: self.task.outputs(),
-        };
+        let spec = ModelSpec { arch: self.config.model.arch, outputs: self.task.outputs() };
         let model = Model::new(spec, &self.compute, self.config.seed, pretrained)?;
         self.learner().require_feasible(&model)?;
         Ok(model)

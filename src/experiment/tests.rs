@@ -10,34 +10,19 @@ fn load(config: &str, overrides: &[&str]) -> Result<Config> {
     let request = Request {
         config: Some(config.into()),
         data: Some("/data".into()),
-        overrides: overrides
-            .iter()
-            .map(|setting| setting.parse())
-            .collect::<Result<_>>()?,
+        overrides: overrides.iter().map(|setting| setting.parse()).collect::<Result<_>>()?,
     };
     Ok(Experiment::load(&request, &Silent)?.config)
 }
 
 #[test]
 fn every_built_in_config_and_recipe_resolves_to_a_fixed_point() {
-    let kinds = [
-        TaskKind::MultiLabel,
-        TaskKind::SingleLabel,
-        TaskKind::Points,
-        TaskKind::Values,
-    ];
+    let kinds = [TaskKind::MultiLabel, TaskKind::SingleLabel, TaskKind::Points, TaskKind::Values];
     let recipes = kinds.map(|kind| {
-        let text = format!(
-            "[data]\nroot = '/data'\ntask = '{kind}'\n{}",
-            default_recipe(kind)
-        );
+        let text = format!("[data]\nroot = '/data'\ntask = '{kind}'\n{}", default_recipe(kind));
         reread(&text, &[]).unwrap()
     });
-    for config in CONFIGS
-        .map(|(name, _)| load(name, &[]).unwrap())
-        .iter()
-        .chain(&recipes)
-    {
+    for config in CONFIGS.map(|(name, _)| load(name, &[]).unwrap()).iter().chain(&recipes) {
         let text = config.to_toml().unwrap();
         assert_eq!(reread(&text, &[]).unwrap().to_toml().unwrap(), text);
     }
@@ -69,14 +54,7 @@ fn overrides_need_no_quotes() {
 #[test]
 fn the_last_override_wins_and_can_reach_into_a_stage() {
     let stages = "train={stages=[{epochs=1,lr=1},{epochs=2,lr=1}]}";
-    let config = load(
-        "demo",
-        &[
-            stages,
-            "train.stages.1.epochs=3",
-            "train.stages[1].epochs=4",
-        ],
-    );
+    let config = load("demo", &[stages, "train.stages.1.epochs=3", "train.stages[1].epochs=4"]);
     assert_eq!(config.unwrap().train.stages[1].epochs, 4);
     let error = load("demo", &[stages, "train.stages.2.epochs=3"]).unwrap_err();
     assert!(format!("{error:#}").contains("2 entries"));

@@ -34,11 +34,7 @@ pub struct Trained {
 
 impl Trained {
     pub fn find(selection: Selection) -> Result<Self> {
-        let Selection {
-            run,
-            model,
-            mut request,
-        } = selection;
+        let Selection { run, model, mut request } = selection;
         let (run, model) = match (run, model) {
             (_, Some(model)) if !model.is_dir() => {
                 (Run::open(&model.with_file_name(".")).ok(), model)
@@ -57,11 +53,7 @@ impl Trained {
                 (Some(run.clone()), run.model())
             }
         };
-        Ok(Self {
-            file: ModelFile::open(&model)?,
-            run,
-            request,
-        })
+        Ok(Self { file: ModelFile::open(&model)?, run, request })
     }
 
     /// The outputs that the run kept, if they answer the question, and otherwise a new pass.
@@ -71,11 +63,7 @@ impl Trained {
         hardware: Hardware,
         progress: &dyn Progress,
     ) -> Result<Validation> {
-        let Request {
-            config,
-            data,
-            overrides,
-        } = &self.request;
+        let Request { config, data, overrides } = &self.request;
         let same_question = !tta && config.is_none() && data.is_none() && overrides.is_empty();
         let trained_on = match self.kept()? {
             Some((kept, record)) if same_question && hardware.computes_as(record.hardware) => {
@@ -86,11 +74,7 @@ impl Trained {
         };
         let mut predictor = Predictor::new(&self.file, &Compute::new(hardware.options())?, tta)?;
         let dataset = self.scoring_data(trained_on, progress)?;
-        let items: Vec<_> = dataset
-            .valid
-            .iter()
-            .map(|&item| &dataset.items[item])
-            .collect();
+        let items: Vec<_> = dataset.valid.iter().map(|&item| &dataset.items[item]).collect();
         if let TaskSpec::Values { columns, .. } = &self.file.card().task {
             let names: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
             ensure!(
@@ -121,21 +105,14 @@ impl Trained {
         if config.is_none() && self.request.data.is_none() {
             bail!("a model file holds no images: name them with --data or --config");
         }
-        let request = Request {
-            config,
-            ..self.request.clone()
-        };
+        let request = Request { config, ..self.request.clone() };
         let mut experiment = Experiment::load(&request, progress)?;
         let (data, kind) = (&mut experiment.config.data, self.file.card().task.kind());
         // One label to each image reads as single-label, but a multi-label model can be scored on it.
         if (data.task, kind) == (TaskKind::SingleLabel, TaskKind::MultiLabel) {
             data.task = kind;
         }
-        ensure!(
-            data.task == kind,
-            "the model is {kind}, but the data is {}",
-            data.task
-        );
+        ensure!(data.task == kind, "the model is {kind}, but the data is {}", data.task);
 
         // Only the config's own split can tell which of its images a lone model has seen.
         let mut dataset = if trained_on.is_none() && request.config.is_some() {
@@ -168,11 +145,7 @@ fn leave_out(
 ) -> Result<()> {
     let Dataset { valid, store, .. } = dataset;
     let before = valid.len();
-    valid.retain(|&item| {
-        !store
-            .info(item)
-            .is_ok_and(|info| trained_on.contains(&info.digest))
-    });
+    valid.retain(|&item| !store.info(item).is_ok_and(|info| trained_on.contains(&info.digest)));
     if valid.len() < before {
         ensure!(
             !valid.is_empty(),

@@ -59,14 +59,7 @@ impl Training {
                 &record,
             )?,
         };
-        Ok(Self {
-            experiment,
-            run,
-            record,
-            hardware,
-            is_new: true,
-            clock: Instant::now(),
-        })
+        Ok(Self { experiment, run, record, hardware, is_new: true, clock: Instant::now() })
     }
 
     /// `request` may say where the data is now; any other change to the config is refused.
@@ -93,14 +86,10 @@ impl Training {
         if !run.config().exists() {
             run.save_config(&record.config)?;
         }
-        let request = Request {
-            config: request.config.clone().or(Some(run.config())),
-            ..request.clone()
-        };
+        let request =
+            Request { config: request.config.clone().or(Some(run.config())), ..request.clone() };
         let experiment = Experiment::load(&request, progress)?;
-        let mut changed = experiment
-            .config
-            .differences(&reread(&record.config, &[])?)?;
+        let mut changed = experiment.config.differences(&reread(&record.config, &[])?)?;
         changed.retain(|key| !FREE_KEYS.contains(&key.as_str()));
         ensure!(
             changed.is_empty(),
@@ -142,9 +131,7 @@ impl Training {
                 return Err(error);
             }
         };
-        let fitted = setup
-            .learner()
-            .fit(&mut model, start, &self.run, observer)?;
+        let fitted = setup.learner().fit(&mut model, start, &self.run, observer)?;
         let weights = model.tensors()?;
         drop(model);
         setup.finish(&self.run, fitted, &weights, self.clock)
@@ -155,10 +142,7 @@ impl Training {
         if self.run.checkpoint().exists() {
             let model = setup.model(None)?;
             announce(setup, progress);
-            return Ok((
-                model,
-                Start::Resumed(Checkpoint::load(&self.run.checkpoint())?),
-            ));
+            return Ok((model, Start::Resumed(Checkpoint::load(&self.run.checkpoint())?)));
         }
         let mut model = setup.model(setup.pretrained(progress)?.as_deref())?;
         announce(setup, progress);
@@ -212,17 +196,10 @@ fn announce(setup: &Setup, progress: &dyn Progress) {
         setup.compute,
     ));
     if learner.batch_size() < config.train.batch_size {
-        progress.note(&format!(
-            "the batch shrinks to the {} training images",
-            learner.batch_size()
-        ));
+        progress
+            .note(&format!("the batch shrinks to the {} training images", learner.batch_size()));
     }
-    let epochs: usize = config
-        .train
-        .stages(None)
-        .iter()
-        .map(|stage| stage.epochs as usize)
-        .sum();
+    let epochs: usize = config.train.stages(None).iter().map(|stage| stage.epochs as usize).sum();
     let steps = epochs.saturating_mul(learner.batches());
     if steps < FEW_STEPS {
         progress.note(&format!(
@@ -236,9 +213,7 @@ fn announce(setup: &Setup, progress: &dyn Progress) {
 fn require_outside_classes(experiment: &Experiment, out: &Path) -> Result<()> {
     let data = &experiment.config.data;
     let out = std::path::absolute(out)?;
-    let existing = out
-        .ancestors()
-        .find_map(|folder| folder.canonicalize().ok());
+    let existing = out.ancestors().find_map(|folder| folder.canonicalize().ok());
     let inside =
         (root::folder(&data.root).zip(existing)).is_some_and(|(data, out)| out.starts_with(data));
     ensure!(

@@ -85,27 +85,18 @@ impl Compute {
             }
             (KernelChoice::Candle, _) => None,
         };
-        Ok(Self {
-            device: Device::Cpu,
-            target,
-        })
+        Ok(Self { device: Device::Cpu, target })
     }
 
     /// The reference, then every instruction set and precision that this machine has.
     pub fn all() -> impl Iterator<Item = Self> {
         let targets = std::iter::once(None).chain(Target::available().map(Some));
-        targets.map(|target| Self {
-            device: Device::Cpu,
-            target,
-        })
+        targets.map(|target| Self { device: Device::Cpu, target })
     }
 
     /// The reference kernels on the same device.
     pub fn reference(&self) -> Self {
-        Self {
-            target: None,
-            ..self.clone()
-        }
+        Self { target: None, ..self.clone() }
     }
 
     pub fn device(&self) -> &Device {
@@ -136,11 +127,7 @@ impl Compute {
 impl fmt::Display for Compute {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let threads = rayon::current_num_threads();
-        write!(
-            f,
-            "cpu, {threads} thread{}, ",
-            if threads == 1 { "" } else { "s" }
-        )?;
+        write!(f, "cpu, {threads} thread{}, ", if threads == 1 { "" } else { "s" })?;
         match self.target {
             Some(target) => target.fmt(f),
             None => f.write_str("candle's kernels, f32"),
@@ -156,10 +143,7 @@ pub fn use_threads(threads: Option<usize>) -> Result<()> {
     const LIMIT: usize = 1024;
     let available = std::thread::available_parallelism().map_or(1, usize::from);
     let threads = threads.unwrap_or(available.min(LIMIT));
-    ensure!(
-        (1..=LIMIT).contains(&threads),
-        "the number of threads must be from 1 to {LIMIT}"
-    );
+    ensure!((1..=LIMIT).contains(&threads), "the number of threads must be from 1 to {LIMIT}");
     // SAFETY: there is no other thread yet that could read the environment.
     unsafe {
         std::env::set_var("RAYON_NUM_THREADS", threads.to_string());

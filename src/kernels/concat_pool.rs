@@ -17,9 +17,7 @@ pub fn forward(map: &Tensor) -> Result<Tensor> {
     let (count, pixels, channels) = map.dims3()?;
     let mut pooled = vec![0f32; count * 2 * channels];
     host::read(&map, |maps| {
-        let images = pooled
-            .par_chunks_mut(2 * channels)
-            .zip(maps.par_chunks(pixels * channels));
+        let images = pooled.par_chunks_mut(2 * channels).zip(maps.par_chunks(pixels * channels));
         images.for_each(|(pooled, map)| {
             let (largest, mean) = pooled.split_at_mut(channels);
             largest.fill(f32::NEG_INFINITY);
@@ -41,22 +39,14 @@ pub fn backward(map: Tensor, pooled: &Tensor, gradient: &Tensor) -> Result<Tenso
         return reference_backward(&map.flatten(1, 2)?, gradient)?.reshape(map.shape());
     }
     let (_, pixels, channels) = map.flatten(1, 2)?.dims3()?;
-    let (pooled, gradient) = (
-        pooled.to_vec2::<f32>()?,
-        gradient.contiguous()?.to_vec2::<f32>()?,
-    );
+    let (pooled, gradient) = (pooled.to_vec2::<f32>()?, gradient.contiguous()?.to_vec2::<f32>()?);
     host::write(&map, |maps| {
-        let images = maps
-            .par_chunks_mut(pixels * channels)
-            .zip(pooled)
-            .zip(gradient);
+        let images = maps.par_chunks_mut(pixels * channels).zip(pooled).zip(gradient);
         images.for_each(|((map, largest), mut gradient)| {
             let (unclaimed, of_mean) = gradient.split_at_mut(channels);
             for pixel in map.chunks_exact_mut(channels) {
-                let (values, shares) = (
-                    pixel.iter_mut().zip(&largest),
-                    unclaimed.iter_mut().zip(&*of_mean),
-                );
+                let (values, shares) =
+                    (pixel.iter_mut().zip(&largest), unclaimed.iter_mut().zip(&*of_mean));
                 for ((value, largest), (unclaimed, of_mean)) in values.zip(shares) {
                     let claimed = if value == largest { *unclaimed } else { 0.0 };
                     *unclaimed -= claimed;
@@ -78,12 +68,8 @@ fn reference_backward(map: &Tensor, gradient: &Tensor) -> Result<Tensor> {
     let pixels = map.dim(1)?;
     let halves = gradient.unsqueeze(1)?.chunk(2, 2)?;
     let places = Tensor::arange(0, pixels as u32, map.device())?.reshape((1, pixels, 1))?;
-    let winners = places
-        .broadcast_eq(&map.argmax_keepdim(1)?)?
-        .to_dtype(DType::F32)?;
-    winners
-        .broadcast_mul(&halves[0])?
-        .broadcast_add(&(&halves[1] / pixels as f64)?)
+    let winners = places.broadcast_eq(&map.argmax_keepdim(1)?)?.to_dtype(DType::F32)?;
+    winners.broadcast_mul(&halves[0])?.broadcast_add(&(&halves[1] / pixels as f64)?)
 }
 
 #[cfg(test)]
@@ -104,10 +90,7 @@ mod tests {
             reference_backward(&map, &gradient)?,
             backward(map.unsqueeze(1)?, &pooled, &gradient)?.squeeze(1)?,
         ] {
-            assert_eq!(
-                found.to_vec3::<f32>()?,
-                [[[1., 22.], [11., 2.], [1., 2.], [1., 2.]]]
-            );
+            assert_eq!(found.to_vec3::<f32>()?, [[[1., 22.], [11., 2.], [1., 2.], [1., 2.]]]);
         }
         Ok(())
     }

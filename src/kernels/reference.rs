@@ -106,11 +106,7 @@ fn overwrite(tensor: &Tensor, value: Tensor) -> Result<()> {
 
 impl Reference {
     pub fn new(device: Device) -> Self {
-        Self {
-            device,
-            phase: Phase::Infer,
-            profile: Profile::default(),
-        }
+        Self { device, phase: Phase::Infer, profile: Profile::default() }
     }
 }
 
@@ -136,10 +132,8 @@ impl Kernels for Reference {
             let size = unit.conv.output_size(super::Size::new(height, width));
             let variance = (variance * Norm::unbiasing(count * size.area()))?;
             let norm = &unit.norm;
-            for (running, batch) in [
-                (&norm.running_mean, mean),
-                (&norm.running_variance, variance),
-            ] {
+            for (running, batch) in [(&norm.running_mean, mean), (&norm.running_variance, variance)]
+            {
                 let kept = (running * (1.0 - Norm::MOMENTUM))?;
                 overwrite(running, (kept + (batch * Norm::MOMENTUM)?)?)?;
             }
@@ -176,9 +170,7 @@ impl Kernels for Reference {
         }
 
         let (output, _) = operands.apply(unit, self.phase)?;
-        let mut found = (output * gradient.open::<Tensor>())?
-            .sum_all()?
-            .backward()?;
+        let mut found = (output * gradient.open::<Tensor>())?.sum_all()?.backward()?;
         let mut take = |tensor: &Tensor| {
             let gradient = found.remove(tensor).filter(|_| tensor.is_variable());
             gradient.map(|gradient| gradient.detach())
@@ -202,21 +194,13 @@ impl Kernels for Reference {
         [mean, square]: &[Tensor; 2],
         update: Update,
     ) -> Result<()> {
-        let [rate, decay, beta1, beta2, epsilon] = [
-            update.rate,
-            update.weight_decay,
-            update.beta1,
-            update.beta2,
-            update.epsilon,
-        ]
-        .map(f64::from);
+        let [rate, decay, beta1, beta2, epsilon] =
+            [update.rate, update.weight_decay, update.beta1, update.beta2, update.epsilon]
+                .map(f64::from);
         let [first, second] = update.bias_corrections().map(f64::from);
         let gradient = parameter.gradient()?;
         overwrite(mean, ((mean * beta1)? + (gradient * (1.0 - beta1))?)?)?;
-        overwrite(
-            square,
-            ((square * beta2)? + (gradient.sqr()? * (1.0 - beta2))?)?,
-        )?;
+        overwrite(square, ((square * beta2)? + (gradient.sqr()? * (1.0 - beta2))?)?)?;
         let change = ((mean * (rate / first))? / ((square / second)?.sqrt()? + epsilon)?)?;
         let decayed = (parameter.value.detach() * (1.0 - rate * decay))?;
         parameter.revision += 1;

@@ -45,10 +45,7 @@ impl Size {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(
-    untagged,
-    expecting = "expected a size such as 128, or [height, width]"
-)]
+#[serde(untagged, expecting = "expected a size such as 128, or [height, width]")]
 enum Written {
     Side(usize),
     Sides([usize; 2]),

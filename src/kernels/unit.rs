@@ -34,12 +34,7 @@ impl Conv {
 
 impl fmt::Display for Conv {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self {
-            inputs,
-            outputs,
-            kernel,
-            stride,
-        } = self;
+        let Self { inputs, outputs, kernel, stride } = self;
         write!(f, "{kernel}x{kernel}/{stride}, {inputs} to {outputs}")
     }
 }
@@ -56,12 +51,7 @@ pub struct Parameter {
 
 impl Parameter {
     pub fn new(name: String, value: Tensor) -> Self {
-        Self {
-            name,
-            value,
-            gradient: None,
-            revision: 0,
-        }
+        Self { name, value, gradient: None, revision: 0 }
     }
 
     pub fn gradient(&self) -> Result<&Tensor> {

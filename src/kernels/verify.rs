@@ -46,11 +46,7 @@ pub type Results = Vec<(String, Tensor)>;
 pub fn compare(found: &Results, expected: &Results, tolerance: f64) -> Result<Difference> {
     let length = |tensor: &Tensor| -> Result<f64> { Ok(tensor.norm()?.to_scalar::<f32>()?.into()) };
     anyhow::ensure!(found.len() == expected.len(), "a result is missing");
-    let mut worst = Difference {
-        tensor: String::new(),
-        error: 0.0,
-        tolerance,
-    };
+    let mut worst = Difference { tensor: String::new(), error: 0.0, tolerance };
     for ((name, found), (_, expected)) in found.iter().zip(expected) {
         let error = length(&(found - expected)?)? / (length(expected)? + 1e-12);
         let error = if error.is_nan() { f64::INFINITY } else { error };
@@ -78,32 +74,13 @@ impl Case {
     }
 
     fn units(&self, draws: &mut Generator, device: &Device) -> Result<[Unit; 4]> {
-        let Conv {
-            inputs,
-            outputs,
-            stride,
-            ..
-        } = self.conv;
-        let conv = |inputs, outputs, kernel, stride| Conv {
-            inputs,
-            outputs,
-            kernel,
-            stride,
-        };
-        let stem = if self.pool {
-            conv(3, inputs, 7, 2)
-        } else {
-            conv(3, inputs, 3, 1)
-        };
+        let Conv { inputs, outputs, stride, .. } = self.conv;
+        let conv = |inputs, outputs, kernel, stride| Conv { inputs, outputs, kernel, stride };
+        let stem = if self.pool { conv(3, inputs, 7, 2) } else { conv(3, inputs, 3, 1) };
         let mut unit = |name: &str, conv: Conv, relu: bool| -> Result<Unit> {
             let mut draw = |shape: &[usize], low, high| uniform(draws, shape, low..high, device);
             let parameter = |part: &str, value| Parameter::new(format!("{name}.{part}"), value);
-            let Conv {
-                inputs,
-                outputs,
-                kernel,
-                ..
-            } = conv;
+            let Conv { inputs, outputs, kernel, .. } = conv;
             let reach = (3.0 / (kernel * kernel * inputs) as f32).sqrt();
             Ok(Unit {
                 conv,
@@ -136,20 +113,10 @@ impl Case {
     fn images(&self, draws: &mut Generator) -> (Vec<u8>, Size) {
         // Short of a multiple of the stem's stride, so that its windows meet the padding.
         let side = |side: usize| {
-            if self.pool {
-                4 * side - self.seed as usize % 4
-            } else {
-                side
-            }
+            if self.pool { 4 * side - self.seed as usize % 4 } else { side }
         };
         let size = Size::new(side(self.size.height), side(self.size.width));
-        (
-            draws
-                .random_iter()
-                .take(self.count * size.area() * 3)
-                .collect(),
-            size,
-        )
+        (draws.random_iter().take(self.count * size.area() * 3).collect(), size)
     }
 
     /// The output, the running statistics, every gradient, and a weight after two updates.
@@ -161,22 +128,13 @@ impl Case {
         for Unit { weight, norm, .. } in &units {
             let name = weight.name.trim_end_matches("weight");
             results.push((format!("{name}running_mean"), norm.running_mean.clone()));
-            results.push((
-                format!("{name}running_variance"),
-                norm.running_variance.clone(),
-            ));
+            results.push((format!("{name}running_variance"), norm.running_variance.clone()));
             // These two side by side: a later normalisation can cancel a shift's gradient to noise.
             if let (Some(scale), Some(shift)) = (&norm.scale.gradient, &norm.shift.gradient) {
-                results.push((
-                    format!("{name}norm's gradient"),
-                    Tensor::cat(&[scale, shift], 0)?,
-                ));
+                results.push((format!("{name}norm's gradient"), Tensor::cat(&[scale, shift], 0)?));
             }
             results.extend(
-                weight
-                    .gradient
-                    .clone()
-                    .map(|found| (format!("{name}weight's gradient"), found)),
+                weight.gradient.clone().map(|found| (format!("{name}weight's gradient"), found)),
             );
         }
 
@@ -184,20 +142,10 @@ impl Case {
         let before = weight.value.copy()?;
         let moments = [before.zeros_like()?, before.zeros_like()?];
         for (step, beta1) in [(1, 0.95), (2, 0.85)] {
-            weight.gradient = Some(uniform(
-                &mut draws,
-                before.dims(),
-                -1e-3..1e-3,
-                before.device(),
-            )?);
-            let update = Update {
-                rate: 0.1,
-                weight_decay: 0.5,
-                beta1,
-                beta2: 0.99,
-                epsilon: 1e-5,
-                step,
-            };
+            weight.gradient =
+                Some(uniform(&mut draws, before.dims(), -1e-3..1e-3, before.device())?);
+            let update =
+                Update { rate: 0.1, weight_decay: 0.5, beta1, beta2: 0.99, epsilon: 1e-5, step };
             compute.kernels().update(weight, &moments, update)?;
         }
         results.push(("AdamW's change".to_owned(), (&weight.value - before)?));
@@ -215,14 +163,8 @@ impl Case {
         let mut kernels = compute.kernels();
         let [stem, shortcut, conv, last] = units;
         let (pixels, size) = self.images(draws);
-        let images = kernels.input(
-            Images {
-                pixels: &pixels,
-                count: self.count,
-                size,
-            },
-            self.phase,
-        )?;
+        let images =
+            kernels.input(Images { pixels: &pixels, count: self.count, size }, self.phase)?;
         let of_stem = kernels.forward(stem, &images, None)?;
         let of_shortcut = kernels.forward(shortcut, &of_stem, None)?;
         let of_conv = kernels.forward(conv, &of_stem, None)?;

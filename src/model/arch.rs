@@ -36,11 +36,7 @@ impl Arch {
             Self::Resnet101 => (true, &[3, 4, 23, 3]),
             Self::Resnet152 => (true, &[3, 8, 36, 3]),
         };
-        Topology {
-            bottleneck,
-            depths,
-            width: 64,
-        }
+        Topology { bottleneck, depths, width: 64 }
     }
 
     /// The architecture whose body has exactly the tensors that `has` finds by name.

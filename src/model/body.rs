@@ -35,36 +35,15 @@ impl Body {
             let mut norm = weights::norm(&source.pp(norm_name), conv.outputs, 0.0, device)?;
             // The kernels differentiate the body, so autograd must not follow it.
             let [scale, shift] = [&mut norm.scale.value, &mut norm.shift.value];
-            for tensor in [
-                scale,
-                shift,
-                &mut norm.running_mean,
-                &mut norm.running_variance,
-            ] {
+            for tensor in [scale, shift, &mut norm.running_mean, &mut norm.running_variance] {
                 *tensor = tensor.detach();
             }
             let weight = weights::convolution(&source.pp(conv_name), conv, device)?;
-            Ok(Unit {
-                conv,
-                weight,
-                norm,
-                relu,
-                pool: false,
-            })
+            Ok(Unit { conv, weight, norm, relu, pool: false })
         };
-        let conv = |inputs, outputs, kernel, stride| Conv {
-            inputs,
-            outputs,
-            kernel,
-            stride,
-        };
+        let conv = |inputs, outputs, kernel, stride| Conv { inputs, outputs, kernel, stride };
 
-        let mut stem = unit(
-            "conv1".into(),
-            "bn1".into(),
-            conv(3, topology.width, 7, 2),
-            true,
-        )?;
+        let mut stem = unit("conv1".into(), "bn1".into(), conv(3, topology.width, 7, 2), true)?;
         stem.pool = true;
         let mut blocks = Vec::new();
         let mut inputs = topology.width;
@@ -84,12 +63,7 @@ impl Body {
                 };
                 let outputs = convs[convs.len() - 1].outputs;
                 let path = (1..).zip(convs).map(|(i, conv)| {
-                    unit(
-                        name(&format!("conv{i}")),
-                        name(&format!("bn{i}")),
-                        conv,
-                        true,
-                    )
+                    unit(name(&format!("conv{i}")), name(&format!("bn{i}")), conv, true)
                 });
                 let shortcut = (stride != 1 || inputs != outputs).then(|| {
                     let conv = conv(inputs, outputs, 1, stride);
@@ -133,12 +107,7 @@ impl Body {
         let mut sizes = vec![(&self.stem, self.stem.conv.output_size(size))];
         let mut size = self.stem.output_size(size);
         for block in &self.blocks {
-            sizes.extend(
-                block
-                    .shortcut
-                    .iter()
-                    .map(|unit| (unit, unit.output_size(size))),
-            );
+            sizes.extend(block.shortcut.iter().map(|unit| (unit, unit.output_size(size))));
             for unit in &block.path {
                 size = unit.output_size(size);
                 sizes.push((unit, size));

@@ -71,19 +71,14 @@ impl Head {
         for parameter in self.parameters_mut() {
             parameter.gradient = gradients.remove(&parameter.value);
         }
-        let gradient = gradients
-            .get(&pooled)
-            .context("the loss ignores the model")?;
+        let gradient = gradients.get(&pooled).context("the loss ignores the model")?;
         Ok((loss, concat_pool::backward(map, &pooled, gradient)?))
     }
 
     /// With a generator for dropout, it is training.
     fn layers(&self, pooled: &Tensor, mut dropout: Option<&mut Generator>) -> Result<Tensor> {
         let hidden = self.layers[0].forward(&pooled.t()?, dropout.as_deref_mut())?;
-        Ok(self.layers[1]
-            .forward(&hidden.relu()?, dropout)?
-            .t()?
-            .contiguous()?)
+        Ok(self.layers[1].forward(&hidden.relu()?, dropout)?.t()?.contiguous()?)
     }
 
     pub fn norms(&self) -> impl Iterator<Item = &Norm> {
@@ -97,13 +92,7 @@ impl Head {
 
     pub fn parameters_mut(&mut self) -> impl Iterator<Item = &mut Parameter> {
         let layers = self.layers.iter_mut();
-        layers.flat_map(|layer| {
-            [
-                &mut layer.norm.scale,
-                &mut layer.norm.shift,
-                &mut layer.weight,
-            ]
-        })
+        layers.flat_map(|layer| [&mut layer.norm.scale, &mut layer.norm.shift, &mut layer.weight])
     }
 }
 

@@ -55,14 +55,8 @@ impl Model {
         let Some(path) = pretrained else {
             return Self::load(spec, compute, seed, &fresh, &fresh);
         };
-        Self::load(
-            spec,
-            compute,
-            seed,
-            &weights::pretrained(path, spec.arch)?,
-            &fresh,
-        )
-        .with_context(|| format!("the weights {} are not a {}'s", path.display(), spec.arch))
+        Self::load(spec, compute, seed, &weights::pretrained(path, spec.arch)?, &fresh)
+            .with_context(|| format!("the weights {} are not a {}'s", path.display(), spec.arch))
     }
 
     /// A stored model, to predict with. Training goes on through [`Self::set_tensors`].
@@ -80,14 +74,7 @@ impl Model {
     ) -> Result<Self> {
         let body = Body::new(spec.arch.topology(), body, compute.device())?;
         let head = Head::new(body.features(), spec.outputs, head, compute.device())?;
-        Ok(Self {
-            spec,
-            compute: compute.clone(),
-            kernels: compute.kernels(),
-            body,
-            head,
-            seed,
-        })
+        Ok(Self { spec, compute: compute.clone(), kernels: compute.kernels(), body, head, seed })
     }
 
     pub fn spec(&self) -> ModelSpec {
@@ -100,10 +87,7 @@ impl Model {
 
     /// The body's convolutions, each with the size of its output for images of `size`.
     pub fn convolutions(&self, size: Size) -> impl Iterator<Item = (Conv, Size)> {
-        self.body
-            .sizes(size)
-            .into_iter()
-            .map(|(unit, size)| (unit.conv, size))
+        self.body.sizes(size).into_iter().map(|(unit, size)| (unit.conv, size))
     }
 
     /// A copy of every parameter and running statistic.
@@ -124,38 +108,25 @@ impl Model {
 
     /// The parameters that learn. Freezing holds only the body's convolutions.
     pub fn parameters(&self, frozen: bool) -> impl Iterator<Item = &Parameter> {
-        let body = self
-            .body
-            .units()
-            .flat_map(move |Unit { weight, norm, .. }| {
-                [&norm.scale, &norm.shift]
-                    .into_iter()
-                    .chain((!frozen).then_some(weight))
-            });
+        let body = self.body.units().flat_map(move |Unit { weight, norm, .. }| {
+            [&norm.scale, &norm.shift].into_iter().chain((!frozen).then_some(weight))
+        });
         body.chain(self.head.parameters())
     }
 
     /// The back end that updates the parameters, and all of them with their layer groups.
     pub fn for_update(&mut self) -> (&mut dyn Kernels, Vec<(usize, &mut Parameter)>) {
-        let body = self
-            .body
-            .grouped_units()
-            .flat_map(|(group, Unit { weight, norm, .. })| {
-                [&mut norm.scale, &mut norm.shift, weight].map(|parameter| (group, parameter))
-            });
-        let head = self
-            .head
-            .parameters_mut()
-            .map(|parameter| (GROUPS - 1, parameter));
+        let body = self.body.grouped_units().flat_map(|(group, Unit { weight, norm, .. })| {
+            [&mut norm.scale, &mut norm.shift, weight].map(|parameter| (group, parameter))
+        });
+        let head = self.head.parameters_mut().map(|parameter| (GROUPS - 1, parameter));
         (&mut *self.kernels, body.chain(head).collect())
     }
 
     /// The N x outputs of any number of images, with running statistics and no dropout.
     pub fn infer(&mut self, images: Images) -> Result<Tensor> {
         on_pool(|| {
-            let (map, _) = self
-                .body
-                .forward(&mut *self.kernels, images, Phase::Infer)?;
+            let (map, _) = self.body.forward(&mut *self.kernels, images, Phase::Infer)?;
             self.head.infer(&map)
         })
     }
@@ -170,11 +141,7 @@ impl Model {
         loss: impl FnOnce(&Tensor) -> Result<Tensor> + Send,
     ) -> Result<f32> {
         on_pool(|| {
-            let phase = if frozen {
-                Phase::Frozen
-            } else {
-                Phase::Unfrozen
-            };
+            let phase = if frozen { Phase::Frozen } else { Phase::Unfrozen };
             let (map, tape) = self.body.forward(&mut *self.kernels, images, phase)?;
             let mut dropout = generator(self.seed, Purpose::Dropout, [step, 0]);
             let (loss, gradient) = self.head.learn(map, &mut dropout, loss)?;
@@ -202,17 +169,11 @@ impl Model {
         /// The value, its gradient, two moments, packed copies, and a checkpoint being written.
         const BYTES_PER_WEIGHT: u64 = 40;
         let units = self.body.sizes(size).into_iter();
-        let activations: u64 = units
-            .map(|(unit, size)| (size.area() * unit.conv.outputs) as u64)
-            .sum();
-        let weights: u64 = self
-            .parameters(false)
-            .map(|p| p.value.elem_count() as u64)
-            .sum();
+        let activations: u64 =
+            units.map(|(unit, size)| (size.area() * unit.conv.outputs) as u64).sum();
+        let weights: u64 = self.parameters(false).map(|p| p.value.elem_count() as u64).sum();
         let per_image = activations * self.compute.bytes_per_activation() as u64;
-        per_image
-            .saturating_mul(batch as u64)
-            .saturating_add(weights * BYTES_PER_WEIGHT)
+        per_image.saturating_mul(batch as u64).saturating_add(weights * BYTES_PER_WEIGHT)
     }
 }
 

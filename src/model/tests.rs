@@ -23,21 +23,11 @@ impl Fixture {
         let load = |bottleneck, bytes| -> Result<Self> {
             let tensors = candle_core::safetensors::load_buffer(bytes, &Device::Cpu)?;
             let pixels = tensors["pixels"].flatten_all()?.to_vec1()?;
-            Ok(Self {
-                bottleneck,
-                tensors,
-                pixels,
-            })
+            Ok(Self { bottleneck, tensors, pixels })
         };
         Ok([
-            load(
-                false,
-                include_bytes!("../../tests/fixtures/basic.safetensors"),
-            )?,
-            load(
-                true,
-                include_bytes!("../../tests/fixtures/bottleneck.safetensors"),
-            )?,
+            load(false, include_bytes!("../../tests/fixtures/basic.safetensors"))?,
+            load(true, include_bytes!("../../tests/fixtures/bottleneck.safetensors"))?,
         ])
     }
 
@@ -50,27 +40,16 @@ impl Fixture {
 
     fn images(&self) -> Images<'_> {
         let (count, height, width, _) = self.tensors["pixels"].dims4().unwrap();
-        Images {
-            pixels: &self.pixels,
-            count,
-            size: Size::new(height, width),
-        }
+        Images { pixels: &self.pixels, count, size: Size::new(height, width) }
     }
 
     fn model(&self, compute: &Compute) -> Result<Model> {
         let source = weights::stored(&self.under("start"));
-        let topology = Topology {
-            bottleneck: self.bottleneck,
-            depths: &[1, 2, 1, 1],
-            width: 2,
-        };
+        let topology = Topology { bottleneck: self.bottleneck, depths: &[1, 2, 1, 1], width: 2 };
         let body = Body::new(topology, &source, compute.device())?;
         let widths = [2 * body.features(), 8, 3];
         Ok(Model {
-            spec: ModelSpec {
-                arch: Arch::Resnet18,
-                outputs: 3,
-            },
+            spec: ModelSpec { arch: Arch::Resnet18, outputs: 3 },
             compute: compute.clone(),
             kernels: compute.kernels(),
             head: Head::with_shape(widths, [0.0; 2], &source, compute.device())?,
@@ -84,10 +63,7 @@ impl Fixture {
         let mut seen = None;
         let loss = model.learn(self.images(), frozen, 0, |logits| {
             seen = Some(logits.detach());
-            Ok(candle_nn::loss::binary_cross_entropy_with_logit(
-                logits,
-                &self.tensors["targets"],
-            )?)
+            Ok(candle_nn::loss::binary_cross_entropy_with_logit(logits, &self.tensors["targets"])?)
         })?;
         Ok((loss, seen.context("the loss was never asked for")?))
     }
@@ -107,18 +83,12 @@ fn assert_all_close(found: Tensors, expected: Tensors, tolerance: f64, compute: 
 
 #[test]
 fn logits_match_pytorch() -> Result<()> {
-    for (fixture, compute) in Fixture::both()?
-        .iter()
-        .flat_map(|f| Compute::all().map(move |c| (f, c)))
+    for (fixture, compute) in
+        Fixture::both()?.iter().flat_map(|f| Compute::all().map(move |c| (f, c)))
     {
         let mut model = fixture.model(&compute)?;
         let tolerance = if compute.is_bf16() { 0.02 } else { 1e-5 };
-        fixture.assert_close(
-            &model.infer(fixture.images())?,
-            "inferred",
-            tolerance,
-            &compute,
-        );
+        fixture.assert_close(&model.infer(fixture.images())?, "inferred", tolerance, &compute);
         // Statistics of only eight images magnify rounding.
         fixture.assert_close(
             &fixture.learn(&mut model, false)?.1,
@@ -134,10 +104,7 @@ fn logits_match_pytorch() -> Result<()> {
 fn gradients_and_ten_steps_match_pytorch() -> Result<()> {
     // The reference and the two fastest: the rest share their code, and are slow on so many steps.
     let in_f32 = || Compute::all().filter(|compute| !compute.is_bf16()).take(3);
-    for (fixture, compute) in Fixture::both()?
-        .iter()
-        .flat_map(|f| in_f32().map(move |c| (f, c)))
-    {
+    for (fixture, compute) in Fixture::both()?.iter().flat_map(|f| in_f32().map(move |c| (f, c))) {
         for (phase, frozen) in [("frozen", true), ("unfrozen", false)] {
             let mut model = fixture.model(&compute)?;
             let mut optimiser = AdamW::new(&model, frozen, WEIGHT_DECAY)?;
@@ -146,10 +113,7 @@ fn gradients_and_ten_steps_match_pytorch() -> Result<()> {
                 losses.push(fixture.learn(&mut model, frozen)?.0);
                 if step == 0 {
                     let gradients = (model.parameters(false)).filter_map(|p| {
-                        Some((
-                            p.name.clone(),
-                            weights::to_stored(p.gradient.as_ref()?).unwrap(),
-                        ))
+                        Some((p.name.clone(), weights::to_stored(p.gradient.as_ref()?).unwrap()))
                     });
                     let expected = fixture.under(&format!("{phase}-gradient"));
                     assert_all_close(gradients.collect(), expected, 2e-3, &compute);
@@ -179,17 +143,10 @@ fn one_image_leaves_the_running_statistics_finite() -> Result<()> {
     let [fixture, _] = Fixture::both()?;
     for compute in Compute::all() {
         let mut model = fixture.model(&compute)?;
-        let images = Images {
-            pixels: &fixture.pixels[..3 * 64],
-            count: 1,
-            size: Size::square(8),
-        };
+        let images = Images { pixels: &fixture.pixels[..3 * 64], count: 1, size: Size::square(8) };
         model.learn(images, false, 0, |outputs| Ok(outputs.sum_all()?))?;
         for (name, tensor) in model.tensors()? {
-            assert!(
-                tensor.sum_all()?.to_scalar::<f32>()?.is_finite(),
-                "{compute}: {name}"
-            );
+            assert!(tensor.sum_all()?.to_scalar::<f32>()?.is_finite(), "{compute}: {name}");
         }
     }
     Ok(())
@@ -201,11 +158,7 @@ fn a_prediction_does_not_depend_on_its_batch() -> Result<()> {
     for compute in Compute::all() {
         let (mut model, images) = (fixture.model(&compute)?, fixture.images());
         let pixels = &images.pixels[..images.size.area() * 3];
-        let alone = model.infer(Images {
-            pixels,
-            count: 1,
-            ..images
-        })?;
+        let alone = model.infer(Images { pixels, count: 1, ..images })?;
         let difference = (alone - model.infer(images)?.narrow(0, 0, 1)?)?;
         assert!(difference.norm()?.to_scalar::<f32>()? < 1e-5, "{compute}");
     }
@@ -223,10 +176,7 @@ fn each_architecture_has_torchvisions_parameters_and_is_recognised() -> Result<(
         (Arch::Resnet152, 58_143_808),
     ] {
         // A sixteenth of the width keeps this quick; each count follows from the same shapes.
-        let narrow = Topology {
-            width: 4,
-            ..arch.topology()
-        };
+        let narrow = Topology { width: 4, ..arch.topology() };
         let body = Body::new(narrow, &weights::seeded(0), &Device::Cpu)?;
         let count = |unit: &Unit| {
             let widened = if unit.pool { 16 } else { 16 * 16 };
@@ -241,9 +191,7 @@ fn each_architecture_has_torchvisions_parameters_and_is_recognised() -> Result<(
 
 #[test]
 fn fresh_weights_and_dropout_follow_the_seed() -> Result<()> {
-    let map = Tensor::arange(0f32, 4.0 * 32.0, &Device::Cpu)?
-        .sin()?
-        .reshape((4, 1, 1, 32))?;
+    let map = Tensor::arange(0f32, 4.0 * 32.0, &Device::Cpu)?.sin()?.reshape((4, 1, 1, 32))?;
     let loss = |weights_seed, step| -> Result<f32> {
         let mut head = Head::new(32, 3, &weights::seeded(weights_seed), &Device::Cpu)?;
         let mut dropout = generator(0, Purpose::Dropout, [step, 0]);

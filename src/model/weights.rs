@@ -44,9 +44,7 @@ impl ModelConfig {
         let path = base.join(weights);
         let names_a_repository = weights.split('/').count() == 2
             && !weights.starts_with(['.', '/'])
-            && ![".safetensors", ".pth", ".pt", ".bin"]
-                .iter()
-                .any(|end| weights.ends_with(end));
+            && ![".safetensors", ".pth", ".pt", ".bin"].iter().any(|end| weights.ends_with(end));
         if weights == "none" {
             WeightSource::None
         } else if names_a_repository && !path.is_file() {
@@ -130,9 +128,7 @@ pub fn variable(
     init: Init,
     device: &Device,
 ) -> Result<Parameter> {
-    let value = source
-        .get_with_hints(shape, name, init)?
-        .to_device(device)?;
+    let value = source.get_with_hints(shape, name, init)?.to_device(device)?;
     let value = Var::from_tensor(&value.detach())?.into_inner();
     Ok(Parameter::new(format!("{}.{name}", source.prefix()), value))
 }
@@ -149,12 +145,7 @@ pub fn norm(source: &VarBuilder, channels: usize, shift: f64, device: &Device) -
 
 /// Loads a convolution's weights from PyTorch's layout into the kernels'.
 pub fn convolution(source: &VarBuilder, conv: Conv, device: &Device) -> Result<Parameter> {
-    let Conv {
-        inputs,
-        outputs,
-        kernel,
-        ..
-    } = conv;
+    let Conv { inputs, outputs, kernel, .. } = conv;
     let init = he_normal(outputs * kernel * kernel);
     let stored = source.get_with_hints((outputs, inputs, kernel, kernel), "weight", init)?;
     let value = transpose(&stored.flatten_from(2)?)?.reshape((kernel, kernel, inputs, outputs))?;

@@ -11,10 +11,7 @@ use super::unpack::{Limits, unpack};
 use super::{cache_dir, lock};
 use crate::progress::{Progress, Unit};
 
-const LIMITS: Limits = Limits {
-    bytes: 200_000_000_000,
-    entries: 5_000_000,
-};
+const LIMITS: Limits = Limits { bytes: 200_000_000_000, entries: 5_000_000 };
 
 /// Whether a data root is for [`fetch`], and not a local path.
 pub fn is_address(root: &str) -> bool {
@@ -24,11 +21,8 @@ pub fn is_address(root: &str) -> bool {
 
 /// The folder with the archive's contents: its one top folder, if it has just that.
 pub fn fetch(url: &str, progress: &dyn Progress) -> Result<PathBuf> {
-    let archives = Archives {
-        cache: cache_dir()?.join("data"),
-        client: Client::from_env(),
-        limits: LIMITS,
-    };
+    let archives =
+        Archives { cache: cache_dir()?.join("data"), client: Client::from_env(), limits: LIMITS };
     archives.fetch(url, progress)
 }
 
@@ -42,14 +36,9 @@ impl Archives {
     pub fn fetch(&self, url: &str, progress: &dyn Progress) -> Result<PathBuf> {
         let address = http::public(url);
         let file = address.rsplit('/').next().unwrap_or_default();
-        let stem = file
-            .chars()
-            .take_while(|&c| c.is_ascii_alphanumeric() || "-_".contains(c));
-        let name = format!(
-            "{}-{:016x}",
-            stem.take(40).collect::<String>(),
-            xxh3_64(url.as_bytes())
-        );
+        let stem = file.chars().take_while(|&c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        let name =
+            format!("{}-{:016x}", stem.take(40).collect::<String>(), xxh3_64(url.as_bytes()));
         let folder = self.cache.join(&name);
         if !folder.is_dir() {
             self.download(url, file, &name, progress).map_err(|error| {
@@ -75,22 +64,11 @@ impl Archives {
             fs::remove_dir_all(&staging)
                 .with_context(|| format!("cannot remove {}", staging.display()))?;
         }
-        let request = Request {
-            url,
-            name: file,
-            token: None,
-        };
-        let destination = Destination {
-            folder: &self.cache,
-            max_bytes: self.limits.bytes,
-            verify: &|_| Ok(()),
-        };
+        let request = Request { url, name: file, token: None };
+        let destination =
+            Destination { folder: &self.cache, max_bytes: self.limits.bytes, verify: &|_| Ok(()) };
         let archive = self.client.download(&request, &destination, progress)?;
-        progress.start(
-            &format!("unpacking {file}"),
-            Some(archive.metadata()?.len()),
-            Unit::Bytes,
-        );
+        progress.start(&format!("unpacking {file}"), Some(archive.metadata()?.len()), Unit::Bytes);
         let unpacked = unpack(archive, &staging, self.limits, progress);
         progress.finish();
         if unpacked.is_err() {

@@ -105,10 +105,7 @@ impl Client {
         progress: &dyn Progress,
     ) -> Result<HeaderMap> {
         self.retry(request, progress, |agent| {
-            Ok(follow(agent, Method::HEAD, request, enough)?
-                .into_parts()
-                .0
-                .headers)
+            Ok(follow(agent, Method::HEAD, request, enough)?.into_parts().0.headers)
         })
     }
 
@@ -123,11 +120,7 @@ impl Client {
             let body = follow(agent, Method::GET, request, |_| false)?.into_body();
             let announced = body.content_length();
             destination.check_length(announced.unwrap_or(0))?;
-            progress.start(
-                &format!("downloading {}", request.name),
-                announced,
-                Unit::Bytes,
-            );
+            progress.start(&format!("downloading {}", request.name), announced, Unit::Bytes);
             let saved = destination.save(body, progress);
             progress.finish();
             saved
@@ -165,10 +158,7 @@ impl Client {
     }
 
     fn agent(&self) -> Agent {
-        #[allow(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but is quick to build"
-        )]
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is quick to build")]
         let provider = rustls::crypto::ring::default_provider();
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)
@@ -207,10 +197,8 @@ fn follow(
         {
             hop = hop.header(header::AUTHORIZATION, format!("Bearer {token}"));
         }
-        let response = agent.run(
-            hop.body(())
-                .context("the token has a character that HTTP does not allow")?,
-        )?;
+        let response = agent
+            .run(hop.body(()).context("the token has a character that HTTP does not allow")?)?;
         let headers = response.headers();
         match (response.status().as_u16(), text(headers, "location")) {
             (200, _) => return Ok(response),
@@ -256,10 +244,7 @@ impl Destination<'_> {
 
     fn check_length(&self, length: u64) -> Result<()> {
         let limit = DecimalBytes(self.max_bytes);
-        ensure!(
-            length <= self.max_bytes,
-            "it is larger than the limit of {limit}"
-        );
+        ensure!(length <= self.max_bytes, "it is larger than the limit of {limit}");
         Ok(())
     }
 }
@@ -281,10 +266,7 @@ pub(super) fn redirect(from: &str, location: &str) -> Result<String> {
         .resolve_unchecked(&IriRef::parse_unchecked(location))
         .into_inner();
     let ((was_secure, ..), (secure, ..)) = (origin(from)?, origin(&to)?);
-    ensure!(
-        secure || !was_secure,
-        "the server redirected from HTTPS to unencrypted HTTP"
-    );
+    ensure!(secure || !was_secure, "the server redirected from HTTPS to unencrypted HTTP");
     Ok(to)
 }
 
@@ -297,8 +279,5 @@ pub fn public(url: &str) -> String {
     let url = url.split(['?', '#']).next().unwrap_or(url);
     let (scheme, rest) = url.split_at(url.find("://").map_or(0, |i| i + 3));
     let authority = rest.split('/').next().unwrap_or(rest);
-    format!(
-        "{scheme}{}",
-        &rest[authority.rfind('@').map_or(0, |i| i + 1)..]
-    )
+    format!("{scheme}{}", &rest[authority.rfind('@').map_or(0, |i| i + 1)..])
 }

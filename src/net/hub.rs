@@ -74,21 +74,18 @@ impl Hub {
             "{repo:?} is not the name of a model on the hub, such as \"timm/resnet18.tv_in1k\""
         );
         let url = format!("{}/{repo}/resolve/{BRANCH}/{file}", self.endpoint);
-        self.cached_or_downloaded(&url, repo, file, progress)
-            .map_err(|error| {
-                let hint = match error.downcast_ref().map(|Refusal(status)| status.as_u16()) {
-                    Some(401 | 403) => {
-                        " (the name is misspelt, or the model needs a valid HF_TOKEN)"
-                    }
-                    Some(404) => " (there is no such model, or it lacks this file)",
-                    _ => "",
-                };
-                anyhow!(
-                    "cannot get the weights {repo}: {error:#}{hint}\n\
+        self.cached_or_downloaded(&url, repo, file, progress).map_err(|error| {
+            let hint = match error.downcast_ref().map(|Refusal(status)| status.as_u16()) {
+                Some(401 | 403) => " (the name is misspelt, or the model needs a valid HF_TOKEN)",
+                Some(404) => " (there is no such model, or it lacks this file)",
+                _ => "",
+            };
+            anyhow!(
+                "cannot get the weights {repo}: {error:#}{hint}\n\
                  to use a local file, download {} elsewhere and pass --set model.weights=FILE",
-                    http::public(&url)
-                )
-            })
+                http::public(&url)
+            )
+        })
     }
 
     fn cached_or_downloaded(
@@ -104,40 +101,22 @@ impl Hub {
             return Ok(path);
         }
         if self.offline {
-            bail!(
-                "HF_HUB_OFFLINE is set, and they are not in {}",
-                self.cache.display()
-            );
+            bail!("HF_HUB_OFFLINE is set, and they are not in {}", self.cache.display());
         }
-        let request = Request {
-            url,
-            name: repo,
-            token: self.token.as_deref(),
-        };
-        let headers = self.client.head(
-            &request,
-            |headers| Version::read(headers).is_some(),
-            progress,
-        )?;
+        let request = Request { url, name: repo, token: self.token.as_deref() };
+        let headers =
+            self.client.head(&request, |headers| Version::read(headers).is_some(), progress)?;
         let version = Version::read(&headers).context(
             "the answer names no commit or checksum, so it is not the hub's: \
              check HF_ENDPOINT, and whether this network asks for a login",
         )?;
 
         // Python's client takes the same lock.
-        let _lock = lock(
-            &self.cache.join(".locks").join(name),
-            version.etag,
-            progress,
-        )?;
+        let _lock = lock(&self.cache.join(".locks").join(name), version.etag, progress)?;
         let blob = model.0.join("blobs").join(version.etag);
         if !blob.is_file() && !model.snapshot(version.commit, file).is_file() {
             let verify = &|bytes: &File| version.verify(bytes);
-            let destination = Destination {
-                folder: &self.cache,
-                max_bytes: MAX_BYTES,
-                verify,
-            };
+            let destination = Destination { folder: &self.cache, max_bytes: MAX_BYTES, verify };
             model.write(
                 &blob,
                 self.client.download(&request, &destination, progress)?,
@@ -164,23 +143,15 @@ impl<'a> Version<'a> {
         let commit = header("x-repo-commit")?;
         let etag = header("x-linked-etag").or(own("etag"))?;
         let etag = etag.trim_start_matches("W/").trim_matches('"');
-        let length = header("x-linked-size")
-            .or(own("content-length"))
-            .and_then(|text| text.parse().ok());
-        (is_plain_name(commit) && is_plain_name(etag)).then_some(Self {
-            commit,
-            etag,
-            length,
-        })
+        let length =
+            header("x-linked-size").or(own("content-length")).and_then(|text| text.parse().ok());
+        (is_plain_name(commit) && is_plain_name(etag)).then_some(Self { commit, etag, length })
     }
 
     fn verify(&self, bytes: &File) -> Result<()> {
         let arrived = bytes.metadata()?.len();
         if let Some(length) = self.length {
-            ensure!(
-                arrived == length,
-                "{arrived} bytes arrived instead of {length}"
-            );
+            ensure!(arrived == length, "{arrived} bytes arrived instead of {length}");
         }
         ensure!(
             self.etag.len() != 64 || sha256(bytes)?.eq_ignore_ascii_case(self.etag),
@@ -254,11 +225,7 @@ fn sha256(bytes: impl Read) -> io::Result<String> {
         let count = chunk.len();
         reader.consume(count);
     }
-    Ok(hasher
-        .finalize()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect())
+    Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
 /// Safe as one part of a path or an address.

@@ -26,13 +26,7 @@ pub struct Limits {
 /// Tells the format from the content. `progress` advances by the archive's own bytes.
 pub fn unpack(archive: File, root: &Path, limits: Limits, progress: &dyn Progress) -> Result<()> {
     create_folder(root)?;
-    let mut tree = Tree {
-        root,
-        limits,
-        bytes: 0,
-        entries: 0,
-        links: Vec::new(),
-    };
+    let mut tree = Tree { root, limits, bytes: 0, entries: 0, links: Vec::new() };
     let mut reader = BufReader::new(Counted(archive, progress));
     match reader.fill_buf()? {
         [b'P', b'K', 3, 4, ..] => unzip(reader, &mut tree)?,
@@ -145,18 +139,13 @@ impl Tree<'_> {
         let written = File::create(self.prepare(name)?)
             .and_then(|mut file| io::copy(&mut bytes, &mut file))
             .with_context(|| format!("cannot unpack {name:?}"))?;
-        ensure!(
-            written == size,
-            "{DAMAGED}: {name:?} does not have its stated size"
-        );
+        ensure!(written == size, "{DAMAGED}: {name:?} does not have its stated size");
         Ok(())
     }
 
     /// `target` is named as an entry is.
     fn link(&mut self, name: &Path, target: &Path) -> Result<()> {
-        let target = self
-            .inside(target)
-            .with_context(|| format!("cannot link {name:?}"))?;
+        let target = self.inside(target).with_context(|| format!("cannot link {name:?}"))?;
         self.links.push((name.to_owned(), target));
         Ok(())
     }
@@ -184,9 +173,7 @@ struct Counted<'a>(File, &'a dyn Progress);
 
 impl Read for Counted<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0
-            .read(buffer)
-            .inspect(|&count| self.1.advance(count as u64))
+        self.0.read(buffer).inspect(|&count| self.1.advance(count as u64))
     }
 }
 

@@ -27,11 +27,7 @@ impl AdamW {
             let zeros = || parameter.value.zeros_like();
             Ok((parameter.name.clone(), [zeros()?, zeros()?]))
         });
-        Ok(Self {
-            moments: moments.collect::<Result<_>>()?,
-            weight_decay,
-            steps: 0,
-        })
+        Ok(Self { moments: moments.collect::<Result<_>>()?, weight_decay, steps: 0 })
     }
 
     /// Applies the gradients that [`Model::learn`] left, with a rate for each layer group.
@@ -61,31 +57,21 @@ impl AdamW {
 
     fn named(&self) -> impl Iterator<Item = (String, &Tensor)> {
         self.moments.iter().flat_map(|(name, moments)| {
-            MOMENTS
-                .iter()
-                .map(move |moment| format!("{name}.{moment}"))
-                .zip(moments)
+            MOMENTS.iter().map(move |moment| format!("{name}.{moment}")).zip(moments)
         })
     }
 
     /// A copy of the moments. A convolution's are kernel x kernel x inputs x outputs.
     pub fn tensors(&self) -> Result<Tensors> {
         let copy = |moment: &Tensor| moment.to_device(&Device::Cpu)?.copy();
-        self.named()
-            .map(|(name, moment)| Ok((name, copy(moment)?)))
-            .collect()
+        self.named().map(|(name, moment)| Ok((name, copy(moment)?))).collect()
     }
 
     /// Takes up where an optimiser with these [`Self::tensors`] was after `steps` steps.
     pub fn restore(&mut self, tensors: &Tensors, steps: u64) -> Result<()> {
         for (name, moment) in self.named() {
-            let stored = tensors
-                .get(&name)
-                .with_context(|| format!("{name} is missing"))?;
-            ensure!(
-                stored.shape() == moment.shape(),
-                "{name} has the wrong shape"
-            );
+            let stored = tensors.get(&name).with_context(|| format!("{name} is missing"))?;
+            ensure!(stored.shape() == moment.shape(), "{name} has the wrong shape");
             moment.slice_set(&stored.to_device(moment.device())?, 0, 0)?;
         }
         self.steps = steps;

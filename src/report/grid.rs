@@ -53,12 +53,7 @@ pub fn draw(cells: &[Cell]) -> Result<RgbImage> {
     let column_width = width.max(LEAST_SIDE);
     let captions: Vec<Vec<String>> = cells
         .iter()
-        .map(|cell| {
-            cell.caption
-                .iter()
-                .flat_map(|line| wrap(line, column_width))
-                .collect()
-        })
+        .map(|cell| cell.caption.iter().flat_map(|line| wrap(line, column_width)).collect())
         .collect();
     let caption_rows = captions.iter().map(Vec::len).max().unwrap_or(0) as u32;
     let has_legend = cells.iter().any(|cell| !cell.predictions.is_empty());
@@ -94,10 +89,7 @@ fn tile(cell: &Cell) -> Result<RgbImage> {
     let is_crowded = cell.targets.len().max(cell.predictions.len()) > 10;
     let radius = if is_crowded { 1.8 } else { 4.5 };
     // Predictions are smaller, so that one on its target hides neither.
-    let layers = [
-        (&cell.targets, TARGET, radius),
-        (&cell.predictions, PREDICTION, 0.7 * radius),
-    ];
+    let layers = [(&cell.targets, TARGET, radius), (&cell.predictions, PREDICTION, 0.7 * radius)];
     for (points, colour, radius) in layers {
         let centres: Vec<_> = points
             .iter()
@@ -109,10 +101,7 @@ fn tile(cell: &Cell) -> Result<RgbImage> {
 }
 
 fn legend(sheet: &mut RgbImage) -> Result<()> {
-    for (x, name, colour) in [
-        (GAP, "target", TARGET),
-        (GAP + 80, "prediction", PREDICTION),
-    ] {
+    for (x, name, colour) in [(GAP, "target", TARGET), (GAP + 80, "prediction", PREDICTION)] {
         dots(sheet, &[[x as f32 + 6.0, GAP as f32 + 7.0]], 4.5, colour);
         write(sheet, name, x + 16, GAP)?;
     }
@@ -160,9 +149,7 @@ fn wrap(line: &str, width: u32) -> Vec<String> {
     let (mut rest, mut rows) = (line.as_str(), Vec::new());
     loop {
         let ends = rest.char_indices().map(|(end, _)| end).skip(1);
-        let end = ends
-            .take_while(|&end| fits(&format!("{}…", &rest[..end])))
-            .last();
+        let end = ends.take_while(|&end| fits(&format!("{}…", &rest[..end]))).last();
         let Some(end) = end.filter(|_| !fits(rest)) else {
             rows.push(rest.to_owned());
             return rows;
@@ -210,10 +197,7 @@ mod tests {
         let long = "<b>=1+1 café\n".repeat(40);
         let sheet = draw(&[cell(&long, &[], &[]), cell("", &[], &[])]).unwrap();
         let below = sheet.enumerate_pixels().filter(|&(_, y, _)| y >= GAP + 128);
-        let inked: Vec<u32> = below
-            .filter(|(.., p)| **p != PAPER)
-            .map(|(x, ..)| x)
-            .collect();
+        let inked: Vec<u32> = below.filter(|(.., p)| **p != PAPER).map(|(x, ..)| x).collect();
         assert!(inked.len() > 500);
         assert!(inked.iter().all(|&x| x <= GAP + 256));
     }

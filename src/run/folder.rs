@@ -43,9 +43,7 @@ impl Run {
              start it again",
             folder.display()
         );
-        Ok(Self {
-            folder: folder.to_owned(),
-        })
+        Ok(Self { folder: folder.to_owned() })
     }
 
     /// The finished runs in `runs`.
@@ -103,10 +101,7 @@ impl Run {
             .open(self.folder.join(LOCK))
             .with_context(|| format!("cannot write to {folder}"))?;
         match lock.try_lock() {
-            Ok(()) => Ok(LockedRun {
-                run: self,
-                _lock: lock,
-            }),
+            Ok(()) => Ok(LockedRun { run: self, _lock: lock }),
             Err(TryLockError::WouldBlock) => bail!("another process is training in {folder}"),
             Err(TryLockError::Error(error)) => {
                 Err(error).with_context(|| format!("cannot lock {folder}"))
@@ -126,8 +121,7 @@ impl Run {
             "{folder} already holds a run; continue it with --resume, or choose another --out"
         );
         ensure!(
-            self.files()
-                .all(|path| path.ends_with(LOCK) || atomic::is_partial(&path)),
+            self.files().all(|path| path.ends_with(LOCK) || atomic::is_partial(&path)),
             "{folder} is not empty; choose a new folder for --out"
         );
         Ok(())
@@ -152,9 +146,7 @@ impl std::ops::Deref for LockedRun {
 impl LockedRun {
     /// Starts a run in `folder`, which must be new or empty.
     pub fn create(folder: &Path, record: &Record) -> Result<Self> {
-        let run = Run {
-            folder: folder.to_owned(),
-        };
+        let run = Run { folder: folder.to_owned() };
         run.require_vacant()?;
         fs::create_dir_all(folder)
             .with_context(|| format!("cannot create {}", folder.display()))?;
@@ -185,10 +177,7 @@ impl LockedRun {
     }
 
     pub fn save_record(&self, record: &Record) -> Result<()> {
-        atomic::write_text(
-            &self.folder.join(RECORD),
-            &serde_json::to_string_pretty(record)?,
-        )
+        atomic::write_text(&self.folder.join(RECORD), &serde_json::to_string_pretty(record)?)
     }
 
     pub fn save_config(&self, text: &str) -> Result<()> {
@@ -198,10 +187,7 @@ impl LockedRun {
     /// Removes what killed writers left behind and, from a finished run, what only resuming needs.
     /// A file that cannot be removed does no harm, so that is no error.
     pub fn tidy(&self) {
-        let mut spare: Vec<_> = self
-            .files()
-            .filter(|path| atomic::is_partial(path))
-            .collect();
+        let mut spare: Vec<_> = self.files().filter(|path| atomic::is_partial(path)).collect();
         if self.is_finished() {
             spare.extend([self.checkpoint(), self.folder.join(LOCK)]);
         }
@@ -212,11 +198,7 @@ impl LockedRun {
 
     /// Undoes [`Self::create`], for a run that could not begin.
     pub fn discard(self) {
-        for path in [
-            self.config(),
-            self.folder.join(RECORD),
-            self.folder.join(LOCK),
-        ] {
+        for path in [self.config(), self.folder.join(RECORD), self.folder.join(LOCK)] {
             let _ = fs::remove_file(path);
         }
         let _ = fs::remove_dir(&self.folder);

@@ -22,10 +22,7 @@ pub fn write_row(out: &mut dyn Write, cells: &[impl AsRef<str>]) -> io::Result<(
 
 /// Writes a whole file, atomically. The first row is the header.
 pub fn save(path: &Path, rows: impl IntoIterator<Item = Vec<String>>) -> Result<()> {
-    atomic::write(path, |file| {
-        rows.into_iter()
-            .try_for_each(|row| Ok(write_row(file, &row)?))
-    })
+    atomic::write(path, |file| rows.into_iter().try_for_each(|row| Ok(write_row(file, &row)?)))
 }
 
 /// A leading apostrophe marks a cell as text. Negative numbers stay numbers.

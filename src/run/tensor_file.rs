@@ -92,11 +92,7 @@ impl<T: DeserializeOwned + Sync> TensorFile<T> {
     }
 
     fn read(&self, name: &str, info: &TensorInfo) -> Result<Tensor> {
-        ensure!(
-            info.dtype == Dtype::F32,
-            "{name} is {}, not F32",
-            info.dtype
-        );
+        ensure!(info.dtype == Dtype::F32, "{name} is {}, not F32", info.dtype);
         let (start, end) = info.data_offsets;
         let mut values = vec![0f32; (end - start) / size_of::<f32>()];
         let mut file = File::open(&self.path)?;
@@ -107,11 +103,7 @@ impl<T: DeserializeOwned + Sync> TensorFile<T> {
         file.seek(SeekFrom::Start(self.data_start + start as u64))?;
         file.read_exact(bytemuck::cast_slice_mut(&mut values))?;
         require_finite(name, &values)?;
-        Ok(Tensor::from_vec(
-            values,
-            info.shape.as_slice(),
-            &Device::Cpu,
-        )?)
+        Ok(Tensor::from_vec(values, info.shape.as_slice(), &Device::Cpu)?)
     }
 }
 
@@ -133,14 +125,8 @@ fn read_header(mut file: File) -> Result<(Metadata, u64)> {
     // Deserialising checks that shapes and offsets agree and leave no gap.
     let layout: Metadata = serde_json::from_reader(header).context(FOREIGN)?;
     let (expected, found) = (layout.data_len() as u64, file_bytes - data_start);
-    ensure!(
-        found >= expected,
-        "{CUT}: it holds {found} of {expected} bytes"
-    );
-    ensure!(
-        found == expected,
-        "the file is damaged: it is longer than its header says"
-    );
+    ensure!(found >= expected, "{CUT}: it holds {found} of {expected} bytes");
+    ensure!(found == expected, "the file is damaged: it is longer than its header says");
     Ok((layout, data_start))
 }
 
@@ -174,9 +160,7 @@ fn format_name(kind: &str) -> String {
 
 fn require_finite(name: &str, values: &[f32]) -> Result<()> {
     // A fold vectorises, where `all` would stop to branch on each value.
-    let finite = values
-        .iter()
-        .fold(true, |finite, value| finite & value.is_finite());
+    let finite = values.iter().fold(true, |finite, value| finite & value.is_finite());
     ensure!(finite, "{name} holds numbers that are not finite");
     Ok(())
 }

@@ -33,16 +33,8 @@ impl TaskConfig {
         }
         let settings = [
             ("threshold", self.threshold.is_some(), kind == MultiLabel),
-            (
-                "label_smoothing",
-                self.label_smoothing.is_some(),
-                kind == SingleLabel,
-            ),
-            (
-                "y_range",
-                self.y_range.is_some(),
-                matches!(kind, Points | Values),
-            ),
+            ("label_smoothing", self.label_smoothing.is_some(), kind == SingleLabel),
+            ("y_range", self.y_range.is_some(), matches!(kind, Points | Values)),
         ];
         for (key, set, fits) in settings {
             ensure!(

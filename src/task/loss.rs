@@ -40,18 +40,12 @@ pub fn sigmoid(logit: f32) -> f64 {
 
 pub fn softmax(logits: &[f32]) -> Vec<f64> {
     let normaliser = log_sum_exp(logits);
-    logits
-        .iter()
-        .map(|&logit| (f64::from(logit) - normaliser).exp())
-        .collect()
+    logits.iter().map(|&logit| (f64::from(logit) - normaliser).exp()).collect()
 }
 
 pub fn log_sum_exp(logits: &[f32]) -> f64 {
     let largest = f64::from(logits.iter().copied().fold(f32::MIN, f32::max));
-    let total: f64 = logits
-        .iter()
-        .map(|&logit| (f64::from(logit) - largest).exp())
-        .sum();
+    let total: f64 = logits.iter().map(|&logit| (f64::from(logit) - largest).exp()).sum();
     largest + total.ln()
 }
 

@@ -109,12 +109,9 @@ pub trait Task: Send + Sync {
             .collect::<Result<_>>()?;
         let total: f64 = images.iter().map(ImageLoss::total).sum();
         let cells: usize = images.iter().map(|image| image.cells).sum();
-        scores
-            .metrics
-            .prepend("valid_loss", total / cells.max(1) as f64);
-        scores.losses = (images.iter())
-            .map(|image| (image.cells > 0).then_some(image.mean))
-            .collect();
+        scores.metrics.prepend("valid_loss", total / cells.max(1) as f64);
+        scores.losses =
+            (images.iter()).map(|image| (image.cells > 0).then_some(image.mean)).collect();
         Ok(scores)
     }
 }
@@ -129,10 +126,7 @@ impl ImageLoss {
     fn new(task: &(impl Task + ?Sized), row: &[f32], sample: Sample) -> Result<Self> {
         let outputs = Tensor::from_slice(row, (1, row.len()), &Device::Cpu)?;
         let targets = task.targets(&[sample], &Device::Cpu)?;
-        Ok(Self {
-            mean: task.loss(&outputs, &targets)?.to_scalar()?,
-            cells: targets.counted,
-        })
+        Ok(Self { mean: task.loss(&outputs, &targets)?.to_scalar()?, cells: targets.counted })
     }
 
     fn total(&self) -> f64 {

@@ -36,11 +36,7 @@ impl Task for MultiLabel {
     fn measure(&self, outputs: &[f32], samples: &[Sample]) -> Result<Scores> {
         let rankings = Rankings::new(&self.vocabulary, outputs, samples)?;
         let counts = rankings.counts(self.threshold.get());
-        let precisions: Vec<_> = rankings
-            .0
-            .par_iter()
-            .map(Ranking::average_precision)
-            .collect();
+        let precisions: Vec<_> = rankings.0.par_iter().map(Ranking::average_precision).collect();
         let breakdown: Vec<_> = (self.vocabulary.names().iter().zip(&counts).zip(&precisions))
             .map(|((name, &counts), &ap)| Breakdown::of_label(name, counts, ap))
             .collect();
@@ -55,19 +51,14 @@ impl Task for MultiLabel {
             ));
         }
         if let Some(unknown) = self.vocabulary.unknown(samples)? {
-            notes.push(format!(
-                "left out of all scores, as no training image has them: {unknown}"
-            ));
+            notes.push(format!("left out of all scores, as no training image has them: {unknown}"));
         }
 
         Ok(Scores {
             metrics: metrics(&counts, precisions.into_iter()),
             baseline: Baseline {
                 description: "predicting no label".to_owned(),
-                metrics: metrics(
-                    &rankings.counts(1.0),
-                    rankings.0.iter().map(Ranking::prevalence),
-                ),
+                metrics: metrics(&rankings.counts(1.0), rankings.0.iter().map(Ranking::prevalence)),
             },
             breakdown,
             notes,
@@ -80,11 +71,7 @@ impl Task for MultiLabel {
         let chosen = (names.iter().zip(outputs))
             .filter(|&(_, &logit)| passes(logit, self.threshold.get()))
             .map(|(name, _)| name.clone());
-        Prediction::labels(
-            chosen.collect(),
-            names,
-            outputs.iter().copied().map(sigmoid),
-        )
+        Prediction::labels(chosen.collect(), names, outputs.iter().copied().map(sigmoid))
     }
 
     fn csv_header(&self) -> Vec<String> {
@@ -103,10 +90,7 @@ fn passes(logit: f32, threshold: f64) -> bool {
 
 fn known_labels(vocabulary: &Vocabulary, sample: Sample) -> Result<Vec<usize>> {
     let labels = labels_of(sample.annotation)?;
-    Ok(labels
-        .iter()
-        .filter_map(|name| vocabulary.index(name))
-        .collect())
+    Ok(labels.iter().filter_map(|name| vocabulary.index(name)).collect())
 }
 
 /// The logits of a validation set, sorted label by label.
@@ -122,13 +106,10 @@ impl Rankings {
                 present[label * samples.len() + image] = true;
             }
         }
-        let rankings = present
-            .par_chunks(samples.len())
-            .enumerate()
-            .map(|(label, present)| {
-                let column = logits[label..].iter().step_by(labels);
-                Ranking::new(column.copied().zip(present.iter().copied()))
-            });
+        let rankings = present.par_chunks(samples.len()).enumerate().map(|(label, present)| {
+            let column = logits[label..].iter().step_by(labels);
+            Ranking::new(column.copied().zip(present.iter().copied()))
+        });
         Ok(Self(rankings.collect()))
     }
 
@@ -141,10 +122,7 @@ impl Rankings {
 /// The share of image x label cells that are right. It is summed in whole numbers, so that equally
 /// good thresholds tie exactly.
 pub fn accuracy_multi(labels: &[Counts]) -> f64 {
-    ratio(
-        labels.iter().map(|c| c.right()).sum(),
-        labels.iter().map(|c| c.images()).sum(),
-    )
+    ratio(labels.iter().map(|c| c.right()).sum(), labels.iter().map(|c| c.images()).sum())
 }
 
 pub fn f1_macro(labels: &[Counts]) -> f64 {

@@ -42,16 +42,11 @@ impl Task for Points {
                 }));
             }
         }
-        ensure!(
-            !truths.is_empty(),
-            "every validation point is blank or outside its image"
-        );
+        ensure!(!truths.is_empty(), "every validation point is blank or outside its image");
         let answers = self.answers(outputs);
         let centres = self.centres(&truths);
         Ok(Scores {
-            metrics: metrics(&truths, |truth| {
-                answers[truth.image * self.count + truth.point]
-            }),
+            metrics: metrics(&truths, |truth| answers[truth.image * self.count + truth.point]),
             baseline: Baseline {
                 description: "predicting the mean position".to_owned(),
                 metrics: metrics(&truths, |truth| centres[truth.point]),
@@ -61,21 +56,14 @@ impl Task for Points {
     }
 
     fn predict(&self, outputs: &[f32], view: &View) -> Prediction {
-        let points = self
-            .answers(outputs)
-            .into_iter()
-            .map(|point| view.to_source(point));
-        Prediction::Points {
-            points: points.collect(),
-        }
+        let points = self.answers(outputs).into_iter().map(|point| view.to_source(point));
+        Prediction::Points { points: points.collect() }
     }
 
     fn csv_header(&self) -> Vec<String> {
         match self.count {
             1 => vec!["x".to_owned(), "y".to_owned()],
-            count => (0..count)
-                .flat_map(|i| [format!("x{i}"), format!("y{i}")])
-                .collect(),
+            count => (0..count).flat_map(|i| [format!("x{i}"), format!("y{i}")]).collect(),
         }
     }
 
@@ -146,9 +134,6 @@ fn metrics(truths: &[Truth], answer: impl Fn(&Truth) -> [f32; 2]) -> Metrics {
     let pixels = |truth: &Truth| distance(truth.view.to_source(answer(truth)), truth.source);
     Metrics::new([
         ("mse", mean(truths.iter().map(squared)).unwrap_or(0.0)),
-        (
-            "pixel_error",
-            mean(truths.iter().map(pixels)).unwrap_or(0.0),
-        ),
+        ("pixel_error", mean(truths.iter().map(pixels)).unwrap_or(0.0)),
     ])
 }

@@ -37,15 +37,9 @@ impl Prediction {
     /// A table's row, under [`Task::csv_header`](super::Task::csv_header).
     pub fn cells(&self) -> Vec<String> {
         match self {
-            Self::Labels {
-                labels,
-                probabilities,
-            } => {
+            Self::Labels { labels, probabilities } => {
                 let probabilities = probabilities.iter().map(|(_, p)| format!("{p:.6}"));
-                [labels.join(";")]
-                    .into_iter()
-                    .chain(probabilities)
-                    .collect()
+                [labels.join(";")].into_iter().chain(probabilities).collect()
             }
             Self::Points { points } => points.iter().flatten().map(|x| format!("{x:.2}")).collect(),
             Self::Values { values } => values.iter().map(|(_, value)| value.to_string()).collect(),

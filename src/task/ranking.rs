@@ -40,10 +40,7 @@ impl Counts {
     }
 
     pub fn precision(self) -> f64 {
-        ratio(
-            self.true_positives,
-            self.true_positives + self.false_positives,
-        )
+        ratio(self.true_positives, self.true_positives + self.false_positives)
     }
 
     pub fn recall(self) -> f64 {
@@ -68,19 +65,11 @@ impl Ranking {
         let mut positives = Vec::new();
         let mut negatives = Vec::with_capacity(images.len());
         for (score, has_label) in images {
-            if has_label {
-                &mut positives
-            } else {
-                &mut negatives
-            }
-            .push(score);
+            if has_label { &mut positives } else { &mut negatives }.push(score);
         }
         positives.sort_unstable_by(f32::total_cmp);
         negatives.sort_unstable_by(f32::total_cmp);
-        Self {
-            positives,
-            negatives,
-        }
+        Self { positives, negatives }
     }
 
     /// `predicted` must hold for every score above one for which it holds.

@@ -43,11 +43,8 @@ pub struct Breakdown {
 
 impl Breakdown {
     pub(super) fn of_label(name: &str, counts: Counts, average_precision: Option<f64>) -> Self {
-        let metrics = [
-            ("precision", counts.precision()),
-            ("recall", counts.recall()),
-            ("f1", counts.f1()),
-        ];
+        let metrics =
+            [("precision", counts.precision()), ("recall", counts.recall()), ("f1", counts.f1())];
         let ap = average_precision.map(|ap| ("ap", ap));
         Self {
             name: name.to_owned(),
@@ -63,12 +60,7 @@ pub struct Metrics(Vec<(String, f64)>);
 
 impl Metrics {
     pub fn new<'a>(figures: impl IntoIterator<Item = (&'a str, f64)>) -> Self {
-        Self(
-            figures
-                .into_iter()
-                .map(|(name, value)| (name.to_owned(), value))
-                .collect(),
-        )
+        Self(figures.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, f64)> {
@@ -76,9 +68,7 @@ impl Metrics {
     }
 
     pub fn get(&self, name: &str) -> Option<f64> {
-        self.iter()
-            .find(|figure| figure.0 == name)
-            .map(|figure| figure.1)
+        self.iter().find(|figure| figure.0 == name).map(|figure| figure.1)
     }
 
     pub(super) fn prepend(&mut self, name: &str, value: f64) {
@@ -114,17 +104,12 @@ impl Confusion {
 
     /// Every class that an image has or was given, sorted.
     pub fn classes(&self) -> Vec<&str> {
-        let classes = self
-            .cells()
-            .flat_map(|(actual, predicted, _)| [actual, predicted]);
+        let classes = self.cells().flat_map(|(actual, predicted, _)| [actual, predicted]);
         classes.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     pub fn count(&self, actual: &str, predicted: &str) -> usize {
-        self.0
-            .get(actual)
-            .and_then(|row| row.get(predicted))
-            .map_or(0, |&count| count)
+        self.0.get(actual).and_then(|row| row.get(predicted)).map_or(0, |&count| count)
     }
 
     /// (actual, predicted, count) off the diagonal, the most frequent first.
@@ -136,8 +121,7 @@ impl Confusion {
 
     fn cells(&self) -> impl Iterator<Item = (&str, &str, usize)> {
         self.0.iter().flat_map(|(actual, row)| {
-            row.iter()
-                .map(move |(predicted, &count)| (&**actual, &**predicted, count))
+            row.iter().map(move |(predicted, &count)| (&**actual, &**predicted, count))
         })
     }
 }

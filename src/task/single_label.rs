@@ -76,11 +76,7 @@ impl Task for SingleLabel {
 
     fn predict(&self, outputs: &[f32], _: &View) -> Prediction {
         let names = self.vocabulary.names();
-        Prediction::labels(
-            vec![names[largest(outputs)].clone()],
-            names,
-            softmax(outputs),
-        )
+        Prediction::labels(vec![names[largest(outputs)].clone()], names, softmax(outputs))
     }
 
     fn csv_header(&self) -> Vec<String> {
@@ -108,20 +104,11 @@ impl SingleLabel {
             let scores = (logits[class..].iter().step_by(classes).zip(&normalisers))
                 .map(|(&logit, normaliser)| (f64::from(logit) - normaliser) as f32);
             let ap = Ranking::new(scores.zip(has_class.clone())).average_precision();
-            let counts = Counts::new(
-                predicted
-                    .iter()
-                    .map(|&choice| choice == class)
-                    .zip(has_class),
-            );
+            let counts =
+                Counts::new(predicted.iter().map(|&choice| choice == class).zip(has_class));
             Breakdown::of_label(name, counts, ap)
         };
-        self.vocabulary
-            .names()
-            .par_iter()
-            .enumerate()
-            .map(row)
-            .collect()
+        self.vocabulary.names().par_iter().enumerate().map(row).collect()
     }
 }
 

@@ -36,11 +36,8 @@ pub enum TaskSpec {
 impl TaskSpec {
     /// Takes labels and scales from the training split alone.
     pub fn fit(config: &TaskConfig, dataset: &Dataset) -> Result<Self> {
-        let training: Vec<_> = dataset
-            .train
-            .iter()
-            .map(|&i| &dataset.items[i].annotation)
-            .collect();
+        let training: Vec<_> =
+            dataset.train.iter().map(|&i| &dataset.items[i].annotation).collect();
         Self::from_annotations(config, dataset.kind, &dataset.columns, &training)
     }
 
@@ -57,10 +54,7 @@ impl TaskSpec {
             TaskKind::MultiLabel => {
                 let labels = distinct_labels(training)?;
                 ensure!(!labels.is_empty(), "no training image has a label");
-                Self::MultiLabel {
-                    labels,
-                    threshold: config.threshold.unwrap_or_default(),
-                }
+                Self::MultiLabel { labels, threshold: config.threshold.unwrap_or_default() }
             }
             TaskKind::SingleLabel => {
                 let labels = distinct_labels(training)?;
@@ -99,21 +93,16 @@ impl TaskSpec {
     /// Checks the spec too, since it may come from anyone's file.
     pub fn build(&self) -> Result<Box<dyn Task>> {
         let task: Box<dyn Task> = match self {
-            Self::MultiLabel { labels, threshold } => Box::new(MultiLabel {
-                vocabulary: Vocabulary::new(labels)?,
-                threshold: *threshold,
-            }),
-            Self::SingleLabel {
-                labels,
-                label_smoothing,
-            } => Box::new(SingleLabel {
+            Self::MultiLabel { labels, threshold } => {
+                Box::new(MultiLabel { vocabulary: Vocabulary::new(labels)?, threshold: *threshold })
+            }
+            Self::SingleLabel { labels, label_smoothing } => Box::new(SingleLabel {
                 vocabulary: Vocabulary::new(labels)?,
                 smoothing: *label_smoothing,
             }),
-            &Self::Points { count, y_range } => Box::new(Points {
-                count: count.into(),
-                range: y_range,
-            }),
+            &Self::Points { count, y_range } => {
+                Box::new(Points { count: count.into(), range: y_range })
+            }
             Self::Values { columns, bounded } => Box::new(Values::new(columns, *bounded)?),
         };
         ensure!(task.outputs() > 0, "the model has nothing to predict");
@@ -139,18 +128,14 @@ impl TaskSpec {
 
     pub fn with_threshold(&self, threshold: Threshold) -> Result<Self> {
         match self {
-            Self::MultiLabel { labels, .. } => Ok(Self::MultiLabel {
-                labels: labels.clone(),
-                threshold,
-            }),
+            Self::MultiLabel { labels, .. } => {
+                Ok(Self::MultiLabel { labels: labels.clone(), threshold })
+            }
             _ => Err(self.no_threshold()),
         }
     }
 
     pub(super) fn no_threshold(&self) -> Error {
-        anyhow!(
-            "only a multi-label model has a threshold, and this is a {} model",
-            self.kind()
-        )
+        anyhow!("only a multi-label model has a threshold, and this is a {} model", self.kind())
     }
 }

@@ -74,19 +74,10 @@ pub fn sweep(
         SweepMetric::Accuracy => accuracy_multi(&rankings.counts(threshold)),
         SweepMetric::F1 => f1_macro(&rankings.counts(threshold)),
     };
-    let curve: Vec<_> = thresholds()
-        .map(|threshold| SweepPoint {
-            threshold,
-            score: score(threshold),
-        })
-        .collect();
+    let curve: Vec<_> =
+        thresholds().map(|threshold| SweepPoint { threshold, score: score(threshold) }).collect();
     let better =
         |best: SweepPoint, &next: &SweepPoint| if next.score > best.score { next } else { best };
     let best = curve.iter().fold(curve[0], better);
-    Ok(Sweep {
-        metric,
-        best,
-        curve,
-        baseline: score(1.0),
-    })
+    Ok(Sweep { metric, best, curve, baseline: score(1.0) })
 }

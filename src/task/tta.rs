@@ -33,29 +33,18 @@ fn log(probability: f64) -> f64 {
 }
 
 pub fn blend_linear(plain: &[f32], augmented: &[Vec<f32>]) -> Result<Vec<f32>> {
-    let means = mean(plain, augmented, |pass| {
-        pass.iter().map(|&x| x.into()).collect()
-    })?;
+    let means = mean(plain, augmented, |pass| pass.iter().map(|&x| x.into()).collect())?;
     Ok(means.into_iter().map(|mean| mean as f32).collect())
 }
 
 /// 1 − p is averaged in its own right, because subtracting would round it to 0 for a sure label.
 pub fn blend_sigmoid(plain: &[f32], augmented: &[Vec<f32>]) -> Result<Vec<f32>> {
-    let both = |pass: &[f32]| {
-        pass.iter()
-            .flat_map(|&x| [sigmoid(x), sigmoid(-x)])
-            .collect()
-    };
+    let both = |pass: &[f32]| pass.iter().flat_map(|&x| [sigmoid(x), sigmoid(-x)]).collect();
     let means = mean(plain, augmented, both)?;
-    Ok(means
-        .chunks(2)
-        .map(|p| (log(p[0]) - log(p[1])) as f32)
-        .collect())
+    Ok(means.chunks(2).map(|p| (log(p[0]) - log(p[1])) as f32).collect())
 }
 
 pub fn blend_softmax(plain: &[f32], augmented: &[Vec<f32>], classes: usize) -> Result<Vec<f32>> {
-    let means = mean(plain, augmented, |pass| {
-        pass.chunks(classes).flat_map(softmax).collect()
-    })?;
+    let means = mean(plain, augmented, |pass| pass.chunks(classes).flat_map(softmax).collect())?;
     Ok(means.into_iter().map(|p| log(p) as f32).collect())
 }

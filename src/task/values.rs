@@ -35,21 +35,10 @@ impl Column {
             }
             None => {
                 let spread = Spread::of(values);
-                (
-                    spread.mean,
-                    if spread.variance > 0.0 {
-                        spread.variance.sqrt()
-                    } else {
-                        1.0
-                    },
-                )
+                (spread.mean, if spread.variance > 0.0 { spread.variance.sqrt() } else { 1.0 })
             }
         };
-        Ok(Self {
-            name: name.to_owned(),
-            centre,
-            scale,
-        })
+        Ok(Self { name: name.to_owned(), centre, scale })
     }
 }
 
@@ -61,21 +50,13 @@ pub struct Values {
 
 impl Values {
     pub fn new(columns: &[Column], bounded: bool) -> Result<Self> {
-        for Column {
-            name,
-            centre,
-            scale,
-        } in columns
-        {
+        for Column { name, centre, scale } in columns {
             ensure!(
                 centre.is_finite() && scale.is_finite() && *scale > 0.0,
                 "column {name:?} cannot be scaled: its centre is {centre} and its scale {scale}"
             );
         }
-        Ok(Self {
-            columns: columns.to_vec(),
-            range: bounded.then_some(YRange::UNIT),
-        })
+        Ok(Self { columns: columns.to_vec(), range: bounded.then_some(YRange::UNIT) })
     }
 
     fn value(&self, column: &Column, output: f32) -> f64 {
@@ -101,27 +82,17 @@ impl Task for Values {
     }
 
     fn measure(&self, outputs: &[f32], samples: &[Sample]) -> Result<Scores> {
-        let truths = by_column(
-            samples.iter().map(|sample| sample.annotation),
-            self.outputs(),
-        )?;
+        let truths = by_column(samples.iter().map(|sample| sample.annotation), self.outputs())?;
         let (mut fits, mut trivial) = (Vec::new(), Vec::new());
         let (mut breakdown, mut constant) = (Vec::new(), Vec::new());
         for (i, (column, truths)) in self.columns.iter().zip(&truths).enumerate() {
             let outputs = outputs[i..].iter().step_by(self.outputs());
-            let errors = outputs
-                .zip(truths)
-                .map(|(&output, truth)| self.value(column, output) - truth);
+            let errors =
+                outputs.zip(truths).map(|(&output, truth)| self.value(column, output) - truth);
             let variance = Spread::of(truths).variance;
-            let fit = Fit {
-                mse: mean_square(errors),
-                variance,
-            };
+            let fit = Fit { mse: mean_square(errors), variance };
             fits.push(fit);
-            trivial.push(Fit {
-                mse: variance,
-                variance,
-            });
+            trivial.push(Fit { mse: variance, variance });
             breakdown.push(Breakdown {
                 name: column.name.clone(),
                 metrics: metrics(&[fit]),
@@ -152,16 +123,11 @@ impl Task for Values {
     fn predict(&self, outputs: &[f32], _: &View) -> Prediction {
         let values = (self.columns.iter().zip(outputs))
             .map(|(column, &output)| (column.name.clone(), self.value(column, output)));
-        Prediction::Values {
-            values: values.collect(),
-        }
+        Prediction::Values { values: values.collect() }
     }
 
     fn csv_header(&self) -> Vec<String> {
-        self.columns
-            .iter()
-            .map(|column| column.name.clone())
-            .collect()
+        self.columns.iter().map(|column| column.name.clone()).collect()
     }
 
     fn blend(&self, plain: &[f32], augmented: &[Vec<f32>]) -> Result<Vec<f32>> {
@@ -187,12 +153,9 @@ pub fn by_column<'a>(
     annotations: impl Iterator<Item = &'a Annotation>,
     columns: usize,
 ) -> Result<Vec<Vec<f64>>> {
-    let rows: Vec<_> = annotations
-        .map(|annotation| values_of(annotation, columns))
-        .collect::<Result<_>>()?;
-    Ok((0..columns)
-        .map(|i| rows.iter().map(|row| row[i]).collect())
-        .collect())
+    let rows: Vec<_> =
+        annotations.map(|annotation| values_of(annotation, columns)).collect::<Result<_>>()?;
+    Ok((0..columns).map(|i| rows.iter().map(|row| row[i]).collect()).collect())
 }
 
 struct Spread {
@@ -205,10 +168,7 @@ impl Spread {
         // Measured from one of the values, so that a constant column's variance is exactly 0.
         let origin = values.first().copied().unwrap_or(0.0);
         let mean = origin + mean(values.iter().map(|value| value - origin)).unwrap_or(0.0);
-        Self {
-            mean,
-            variance: mean_square(values.iter().map(|value| value - mean)),
-        }
+        Self { mean, variance: mean_square(values.iter().map(|value| value - mean)) }
     }
 }
 

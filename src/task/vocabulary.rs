@@ -15,14 +15,8 @@ pub struct Vocabulary {
 impl Vocabulary {
     pub fn new(names: &[String]) -> Result<Self> {
         let indices: HashMap<_, _> = names.iter().cloned().zip(0..).collect();
-        ensure!(
-            indices.len() == names.len(),
-            "the model lists a label twice"
-        );
-        Ok(Self {
-            names: names.to_vec(),
-            indices,
-        })
+        ensure!(indices.len() == names.len(), "the model lists a label twice");
+        Ok(Self { names: names.to_vec(), indices })
     }
 
     pub fn names(&self) -> &[String] {
@@ -43,10 +37,7 @@ impl Vocabulary {
 
     pub fn csv_header(&self, first: &str) -> Vec<String> {
         let probabilities = self.names.iter().map(|name| format!("p({name})"));
-        [first.to_owned()]
-            .into_iter()
-            .chain(probabilities)
-            .collect()
+        [first.to_owned()].into_iter().chain(probabilities).collect()
     }
 }
 
@@ -71,11 +62,7 @@ pub fn distinct_labels<'a>(
 /// The first few names in quotes, and the number of the rest.
 pub fn list(names: &[String]) -> String {
     const SHOWN: usize = 5;
-    let quoted: Vec<_> = names
-        .iter()
-        .take(SHOWN)
-        .map(|name| format!("{name:?}"))
-        .collect();
+    let quoted: Vec<_> = names.iter().take(SHOWN).map(|name| format!("{name:?}")).collect();
     match names.len().saturating_sub(SHOWN) {
         0 => quoted.join(", "),
         rest => format!("{} and {rest} more", quoted.join(", ")),

@@ -45,52 +45,22 @@ impl<'a> Bench<'a> {
         (count, size): (usize, Size),
         phase: Phase,
     ) -> Result<Self> {
-        let model = Model::new(
-            ModelSpec {
-                arch,
-                outputs: LABELS,
-            },
-            compute,
-            0,
-            None,
-        )?;
-        Ok(Self {
-            compute,
-            model,
-            size,
-            count,
-            phase,
-        })
+        let model = Model::new(ModelSpec { arch, outputs: LABELS }, compute, 0, None)?;
+        Ok(Self { compute, model, size, count, phase })
     }
 
     /// Refuses a batch that would not fit in memory.
     pub fn require_room(&self) -> Result<()> {
         let bytes = |count| self.model.training_bytes(count, self.size);
-        memory::require_room(
-            self.count,
-            self.size,
-            Memory::now().available,
-            "--batch-size ",
-            bytes,
-        )
+        memory::require_room(self.count, self.size, Memory::now().available, "--batch-size ", bytes)
     }
 
     /// Forward, and when training also the loss, backward and AdamW.
     pub fn speed(&mut self) -> Result<Speed> {
-        let Self {
-            size,
-            count,
-            phase,
-            ref mut model,
-            ..
-        } = *self;
+        let Self { size, count, phase, ref mut model, .. } = *self;
         let mut pixels = vec![0; count * size.area() * 3];
         generator(0, Purpose::Augment, [0, 0]).fill(&mut pixels[..]);
-        let images = Images {
-            pixels: &pixels,
-            count,
-            size,
-        };
+        let images = Images { pixels: &pixels, count, size };
         let frozen = phase != Phase::Unfrozen;
         let mut optimiser = AdamW::new(model, frozen, 0.01)?;
 
@@ -138,9 +108,7 @@ impl<'a> Bench<'a> {
             }
         }
         let with_stem = layers.first().map(|&layer| (layer, true));
-        let layers = with_stem
-            .into_iter()
-            .chain(layers.into_iter().map(|layer| (layer, false)));
+        let layers = with_stem.into_iter().chain(layers.into_iter().map(|layer| (layer, false)));
         layers.zip(0..).map(|(((conv, output), with_stem), seed)| {
             let case = Case {
                 conv,

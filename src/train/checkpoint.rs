@@ -40,14 +40,9 @@ impl Checkpoint {
     }
 
     fn save(self, path: &Path) -> Result<()> {
-        let parts = [
-            ("model/", self.model),
-            ("optimiser/", self.optimiser),
-            ("best/", self.best),
-        ];
+        let parts = [("model/", self.model), ("optimiser/", self.optimiser), ("best/", self.best)];
         let tensors = parts.into_iter().flat_map(|(prefix, part)| {
-            part.into_iter()
-                .map(move |(name, tensor)| (format!("{prefix}{name}"), tensor))
+            part.into_iter().map(move |(name, tensor)| (format!("{prefix}{name}"), tensor))
         });
         tensor_file::write(path, KIND, &self.state, &tensors.collect())
     }
@@ -63,12 +58,7 @@ pub(super) struct Writer {
 
 impl Writer {
     pub(super) fn new(path: PathBuf, interval_seconds: f64) -> Self {
-        Self {
-            path,
-            interval_seconds,
-            last: Instant::now(),
-            pending: None,
-        }
+        Self { path, interval_seconds, last: Instant::now(), pending: None }
     }
 
     /// On a disk too slow for the interval, checkpoints come later: the loop never waits.
@@ -77,9 +67,7 @@ impl Writer {
     }
 
     pub(super) fn is_busy(&self) -> bool {
-        self.pending
-            .as_ref()
-            .is_some_and(|write| !write.is_finished())
+        self.pending.as_ref().is_some_and(|write| !write.is_finished())
     }
 
     pub(super) fn start(&mut self, checkpoint: Checkpoint) {

@@ -76,15 +76,10 @@ impl TrainConfig {
             "batch_size",
             "must be 2 or more: a batch of one image cannot be normalised",
         )?;
-        for (key, value) in [
-            ("weight_decay", self.weight_decay),
-            ("checkpoint_seconds", self.checkpoint_seconds),
-        ] {
-            require(
-                value.is_finite() && value >= 0.0,
-                key,
-                "must be a number of 0 or more",
-            )?;
+        for (key, value) in
+            [("weight_decay", self.weight_decay), ("checkpoint_seconds", self.checkpoint_seconds)]
+        {
+            require(value.is_finite() && value >= 0.0, key, "must be a number of 0 or more")?;
         }
         require(self.patience != Some(0), "patience", "must be 1 or more")?;
         for (key, given) in [
@@ -114,16 +109,8 @@ impl TrainConfig {
                  for a list, use schedule = \"one-cycle\" or `train.stages`",
             )?;
         }
-        let key = if self.stages.is_empty() {
-            "epochs"
-        } else {
-            "stages"
-        };
-        require(
-            !self.stages(None).is_empty(),
-            key,
-            "the run needs at least one epoch",
-        )
+        let key = if self.stages.is_empty() { "epochs" } else { "stages" };
+        require(!self.stages(None).is_empty(), key, "the run needs at least one epoch")
     }
 
     /// Writes out the shorthand's defaults, so that a saved config does not depend on them.
@@ -190,20 +177,8 @@ impl Shorthand {
         let base = rates[2];
         match self.schedule {
             Schedule::FineTune => [
-                stage(
-                    self.freeze_epochs,
-                    true,
-                    [base / 10.0, base / 10.0, base],
-                    25.0,
-                    0.99,
-                ),
-                stage(
-                    self.epochs,
-                    false,
-                    [base / 200.0, base / 20.0, base / 2.0],
-                    5.0,
-                    0.3,
-                ),
+                stage(self.freeze_epochs, true, [base / 10.0, base / 10.0, base], 25.0, 0.99),
+                stage(self.epochs, false, [base / 200.0, base / 20.0, base / 2.0], 5.0, 0.3),
             ],
             Schedule::OneCycle => [
                 stage(self.freeze_epochs, true, rates, 25.0, 0.25),

@@ -49,11 +49,7 @@ impl Learner<'_> {
             Start::Fresh(found_rate) => (State::new(found_rate), None, Tensors::new()),
             Start::Resumed(checkpoint) => {
                 model.set_tensors(&{ checkpoint.model })?;
-                (
-                    checkpoint.state,
-                    Some(checkpoint.optimiser),
-                    checkpoint.best,
-                )
+                (checkpoint.state, Some(checkpoint.optimiser), checkpoint.best)
             }
         };
         let stages = self.config.stages(state.found_rate);
@@ -89,17 +85,13 @@ struct Fit<'a> {
 impl Fit<'_> {
     fn all_stages(mut self, mut moments: Option<Tensors>) -> Result<Fitted> {
         let (config, stages) = (self.learner.config, self.stages);
-        self.observer.event(Event::Started {
-            history: &self.state.history,
-        });
+        self.observer.event(Event::Started { history: &self.state.history });
         let mut latest = None;
         while let Some(stage) = stages.get(self.state.stage) {
             let mut optimiser = AdamW::new(self.model, stage.frozen, config.weight_decay as f32)?;
             if let Some(moments) = moments.take() {
-                optimiser.restore(
-                    &moments,
-                    self.state.stage_steps(self.learner.batches()) as u64,
-                )?;
+                optimiser
+                    .restore(&moments, self.state.stage_steps(self.learner.batches()) as u64)?;
             }
             while self.state.epoch < stage.epochs && !self.stops_early(stage) {
                 self.train_epoch(stage, &mut optimiser)?;
@@ -118,16 +110,10 @@ impl Fit<'_> {
         let (loader, batches) = (learner.loader(stage), learner.batches());
         let epoch = self.state.history.len() as u64;
         let order = shuffled(&learner.dataset.train, learner.seed, epoch);
-        for items in order
-            .chunks_exact(learner.batch_size())
-            .skip(self.state.batch)
-        {
+        for items in order.chunks_exact(learner.batch_size()).skip(self.state.batch) {
             let batch = loader.batch(items, Pass::Train { epoch })?;
-            let settings = one_cycle(
-                stage,
-                self.state.stage_steps(batches),
-                stage.epochs as usize * batches,
-            );
+            let settings =
+                one_cycle(stage, self.state.stage_steps(batches), stage.epochs as usize * batches);
             let step = epoch * batches as u64 + self.state.batch as u64;
             let loss = learner.step(self.model, optimiser, stage, &batch, step, settings)?;
             ensure!(
@@ -149,8 +135,7 @@ impl Fit<'_> {
     fn validate_epoch(&mut self, stage: &Stage, optimiser: &AdamW) -> Result<Validation> {
         let mut validation = Validation::default();
         for items in self.learner.dataset.valid.chunks(self.learner.batch_size()) {
-            self.learner
-                .validate(self.model, stage, items, &mut validation)?;
+            self.learner.validate(self.model, stage, items, &mut validation)?;
             self.after_batch(stage, optimiser, validation.images.len())?;
         }
         Ok(validation)
@@ -235,11 +220,7 @@ impl Fit<'_> {
     }
 
     fn finish(self, latest: Validation) -> Result<Fitted> {
-        let rewind = if self.learner.config.keep_best {
-            self.state.epochs_since_best()
-        } else {
-            0
-        };
+        let rewind = if self.learner.config.keep_best { self.state.epochs_since_best() } else { 0 };
         let kept = self.state.history.len() - 1 - rewind;
         let stage = self.stages[self.state.history[kept].stage].clone();
         let validation = if rewind == 0 {
@@ -248,25 +229,19 @@ impl Fit<'_> {
             self.model.set_tensors(&self.best)?;
             let mut validation = Validation::default();
             for items in self.learner.dataset.valid.chunks(self.learner.batch_size()) {
-                self.learner
-                    .validate(self.model, &stage, items, &mut validation)?;
+                self.learner.validate(self.model, &stage, items, &mut validation)?;
             }
             validation
         };
-        Ok(Fitted {
-            history: self.state.history,
-            kept,
-            stage,
-            validation,
-        })
+        Ok(Fitted { history: self.state.history, kept, stage, validation })
     }
 
     /// A full disk may be cleared before the run ends, so it is no reason to stop learning.
     fn tolerate(&self, written: Result<()>) {
         if let Err(error) = written {
-            self.observer.progress().note(&format!(
-                "warning: {error:#}; any earlier copy is still whole"
-            ));
+            self.observer
+                .progress()
+                .note(&format!("warning: {error:#}; any earlier copy is still whole"));
         }
     }
 
@@ -278,10 +253,7 @@ impl Fit<'_> {
         };
         let epoch = |stage: &Stage| work(stage, learner.batches(), learner.dataset.valid.len());
         let whole = |stages: &[Stage]| -> f64 {
-            stages
-                .iter()
-                .map(|stage| f64::from(stage.epochs) * epoch(stage))
-                .sum()
+            stages.iter().map(|stage| f64::from(stage.epochs) * epoch(stage)).sum()
         };
         let done = whole(&self.stages[..self.state.stage])
             + f64::from(self.state.epoch) * epoch(stage)

@@ -29,32 +29,19 @@ impl Epoch {
 
     /// `train_loss`, `valid_loss` and the task's metrics.
     pub fn figures(&self) -> impl Iterator<Item = (&str, f64)> {
-        [("train_loss", self.train_loss)]
-            .into_iter()
-            .chain(self.metrics.iter())
+        [("train_loss", self.train_loss)].into_iter().chain(self.metrics.iter())
     }
 
     pub fn save_all(path: &Path, history: &[Self]) -> Result<()> {
         let header = history.first().map(|first| {
             let figures = first.figures().map(|(name, _)| name);
-            let names = ["stage", "phase", "epoch"]
-                .into_iter()
-                .chain(figures)
-                .chain(["seconds"]);
+            let names = ["stage", "phase", "epoch"].into_iter().chain(figures).chain(["seconds"]);
             names.map(str::to_owned).collect()
         });
         let rows = history.iter().map(|row| {
-            let place = [
-                row.stage.to_string(),
-                row.phase.clone(),
-                row.epoch.to_string(),
-            ];
+            let place = [row.stage.to_string(), row.phase.clone(), row.epoch.to_string()];
             let figures = row.figures().map(|(_, value)| value.to_string());
-            place
-                .into_iter()
-                .chain(figures)
-                .chain([format!("{:.2}", row.seconds)])
-                .collect()
+            place.into_iter().chain(figures).chain([format!("{:.2}", row.seconds)]).collect()
         });
         sheet::save(path, header.into_iter().chain(rows))
     }

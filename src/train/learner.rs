@@ -55,11 +55,7 @@ impl<'a> Learner<'a> {
     }
 
     pub fn loader(&self, stage: &Stage) -> Loader<'a> {
-        Loader::new(
-            &self.dataset.store,
-            self.transforms.at(self.size(stage)),
-            self.seed,
-        )
+        Loader::new(&self.dataset.store, self.transforms.at(self.size(stage)), self.seed)
     }
 
     /// Adds the batch of `items` to `validation`.
@@ -91,10 +87,7 @@ impl<'a> Learner<'a> {
         settings: Hyperparameters,
     ) -> Result<f32> {
         let samples: Vec<_> = (batch.items.iter().zip(&batch.views))
-            .map(|(&item, view)| Sample {
-                annotation: &self.dataset.items[item].annotation,
-                view,
-            })
+            .map(|(&item, view)| Sample { annotation: &self.dataset.items[item].annotation, view })
             .collect();
         let targets = self.task.targets(&samples, self.compute.device())?;
         let loss = model.learn(batch.images(), stage.frozen, step, |outputs| {

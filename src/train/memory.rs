@@ -36,9 +36,7 @@ mod tests {
     fn a_refusal_names_a_batch_that_fits() {
         let size = Size::square(8);
         let attempt = |batch, available| {
-            require_room(batch, size, available, "train.batch_size=", |n| {
-                100 + 10 * n as u64
-            })
+            require_room(batch, size, available, "train.batch_size=", |n| 100 + 10 * n as u64)
         };
         assert!(attempt(64, 740).is_ok());
         let refusal = |available| attempt(64, available).unwrap_err().to_string();

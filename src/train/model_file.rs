@@ -30,9 +30,7 @@ impl ModelCard {
     pub fn identify(weights: &Tensors) -> Result<String> {
         let mut digest = Xxh3::new();
         for tensor in weights.values() {
-            digest.update(bytemuck::cast_slice(
-                &tensor.flatten_all()?.to_vec1::<f32>()?,
-            ));
+            digest.update(bytemuck::cast_slice(&tensor.flatten_all()?.to_vec1::<f32>()?));
         }
         Ok(format!("{:016x}", digest.digest()))
     }
@@ -54,11 +52,7 @@ impl ModelFile {
         let file = TensorFile::<ModelCard>::open(path, KIND)?;
         Ok(Self {
             path: path.to_owned(),
-            task: file
-                .description
-                .task
-                .build()
-                .with_context(|| damaged(path))?,
+            task: file.description.task.build().with_context(|| damaged(path))?,
             file,
         })
     }
@@ -68,10 +62,7 @@ impl ModelFile {
     }
 
     pub fn model(&self, compute: &Compute) -> Result<Model> {
-        let spec = ModelSpec {
-            arch: self.card().arch,
-            outputs: self.task.outputs(),
-        };
+        let spec = ModelSpec { arch: self.card().arch, outputs: self.task.outputs() };
         Model::from_tensors(spec, compute, &self.file.tensors()?)
             .with_context(|| damaged(&self.path))
     }
@@ -79,11 +70,7 @@ impl ModelFile {
     /// Rewrites the file with `task`, such as the same one at another threshold.
     pub fn replace_task(self, task: TaskSpec) -> Result<()> {
         let weights = self.file.tensors()?;
-        ModelCard {
-            task,
-            ..self.file.description
-        }
-        .save(&self.path, &weights)
+        ModelCard { task, ..self.file.description }.save(&self.path, &weights)
     }
 }
 
@@ -103,16 +90,12 @@ mod tests {
     /// The JSON pointer of every value within `value`.
     fn pointers(value: &Value, path: &str) -> Vec<String> {
         let children: Vec<_> = match value {
-            Value::Object(map) => map
-                .iter()
-                .map(|(key, child)| (key.clone(), child))
-                .collect(),
+            Value::Object(map) => map.iter().map(|(key, child)| (key.clone(), child)).collect(),
             Value::Array(list) => (0..).map(|index: u8| index.to_string()).zip(list).collect(),
             _ => Vec::new(),
         };
-        let below = children
-            .into_iter()
-            .flat_map(|(key, child)| pointers(child, &format!("{path}/{key}")));
+        let below =
+            children.into_iter().flat_map(|(key, child)| pointers(child, &format!("{path}/{key}")));
         below.chain([path.to_owned()]).collect()
     }
 

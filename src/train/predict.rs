@@ -38,11 +38,7 @@ impl<'a> Predictor<'a> {
             file.task.check_tta()?;
             passes.extend((0..TTA_PASSES).map(|epoch| Pass::Train { epoch }));
         }
-        Ok(Self {
-            file,
-            model: file.model(compute)?,
-            passes,
-        })
+        Ok(Self { file, model: file.model(compute)?, passes })
     }
 
     /// How many files to give [`Self::predict`] at once.
@@ -87,11 +83,8 @@ impl<'a> Predictor<'a> {
     }
 
     fn render(&self, paths: Vec<&Path>) -> Vec<Result<Rendered>> {
-        let (transforms, passes, bytes) = (
-            &self.file.card().transforms,
-            &self.passes,
-            3 * self.pixels(),
-        );
+        let (transforms, passes, bytes) =
+            (&self.file.card().transforms, &self.passes, 3 * self.pixels());
         let render = |path: &Path| -> Result<Rendered> {
             let mut samples = vec![vec![0; bytes]; passes.len()];
             let view = transforms.render_file(path, passes[0], &mut samples[0])?;
@@ -121,10 +114,6 @@ impl<'a> Predictor<'a> {
             by_pass.push(self.model.infer(images)?.flatten_all()?.to_vec1()?);
         }
         let plain = by_pass.remove(0);
-        if by_pass.is_empty() {
-            Ok(plain)
-        } else {
-            self.file.task.blend(&plain, &by_pass)
-        }
+        if by_pass.is_empty() { Ok(plain) } else { self.file.task.blend(&plain, &by_pass) }
     }
 }

@@ -49,26 +49,18 @@ impl Learner<'_> {
         let loader = self.loader(stage);
         let batches = (0..).flat_map(|epoch| {
             let order = shuffled(&self.dataset.train, self.seed, epoch);
-            let batches = order
-                .chunks_exact(self.batch_size())
-                .map(|items| (epoch, items.to_vec()));
+            let batches =
+                order.chunks_exact(self.batch_size()).map(|items| (epoch, items.to_vec()));
             batches.collect::<Vec<_>>()
         });
 
         let images = self.batch_size() as u64;
-        progress.start(
-            "finding a learning rate",
-            Some(STEPS as u64 * images),
-            Unit::Images,
-        );
+        progress.start("finding a learning rate", Some(STEPS as u64 * images), Unit::Images);
         let (mut curve, mut smoothed, mut lowest) =
             (Vec::new(), SmoothedLoss::default(), f64::INFINITY);
         for (step, (epoch, items)) in batches.take(STEPS).enumerate() {
             let lr = FIRST_RATE * (LAST_RATE / FIRST_RATE).powf(step as f64 / STEPS as f64);
-            let settings = Hyperparameters {
-                rates: [lr as f32; 3],
-                beta1: BETA1,
-            };
+            let settings = Hyperparameters { rates: [lr as f32; 3], beta1: BETA1 };
             let batch = loader.batch(&items, Pass::Train { epoch })?;
             smoothed.add(self.step(model, &mut optimiser, stage, &batch, step as u64, settings)?);
             progress.advance(images);
@@ -119,10 +111,7 @@ fn valley_at(points: &[RatePoint]) -> usize {
     // The length of the longest such subsequence that ends at each point.
     let mut lengths: Vec<usize> = Vec::new();
     for point in points {
-        let higher = points
-            .iter()
-            .zip(&lengths)
-            .filter(|(earlier, _)| earlier.loss > point.loss);
+        let higher = points.iter().zip(&lengths).filter(|(earlier, _)| earlier.loss > point.loss);
         lengths.push(1 + higher.map(|(_, &length)| length).max().unwrap_or(0));
     }
     let end = lowest_at(lengths.iter().map(|&length| -(length as f64)));
@@ -139,10 +128,7 @@ mod tests {
         let padded = [&[0.0; SKIP_FIRST], losses, &[0.0; SKIP_LAST]].concat();
         let points = (-(SKIP_FIRST as i32)..)
             .zip(padded)
-            .map(|(index, loss)| RatePoint {
-                lr: 2f64.powi(index),
-                loss,
-            });
+            .map(|(index, loss)| RatePoint { lr: 2f64.powi(index), loss });
         RateCurve::new(points.collect())
     }
 

@@ -23,21 +23,12 @@ pub fn one_cycle(stage: &Stage, step: usize, steps: usize) -> Hyperparameters {
     let warm_up = stage.pct_start.0;
     let (scale, beta1) = if position < warm_up {
         let part = position / warm_up;
-        (
-            cosine(1.0 / stage.div.0, 1.0, part),
-            cosine(HIGH_MOMENTUM, LOW_MOMENTUM, part),
-        )
+        (cosine(1.0 / stage.div.0, 1.0, part), cosine(HIGH_MOMENTUM, LOW_MOMENTUM, part))
     } else {
         let part = (position - warm_up) / (1.0 - warm_up);
-        (
-            cosine(1.0, 1.0 / FINAL_DIV, part),
-            cosine(LOW_MOMENTUM, HIGH_MOMENTUM, part),
-        )
+        (cosine(1.0, 1.0 / FINAL_DIV, part), cosine(LOW_MOMENTUM, HIGH_MOMENTUM, part))
     };
-    Hyperparameters {
-        rates: stage.lr.0.map(|peak| (peak * scale) as f32),
-        beta1: beta1 as f32,
-    }
+    Hyperparameters { rates: stage.lr.0.map(|peak| (peak * scale) as f32), beta1: beta1 as f32 }
 }
 
 fn cosine(from: f64, to: f64, part: f64) -> f64 {
@@ -80,10 +71,8 @@ mod tests {
         let stages = book_stages();
         assert_close(one_cycle(&stages[1], 0, 100).beta1, 0.95);
         assert_close(one_cycle(&stages[1], 65, 100).beta1, 0.9);
-        for (stage, step, peaks) in [
-            (0, 99, [3e-4, 3e-4, 3e-3]),
-            (1, 30, [1.5e-5, 1.5e-4, 1.5e-3]),
-        ] {
+        for (stage, step, peaks) in [(0, 99, [3e-4, 3e-4, 3e-3]), (1, 30, [1.5e-5, 1.5e-4, 1.5e-3])]
+        {
             let top = one_cycle(&stages[stage], step, 100);
             assert_close(top.beta1, 0.85);
             for (rate, peak) in top.rates.into_iter().zip(peaks) {

@@ -40,10 +40,7 @@ pub struct Rates(pub [f64; 3]);
 
 impl Rates {
     pub(super) fn from_list(rates: &[f64]) -> Result<Self, String> {
-        if let Some(rate) = rates
-            .iter()
-            .find(|rate| !(rate.is_finite() && **rate > 0.0))
-        {
+        if let Some(rate) = rates.iter().find(|rate| !(rate.is_finite() && **rate > 0.0)) {
             return Err(format!("a learning rate must be above 0, not {rate}"));
         }
         match *rates {
@@ -60,9 +57,9 @@ impl<'de> Deserialize<'de> for Rates {
         match Rate::deserialize(deserializer)? {
             Rate::One(rate) => Ok(Self([rate; 3])),
             Rate::PerGroup(rates) => Ok(rates),
-            Rate::Auto => Err(de::Error::custom(
-                "a stage needs a number here; \"auto\" is for `train.lr`",
-            )),
+            Rate::Auto => {
+                Err(de::Error::custom("a stage needs a number here; \"auto\" is for `train.lr`"))
+            }
         }
     }
 }

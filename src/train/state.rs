@@ -22,10 +22,7 @@ pub(super) struct State {
 
 impl State {
     pub(super) fn new(found_rate: Option<f64>) -> Self {
-        Self {
-            found_rate,
-            ..Self::default()
-        }
+        Self { found_rate, ..Self::default() }
     }
 
     /// Finished steps of this stage, where an epoch has `batches`.

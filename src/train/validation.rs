@@ -43,19 +43,18 @@ impl Validation {
         outputs: &[f32],
     ) {
         self.outputs.extend(outputs);
-        self.images
-            .extend(items.zip(views).map(|(item, view)| Scored {
-                name: item.name.clone(),
-                annotation: item.annotation.clone(),
-                view,
-            }));
+        self.images.extend(items.zip(views).map(|(item, view)| Scored {
+            name: item.name.clone(),
+            annotation: item.annotation.clone(),
+            view,
+        }));
     }
 
     pub fn samples(&self) -> Vec<Sample<'_>> {
-        let samples = self.images.iter().map(|image| Sample {
-            annotation: &image.annotation,
-            view: &image.view,
-        });
+        let samples = self
+            .images
+            .iter()
+            .map(|image| Sample { annotation: &image.annotation, view: &image.view });
         samples.collect()
     }
 
@@ -65,34 +64,22 @@ impl Validation {
 
     pub fn save(&self, path: &Path) -> Result<()> {
         let outputs = Tensor::from_slice(&self.outputs, (self.images.len(), ()), &Device::Cpu)?;
-        tensor_file::write(
-            path,
-            KIND,
-            self,
-            &Tensors::from([(OUTPUTS.into(), outputs)]),
-        )
+        tensor_file::write(path, KIND, self, &Tensors::from([(OUTPUTS.into(), outputs)]))
     }
 
     pub fn load(path: &Path) -> Result<Self> {
         let file = TensorFile::<Self>::open(path, KIND)?;
         let outputs = file.tensors()?.remove(OUTPUTS);
         let outputs = outputs.with_context(|| format!("{} holds no outputs", path.display()))?;
-        Ok(Self {
-            outputs: outputs.flatten_all()?.to_vec1()?,
-            ..file.description
-        })
+        Ok(Self { outputs: outputs.flatten_all()?.to_vec1()?, ..file.description })
     }
 
     /// Writes a row per image, worst first. `losses` are those of [`Self::score`].
     pub fn save_table(&self, path: &Path, task: &dyn Task, losses: &[Option<f32>]) -> Result<()> {
-        let mut rows: Vec<_> = (losses.iter().zip(&self.images))
-            .zip(self.outputs.chunks(task.outputs()))
-            .collect();
+        let mut rows: Vec<_> =
+            (losses.iter().zip(&self.images)).zip(self.outputs.chunks(task.outputs())).collect();
         rows.sort_by(|((a, _), _), ((b, _), _)| b.unwrap_or(-1.0).total_cmp(&a.unwrap_or(-1.0)));
-        let header = [
-            ["image", "loss", "target"].map(String::from).to_vec(),
-            task.csv_header(),
-        ];
+        let header = [["image", "loss", "target"].map(String::from).to_vec(), task.csv_header()];
         let rows = rows.into_iter().map(|((loss, image), outputs)| {
             let loss = loss.map_or(String::new(), |loss| loss.to_string());
             let known = vec![image.name.clone(), loss, target_cell(&image.annotation)];

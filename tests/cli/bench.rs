@@ -15,11 +15,7 @@ fn bench_reports_figures_that_agree_with_its_profile() {
 
 #[test]
 fn an_instruction_set_that_does_not_exist_is_refused() {
-    let output = Sandbox::new()
-        .command(SMALL)
-        .env("ONECYCLE_ISA", "mmx")
-        .output()
-        .unwrap();
+    let output = Sandbox::new().command(SMALL).env("ONECYCLE_ISA", "mmx").output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&output.stderr).contains("ONECYCLE_ISA"));
 }

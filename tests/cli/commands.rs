@@ -32,12 +32,7 @@ fn a_multi_label_run_is_learnt_scored_tuned_and_used() {
     // What is kept is enough.
     fs::remove_dir_all(sandbox.path("data")).unwrap();
     sandbox.ok("validate --thresh 0.3");
-    assert!(
-        sandbox
-            .ok("sweep-threshold")
-            .stdout
-            .contains("best threshold")
-    );
+    assert!(sandbox.ok("sweep-threshold").stdout.contains("best threshold"));
 }
 
 fn the_folder_holds_the_results(sandbox: &Sandbox) {
@@ -46,15 +41,9 @@ fn the_folder_holds_the_results(sandbox: &Sandbox) {
         "config.toml history.csv loss.png model.safetensors predictions.png run.json \
          summary.json valid.csv validation.safetensors"
     );
-    assert_eq!(
-        sandbox.read(&format!("{RUN}/history.csv")).lines().count(),
-        1 + 8
-    );
+    assert_eq!(sandbox.read(&format!("{RUN}/history.csv")).lines().count(), 1 + 8);
     let table = sandbox.read(&format!("{RUN}/valid.csv"));
-    let losses = table
-        .lines()
-        .skip(1)
-        .map(|row| row.split(',').nth(1).unwrap().parse().unwrap());
+    let losses = table.lines().skip(1).map(|row| row.split(',').nth(1).unwrap().parse().unwrap());
     let losses: Vec<f64> = losses.collect();
     assert_eq!(losses.len(), 22);
     assert!(losses.is_sorted_by(|a, b| a >= b), "{losses:?}");
@@ -66,23 +55,11 @@ fn the_folder_holds_the_results(sandbox: &Sandbox) {
 fn validation_repeats_the_last_epoch(sandbox: &Sandbox, summary: &Value) {
     let kept = sandbox.json("validate");
     assert_eq!(kept["metrics"], summary["metrics"]);
-    assert_eq!(
-        kept["metrics"]["valid_loss"],
-        summary["history"][7]["valid_loss"]
-    );
-    assert_eq!(
-        (number(&kept, "/images"), number(&kept, "/threshold")),
-        (22.0, 0.5)
-    );
-    fs::copy(
-        sandbox.path(format!("{RUN}/model.safetensors")),
-        sandbox.path("alone.safetensors"),
-    )
-    .unwrap();
-    for arguments in [
-        "--data data",
-        "--model alone.safetensors --config colours.toml",
-    ] {
+    assert_eq!(kept["metrics"]["valid_loss"], summary["history"][7]["valid_loss"]);
+    assert_eq!((number(&kept, "/images"), number(&kept, "/threshold")), (22.0, 0.5));
+    fs::copy(sandbox.path(format!("{RUN}/model.safetensors")), sandbox.path("alone.safetensors"))
+        .unwrap();
+    for arguments in ["--data data", "--model alone.safetensors --config colours.toml"] {
         let again = sandbox.json(&format!("validate {arguments}"));
         let [kept, again] = [&kept, &again].map(|json| number(json, "/metrics/valid_loss"));
         assert!((kept - again).abs() < 1e-3, "{kept} is not {again}");
@@ -94,35 +71,21 @@ fn validation_repeats_the_last_epoch(sandbox: &Sandbox, summary: &Value) {
 fn predictions_give_the_validation_score(sandbox: &Sandbox, flags: &str) {
     let table = sandbox.read("data/train.csv");
     let rows: Vec<_> = table.lines().filter(|row| row.ends_with("true")).collect();
-    let files: Vec<_> = rows
-        .iter()
-        .map(|row| format!("data/images/{}", &row[..7]))
-        .collect();
-    let lines = sandbox
-        .ok(&format!("predict --json {flags} {}", files.join(" ")))
-        .stdout;
+    let files: Vec<_> = rows.iter().map(|row| format!("data/images/{}", &row[..7])).collect();
+    let lines = sandbox.ok(&format!("predict --json {flags} {}", files.join(" "))).stdout;
     let (mut loss, mut right) = (0.0, 0.0);
     for (row, line) in rows.iter().zip(lines.lines()) {
         let line: Value = serde_json::from_str(line).unwrap();
         for label in LABELS {
-            let (has, p) = (
-                row.contains(label),
-                number(&line["probabilities"][label], ""),
-            );
+            let (has, p) = (row.contains(label), number(&line["probabilities"][label], ""));
             loss -= if has { p } else { 1.0 - p }.ln();
             right += f64::from(has == line["labels"].as_array().unwrap().contains(&label.into()));
         }
     }
     let cells = (rows.len() * LABELS.len()) as f64;
     let scores = sandbox.json(&format!("validate {flags}"));
-    assert!(
-        (loss / cells - number(&scores, "/metrics/valid_loss")).abs() < 1e-3,
-        "{scores}"
-    );
-    assert!(
-        (right / cells - number(&scores, "/metrics/accuracy_multi")).abs() < 1e-9,
-        "{scores}"
-    );
+    assert!((loss / cells - number(&scores, "/metrics/valid_loss")).abs() < 1e-3, "{scores}");
+    assert!((right / cells - number(&scores, "/metrics/accuracy_multi")).abs() < 1e-9, "{scores}");
 }
 
 fn a_saved_threshold_is_used(sandbox: &Sandbox) {
@@ -143,10 +106,7 @@ fn prediction_goes_on_past_bad_files(sandbox: &Sandbox) {
     sandbox.write("messy/deeper/b.jpg", &png);
     sandbox.write("messy/.DS_Store", "junk");
     let ran =
-        sandbox
-            .run("predict absent.png messy")
-            .exits(1)
-            .says(&["absent.png", "a.png", "2 of 3"]);
+        sandbox.run("predict absent.png messy").exits(1).says(&["absent.png", "a.png", "2 of 3"]);
     assert_eq!(ran.stdout.lines().count(), 2);
     assert!(ran.stdout.contains("b.jpg"));
 }
@@ -157,38 +117,26 @@ fn other_data_is_scored(sandbox: &Sandbox) {
         let png = fs::read(sandbox.path("data/images").join(name)).unwrap();
         sandbox.write(&format!("test/{name}"), png);
     }
-    sandbox.write(
-        "test/test.csv",
-        "fname,labels\n000.png,blue\n003.png,blue\n007.png,=red\n",
-    );
+    sandbox.write("test/test.csv", "fname,labels\n000.png,blue\n003.png,blue\n007.png,=red\n");
     assert_eq!(sandbox.json("validate --data test")["images"], 2);
 }
 
 fn a_broken_model_file_is_named_for_what_it_is(sandbox: &Sandbox) {
     let model = fs::read(sandbox.path("alone.safetensors")).unwrap();
     let edited = |from: &str, to: &str| {
-        let at = model
-            .windows(from.len())
-            .position(|bytes| bytes == from.as_bytes())
-            .unwrap();
+        let at = model.windows(from.len()).position(|bytes| bytes == from.as_bytes()).unwrap();
         [&model[..at], to.as_bytes(), &model[at + from.len()..]].concat()
     };
     for (content, phrase) in [
         (model[..model.len() / 2].to_vec(), "cut short"),
         (model[..100].to_vec(), "cut short"),
         (b"fname,labels\n".to_vec(), "not a safetensors file"),
-        (
-            edited("onecycle-model", "anothers-model"),
-            "not a onecycle model",
-        ),
+        (edited("onecycle-model", "anothers-model"), "not a onecycle model"),
         (edited("version\":\"1", "version\":\"2"), "newer"),
         (edited("resnet18", "resnet50"), "damaged"),
     ] {
         sandbox.write("broken.safetensors", content);
-        sandbox.fails(
-            "predict --model broken.safetensors data/images/000.png",
-            &[phrase],
-        );
+        sandbox.fails("predict --model broken.safetensors data/images/000.png", &[phrase]);
     }
 }
 
@@ -196,14 +144,7 @@ fn a_closed_pipe_is_no_error(sandbox: &Sandbox) {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     let mut predict = sandbox.command("predict data/images");
-    let ran = Ran::from(
-        predict
-            .stdout(writer)
-            .stderr(Stdio::piped())
-            .output()
-            .unwrap(),
-    )
-    .exits(0);
+    let ran = Ran::from(predict.stdout(writer).stderr(Stdio::piped()).output().unwrap()).exits(0);
     assert!(!ran.stderr.contains("error"), "{}", ran.stderr);
 }
 

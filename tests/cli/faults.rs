@@ -20,10 +20,8 @@ fn a_validation_loss_that_overflows_stops_the_run() {
     let sandbox = Sandbox::with_prices(4);
     let rows = "000.png,1.5,false\n001.png,2.5,false\n002.png,3.5,false\n003.png,1e30,true\n";
     sandbox.write("data/train.csv", format!("fname,price,is_valid\n{rows}"));
-    sandbox.fails(
-        &format!("train --data data {TINY} --out run"),
-        &["validation loss is not finite"],
-    );
+    sandbox
+        .fails(&format!("train --data data {TINY} --out run"), &["validation loss is not finite"]);
     assert!(!sandbox.path("run/model.safetensors").exists());
 }
 
@@ -45,10 +43,7 @@ fn the_tightest_control_group_limits_memory() {
         for (name, content) in files {
             sandbox.write(&format!("sys/fs/cgroup/{name}"), content);
         }
-        let machine = Memory {
-            total: 900,
-            available: 800,
-        };
+        let machine = Memory { total: 900, available: 800 };
         let memory = machine.within_cgroups(&sandbox.path(""));
         (memory.total, memory.available)
     };
@@ -74,13 +69,7 @@ fn two_images_train_with_one_to_validate() {
     let header = "fname,labels,is_valid\n000.png,a,false\n002.png,a,true\n";
     sandbox.write("data/train.csv", format!("{header}001.png,b,false\n"));
     let summary = sandbox.json("train --config colours.toml");
-    assert!(
-        summary["metrics"]
-            .as_object()
-            .unwrap()
-            .values()
-            .all(|figure| figure.is_f64())
-    );
+    assert!(summary["metrics"].as_object().unwrap().values().all(|figure| figure.is_f64()));
     sandbox.write("data/train.csv", header);
     sandbox.fails("train --config colours.toml", &["train"]);
 }
@@ -90,9 +79,6 @@ fn every_bad_image_is_listed_before_the_first_step() {
     let sandbox = Sandbox::with_colours(12);
     sandbox.write("data/images/001.png", "");
     std::fs::remove_file(sandbox.path("data/images/005.png")).unwrap();
-    sandbox.fails(
-        "train --config colours.toml --out run",
-        &["001.png", "005.png", "train.csv:7"],
-    );
+    sandbox.fails("train --config colours.toml --out run", &["001.png", "005.png", "train.csv:7"]);
     assert!(!sandbox.path("run").exists());
 }

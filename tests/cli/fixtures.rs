@@ -56,16 +56,9 @@ impl Sandbox {
         let sandbox = Self::new();
         sandbox.table(count, "labels", |index| {
             let lit: [bool; 3] = random(index).random();
-            let labels: Vec<_> = LABELS
-                .iter()
-                .zip(lit)
-                .filter(|pair| pair.1)
-                .map(|pair| *pair.0)
-                .collect();
-            (
-                labels.join(" "),
-                picture(index, lit.map(|on| 180 * u8::from(on))),
-            )
+            let labels: Vec<_> =
+                LABELS.iter().zip(lit).filter(|pair| pair.1).map(|pair| *pair.0).collect();
+            (labels.join(" "), picture(index, lit.map(|on| 180 * u8::from(on))))
         });
         sandbox.write("colours.toml", COLOURS);
         sandbox
@@ -77,10 +70,7 @@ impl Sandbox {
         for index in 0..count {
             let split = if is_valid(index) { "valid" } else { "train" };
             let class = ["red", "green", "blue"][index % 3];
-            let png = picture(
-                index,
-                [0, 1, 2].map(|channel| 180 * u8::from(channel == index % 3)),
-            );
+            let png = picture(index, [0, 1, 2].map(|channel| 180 * u8::from(channel == index % 3)));
             sandbox.write(&format!("data/{split}/{class}/{index:03}.png"), png);
         }
         sandbox
@@ -103,9 +93,8 @@ impl Sandbox {
         sandbox.table(count, "x,y", |index| {
             let mut random = random(index);
             let (right, bottom) = (random.random_range(4..44), random.random_range(4..36));
-            let png = pattern(index, |x, y| {
-                [200 * u8::from(x < right), 200 * u8::from(y < bottom), 0]
-            });
+            let png =
+                pattern(index, |x, y| [200 * u8::from(x < right), 200 * u8::from(y < bottom), 0]);
             (format!("{right},{bottom}"), png)
         });
         sandbox

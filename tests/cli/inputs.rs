@@ -13,30 +13,20 @@ fn relabel(sandbox: &Sandbox, header: &str, cells: impl IntoIterator<Item = impl
         .into_iter()
         .enumerate()
         .map(|(index, cells)| format!("{index:03}.png,{}\n", cells.as_ref()));
-    sandbox.write(
-        "data/train.csv",
-        format!("fname,{header}\n{}", rows.collect::<String>()),
-    );
+    sandbox.write("data/train.csv", format!("fname,{header}\n{}", rows.collect::<String>()));
 }
 
 #[test]
 fn check_counts_images_and_labels() {
     let sandbox = Sandbox::with_colours(4);
-    relabel(
-        &sandbox,
-        "labels,is_valid",
-        ["cat dog,0", "cat,0", ",1", "cat dog,1"],
-    );
+    relabel(&sandbox, "labels,is_valid", ["cat dog,0", "cat,0", ",1", "cat dog,1"]);
     let report = sandbox.json("check --config colours.toml");
     assert_eq!(
         [&report["task"], &report["train"], &report["valid"]],
         [&json!("multi-label"), &json!(2), &json!(2)]
     );
     assert_eq!(report["labels"], json!({"cat": 3, "dog": 2}));
-    assert_eq!(
-        report["labels_by_split"]["cat"],
-        json!({"train": 2, "valid": 1})
-    );
+    assert_eq!(report["labels_by_split"]["cat"], json!({"train": 2, "valid": 1}));
     assert_eq!(
         report["ranges"][0],
         json!({"name": "image width", "least": 48.0, "median": 48.0, "most": 48.0})
@@ -46,11 +36,7 @@ fn check_counts_images_and_labels() {
 #[test]
 fn check_shows_values_in_their_own_units() {
     let sandbox = Sandbox::with_prices(5);
-    relabel(
-        &sandbox,
-        "price",
-        ["250000", "\"1,250,000\"", "99.5", "4e5", "7"],
-    );
+    relabel(&sandbox, "price", ["250000", "\"1,250,000\"", "99.5", "4e5", "7"]);
     let report = sandbox.json("check --data data");
     assert_eq!(
         report["ranges"][2],
@@ -77,22 +63,10 @@ fn check_and_train_list_every_fault_at_once() {
         .iter()
         .filter(|problem| problem["severity"] == "error");
     let mut errors: Vec<_> = errors
-        .map(|error| {
-            (
-                error["line"].as_u64().unwrap(),
-                error["kind"].as_str().unwrap(),
-            )
-        })
+        .map(|error| (error["line"].as_u64().unwrap(), error["kind"].as_str().unwrap()))
         .collect();
     errors.sort_unstable();
-    assert_eq!(
-        errors,
-        [
-            (2, "unreadable-image"),
-            (3, "missing-image"),
-            (5, "bad-split")
-        ]
-    );
+    assert_eq!(errors, [(2, "unreadable-image"), (3, "missing-image"), (5, "bad-split")]);
 
     let lines = ["train.csv:2", "train.csv:3", "train.csv:5"];
     let printed = sandbox.run("check --config colours.toml").exits(1).stdout;
@@ -103,31 +77,18 @@ fn check_and_train_list_every_fault_at_once() {
 #[test]
 fn training_goes_on_past_warnings_and_skipped_images() {
     let sandbox = Sandbox::with_colours(7);
-    relabel(
-        &sandbox,
-        "labels,is_valid",
-        ["a,0", "a b,0", "b,0", "a,0", "a new,1", ",1", "b,1"],
-    );
+    relabel(&sandbox, "labels,is_valid", ["a,0", "a b,0", "b,0", "a,0", "a new,1", ",1", "b,1"]);
     sandbox.write("data/images/000.png", "");
-    fs::copy(
-        sandbox.path("data/images/002.png"),
-        sandbox.path("data/images/006.png"),
-    )
-    .unwrap();
-    sandbox
-        .ok("train --config colours.toml --set data.skip_unreadable=true")
-        .says(&[
-            "skipped",
-            "`new` has no training image",
-            "`b` has no validation image",
-            "`006.png` is the same image as `002.png`",
-        ]);
+    fs::copy(sandbox.path("data/images/002.png"), sandbox.path("data/images/006.png")).unwrap();
+    sandbox.ok("train --config colours.toml --set data.skip_unreadable=true").says(&[
+        "skipped",
+        "`new` has no training image",
+        "`b` has no validation image",
+        "`006.png` is the same image as `002.png`",
+    ]);
     let scores = sandbox.json("validate");
     assert_eq!(scores["images"], 2);
-    assert!(
-        (0.5..=1.0).contains(&number(&scores, "/metrics/map")),
-        "{scores}"
-    );
+    assert!((0.5..=1.0).contains(&number(&scores, "/metrics/map")), "{scores}");
 }
 
 #[test]
@@ -159,9 +120,6 @@ fn init_prints_the_config_that_data_alone_stands_for() {
         sandbox.write("elsewhere/mine.toml", sandbox.ok("init data").stdout);
         let report = sandbox.json("check --config elsewhere/mine.toml");
         assert_eq!(report["task"], task);
-        assert_eq!(
-            report["digest"],
-            sandbox.json("check --data data")["digest"]
-        );
+        assert_eq!(report["digest"], sandbox.json("check --data data")["digest"]);
     }
 }

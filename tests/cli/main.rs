@@ -1,21 +1,12 @@
 //! Drives the real binary, offline, on data that the tests draw.
 
 mod bench;
-
 mod commands;
-
 mod configs;
-
 mod faults;
-
 mod fixtures;
-
 mod inputs;
-
 mod resuming;
-
 mod sandbox;
-
 mod show_batch;
-
 mod training;

@@ -17,40 +17,28 @@ const EAGER: &str = "--set train.checkpoint_seconds=0";
 fn a_stopped_run_resumes_to_the_same_model() {
     let sandbox = Sandbox::with_colours(32);
     let whole = sandbox.json(&format!("{TRAIN} --out whole"));
-    for (run, stop) in [
-        ("signalled", signal as fn(&Sandbox, &str)),
-        ("killed", kill),
-        ("full", fill_the_disk),
-    ] {
+    for (run, stop) in
+        [("signalled", signal as fn(&Sandbox, &str)), ("killed", kill), ("full", fill_the_disk)]
+    {
         stop(&sandbox, run);
         let resumed = sandbox.json(&format!("train --resume {run}"));
         assert!(sandbox.model(run) == sandbox.model("whole"), "{run}");
-        assert_eq!(
-            resumed["history"][2]["train_loss"],
-            whole["history"][2]["train_loss"]
-        );
+        assert_eq!(resumed["history"][2]["train_loss"], whole["history"][2]["train_loss"]);
         assert_eq!(sandbox.list(run), sandbox.list("whole"));
     }
-    sandbox
-        .ok("train --resume whole")
-        .says(&["already finished"]);
+    sandbox.ok("train --resume whole").says(&["already finished"]);
 }
 
 fn signal(sandbox: &Sandbox, run: &str) {
     let resume = format!("train --resume {run}");
-    let child = spawn_until(
-        sandbox,
-        &format!("{TRAIN} --out {run}"),
-        &format!("{run}/history.csv"),
-    );
+    let child =
+        spawn_until(sandbox, &format!("{TRAIN} --out {run}"), &format!("{run}/history.csv"));
     // Paused, it cannot finish before the second process has tried.
     send("STOP", &child);
     sandbox.fails(&resume, &["another process"]);
     send("INT", &child);
     send("CONT", &child);
-    Ran::from(child.wait_with_output().unwrap())
-        .exits(130)
-        .says(&[&resume]);
+    Ran::from(child.wait_with_output().unwrap()).exits(130).says(&[&resume]);
     assert!(sandbox.path(run).join("checkpoint.safetensors").exists());
     sandbox.fails(&format!("validate --run {run}"), &["no model yet"]);
     changes_are_refused_by_name(sandbox, run);
@@ -58,27 +46,15 @@ fn signal(sandbox: &Sandbox, run: &str) {
     fs::remove_file(sandbox.path(run).join("history.csv")).unwrap();
     let child = spawn_until(sandbox, &resume, &format!("{run}/history.csv"));
     send("TERM", &child);
-    Ran::from(child.wait_with_output().unwrap())
-        .exits(130)
-        .says(&[&resume]);
+    Ran::from(child.wait_with_output().unwrap()).exits(130).says(&[&resume]);
 }
 
 fn changes_are_refused_by_name(sandbox: &Sandbox, run: &str) {
     let resume = format!("train --resume {run}");
     sandbox.fails(&format!("{resume} --set train.lr=1"), &["train.lr changed"]);
     for (file, from, to, phrase) in [
-        (
-            &*format!("{run}/config.toml"),
-            "seed = 0",
-            "seed = 1",
-            "seed changed",
-        ),
-        (
-            "data/train.csv",
-            "blue,false",
-            ",false",
-            "annotations changed",
-        ),
+        (&*format!("{run}/config.toml"), "seed = 0", "seed = 1", "seed changed"),
+        ("data/train.csv", "blue,false", ",false", "annotations changed"),
     ] {
         let before = sandbox.read(file);
         sandbox.write(file, before.replacen(from, to, 1));
@@ -89,15 +65,10 @@ fn changes_are_refused_by_name(sandbox: &Sandbox, run: &str) {
 
 /// As it begins, after its first checkpoint, and while it writes its results.
 fn kill(sandbox: &Sandbox, run: &str) {
-    let (start, resume) = (
-        format!("{TRAIN} {EAGER} --out {run}"),
-        format!("train --resume {run}"),
-    );
-    for (arguments, file) in [
-        (&start, "run.json"),
-        (&resume, "checkpoint.safetensors"),
-        (&resume, "valid.csv"),
-    ] {
+    let (start, resume) = (format!("{TRAIN} {EAGER} --out {run}"), format!("train --resume {run}"));
+    for (arguments, file) in
+        [(&start, "run.json"), (&resume, "checkpoint.safetensors"), (&resume, "valid.csv")]
+    {
         let mut child = spawn_until(sandbox, arguments, &format!("{run}/{file}"));
         child.kill().unwrap();
         child.wait().unwrap();
@@ -107,21 +78,12 @@ fn kill(sandbox: &Sandbox, run: &str) {
 /// A limit on the size of files, below a model's, makes writes fail as a full disk does.
 fn fill_the_disk(sandbox: &Sandbox, run: &str) {
     let checkpoint = format!("{run}/checkpoint.safetensors");
-    let mut child = spawn_until(
-        sandbox,
-        &format!("{TRAIN} {EAGER} --out {run}"),
-        &checkpoint,
-    );
+    let mut child = spawn_until(sandbox, &format!("{TRAIN} {EAGER} --out {run}"), &checkpoint);
     child.kill().unwrap();
     child.wait().unwrap();
     let before = fs::read(sandbox.path(&checkpoint)).unwrap();
     let output = Command::new("sh")
-        .args([
-            "-c",
-            "ulimit -f 10000 && exec \"$@\"",
-            "sh",
-            env!("CARGO_BIN_EXE_onecycle"),
-        ])
+        .args(["-c", "ulimit -f 10000 && exec \"$@\"", "sh", env!("CARGO_BIN_EXE_onecycle")])
         .args(["train", "--resume", run])
         .current_dir(sandbox.path(""))
         .output();
@@ -136,29 +98,15 @@ fn fill_the_disk(sandbox: &Sandbox, run: &str) {
 /// Starts the binary, and returns as soon as it has written `file`.
 fn spawn_until(sandbox: &Sandbox, arguments: &str, file: &str) -> Child {
     let mut command = sandbox.command(arguments);
-    let mut child = command
-        .stdout(Stdio::null())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     while child.try_wait().unwrap().is_none() && !sandbox.path(file).exists() {
         sleep(Duration::from_millis(1));
     }
-    assert!(
-        sandbox.path(file).exists(),
-        "{:?}",
-        child.wait_with_output().map(Ran::from)
-    );
+    assert!(sandbox.path(file).exists(), "{:?}", child.wait_with_output().map(Ran::from));
     child
 }
 
 fn send(signal: &str, child: &Child) {
     let kill = format!("kill -{signal} {}", child.id());
-    assert!(
-        Command::new("sh")
-            .args(["-c", &kill])
-            .status()
-            .unwrap()
-            .success()
-    );
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
 }

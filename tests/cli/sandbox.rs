@@ -37,9 +37,8 @@ impl Sandbox {
     /// The sorted names in a folder.
     pub fn list(&self, relative: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(relative)).unwrap();
-        let mut names: Vec<_> = entries
-            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
-            .collect();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
         names.sort();
         names
     }
@@ -47,12 +46,8 @@ impl Sandbox {
     /// `arguments` are split at white space.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_onecycle"));
-        command
-            .args(arguments.split_whitespace())
-            .current_dir(self.0.path());
-        command
-            .env("HF_HUB_OFFLINE", "1")
-            .env("HF_HOME", self.path("hub"));
+        command.args(arguments.split_whitespace()).current_dir(self.0.path());
+        command.env("HF_HUB_OFFLINE", "1").env("HF_HOME", self.path("hub"));
         command
     }
 
@@ -107,11 +102,7 @@ impl Ran {
     #[track_caller]
     pub fn says(self, phrases: &[&str]) -> Self {
         for phrase in phrases {
-            assert!(
-                self.stderr.contains(phrase),
-                "no {phrase:?} in:\n{}",
-                self.stderr
-            );
+            assert!(self.stderr.contains(phrase), "no {phrase:?} in:\n{}", self.stderr);
         }
         self
     }

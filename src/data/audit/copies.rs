@@ -5,20 +5,10 @@ use std::collections::HashMap;
 use crate::data::{Dataset, Item, ProblemKind};
 
 pub fn audit(dataset: &mut Dataset) {
-    let Dataset {
-        items,
-        train,
-        valid,
-        store,
-        problems,
-        ..
-    } = dataset;
+    let Dataset { items, train, valid, store, problems, .. } = dataset;
     let digest = |item: usize| store.info(item).ok().map(|info| info.digest);
     let firsts = |side: &[usize]| {
-        side.iter()
-            .rev()
-            .map(|&item| (digest(item), item))
-            .collect::<HashMap<_, _>>()
+        side.iter().rev().map(|&item| (digest(item), item)).collect::<HashMap<_, _>>()
     };
 
     let in_training = firsts(train);
@@ -26,10 +16,10 @@ pub fn audit(dataset: &mut Dataset) {
         let Some(&original) = in_training.get(&digest(item)) else {
             return true;
         };
-        problems.push(ProblemKind::Leak.warning(
-            &items[item].origin,
-            describe(&items[item], &items[original]),
-        ));
+        problems.push(
+            ProblemKind::Leak
+                .warning(&items[item].origin, describe(&items[item], &items[original])),
+        );
         false
     });
 

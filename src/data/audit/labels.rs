@@ -23,11 +23,7 @@ pub fn audit(dataset: &Dataset, whole: &Origin) -> Vec<Problem> {
     }
     let mut problems = Vec::new();
     let learned = counts.values().filter(|count| count.train > 0).count();
-    let needed = if dataset.kind == TaskKind::SingleLabel {
-        2
-    } else {
-        1
-    };
+    let needed = if dataset.kind == TaskKind::SingleLabel { 2 } else { 1 };
     if learned < needed {
         let cause = format!(
             "a {} task needs at least {needed}, and the training images have {learned}",
@@ -69,9 +65,7 @@ pub fn audit(dataset: &Dataset, whole: &Origin) -> Vec<Problem> {
 fn joining_mark(label: &str, counts: &Counts) -> Option<char> {
     ['|', ';', ','].into_iter().find(|&mark| {
         label.contains(mark)
-            && label
-                .split(mark)
-                .any(|part| part.is_empty() || counts.contains_key(part.trim()))
+            && label.split(mark).any(|part| part.is_empty() || counts.contains_key(part.trim()))
     })
 }
 
@@ -88,14 +82,9 @@ fn look_alikes<'a>(counts: &Counts<'a>) -> Vec<(&'a str, &'a str)> {
         let key = key(label);
         let shortenings = shortenings(&key);
         let same = by_key.get(&key).filter(|_| !key.is_empty());
-        let near = shortenings
-            .iter()
-            .filter_map(|short| by_shortening.get(short));
+        let near = shortenings.iter().filter_map(|short| by_shortening.get(short));
         let mut near = near.filter(|&&commoner| images(commoner) >= FEW * images(label));
-        pairs.extend(
-            same.or_else(|| near.next())
-                .map(|&commoner| (label, commoner)),
-        );
+        pairs.extend(same.or_else(|| near.next()).map(|&commoner| (label, commoner)));
         by_key.entry(key).or_insert(label);
         for short in shortenings {
             by_shortening.entry(short).or_insert(label);

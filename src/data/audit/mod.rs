@@ -21,9 +21,7 @@ pub fn for_scoring(dataset: &mut Dataset, whole: &Origin) {
         } else {
             "no image validates; mark some that training does not have, or draw a split with data.split.fraction = 0.2"
         };
-        dataset
-            .problems
-            .push(ProblemKind::BadSplit.error(whole, cause));
+        dataset.problems.push(ProblemKind::BadSplit.error(whole, cause));
     }
 }
 
@@ -45,8 +43,5 @@ pub fn for_training(dataset: &mut Dataset, whole: &Origin) {
 
 /// After an error, an empty side is its consequence and no news.
 fn is_incomplete(dataset: &Dataset) -> bool {
-    dataset
-        .problems
-        .iter()
-        .any(|problem| problem.severity == Severity::Error)
+    dataset.problems.iter().any(|problem| problem.severity == Severity::Error)
 }

@@ -11,22 +11,12 @@ struct Placed<'a> {
 
 pub fn audit(dataset: &mut Dataset) {
     let size = |item: usize| {
-        dataset
-            .store
-            .info(item)
-            .ok()
-            .map(|info| [info.width as f32, info.height as f32])
+        dataset.store.info(item).ok().map(|info| [info.width as f32, info.height as f32])
     };
     let mut placed = Vec::new();
     for (index, item) in dataset.items.iter().enumerate() {
         let points = item.annotation.points().iter().flatten();
-        placed.extend(points.filter_map(|&point| {
-            Some(Placed {
-                item,
-                point,
-                size: size(index)?,
-            })
-        }));
+        placed.extend(points.filter_map(|&point| Some(Placed { item, point, size: size(index)? })));
     }
     if let Some(problem) = wrong_scale(&placed) {
         dataset.problems.push(problem);
@@ -49,15 +39,11 @@ pub fn audit(dataset: &mut Dataset) {
                 item.name,
                 points.len()
             );
-            dataset
-                .problems
-                .push(ProblemKind::MaskedPoint.warning(&item.origin, message));
+            dataset.problems.push(ProblemKind::MaskedPoint.warning(&item.origin, message));
         }
     }
     for (side, name) in [(&dataset.train, "training"), (&dataset.valid, "validation")] {
-        let mut points = side
-            .iter()
-            .flat_map(|&item| dataset.items[item].annotation.points());
+        let mut points = side.iter().flat_map(|&item| dataset.items[item].annotation.points());
         if let Some(&first) = side.first().filter(|_| points.all(Option::is_none)) {
             let message = format!("every {name} point is blank or outside its image, from here on");
             dataset
@@ -69,37 +55,22 @@ pub fn audit(dataset: &mut Dataset) {
 
 fn wrong_scale(placed: &[Placed]) -> Option<Problem> {
     let first = placed.first()?;
-    if placed
-        .iter()
-        .flat_map(|placed| placed.point)
-        .all(|value| value.abs() <= 1.0)
-    {
+    if placed.iter().flat_map(|placed| placed.point).all(|value| value.abs() <= 1.0) {
         let cause = "no coordinate is larger than 1, so they are probably fractions of the image's size; multiply them by its width and height";
         return Some(ProblemKind::PointScale.error(&first.item.origin, cause));
     }
-    let outside: Vec<_> = placed
-        .iter()
-        .filter(|placed| !is_inside(placed.point, placed.size))
-        .collect();
+    let outside: Vec<_> =
+        placed.iter().filter(|placed| !is_inside(placed.point, placed.size)).collect();
     if 2 * outside.len() <= placed.len() {
         return None;
     }
-    let cause = if placed.iter().all(
-        |&Placed {
-             point: [x, y],
-             size,
-             ..
-         }| is_inside([y, x], size),
-    ) {
+    let cause = if placed.iter().all(|&Placed { point: [x, y], size, .. }| is_inside([y, x], size))
+    {
         "x and y are probably swapped, or were measured before the images were turned upright"
     } else {
         "the images were probably resized after the points were measured; leave unknown points blank"
     };
-    let Placed {
-        item,
-        point: [x, y],
-        size: [width, height],
-    } = outside[0];
+    let Placed { item, point: [x, y], size: [width, height] } = outside[0];
     let message = format!(
         "{} of {} points are outside their images, such as ({x}, {y}) in {width}x{height}; {cause}",
         outside.len(),

@@ -22,10 +22,7 @@ pub fn decode(
     needed: impl FnOnce(Size) -> Size,
 ) -> Result<(ImageInfo, Picture)> {
     // An unfinished download may be filled up with zeros, which would decode as a pattern.
-    let length = bytes
-        .iter()
-        .rposition(|&byte| byte != 0)
-        .map_or(0, |last| last + 1);
+    let length = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
     bytes.truncate(length);
     bytes.extend(END_OF_IMAGE);
     let (file, closed_file) = (&bytes[..length], &bytes[..]);
@@ -76,19 +73,13 @@ fn read_pixels(
     stored: Size,
     needed: Size,
 ) -> Result<Picture> {
-    let scale = [JpegScale::Eighth, JpegScale::Quarter, JpegScale::Half]
-        .into_iter()
-        .find(|&scale| {
+    let scale =
+        [JpegScale::Eighth, JpegScale::Quarter, JpegScale::Half].into_iter().find(|&scale| {
             decoder
                 .scaled_dimensions(scale)
                 .is_some_and(|(width, height)| width >= needed.width && height >= needed.height)
         });
-    decoder.set_options(
-        decoder
-            .options()
-            .set_strict_mode(true)
-            .jpeg_set_scale(scale),
-    );
+    decoder.set_options(decoder.options().set_strict_mode(true).jpeg_set_scale(scale));
     let pixels = decoder.decode().map_err(explain)?;
     let pixels = decoder
         .output_dimensions()

@@ -110,11 +110,7 @@ pub(super) fn decode_at_least(
     let picture = Picture::new(on_white(image)).oriented(orientation);
     let (width, height) = picture.pixels.dimensions();
     let digest = xxh3_128_with_seed(&picture.pixels, width.into());
-    let info = ImageInfo {
-        width,
-        height,
-        digest,
-    };
+    let info = ImageInfo { width, height, digest };
     Ok((info, picture))
 }
 
@@ -169,10 +165,7 @@ fn on_white(image: DynamicImage) -> RgbImage {
 
 fn is_sideways(orientation: Orientation) -> bool {
     use Orientation::*;
-    matches!(
-        orientation,
-        Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH
-    )
+    matches!(orientation, Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH)
 }
 
 fn as_size((width, height): (u32, u32)) -> Size {

@@ -6,13 +6,8 @@ use jpeg_encoder::{ColorType, Encoder};
 
 use super::*;
 
-const OTHER_FORMATS: [ImageFormat; 5] = [
-    ImageFormat::Png,
-    ImageFormat::WebP,
-    ImageFormat::Bmp,
-    ImageFormat::Tiff,
-    ImageFormat::Gif,
-];
+const OTHER_FORMATS: [ImageFormat; 5] =
+    [ImageFormat::Png, ImageFormat::WebP, ImageFormat::Bmp, ImageFormat::Tiff, ImageFormat::Gif];
 
 /// Smooth enough for JPEG, and different under every turn and mirror.
 fn scene(width: u32, height: u32) -> RgbImage {
@@ -36,9 +31,7 @@ fn jpeg_as(
     let mut bytes = Vec::new();
     let mut encoder = Encoder::new(&mut bytes, 98);
     set_up(&mut encoder);
-    encoder
-        .encode(samples, width as u16, height as u16, colour)
-        .unwrap();
+    encoder.encode(samples, width as u16, height as u16, colour).unwrap();
     bytes
 }
 
@@ -53,9 +46,7 @@ fn exif(orientation: u8) -> Vec<u8> {
 }
 
 fn turned_jpeg(image: &RgbImage, orientation: u8) -> Vec<u8> {
-    jpeg(image, |encoder| {
-        encoder.add_exif_metadata(&exif(orientation)).unwrap()
-    })
+    jpeg(image, |encoder| encoder.add_exif_metadata(&exif(orientation)).unwrap())
 }
 
 /// Every file is named `.jpg`, whatever it holds.
@@ -70,20 +61,13 @@ fn read(bytes: &[u8]) -> RgbImage {
 }
 
 fn cause(bytes: &[u8]) -> String {
-    read_at(bytes, |full| full)
-        .err()
-        .expect("an error")
-        .to_string()
+    read_at(bytes, |full| full).err().expect("an error").to_string()
 }
 
 #[track_caller]
 fn assert_close(actual: &RgbImage, expected: &RgbImage, tolerance: u8) {
     assert_eq!(actual.dimensions(), expected.dimensions());
-    let worst = actual
-        .iter()
-        .zip(expected.iter())
-        .map(|(a, b)| a.abs_diff(*b))
-        .max();
+    let worst = actual.iter().zip(expected.iter()).map(|(a, b)| a.abs_diff(*b)).max();
     assert!(worst <= Some(tolerance), "differs by {worst:?}");
 }
 
@@ -100,11 +84,7 @@ fn every_exif_orientation_comes_out_upright() {
     let (width, height) = (40, 24);
     let upright = scene(width, height);
     for orientation in 1..=8 {
-        let (columns, rows) = if orientation < 5 {
-            (width, height)
-        } else {
-            (height, width)
-        };
+        let (columns, rows) = if orientation < 5 { (width, height) } else { (height, width) };
         let stored = RgbImage::from_fn(columns, rows, |x, y| {
             let (back_x, back_y) = (columns - 1 - x, rows - 1 - y);
             let seen_at = [
@@ -126,9 +106,7 @@ fn every_exif_orientation_comes_out_upright() {
         for prefix in [&b""[..], b"Exif\0\0"] {
             let mut webp = Vec::new();
             let mut encoder = WebPEncoder::new_lossless(&mut webp);
-            encoder
-                .set_exif_metadata([prefix, &exif(orientation)].concat())
-                .unwrap();
+            encoder.set_exif_metadata([prefix, &exif(orientation)].concat()).unwrap();
             stored.write_with_encoder(encoder).unwrap();
             assert_eq!(read(&webp), upright);
         }
@@ -148,9 +126,8 @@ fn a_reduced_jpeg_keeps_its_geometry_in_every_orientation() {
         sum.map(|sum| sum / mass)
     };
     // Neither side is a multiple of 8.
-    let stored = RgbImage::from_fn(81, 49, |x, y| {
-        Rgb([255 * u8::from(x / 8 == 2 && y / 8 == 1); 3])
-    });
+    let stored =
+        RgbImage::from_fn(81, 49, |x, y| Rgb([255 * u8::from(x / 8 == 2 && y / 8 == 1); 3]));
     for orientation in 1..=8 {
         let file = turned_jpeg(&stored, orientation);
         let (_, reduced) = read_at(&file, |_| as_size((1, 1))).unwrap();
@@ -192,11 +169,7 @@ fn a_palette_is_looked_up_with_its_transparency() {
     encoder.set_color(png::ColorType::Indexed);
     encoder.set_palette(&[1, 2, 3, 40, 50, 60][..]);
     encoder.set_trns(&[0][..]);
-    encoder
-        .write_header()
-        .unwrap()
-        .write_image_data(&[1, 0])
-        .unwrap();
+    encoder.write_header().unwrap().write_image_data(&[1, 0]).unwrap();
     assert_eq!(read(&file).into_raw(), [40, 50, 60, 255, 255, 255]);
 }
 
@@ -214,44 +187,27 @@ fn jpegs_of_every_kind_show_their_colours_at_any_size() {
     let greys: Vec<u8> = image.pixels().map(|pixel| pixel[0]).collect();
     let grey = RgbImage::from_fn(size.0, size.1, |x, y| Rgb([image[(x, y)][0]; 3]));
     let cases = [
-        (
-            jpeg(&image, |encoder| encoder.set_progressive(true)),
-            &image,
-        ),
-        (
-            jpeg(&image, |encoder| encoder.set_restart_interval(3)),
-            &image,
-        ),
+        (jpeg(&image, |encoder| encoder.set_progressive(true)), &image),
+        (jpeg(&image, |encoder| encoder.set_restart_interval(3)), &image),
         (jpeg_as(ColorType::Luma, &greys, size, |_| {}), &grey),
         (jpeg_as(ColorType::Cmyk, &inks, size, |_| {}), &darkened),
-        (
-            jpeg_as(ColorType::CmykAsYcck, &inks, size, |_| {}),
-            &darkened,
-        ),
+        (jpeg_as(ColorType::CmykAsYcck, &inks, size, |_| {}), &darkened),
     ];
     for (file, expected) in cases {
         assert_close(&read(&file), expected, 6);
         let (_, quarter) = read_at(&file, |_| as_size((32, 24))).unwrap();
-        assert_close(
-            &quarter.pixels,
-            &image::imageops::thumbnail(expected, 32, 24),
-            8,
-        );
+        assert_close(&quarter.pixels, &image::imageops::thumbnail(expected, 32, 24), 8);
     }
 }
 
 #[test]
 fn a_file_cut_anywhere_fails_or_loses_no_pixel() {
     let image = RgbImage::from_fn(24, 16, |x, y| Rgb([(x * y * 37 % 200) as u8, 30, 90]));
-    let mut files = OTHER_FORMATS
-        .map(|format| encoded(image.clone(), format))
-        .to_vec();
+    let mut files = OTHER_FORMATS.map(|format| encoded(image.clone(), format)).to_vec();
     files.push(jpeg(&image, |_| {}));
     files.push(jpeg(&image, |encoder| encoder.set_progressive(true)));
     files.push(jpeg(&image, |encoder| encoder.set_restart_interval(2)));
-    files.push(jpeg(&image, |encoder| {
-        encoder.set_optimized_huffman_tables(true)
-    }));
+    files.push(jpeg(&image, |encoder| encoder.set_optimized_huffman_tables(true)));
     for (index, file) in files.iter().enumerate() {
         let whole = read(file);
         let cut = tempfile::NamedTempFile::new().unwrap();
@@ -262,11 +218,7 @@ fn a_file_cut_anywhere_fails_or_loses_no_pixel() {
             let reduced = decode_at_least(cut.path(), |_| Size::square(1));
             assert_eq!(full.is_ok(), reduced.is_ok(), "file {index} at {length}");
             if let Ok((_, picture)) = full {
-                assert!(
-                    picture.pixels == whole,
-                    "file {index} at {length} of {}",
-                    file.len()
-                );
+                assert!(picture.pixels == whole, "file {index} at {length} of {}", file.len());
             }
         }
         let cause = cause(&file[..file.len() * 3 / 4]);
@@ -315,15 +267,10 @@ fn unreadable_files_are_named_for_what_they_are() {
 #[test]
 fn a_huge_image_is_refused_from_its_header() {
     let mut jpeg = jpeg(&scene(8, 8), |_| {});
-    let frame = jpeg
-        .windows(2)
-        .position(|marker| marker == [0xFF, 0xC0])
-        .unwrap();
+    let frame = jpeg.windows(2).position(|marker| marker == [0xFF, 0xC0]).unwrap();
     jpeg[frame + 5..frame + 9].copy_from_slice(&[20_000u16.to_be_bytes(); 2].concat());
     let mut png = Vec::new();
-    let mut writer = png::Encoder::new(&mut png, 20_000, 20_000)
-        .write_header()
-        .unwrap();
+    let mut writer = png::Encoder::new(&mut png, 20_000, 20_000).write_header().unwrap();
     writer.write_chunk(png::chunk::IDAT, &[0]).unwrap();
     drop(writer);
     for file in [jpeg, png] {

@@ -50,11 +50,7 @@ fn write_image(folder: &Path, number: u64) -> Result<String> {
         .encode_image(&scene.paint(&mut random))?;
     let name = format!("{number:04}.jpg");
     fs::write(folder.join(&name), jpeg)?;
-    Ok(format!(
-        "{name},{},{}\n",
-        scene.labels().join(" "),
-        number.is_multiple_of(VALID_EVERY)
-    ))
+    Ok(format!("{name},{},{}\n", scene.labels().join(" "), number.is_multiple_of(VALID_EVERY)))
 }
 
 #[cfg(test)]
@@ -70,36 +66,22 @@ mod tests {
         }
         let read = |name: &str| {
             let bytes = fs::read(first.path().join(name)).unwrap();
-            assert!(
-                bytes == fs::read(second.path().join(name)).unwrap(),
-                "{name} differs"
-            );
+            assert!(bytes == fs::read(second.path().join(name)).unwrap(), "{name} differs");
             bytes
         };
         let table = read("train.csv");
         let mut table = csv::Reader::from_reader(&table[..]);
-        assert_eq!(
-            table.headers().unwrap(),
-            vec!["fname", "labels", "is_valid"]
-        );
+        assert_eq!(table.headers().unwrap(), vec!["fname", "labels", "is_valid"]);
         let rows: Vec<(String, String, bool)> = table.deserialize().map(Result::unwrap).collect();
-        assert_eq!(
-            (rows.len(), rows.iter().filter(|row| row.2).count()),
-            (20, 4)
-        );
+        assert_eq!((rows.len(), rows.iter().filter(|row| row.2).count()), (20, 4));
         for (name, ..) in &rows {
             assert_eq!(
-                image::load_from_memory(&read(&format!("images/{name}")))
-                    .unwrap()
-                    .width(),
+                image::load_from_memory(&read(&format!("images/{name}"))).unwrap().width(),
                 scene::SIDE
             );
         }
         for thing in things::THINGS {
-            assert!(
-                rows.iter()
-                    .any(|row| row.1.split(' ').any(|label| label == thing.label))
-            );
+            assert!(rows.iter().any(|row| row.1.split(' ').any(|label| label == thing.label)));
         }
     }
 }

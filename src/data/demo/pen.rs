@@ -68,27 +68,13 @@ impl Pen<'_> {
         let (from, to) = ((0.0, -1.0).into(), (0.0, 0.6).into());
         let shader = LinearGradient::new(from, to, stops, SpreadMode::Pad, Transform::identity());
         if let Some((shader, all)) = shader.zip(Rect::from_ltrb(-1.0, -1.0, 1.0, 1.0)) {
-            self.pixmap.fill_rect(
-                all,
-                &Paint {
-                    shader,
-                    ..Paint::default()
-                },
-                self.transform,
-                None,
-            );
+            self.pixmap.fill_rect(all, &Paint { shader, ..Paint::default() }, self.transform, None);
         }
     }
 
     fn fill(&mut self, path: Option<Path>, colour: Color) {
         let Some(path) = path else { return };
-        self.pixmap.fill_path(
-            &path,
-            &paint(colour),
-            FillRule::Winding,
-            self.transform,
-            None,
-        );
+        self.pixmap.fill_path(&path, &paint(colour), FillRule::Winding, self.transform, None);
         if self.outlined {
             self.stroke(&path, 0.035, ink());
         }
@@ -101,8 +87,7 @@ impl Pen<'_> {
             line_join: LineJoin::Round,
             ..Stroke::default()
         };
-        self.pixmap
-            .stroke_path(path, &paint(colour), &stroke, self.transform, None);
+        self.pixmap.stroke_path(path, &paint(colour), &stroke, self.transform, None);
     }
 }
 

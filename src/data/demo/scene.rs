@@ -36,10 +36,8 @@ impl Scene {
         let count = COUNTS[random.random_range(0..COUNTS.len())];
         let things: Vec<_> = THINGS.choose_multiple(random, count).copied().collect();
         loop {
-            let objects: Vec<_> = things
-                .iter()
-                .map(|&thing| Object::anywhere(thing, random))
-                .collect();
+            let objects: Vec<_> =
+                things.iter().map(|&thing| Object::anywhere(thing, random)).collect();
             let spaced = |(i, a): (usize, &Object)| objects[..i].iter().all(|b| a.is_clear_of(b));
             if objects.iter().enumerate().all(spaced) {
                 return Self(objects);
@@ -75,10 +73,7 @@ impl Object {
         Self {
             thing,
             colours: Colours::pick(random),
-            centre: (
-                random.random_range(-reach..reach),
-                random.random_range(-reach..reach),
-            ),
+            centre: (random.random_range(-reach..reach), random.random_range(-reach..reach)),
             radius,
             tilt: random.random_range(-MAX_TILT..MAX_TILT),
             mirrored: random.random(),
@@ -91,18 +86,11 @@ impl Object {
     }
 
     fn draw(&self, pixmap: &mut Pixmap) {
-        let across = if self.mirrored {
-            -self.radius
-        } else {
-            self.radius
-        };
+        let across = if self.mirrored { -self.radius } else { self.radius };
         let placed = Transform::from_scale(across, self.radius)
             .post_rotate(self.tilt)
             .post_translate(self.centre.0, self.centre.1);
-        let mut pen = Pen {
-            outlined: true,
-            ..pen(pixmap)
-        };
+        let mut pen = Pen { outlined: true, ..pen(pixmap) };
         (self.thing.draw)(&mut pen.moved(placed), self.colours);
     }
 }
@@ -136,11 +124,8 @@ mod tests {
                 let mut alone = blank();
                 object.draw(&mut alone);
                 let (mut area, mut hidden) = (0, 0);
-                for (_, covered) in alone
-                    .pixels()
-                    .iter()
-                    .zip(&mut covered)
-                    .filter(|pair| pair.0.alpha() > 0)
+                for (_, covered) in
+                    alone.pixels().iter().zip(&mut covered).filter(|pair| pair.0.alpha() > 0)
                 {
                     area += 1;
                     hidden += usize::from(std::mem::replace(covered, true));
@@ -152,9 +137,6 @@ mod tests {
                 overlapped += usize::from(hidden > 0);
             }
         }
-        assert!(
-            overlapped as u64 > IMAGES / 4,
-            "only {overlapped} objects are overlapped"
-        );
+        assert!(overlapped as u64 > IMAGES / 4, "only {overlapped} objects are overlapped");
     }
 }

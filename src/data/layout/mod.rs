@@ -40,10 +40,7 @@ pub fn recognise(path: &Path) -> Result<Recognised> {
     let split = split::settle(&config, &listing)?;
     let description = [describe_source(&config, &listing), describe_split(&split)].join("\n  ");
     config.split.group = split.group;
-    Ok(Recognised {
-        config,
-        description,
-    })
+    Ok(Recognised { config, description })
 }
 
 fn of_table(root: &str, file: &Path) -> Result<DataConfig> {
@@ -52,18 +49,11 @@ fn of_table(root: &str, file: &Path) -> Result<DataConfig> {
         "the table lists no images (to train on class folders instead, add `--config folders`)",
     )?;
     let (task, settings) = task::recognise(&table, image)?;
-    Ok(DataConfig {
-        table: settings,
-        ..DataConfig::new(root, task, Source::Table)
-    })
+    Ok(DataConfig { table: settings, ..DataConfig::new(root, task, Source::Table) })
 }
 
 fn classes(listing: &Listing) -> BTreeSet<&String> {
-    listing
-        .items
-        .iter()
-        .flat_map(|item| item.annotation.labels())
-        .collect()
+    listing.items.iter().flat_map(|item| item.annotation.labels()).collect()
 }
 
 fn require_classes(listing: &Listing) -> Result<()> {
@@ -73,9 +63,7 @@ fn require_classes(listing: &Listing) -> Result<()> {
     ensure!(
         classes.len() > 1
             && !only_sides
-            && !classes
-                .iter()
-                .any(|name| name.eq_ignore_ascii_case("images")),
+            && !classes.iter().any(|name| name.eq_ignore_ascii_case("images")),
         "found no annotations in {}: expected a CSV table of file names and targets (save a workbook as CSV), \
          a folder of images for each of two or more classes, or BIWI's folders",
         listing.root.display()

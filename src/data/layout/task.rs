@@ -17,17 +17,8 @@ pub fn recognise(table: &Table, image: usize) -> Result<(TaskKind, TableConfig)>
     let all = found.all();
     let points = roles::points(table)?;
     let by_columns = |task| {
-        let columns = all
-            .iter()
-            .map(|&column| table.names[column].clone())
-            .collect();
-        Ok((
-            task,
-            TableConfig {
-                columns,
-                ..TableConfig::default()
-            },
-        ))
+        let columns = all.iter().map(|&column| table.names[column].clone()).collect();
+        Ok((task, TableConfig { columns, ..TableConfig::default() }))
     };
     match (&found.labels[..], &all[..]) {
         ([], _) if !points.is_empty() => Ok((TaskKind::Points, TableConfig::default())),
@@ -62,10 +53,7 @@ pub fn recognise(table: &Table, image: usize) -> Result<(TaskKind, TableConfig)>
         }
         _ => Err(two_readings(
             table,
-            format!(
-                "any of {} could be the target",
-                table.list(all.iter().copied())
-            ),
+            format!("any of {} could be the target", table.list(all.iter().copied())),
             "the task, and table.labels or table.columns",
         )),
     }
@@ -90,10 +78,8 @@ fn of_labels(table: &Table, column: usize) -> Result<(TaskKind, TableConfig)> {
         _ => Some(true),
     };
     let joins = joins.ok_or_else(|| {
-        let example = table
-            .filled(column)
-            .find(|cell| cell.contains(delimiter))
-            .unwrap_or_default();
+        let example =
+            table.filled(column).find(|cell| cell.contains(delimiter)).unwrap_or_default();
         let settings = format!(
             "task = \"single-label\", or task = \"multi-label\" and table.delimiter = {delimiter:?}"
         );
@@ -104,27 +90,15 @@ fn of_labels(table: &Table, column: usize) -> Result<(TaskKind, TableConfig)> {
         )
     })?;
 
-    let settings = TableConfig {
-        labels: Some(name.clone()),
-        ..TableConfig::default()
-    };
+    let settings = TableConfig { labels: Some(name.clone()), ..TableConfig::default() };
     let has_blanks = table.filled(column).count() < table.rows.len();
     Ok(if joins {
-        (
-            TaskKind::MultiLabel,
-            TableConfig {
-                delimiter: Some(delimiter.into()),
-                ..settings
-            },
-        )
+        (TaskKind::MultiLabel, TableConfig { delimiter: Some(delimiter.into()), ..settings })
     } else if plural && has_blanks {
         // An empty delimiter keeps `traffic light` whole.
         (
             TaskKind::MultiLabel,
-            TableConfig {
-                delimiter: joining.occurs.then(String::new),
-                ..settings
-            },
+            TableConfig { delimiter: joining.occurs.then(String::new), ..settings },
         )
     } else {
         (TaskKind::SingleLabel, settings)
@@ -147,10 +121,7 @@ fn looks_measured(table: &Table, column: usize) -> bool {
 fn looks_coded(table: &Table, column: usize) -> bool {
     !roles::is_quantity(table, column)
         && distinct(table, column) <= FEW_CODES.min(table.rows.len() / 2)
-        && table
-            .filled(column)
-            .filter_map(number::any_reading)
-            .all(|number| number.fract() == 0.0)
+        && table.filled(column).filter_map(number::any_reading).all(|number| number.fract() == 0.0)
 }
 
 fn distinct(table: &Table, column: usize) -> usize {

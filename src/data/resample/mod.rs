@@ -42,12 +42,7 @@ pub(super) fn render(
         .map(|size| resized(picture, size))
         .transpose()?;
     let picture = rescaled.as_ref().unwrap_or(picture);
-    warp::bilinear(
-        &picture.pixels,
-        onto(picture) * from_pixels,
-        size.width,
-        out,
-    );
+    warp::bilinear(&picture.pixels, onto(picture) * from_pixels, size.width, out);
     Ok(())
 }
 
@@ -70,9 +65,12 @@ fn resize(
     let (width, height) = picture.pixels.dimensions();
     let from = TypedImageRef::<U8x3>::from_buffer(width, height, &picture.pixels)?;
     let mut to = TypedImage::<U8x3>::from_buffer(size.width as u32, size.height as u32, out)?;
-    let options = ResizeOptions::new()
-        .resize_alg(ResizeAlg::Convolution(filter))
-        .crop(window.x, window.y, window.width, window.height);
+    let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(filter)).crop(
+        window.x,
+        window.y,
+        window.width,
+        window.height,
+    );
     Ok(Resizer::new().resize_typed(&from, &mut to, &options)?)
 }
 

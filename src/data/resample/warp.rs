@@ -22,12 +22,7 @@ pub fn bilinear(image: &RgbImage, matrix: Matrix, width: usize, out: &mut [u8]) 
     // From here on a pixel's position is that of its centre.
     let shift = |by| Matrix::stretch([1.0; 2], [by; 2]);
     let matrix = shift(-0.5) * matrix * shift(0.5);
-    Arch::new().dispatch(Warp {
-        image,
-        matrix,
-        width,
-        out,
-    });
+    Arch::new().dispatch(Warp { image, matrix, width, out });
 }
 
 struct Warp<'a> {
@@ -74,11 +69,7 @@ struct Taps {
 #[inline(always)]
 fn locate(image: &RgbImage, start: [f32; 3], step: [f32; 3]) -> Taps {
     let (width, height) = image.dimensions();
-    let mut taps = Taps {
-        offset: [0; RUN],
-        right: [0; RUN],
-        down: [0; RUN],
-    };
+    let mut taps = Taps { offset: [0; RUN], right: [0; RUN], down: [0; RUN] };
     for k in 0..RUN {
         let along = k as i32 as f32;
         let nearness = 1.0 / (start[2] + along * step[2]);
@@ -100,9 +91,7 @@ fn reflect(position: f32, pixels: u32) -> u32 {
     let periods = (position * (1.0 / period) + ROUND) - ROUND;
     let folded = (position - periods * period).abs();
     let fixed = (folded * 256.0 + ROUND).to_bits();
-    fixed
-        .wrapping_sub(ROUND.to_bits())
-        .min(256 * (pixels - 1) - 1)
+    fixed.wrapping_sub(ROUND.to_bits()).min(256 * (pixels - 1) - 1)
 }
 
 /// The upper and the lower pairs of pixels, each in a word's low six bytes.

@@ -16,19 +16,15 @@ const POSE_SUFFIX: &str = "_pose.txt";
 
 /// Whether `root` is one person's folder or holds some.
 pub fn is_at(root: &Path) -> Result<bool> {
-    Ok(folders(root)?
-        .iter()
-        .any(|folder| folder.join(CALIBRATION).is_file()))
+    Ok(folders(root)?.iter().any(|folder| folder.join(CALIBRATION).is_file()))
 }
 
 pub fn read(root: &Path) -> Result<Listing> {
     let mut listing = Listing::at(root);
     for folder in folders(root)? {
         let contents = Contents::of(&folder)?;
-        let frames: Vec<_> = contents
-            .images()
-            .filter_map(|frame| Some((frame, pose_file(frame)?)))
-            .collect();
+        let frames: Vec<_> =
+            contents.images().filter_map(|frame| Some((frame, pose_file(frame)?))).collect();
 
         let paired: HashSet<_> = frames.iter().map(|(_, pose)| pose).collect();
         for pose in contents
@@ -98,14 +94,10 @@ impl Rows {
 
     /// Row `index`, which holds `what` as three finite numbers.
     fn triple(&self, index: usize, what: &str) -> Result<(Origin, [f64; 3]), Problem> {
-        let mut rows = (1..)
-            .zip(self.text.lines())
-            .filter(|(_, row)| !row.trim().is_empty());
+        let mut rows = (1..).zip(self.text.lines()).filter(|(_, row)| !row.trim().is_empty());
         let Some((line, row)) = rows.nth(index) else {
-            return Err(ProblemKind::BadRow.error(
-                &self.file,
-                format!("the file ends before {what}; it may be cut short"),
-            ));
+            return Err(ProblemKind::BadRow
+                .error(&self.file, format!("the file ends before {what}; it may be cut short")));
         };
         let origin = self.file.at(line);
         let numbers = row
@@ -133,10 +125,7 @@ impl Camera {
         if fx <= 0.0 || fy <= 0.0 {
             return Err(ProblemKind::BadRow.error(&origin, "the focal lengths must be positive"));
         }
-        Ok(Self {
-            focal: [fx, fy],
-            centre: [cx, cy],
-        })
+        Ok(Self { focal: [fx, fy], centre: [cx, cy] })
     }
 
     /// As in the book, the small offset between the depth and colour cameras is left out.
@@ -165,10 +154,7 @@ mod tests {
     use crate::data::tests::seeded;
 
     fn rows(text: &str) -> Rows {
-        Rows {
-            file: Origin::file(Path::new("file")),
-            text: text.into(),
-        }
+        Rows { file: Origin::file(Path::new("file")), text: text.into() }
     }
 
     #[test]
@@ -177,10 +163,7 @@ mod tests {
             Camera::parse(&rows("517.679 0 320 \r\n0 517.679 240.5 \r\n0 0 1\r\n")).unwrap();
         let pose = rows("1 0 0\n0 1 0\n0 0 1\n\n43.4019 -30.7038 906.864 \n\n");
         let (origin, [x, y]) = camera.head_centre(&pose).unwrap();
-        assert!(
-            (x - 344.776).abs() < 1e-3 && (y - 222.973).abs() < 1e-3,
-            "{x} {y}"
-        );
+        assert!((x - 344.776).abs() < 1e-3 && (y - 222.973).abs() < 1e-3, "{x} {y}");
         assert_eq!(origin.line, Some(5));
     }
 

@@ -37,20 +37,13 @@ impl Finder {
     /// The folder that holds the images called `names`: the table's own, else the one that does
     /// among `root` and the subfolders of both. If none does, the table's own.
     pub fn folder(&mut self, root: &Path, table: &Path, names: &[String]) -> Result<PathBuf> {
-        let beside = table
-            .parent()
-            .filter(|parent| parent.is_dir())
-            .unwrap_or(root);
+        let beside = table.parent().filter(|parent| parent.is_dir()).unwrap_or(root);
         let mut others = BTreeSet::from([root.to_owned()]);
         others.extend(Contents::of(root)?.folders);
         others.extend(Contents::of(beside)?.folders);
 
-        let mut hits = |folder: &Path| {
-            names
-                .iter()
-                .filter(|name| self.find(folder, name).is_ok())
-                .count()
-        };
+        let mut hits =
+            |folder: &Path| names.iter().filter(|name| self.find(folder, name).is_ok()).count();
         let hits_beside = hits(beside);
         if 2 * hits_beside > names.len() {
             return Ok(beside.to_owned());
@@ -65,9 +58,7 @@ impl Finder {
             .filter(|&&(_, hits)| 2 * hits > most)
             .map(|&(folder, _)| folder)
             .collect();
-        let namesake = rivals
-            .iter()
-            .find(|folder| folder.file_name() == table.file_stem());
+        let namesake = rivals.iter().find(|folder| folder.file_name() == table.file_stem());
         match (namesake, &rivals[..]) {
             (Some(&folder), _) | (None, &[folder]) => Ok(folder.clone()),
             _ => bail!(
@@ -104,11 +95,7 @@ impl Finder {
             for folder in &contents.folders {
                 add(&format!("{}/", file_name(folder)), folder);
             }
-            for file in contents
-                .files
-                .iter()
-                .filter(|file| has_image_extension(file))
-            {
+            for file in contents.files.iter().filter(|file| has_image_extension(file)) {
                 add(&file_name(file), file);
                 add(&file_name(&file.with_extension("")), file);
             }

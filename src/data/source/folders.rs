@@ -12,15 +12,9 @@ use crate::data::{Annotation, Item, Origin, ProblemKind, image_files};
 pub fn read(root: &Path) -> Result<Listing> {
     let mut listing = Listing::at(root);
     let top = Contents::of(root)?;
-    let (sides, others): (Vec<PathBuf>, Vec<PathBuf>) = top
-        .folders
-        .iter()
-        .cloned()
-        .partition(|folder| roles::side(&file_name(folder)).is_some());
-    let sides = sides
-        .iter()
-        .map(|side| Contents::of(side))
-        .collect::<Result<Vec<_>>>()?;
+    let (sides, others): (Vec<PathBuf>, Vec<PathBuf>) =
+        top.folders.iter().cloned().partition(|folder| roles::side(&file_name(folder)).is_some());
+    let sides = sides.iter().map(|side| Contents::of(side)).collect::<Result<Vec<_>>>()?;
 
     // A `train/` that holds images and no folders is a class of vehicles.
     if sides.iter().all(|side| side.folders.is_empty()) {
@@ -30,14 +24,9 @@ pub fn read(root: &Path) -> Result<Listing> {
     for side in &sides {
         add_classes(side, &mut listing)?;
     }
-    for folder in others
-        .iter()
-        .filter(|folder| image_files(folder).next().is_some())
-    {
+    for folder in others.iter().filter(|folder| image_files(folder).next().is_some()) {
         let cause = "not used, since it is neither the training nor the validation folder";
-        listing
-            .problems
-            .push(ProblemKind::UnlistedImage.warning(&Origin::file(folder), cause));
+        listing.problems.push(ProblemKind::UnlistedImage.warning(&Origin::file(folder), cause));
     }
     Ok(listing)
 }
@@ -49,11 +38,7 @@ fn add_classes(contents: &Contents, listing: &mut Listing) -> Result<()> {
         for path in image_files(folder) {
             let path = path?;
             let name = name_below(&listing.root, &path);
-            listing.items.push(Item::new(
-                path,
-                name,
-                Annotation::Labels(vec![label.clone()]),
-            ));
+            listing.items.push(Item::new(path, name, Annotation::Labels(vec![label.clone()])));
         }
         if listing.items.len() == before {
             listing

@@ -52,17 +52,12 @@ impl Listing {
     /// Where a problem of the whole data set is reported.
     pub fn origin(&self) -> Origin {
         Origin::file(
-            self.sheet
-                .as_ref()
-                .map_or(self.root.as_path(), |sheet| &sheet.table.origin.file),
+            self.sheet.as_ref().map_or(self.root.as_path(), |sheet| &sheet.table.origin.file),
         )
     }
 
     fn at(root: &Path) -> Self {
-        Self {
-            root: root.to_owned(),
-            ..Self::default()
-        }
+        Self { root: root.to_owned(), ..Self::default() }
     }
 }
 

@@ -27,11 +27,7 @@ impl Sheet {
     /// Each item's cell in the column called `name`.
     pub fn cells(&self, name: &str) -> Result<Vec<&str>> {
         let column = self.table.column(name)?;
-        Ok(self
-            .rows
-            .iter()
-            .map(|&row| self.table.rows[row].cell(column))
-            .collect())
+        Ok(self.rows.iter().map(|&row| self.table.rows[row].cell(column)).collect())
     }
 }
 
@@ -39,10 +35,8 @@ pub fn read(config: &DataConfig, root: &Path) -> Result<Listing> {
     let settings = &config.table;
     let (root, file) = locate(settings, root)?;
     let table = Table::read(&file)?;
-    let image = settings
-        .image
-        .as_ref()
-        .map_or_else(|| roles::image(&table), |name| table.column(name))?;
+    let image =
+        settings.image.as_ref().map_or_else(|| roles::image(&table), |name| table.column(name))?;
     let targets = Targets::choose(&table, config, image)?;
 
     let suffix = settings.suffix.as_deref().unwrap_or("");
@@ -52,9 +46,7 @@ pub fn read(config: &DataConfig, root: &Path) -> Result<Listing> {
         Some(folder) => below(root, folder),
         None => {
             const SAMPLE: usize = 64;
-            let names = table
-                .filled(image)
-                .step_by(table.rows.len().div_ceil(SAMPLE));
+            let names = table.filled(image).step_by(table.rows.len().div_ceil(SAMPLE));
             finder.folder(root, &file, &names.map(file_of).collect::<Vec<_>>())?
         }
     };
@@ -75,9 +67,7 @@ pub fn read(config: &DataConfig, root: &Path) -> Result<Listing> {
                 "column `{}` names no image; fill it in or remove the row",
                 table.names[image]
             );
-            listing
-                .problems
-                .push(ProblemKind::BadRow.error(&origin, cause));
+            listing.problems.push(ProblemKind::BadRow.error(&origin, cause));
             continue;
         }
         let path = finder.find(&folder, &file_of(name)).map_err(|cause| {
@@ -88,12 +78,9 @@ pub fn read(config: &DataConfig, root: &Path) -> Result<Listing> {
                 &cause.to_string(),
             ));
         });
-        let annotation = require_width(&table, row)
-            .and_then(|()| targets.read(&table, row))
-            .map_err(|cause| {
-                listing
-                    .problems
-                    .push(ProblemKind::BadRow.error(&origin, cause));
+        let annotation =
+            require_width(&table, row).and_then(|()| targets.read(&table, row)).map_err(|cause| {
+                listing.problems.push(ProblemKind::BadRow.error(&origin, cause));
             });
         listed.extend(path.clone());
         if let (Ok(path), Ok(annotation)) = (path, annotation) {
@@ -110,23 +97,14 @@ pub fn read(config: &DataConfig, root: &Path) -> Result<Listing> {
     if config.task == TaskKind::Values {
         listing.columns = targets.names;
     }
-    listing.sheet = Some(Sheet {
-        table,
-        image,
-        targets: targets.columns,
-        folder,
-        rows,
-    });
+    listing.sheet = Some(Sheet { table, image, targets: targets.columns, folder, rows });
     Ok(listing)
 }
 
 /// The data's folder and its table.
 fn locate<'a>(settings: &TableConfig, root: &'a Path) -> Result<(&'a Path, PathBuf)> {
     if root.is_file() {
-        let folder = root
-            .parent()
-            .filter(|parent| parent.is_dir())
-            .unwrap_or(Path::new("."));
+        let folder = root.parent().filter(|parent| parent.is_dir()).unwrap_or(Path::new("."));
         return Ok((folder, root.to_owned()));
     }
     let file = match &settings.file {
@@ -156,13 +134,8 @@ fn unlisted(listed: &[PathBuf], table: &Path) -> Vec<Problem> {
     let listed: HashSet<_> = listed.iter().map(spelling).collect();
     let cause = format!("{} has no row for it", file_name(table));
     let mut problems = Vec::new();
-    for contents in folders
-        .into_iter()
-        .filter_map(|folder| Contents::of(folder).ok())
-    {
-        let strays = contents
-            .images()
-            .filter(|image| !listed.contains(&spelling(image)));
+    for contents in folders.into_iter().filter_map(|folder| Contents::of(folder).ok()) {
+        let strays = contents.images().filter(|image| !listed.contains(&spelling(image)));
         problems.extend(
             strays.map(|image| ProblemKind::UnlistedImage.warning(&Origin::file(image), &cause)),
         );

@@ -38,34 +38,17 @@ impl Targets {
             settings.labels.is_none() || (of_labels && settings.columns.is_empty()),
             "data.table.labels names one column of labels; points, values and 0/1 labels take data.table.columns alone"
         );
-        let mut names: Vec<_> = settings
-            .labels
-            .iter()
-            .chain(&settings.columns)
-            .cloned()
-            .collect();
-        let mut columns = names
-            .iter()
-            .map(|name| table.column(name))
-            .collect::<Result<Vec<_>>>()?;
+        let mut names: Vec<_> = settings.labels.iter().chain(&settings.columns).cloned().collect();
+        let mut columns =
+            names.iter().map(|name| table.column(name)).collect::<Result<Vec<_>>>()?;
         let mut in_one_cell = settings.labels.is_some();
         if columns.is_empty() {
             (columns, in_one_cell) = recognise(table, config, image)?;
-            names = columns
-                .iter()
-                .map(|&column| table.names[column].clone())
-                .collect();
+            names = columns.iter().map(|&column| table.names[column].clone()).collect();
         }
         let mut seen = HashSet::new();
-        if let Some(&twice) = columns
-            .iter()
-            .find(|&&column| !seen.insert(&table.names[column]))
-        {
-            bail!(
-                "{}: {} is among the target columns twice",
-                table.origin,
-                table.list([twice])
-            );
+        if let Some(&twice) = columns.iter().find(|&&column| !seen.insert(&table.names[column])) {
+            bail!("{}: {} is among the target columns twice", table.origin, table.list([twice]));
         }
 
         let numbers = || Numbers::new(table, &columns, settings.decimal);
@@ -80,36 +63,25 @@ impl Targets {
             }
             TaskKind::Values => Form::Values(numbers()),
             _ if !in_one_cell => Form::Flags,
-            _ if single_label || settings.delimiter.is_some() => Form::Labels {
-                delimiter: settings.delimiter.clone(),
-            },
-            _ => Form::Labels {
-                delimiter: Some(labels::delimiter(table, columns[0])?.into()),
-            },
+            _ if single_label || settings.delimiter.is_some() => {
+                Form::Labels { delimiter: settings.delimiter.clone() }
+            }
+            _ => Form::Labels { delimiter: Some(labels::delimiter(table, columns[0])?.into()) },
         };
-        Ok(Self {
-            columns,
-            names,
-            form,
-            single_label,
-        })
+        Ok(Self { columns, names, form, single_label })
     }
 
     pub fn read(&self, table: &Table, row: &Row) -> Result<Annotation> {
         let in_column = |column: usize| format!("column `{}`", table.names[column]);
         let numbers = |numbers: Numbers| -> Result<Vec<_>> {
-            let read = |&column: &usize| {
-                numbers
-                    .read(row.cell(column))
-                    .with_context(|| in_column(column))
-            };
+            let read =
+                |&column: &usize| numbers.read(row.cell(column)).with_context(|| in_column(column));
             self.columns.iter().map(read).collect()
         };
         match &self.form {
-            Form::Labels { delimiter } => self.labels(labels::read(
-                row.cell(self.columns[0]),
-                delimiter.as_deref(),
-            )?),
+            Form::Labels { delimiter } => {
+                self.labels(labels::read(row.cell(self.columns[0]), delimiter.as_deref())?)
+            }
             Form::Flags => {
                 let mut labels = Vec::new();
                 for (&column, name) in self.columns.iter().zip(&self.names) {
@@ -125,23 +97,18 @@ impl Targets {
             }
             Form::Points(format) => {
                 let point = |xy: &[Option<f64>]| Some([xy[0]? as f32, xy[1]? as f32]);
-                Ok(Annotation::Points(
-                    numbers(*format)?.chunks_exact(2).map(point).collect(),
-                ))
+                Ok(Annotation::Points(numbers(*format)?.chunks_exact(2).map(point).collect()))
             }
             Form::Values(format) => {
                 let values =
-                    numbers(*format)?
-                        .into_iter()
-                        .zip(&self.columns)
-                        .map(|(value, &column)| {
-                            value.with_context(|| {
-                                format!(
-                                    "{} has no value; fill it in or remove the row",
-                                    in_column(column)
-                                )
-                            })
-                        });
+                    numbers(*format)?.into_iter().zip(&self.columns).map(|(value, &column)| {
+                        value.with_context(|| {
+                            format!(
+                                "{} has no value; fill it in or remove the row",
+                                in_column(column)
+                            )
+                        })
+                    });
                 Ok(Annotation::Values(values.collect::<Result<_>>()?))
             }
         }
@@ -149,11 +116,7 @@ impl Targets {
 
     fn labels(&self, labels: Vec<String>) -> Result<Annotation> {
         if self.single_label && labels.len() != 1 {
-            let found = if labels.is_empty() {
-                "no label".into()
-            } else {
-                quoted(&labels)
-            };
+            let found = if labels.is_empty() { "no label".into() } else { quoted(&labels) };
             bail!(
                 "the image has {found}, and a single-label task needs exactly one; mend the row, or set data.task = \"multi-label\""
             );
@@ -165,10 +128,7 @@ impl Targets {
 /// The target columns for the config's task, and whether they are one column of labels.
 fn recognise(table: &Table, config: &DataConfig, image: usize) -> Result<(Vec<usize>, bool)> {
     let split = config.split.column.iter().chain(&config.split.group);
-    let taken: Vec<_> = split
-        .filter_map(|name| table.column(name).ok())
-        .chain([image])
-        .collect();
+    let taken: Vec<_> = split.filter_map(|name| table.column(name).ok()).chain([image]).collect();
     let found = Candidates::of(table, &taken);
     let mut all = found.all();
     let (columns, in_one_cell) = match config.task {

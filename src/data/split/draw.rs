@@ -26,23 +26,16 @@ impl Draw {
         // A unit counts towards its rarest label's share. The rarest go first, while there is choice.
         if self.stratify {
             for unit in &mut units {
-                unit.stratum = unit
-                    .tally
-                    .labels
-                    .keys()
-                    .copied()
-                    .min_by_key(|label| all.count(label));
+                unit.stratum =
+                    unit.tally.labels.keys().copied().min_by_key(|label| all.count(label));
             }
             units.sort_by_key(|unit| unit.stratum.map_or(usize::MAX, |label| all.count(label)));
         }
 
         let mut held = Tally::default();
         let mut validates = vec![Some(false); items.len()];
-        let mut hold = |unit: &Unit| {
-            unit.items
-                .iter()
-                .for_each(|&item| validates[item] = Some(true))
-        };
+        let mut hold =
+            |unit: &Unit| unit.items.iter().for_each(|&item| validates[item] = Some(true));
         for unit in &units {
             let (have, more, wanted) = match unit.stratum {
                 Some(label) => (
@@ -50,11 +43,9 @@ impl Draw {
                     unit.tally.count(label),
                     self.fraction * all.count(label) as f64,
                 ),
-                None => (
-                    held.images,
-                    unit.tally.images,
-                    (self.fraction * all.images as f64).floor(),
-                ),
+                None => {
+                    (held.images, unit.tally.images, (self.fraction * all.images as f64).floor())
+                }
             };
             let comes_closer = have as f64 + more as f64 / 2.0 < wanted;
             if comes_closer && all.can_spare(&held, &unit.tally) {
@@ -63,9 +54,7 @@ impl Draw {
             }
         }
         if held.images == 0 {
-            let spare = units
-                .iter()
-                .filter(|unit| all.can_spare(&held, &unit.tally));
+            let spare = units.iter().filter(|unit| all.can_spare(&held, &unit.tally));
             if let Some(smallest) = spare.min_by_key(|unit| unit.tally.images) {
                 hold(smallest);
             }
@@ -148,10 +137,7 @@ impl DisjointSets {
         let mut seen = HashMap::new();
         for (item, key) in keys.enumerate() {
             let Some(key) = key else { continue };
-            let (a, b) = (
-                self.first(item),
-                self.first(*seen.entry(key).or_insert(item)),
-            );
+            let (a, b) = (self.first(item), self.first(*seen.entry(key).or_insert(item)));
             self.0[a.max(b)] = a.min(b);
         }
     }

@@ -41,11 +41,7 @@ impl Splitter {
         let rule = if let Some(column) = &config.column {
             Rule::Given(by_column(column, listing, &mut problems)?)
         } else if let Some(list) = &config.list {
-            Rule::Given(by_list(
-                &below(&listing.root, list),
-                &listing.items,
-                &mut problems,
-            )?)
+            Rule::Given(by_list(&below(&listing.root, list), &listing.items, &mut problems)?)
         } else if !config.folders.is_empty() {
             Rule::Given(by_folders(&config.folders, listing, &mut problems))
         } else {
@@ -84,12 +80,7 @@ impl Splitter {
 pub fn settle(config: &DataConfig, listing: &Listing) -> Result<SplitConfig> {
     let mut split = config.split.clone();
     let drawn = split.fraction.is_some() || split.group.is_some() || split.stratify;
-    let ways = [
-        split.column.is_some(),
-        !split.folders.is_empty(),
-        split.list.is_some(),
-        drawn,
-    ];
+    let ways = [split.column.is_some(), !split.folders.is_empty(), split.list.is_some(), drawn];
     match ways.into_iter().filter(|&way| way).count() {
         0 => split = own(config.source, listing).unwrap_or_default(),
         1 => {}
@@ -115,11 +106,7 @@ pub fn settle(config: &DataConfig, listing: &Listing) -> Result<SplitConfig> {
 /// validates.
 pub fn for_scoring(config: &DataConfig, listing: &Listing) -> (SplitConfig, Splitter) {
     let given = [Some(config.split.clone()), own(config.source, listing)];
-    for split in given
-        .into_iter()
-        .flatten()
-        .filter(|split| !split.is_drawn())
-    {
+    for split in given.into_iter().flatten().filter(|split| !split.is_drawn()) {
         if let Ok(splitter) = Splitter::new(&split, listing, 0)
             && matches!(&splitter.rule, Rule::Given(validates) if validates.contains(&Some(true)))
         {
@@ -127,13 +114,7 @@ pub fn for_scoring(config: &DataConfig, listing: &Listing) -> (SplitConfig, Spli
         }
     }
     let rule = Rule::Given(vec![Some(true); listing.items.len()]);
-    (
-        SplitConfig::default(),
-        Splitter {
-            rule,
-            problems: Vec::new(),
-        },
-    )
+    (SplitConfig::default(), Splitter { rule, problems: Vec::new() })
 }
 
 /// The split that the data brings along, if any.
@@ -146,11 +127,8 @@ fn own(source: Source, listing: &Listing) -> Option<SplitConfig> {
             ..SplitConfig::default()
         });
     }
-    let top: BTreeSet<_> = listing
-        .items
-        .iter()
-        .filter_map(|item| Some(item.name.split_once('/')?.0))
-        .collect();
+    let top: BTreeSet<_> =
+        listing.items.iter().filter_map(|item| Some(item.name.split_once('/')?.0)).collect();
     let validates = |folder: &&str| match source {
         Source::Biwi => *folder == BIWI_FOLDER && top.len() > 1,
         // Without a training folder, `valid` is the name of a class.
@@ -159,16 +137,8 @@ fn own(source: Source, listing: &Listing) -> Option<SplitConfig> {
                 && top.iter().any(|other| roles::side(other) == Some(false))
         }
     };
-    let folders: Vec<_> = top
-        .iter()
-        .copied()
-        .filter(validates)
-        .map(String::from)
-        .collect();
-    (!folders.is_empty()).then(|| SplitConfig {
-        folders,
-        ..SplitConfig::default()
-    })
+    let folders: Vec<_> = top.iter().copied().filter(validates).map(String::from).collect();
+    (!folders.is_empty()).then(|| SplitConfig { folders, ..SplitConfig::default() })
 }
 
 fn group_column(sheet: &Sheet) -> Result<Option<String>> {
@@ -196,11 +166,7 @@ fn by_column(
     let read = |(cell, item): (&str, &Item)| {
         let validates = roles::validates(cell);
         if validates.is_none() {
-            let found = if cell.is_empty() {
-                "blank".into()
-            } else {
-                format!("`{cell}`")
-            };
+            let found = if cell.is_empty() { "blank".into() } else { format!("`{cell}`") };
             let cause = format!(
                 "column `{name}` is {found}; write true or false, 1 or 0, yes or no, valid or train"
             );
@@ -208,12 +174,7 @@ fn by_column(
         }
         validates
     };
-    Ok(sheet
-        .cells(name)?
-        .into_iter()
-        .zip(&listing.items)
-        .map(read)
-        .collect())
+    Ok(sheet.cells(name)?.into_iter().zip(&listing.items).map(read).collect())
 }
 
 fn by_folders(
@@ -225,9 +186,8 @@ fn by_folders(
         Path::new(&item.name).starts_with(folder)
             || item.path.starts_with(listing.root.join(folder))
     };
-    for folder in folders
-        .iter()
-        .filter(|folder| !listing.items.iter().any(|item| holds(folder, item)))
+    for folder in
+        folders.iter().filter(|folder| !listing.items.iter().any(|item| holds(folder, item)))
     {
         let cause = format!(
             "data.split.folders names `{folder}`, and no image is in a folder of that name"
@@ -255,19 +215,17 @@ fn by_list(list: &Path, items: &[Item], problems: &mut Vec<Problem>) -> Result<V
     }
     let file = Origin::file(list);
     let mut validates = vec![Some(false); items.len()];
-    for (line, name) in (1..)
-        .zip(read_text(list)?.lines())
-        .filter(|(_, name)| !name.trim().is_empty())
+    for (line, name) in
+        (1..).zip(read_text(list)?.lines()).filter(|(_, name)| !name.trim().is_empty())
     {
         let name = name.trim().trim_start_matches("./").replace('\\', "/");
         let found = named.get(&name).into_iter().flatten().copied();
         let names: BTreeSet<_> = found.clone().map(|item| &items[item].name).collect();
         let cause = match names.len() {
             0 => format!("the data has no image `{name}`"),
-            2.. if !names.contains(&name) => format!(
-                "`{name}` could be any of {}; write the whole name",
-                quoted(names)
-            ),
+            2.. if !names.contains(&name) => {
+                format!("`{name}` could be any of {}; write the whole name", quoted(names))
+            }
             count => {
                 found
                     .filter(|&item| count == 1 || items[item].name == name)
@@ -297,19 +255,14 @@ fn groups(name: &str, listing: &Listing, problems: &mut Vec<Problem>) -> Result<
             return Ok(listing.items.iter().map(folder).collect());
         }
     };
-    for (_, item) in cells
-        .iter()
-        .zip(&listing.items)
-        .filter(|(cell, _)| cell.is_empty())
-    {
-        problems.push(ProblemKind::BadSplit.error(
-            &item.origin,
-            format!("column `{name}` is blank, so the image has no group"),
-        ));
+    for (_, item) in cells.iter().zip(&listing.items).filter(|(cell, _)| cell.is_empty()) {
+        problems.push(
+            ProblemKind::BadSplit.error(
+                &item.origin,
+                format!("column `{name}` is blank, so the image has no group"),
+            ),
+        );
     }
     // `Ann` and `ann` are one person: joining two groups in error costs less than a leak.
-    Ok(cells
-        .into_iter()
-        .map(|cell| labels::tidy(cell).to_lowercase())
-        .collect())
+    Ok(cells.into_iter().map(|cell| labels::tidy(cell).to_lowercase()).collect())
 }

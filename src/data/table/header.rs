@@ -26,43 +26,21 @@ pub const IMAGE: &[&str] = &[
 /// Names that promise several labels in a cell.
 pub const LABELS: &[&str] = &["labels", "tags", "classes", "categories"];
 
-pub const LABEL: &[&str] = &[
-    "label",
-    "tag",
-    "class",
-    "classname",
-    "classid",
-    "category",
-    "categoryid",
-];
+pub const LABEL: &[&str] =
+    &["label", "tag", "class", "classname", "classid", "category", "categoryid"];
 
 pub const SPLIT: &[&str] = &["isvalid", "isval", "isvalidation"];
 
 /// These name a split in some tables and a target in others.
-pub const PERHAPS_SPLIT: &[&str] = &[
-    "split",
-    "set",
-    "subset",
-    "partition",
-    "valid",
-    "val",
-    "validation",
-];
+pub const PERHAPS_SPLIT: &[&str] =
+    &["split", "set", "subset", "partition", "valid", "val", "validation"];
 
 /// With or without `id` after it.
 pub const GROUP: &[&str] = &["group", "person", "patient", "subject", "video"];
 
 /// Columns that number the rows. pandas reads an index without a name as `Unnamed: 0`.
-pub const INDEX: &[&str] = &[
-    "index",
-    "unnamed0",
-    "unnamed01",
-    "level0",
-    "id",
-    "imageid",
-    "fold",
-    "kfold",
-];
+pub const INDEX: &[&str] =
+    &["index", "unnamed0", "unnamed01", "level0", "id", "imageid", "fold", "kfold"];
 
 /// Columns about the row or the file, unless they hold 0 and 1: a date is also a fruit.
 pub const REMARKS: &[&str] = &[
@@ -81,16 +59,12 @@ pub const REMARKS: &[&str] = &[
 ];
 
 /// Whole numbers under these names are amounts, and not the codes of classes.
-pub const QUANTITY: &[&str] = &[
-    "count", "age", "price", "score", "value", "weight", "size", "angle", "amount",
-];
+pub const QUANTITY: &[&str] =
+    &["count", "age", "price", "score", "value", "weight", "size", "angle", "amount"];
 
 /// `name` without what varies in writing it: `Is Valid`, `is_valid` and `isValid` have one key.
 pub fn key(name: &str) -> String {
-    name.nfkc()
-        .filter(|c| c.is_alphanumeric())
-        .flat_map(char::to_lowercase)
-        .collect()
+    name.nfkc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 pub fn is_usual(name: &str) -> bool {

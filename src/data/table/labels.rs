@@ -9,11 +9,7 @@ use super::Table;
 
 /// One spelling for names that look the same: composed accents, and single spaces.
 pub fn tidy(name: &str) -> String {
-    name.split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ")
-        .nfc()
-        .collect()
+    name.split_whitespace().collect::<Vec<_>>().join(" ").nfc().collect()
 }
 
 /// The labels of a cell, sorted and distinct. Without a delimiter, the cell is one label.
@@ -70,11 +66,7 @@ pub fn are_lists(table: &Table, column: usize) -> bool {
 
 /// What joins the labels in a column known to hold several: its one punctuation mark, else a space.
 pub fn delimiter(table: &Table, column: usize) -> Result<&'static str> {
-    let cells = || {
-        table
-            .filled(column)
-            .filter(|cell| python_list(cell).is_none())
-    };
+    let cells = || table.filled(column).filter(|cell| python_list(cell).is_none());
     let mut marks = vec!["|", ";", ",", "\n"];
     marks.retain(|mark| cells().any(|cell| cell.contains(mark)));
 
@@ -89,11 +81,7 @@ pub fn delimiter(table: &Table, column: usize) -> Result<&'static str> {
     }
     if let [first, second, ..] = marks[..] {
         let line = |test: &dyn Fn(&str) -> bool| {
-            table
-                .rows
-                .iter()
-                .find(|row| test(row.cell(column)))
-                .map(|row| row.line)
+            table.rows.iter().find(|row| test(row.cell(column))).map(|row| row.line)
         };
         let here = line(&|cell| cell.contains(first)).unwrap_or_default();
         let there = line(&|cell| cell.contains(second) && !cell.contains(first)).unwrap_or(here);
@@ -125,11 +113,7 @@ impl Joining {
             .map(|cell| parts(cell, Some(delimiter)).into_iter().collect())
             .collect();
         let distinct = cells.iter().flatten().collect::<BTreeSet<_>>().len();
-        let mut joined = cells
-            .iter()
-            .filter(|cell| cell.len() > 1)
-            .flatten()
-            .peekable();
+        let mut joined = cells.iter().filter(|cell| cell.len() > 1).flatten().peekable();
         Self {
             occurs: joined.peek().is_some(),
             recombines: cells.iter().flatten().count() > distinct,

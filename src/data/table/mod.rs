@@ -56,17 +56,11 @@ impl Row {
 impl Table {
     pub fn read(path: &Path) -> Result<Self> {
         if has_extension(path, WORKBOOKS) {
-            bail!(
-                "{} is a workbook; save its sheet as \"CSV UTF-8\"",
-                path.display()
-            );
+            bail!("{} is a workbook; save its sheet as \"CSV UTF-8\"", path.display());
         }
         let (text, file) = (Text::read(path)?, Origin::file(path));
         let warn = |(line, doubt)| ProblemKind::GuessedEncoding.warning(&file.at(line), doubt);
-        Ok(Self {
-            warning: text.doubt().map(warn),
-            ..Self::parse(&text.content, file)?
-        })
+        Ok(Self { warning: text.doubt().map(warn), ..Self::parse(&text.content, file)? })
     }
 
     /// The column called `name`, or else the one so called but for case, spaces and punctuation.
@@ -93,10 +87,7 @@ impl Table {
 
     /// The cells of one column that are not blank.
     pub fn filled(&self, column: usize) -> impl Iterator<Item = &str> {
-        self.rows
-            .iter()
-            .map(move |row| row.cell(column))
-            .filter(|cell| !cell.is_empty())
+        self.rows.iter().map(move |row| row.cell(column)).filter(|cell| !cell.is_empty())
     }
 
     /// Whether more than half of a column's filled cells pass `test`. One typo thus changes no
@@ -104,10 +95,7 @@ impl Table {
     pub fn mostly(&self, column: usize, test: impl Fn(&str) -> bool) -> bool {
         const SAMPLE: usize = 2000;
         let cells = self.filled(column).take(SAMPLE);
-        cells
-            .map(|cell| if test(cell) { 1 } else { -1 })
-            .sum::<i32>()
-            > 0
+        cells.map(|cell| if test(cell) { 1 } else { -1 }).sum::<i32>() > 0
     }
 
     /// The names of `columns`, for a message.
@@ -116,9 +104,7 @@ impl Table {
     }
 
     fn columns_where(&self, test: impl Fn(&str) -> bool) -> Vec<usize> {
-        (0..self.names.len())
-            .filter(|&column| test(&self.names[column]))
-            .collect()
+        (0..self.names.len()).filter(|&column| test(&self.names[column])).collect()
     }
 }
 
@@ -132,9 +118,7 @@ pub fn find(folder: &Path) -> Result<Option<PathBuf>> {
     if tables.len() < 2 {
         return Ok(tables.pop());
     }
-    let train = tables
-        .iter()
-        .find(|table| file_name(table).eq_ignore_ascii_case("train.csv"));
+    let train = tables.iter().find(|table| file_name(table).eq_ignore_ascii_case("train.csv"));
     train.cloned().map(Some).with_context(|| {
         format!(
             "{} holds several tables, {}; name one with --data, or with data.table.file in a config",
@@ -160,26 +144,17 @@ pub fn flag(cell: &str) -> Option<bool> {
         "verdadeiro",
         "vero",
     ];
-    const NO: &[&str] = &[
-        "0", "0.0", "0,0", "false", "f", "no", "n", "falsch", "faux", "falso",
-    ];
+    const NO: &[&str] = &["0", "0.0", "0,0", "false", "f", "no", "n", "falsch", "faux", "falso"];
     let among = |words: &[&str]| words.iter().any(|word| cell.eq_ignore_ascii_case(word));
-    if among(NO) {
-        Some(false)
-    } else {
-        among(YES).then_some(true)
-    }
+    if among(NO) { Some(false) } else { among(YES).then_some(true) }
 }
 
 /// The first few of `names` in backticks, for a message.
 pub fn quoted(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     const SHOWN: usize = 10;
     let mut names = names.into_iter();
-    let shown: Vec<_> = names
-        .by_ref()
-        .take(SHOWN)
-        .map(|name| format!("`{}`", name.as_ref()))
-        .collect();
+    let shown: Vec<_> =
+        names.by_ref().take(SHOWN).map(|name| format!("`{}`", name.as_ref())).collect();
     match names.count() {
         0 => shown.join(", "),
         rest => format!("{} and {rest} more", shown.join(", ")),
@@ -187,8 +162,6 @@ pub fn quoted(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 }
 
 fn unquote(text: &str) -> &str {
-    let inner = text
-        .strip_prefix('"')
-        .and_then(|rest| rest.strip_suffix('"'));
+    let inner = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
     inner.filter(|inner| !inner.contains('"')).unwrap_or(text)
 }

@@ -15,23 +15,17 @@ pub struct Numbers {
 impl Numbers {
     /// Without a `stated` mark, the cells of `columns` that read only one way settle the others.
     pub fn new(table: &Table, columns: &[usize], stated: Option<DecimalMark>) -> Self {
-        Self {
-            mark: stated.or_else(|| infer_mark(table, columns)),
-        }
+        Self { mark: stated.or_else(|| infer_mark(table, columns)) }
     }
 
     /// If every coordinate has the same mark, it is the decimal one: they are not all in the thousands.
     pub fn of_pixels(self, table: &Table, columns: &[usize]) -> Self {
         let everywhere = |mark: char| {
-            columns
-                .iter()
-                .all(|&column| table.filled(column).all(|cell| cell.contains(mark)))
+            columns.iter().all(|&column| table.filled(column).all(|cell| cell.contains(mark)))
         };
         let point = || everywhere('.').then_some(DecimalMark::Point);
         let comma = || everywhere(',').then_some(DecimalMark::Comma);
-        Self {
-            mark: self.mark.or_else(point).or_else(comma),
-        }
+        Self { mark: self.mark.or_else(point).or_else(comma) }
     }
 
     /// A finite number, or `None` for a cell that is blank or says that it is.
@@ -87,11 +81,7 @@ fn readings(cell: &str) -> [Option<f64>; 2] {
                 other => other,
             })
             .collect();
-        return if plain.is_ascii() {
-            readings(&plain)
-        } else {
-            [None; 2]
-        };
+        return if plain.is_ascii() { readings(&plain) } else { [None; 2] };
     }
     [parse(cell, '.', ','), parse(cell, ',', '.')]
 }
@@ -109,9 +99,7 @@ fn parse(cell: &str, decimal: char, thousands: char) -> Option<f64> {
         {
             return None;
         }
-        format!("{}.{fraction}", whole.replace(grouping, ""))
-            .parse()
-            .ok()?
+        format!("{}.{fraction}", whole.replace(grouping, "")).parse().ok()?
     } else if decimal == '.' {
         cell.parse().ok()?
     } else {
@@ -141,27 +129,15 @@ mod tests {
             ("\u{2212}2", -2.0),
         ];
         for (cell, number) in cases {
-            assert_eq!(
-                Numbers { mark: None }.read(cell).unwrap(),
-                Some(number),
-                "{cell}"
-            );
+            assert_eq!(Numbers { mark: None }.read(cell).unwrap(), Some(number), "{cell}");
         }
     }
 
     #[test]
     fn what_is_no_number_is_refused() {
-        for cell in [
-            "inf", "1e999", "12 kg", "1,2,3", "1 2", "#DIV/0!", "(3)", "1.2.2024", "10²",
-        ] {
-            assert!(
-                Numbers {
-                    mark: Some(DecimalMark::Point)
-                }
-                .read(cell)
-                .is_err(),
-                "{cell}"
-            );
+        for cell in ["inf", "1e999", "12 kg", "1,2,3", "1 2", "#DIV/0!", "(3)", "1.2.2024", "10²"]
+        {
+            assert!(Numbers { mark: Some(DecimalMark::Point) }.read(cell).is_err(), "{cell}");
         }
     }
 }

@@ -55,17 +55,8 @@ impl Table {
             names.len() > 1,
             "{origin}: expected a column of file names and at least one more, separated by commas, semicolons or tabs"
         );
-        ensure!(
-            !rows.is_empty(),
-            "{origin}: the table has no rows below its header"
-        );
-        Ok(Self {
-            origin,
-            names,
-            rows,
-            warning: None,
-            separator,
-        })
+        ensure!(!rows.is_empty(), "{origin}: the table has no rows below its header");
+        Ok(Self { origin, names, rows, warning: None, separator })
     }
 }
 
@@ -80,13 +71,9 @@ fn read_rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
     let rows = reader.into_records().flatten().filter_map(|cells| {
         // The position lies before the empty lines that the reader passed over.
         let start = cells.position()?;
-        let empty_lines = text.as_bytes()[start.byte() as usize..]
-            .iter()
-            .take_while(|&&byte| byte == b'\n');
-        Some(Row {
-            line: start.line() as usize + empty_lines.count(),
-            cells,
-        })
+        let empty_lines =
+            text.as_bytes()[start.byte() as usize..].iter().take_while(|&&byte| byte == b'\n');
+        Some(Row { line: start.line() as usize + empty_lines.count(), cells })
     });
     rows.filter(|row| row.width() > 0)
 }
@@ -96,33 +83,21 @@ fn read_rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
 fn regularity(text: &str, separator: u8) -> (bool, usize) {
     let mut rows_by_length = BTreeMap::<usize, usize>::new();
     let mut usual_header = false;
-    for row in read_rows(text, separator)
-        .take(TOP)
-        .filter(|row| row.cells.len() > 1)
-    {
+    for row in read_rows(text, separator).take(TOP).filter(|row| row.cells.len() > 1) {
         *rows_by_length.entry(row.cells.len()).or_default() += 1;
         usual_header |= usual_names(&row) > 1;
     }
-    (
-        usual_header,
-        rows_by_length.into_values().max().unwrap_or(0),
-    )
+    (usual_header, rows_by_length.into_values().max().unwrap_or(0))
 }
 
 /// Of the rows above the first image, the one most like a header. Titles lie above it.
 fn find_header(rows: &[Row]) -> Option<usize> {
     let top = &rows[..rows.len().min(TOP)];
-    let first_image = top
-        .iter()
-        .position(|row| row.cells().any(has_image_extension));
+    let first_image = top.iter().position(|row| row.cells().any(has_image_extension));
     (0..first_image.unwrap_or(top.len())).max_by_key(|&index| {
         // Among equals, the row next to the data; where the data's start is unknown, the first.
         let distance = first_image.map_or(index, |first| first - index);
-        (
-            usual_names(&top[index]),
-            top[index].width(),
-            Reverse(distance),
-        )
+        (usual_names(&top[index]), top[index].width(), Reverse(distance))
     })
 }
 

@@ -16,10 +16,7 @@ pub fn image(table: &Table) -> Result<usize> {
         .collect();
     let named = |columns: &[usize]| {
         header::IMAGE.iter().find_map(|name| {
-            columns
-                .iter()
-                .copied()
-                .find(|&column| key(&table.names[column]) == *name)
+            columns.iter().copied().find(|&column| key(&table.names[column]) == *name)
         })
     };
     let column = match files[..] {
@@ -49,17 +46,12 @@ pub fn side(name: &str) -> Option<bool> {
 /// The column that says which images validate.
 pub fn split(table: &Table) -> Option<usize> {
     let perhaps = || {
-        called(table, header::PERHAPS_SPLIT)
-            .into_iter()
-            .find(|&column| {
-                let flags = side(&table.names[column]).is_some() && is_flags(table, column);
-                flags || table.filled(column).any(|cell| side(cell).is_some())
-            })
+        called(table, header::PERHAPS_SPLIT).into_iter().find(|&column| {
+            let flags = side(&table.names[column]).is_some() && is_flags(table, column);
+            flags || table.filled(column).any(|cell| side(cell).is_some())
+        })
     };
-    called(table, header::SPLIT)
-        .first()
-        .copied()
-        .or_else(perhaps)
+    called(table, header::SPLIT).first().copied().or_else(perhaps)
 }
 
 /// The columns that name a person, a video or the like. A 0/1 column `person` is a label instead.
@@ -107,18 +99,11 @@ pub fn points(table: &Table) -> Result<Vec<usize>> {
 /// The point that a column belongs to, and its axis.
 fn coordinate(name: &str) -> Option<(String, usize)> {
     let name = name.to_lowercase();
-    ['x', 'y']
-        .into_iter()
-        .enumerate()
-        .find_map(|(axis, letter)| {
-            let numbered = name
-                .strip_prefix(letter)
-                .filter(|rest| !rest.contains(char::is_alphabetic));
-            let named = name
-                .strip_suffix(letter)
-                .filter(|rest| !rest.ends_with(char::is_alphabetic));
-            Some((key(numbered.or(named)?), axis))
-        })
+    ['x', 'y'].into_iter().enumerate().find_map(|(axis, letter)| {
+        let numbered = name.strip_prefix(letter).filter(|rest| !rest.contains(char::is_alphabetic));
+        let named = name.strip_suffix(letter).filter(|rest| !rest.ends_with(char::is_alphabetic));
+        Some((key(numbered.or(named)?), axis))
+    })
 }
 
 /// The columns that could be targets, by what they hold.
@@ -175,9 +160,7 @@ pub fn promises_several_labels(table: &Table, column: usize) -> bool {
 
 pub fn is_quantity(table: &Table, column: usize) -> bool {
     let key = key(&table.names[column]);
-    header::QUANTITY
-        .iter()
-        .any(|name| key.starts_with(name) || key.ends_with(name))
+    header::QUANTITY.iter().any(|name| key.starts_with(name) || key.ends_with(name))
 }
 
 pub fn is_numbers(table: &Table, column: usize) -> bool {
@@ -212,9 +195,7 @@ fn is_flags(table: &Table, column: usize) -> bool {
         number::any_reading(cell).is_none() && (has_both || !cell.contains(char::is_alphabetic))
     };
     table.mostly(column, |cell| flag(cell).is_some())
-        && table
-            .filled(column)
-            .all(|cell| flag(cell).is_some() || is_typo(cell))
+        && table.filled(column).all(|cell| flag(cell).is_some() || is_typo(cell))
 }
 
 fn called(table: &Table, keys: &[&str]) -> Vec<usize> {

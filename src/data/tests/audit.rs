@@ -9,10 +9,7 @@ fn a_copy_of_a_training_image_does_not_validate() {
     );
     folder.copy("b.png", "c.png");
     let dataset = folder.open(MULTI);
-    assert_eq!(
-        (&dataset.train[..], &dataset.valid[..]),
-        (&[0, 1][..], &[4][..])
-    );
+    assert_eq!((&dataset.train[..], &dataset.valid[..]), (&[0, 1][..], &[4][..]));
     let leaks = dataset.reported(ProblemKind::Leak, Severity::Warning);
     assert_says(
         &leaks.concat(),
@@ -45,9 +42,7 @@ fn copies_within_a_side_are_listed_and_kept() {
 fn images_without_a_row_are_listed() {
     let folder = Folder::with_table("fname,labels\na.png,x\nb.png,x\n");
     folder.copy("a.png", "stray.png");
-    let strays = folder
-        .open(MULTI)
-        .reported(ProblemKind::UnlistedImage, Severity::Warning);
+    let strays = folder.open(MULTI).reported(ProblemKind::UnlistedImage, Severity::Warning);
     assert_eq!(strays.len(), 1);
     assert_says(&strays[0], &["stray.png: train.csv has no row for it"]);
 }
@@ -56,28 +51,16 @@ fn images_without_a_row_are_listed() {
 fn misspelt_and_rare_labels_are_pointed_out() {
     let odd = ["Horse", "hrose", "zebra", "class1"];
     let folder = Folder::with_rows("labels,is_valid", 24, |row| {
-        format!(
-            "{},{}",
-            odd.get(row).unwrap_or(&"horse house class2"),
-            row > 20
-        )
+        format!("{},{}", odd.get(row).unwrap_or(&"horse house class2"), row > 20)
     });
     let dataset = folder.open(MULTI);
     let similar = dataset.reported(ProblemKind::SimilarLabels, Severity::Warning);
     assert_eq!(similar.len(), 2, "{similar:?}");
     assert_says(
         &similar.concat(),
-        &[
-            "train.csv:2: `Horse` and `horse`",
-            "train.csv:3: `hrose` and `horse`",
-        ],
+        &["train.csv:2: `Horse` and `horse`", "train.csv:3: `hrose` and `horse`"],
     );
-    assert_eq!(
-        dataset
-            .reported(ProblemKind::RareLabel, Severity::Note)
-            .len(),
-        odd.len()
-    );
+    assert_eq!(dataset.reported(ProblemKind::RareLabel, Severity::Note).len(), odd.len());
 }
 
 #[test]
@@ -88,10 +71,7 @@ fn the_number_of_labels_is_bounded() {
     );
     let many: Vec<_> = (0..20_001).map(|label| label.to_string()).collect();
     let folder = Folder::with_table(format!("fname,labels\na.png,{}\nb.png,0\n", many.join(" ")));
-    assert_says(
-        &folder.refusal(MULTI),
-        &["20001 labels and the limit is 20000"],
-    );
+    assert_says(&folder.refusal(MULTI), &["20001 labels and the limit is 20000"]);
 }
 
 #[test]
@@ -100,16 +80,7 @@ fn the_digest_names_what_changed() {
     let before = Folder::with_table(TABLE).open(MULTI).digest();
     let changes = |folder: Folder| folder.open(MULTI).digest().changes(&before);
     assert!(changes(Folder::with_table(TABLE)).is_empty());
-    assert_eq!(
-        changes(Folder::with_table(TABLE.replace("a.png", "d.png"))),
-        ["images"]
-    );
-    assert_eq!(
-        changes(Folder::with_table(TABLE.replace("a.png,x", "a.png,y"))),
-        ["annotations"]
-    );
-    assert_eq!(
-        changes(Folder::with_table(TABLE.replace("a.png,x,0", "a.png,x,1"))),
-        ["split"]
-    );
+    assert_eq!(changes(Folder::with_table(TABLE.replace("a.png", "d.png"))), ["images"]);
+    assert_eq!(changes(Folder::with_table(TABLE.replace("a.png,x", "a.png,y"))), ["annotations"]);
+    assert_eq!(changes(Folder::with_table(TABLE.replace("a.png,x,0", "a.png,x,1"))), ["split"]);
 }

@@ -17,21 +17,15 @@ fn classes_match_by_name_when_a_side_lacks_one() {
     assert_eq!(dataset.joined_labels(), ["ant", "cat", "dog", "bee", "dog"]);
     assert_eq!(dataset.valid, [3, 4]);
     assert_says(
-        &dataset
-            .reported(ProblemKind::ValidationOnlyLabel, Severity::Warning)
-            .concat(),
+        &dataset.reported(ProblemKind::ValidationOnlyLabel, Severity::Warning).concat(),
         &["`bee`"],
     );
     assert_says(
-        &dataset
-            .reported(ProblemKind::TrainingOnlyLabel, Severity::Warning)
-            .concat(),
+        &dataset.reported(ProblemKind::TrainingOnlyLabel, Severity::Warning).concat(),
         &["`ant`", "`cat`"],
     );
     assert_says(
-        &dataset
-            .reported(ProblemKind::EmptyClass, Severity::Warning)
-            .concat(),
+        &dataset.reported(ProblemKind::EmptyClass, Severity::Warning).concat(),
         &["cat: holds no image"],
     );
 }
@@ -50,14 +44,9 @@ fn classes_may_be_called_like_the_sides() {
         "test/valid/1.png",
     ]);
     let tickets = tickets.recognised().unwrap();
-    assert_eq!(
-        tickets.names(&tickets.train),
-        ["train/invalid/1.png", "train/valid/1.png"]
-    );
+    assert_eq!(tickets.names(&tickets.train), ["train/invalid/1.png", "train/valid/1.png"]);
     assert_says(
-        &tickets
-            .reported(ProblemKind::UnlistedImage, Severity::Warning)
-            .concat(),
+        &tickets.reported(ProblemKind::UnlistedImage, Severity::Warning).concat(),
         &["test: not used"],
     );
 }
@@ -70,24 +59,18 @@ fn junk_is_passed_over() {
         ".thumbnails/1.png",
         "__MACOSX/cat/1.png",
     ]));
-    for junk in [
-        ".DS_Store",
-        "cat/._1.jpg",
-        "cat/Thumbs.db",
-        "dog/README",
-        "dog/README.md",
-    ] {
+    for junk in [".DS_Store", "cat/._1.jpg", "cat/Thumbs.db", "dog/README", "dog/README.md"] {
         folder.write(junk, "these are photos of cats and dogs");
     }
     let dataset = folder.recognised().unwrap();
     assert_eq!(dataset.names(&[0, 1, 2, 3]), images);
     assert_eq!(dataset.items.len(), 4);
-    assert!(dataset.problems.iter().all(|problem| {
-        !problem
-            .origin
-            .file
-            .starts_with(folder.path().join(".thumbnails"))
-    }));
+    assert!(
+        dataset
+            .problems
+            .iter()
+            .all(|problem| { !problem.origin.file.starts_with(folder.path().join(".thumbnails")) })
+    );
     let listed: Vec<_> = image_files(folder.path()).map(Result::unwrap).collect();
     assert_eq!(listed, images.map(|name| folder.path().join(name)));
 }
@@ -119,12 +102,7 @@ fn unreadable_images_are_listed_at_once_and_skipped_on_request() {
     let mut used = dataset.names(&[&dataset.train[..], &dataset.valid].concat());
     used.sort_unstable();
     assert_eq!(used, ["c.png", "d.png"]);
-    assert_eq!(
-        dataset
-            .reported(ProblemKind::UnreadableImage, Severity::Warning)
-            .len(),
-        3
-    );
+    assert_eq!(dataset.reported(ProblemKind::UnreadableImage, Severity::Warning).len(), 3);
 }
 
 #[test]
@@ -140,23 +118,11 @@ fn other_data_is_scored_whole_unless_it_marks_validation_images() {
         dataset.require_usable().unwrap();
         dataset.valid
     };
-    assert_eq!(
-        score(Folder::with_images(["cat/1.png", "dog/1.png"]), FOLDERS),
-        [0, 1]
-    );
+    assert_eq!(score(Folder::with_images(["cat/1.png", "dog/1.png"]), FOLDERS), [0, 1]);
     let by_column = format!("{MULTI}\nsplit.column = 'is_valid'");
+    assert_eq!(score(Folder::with_table("fname,labels\na.png,x\nb.png,y\n"), &by_column), [0, 1]);
     assert_eq!(
-        score(
-            Folder::with_table("fname,labels\na.png,x\nb.png,y\n"),
-            &by_column
-        ),
-        [0, 1]
-    );
-    assert_eq!(
-        score(
-            Folder::with_table("fname,labels,is_valid\na.png,x,0\nb.png,y,1\n"),
-            &by_column
-        ),
+        score(Folder::with_table("fname,labels,is_valid\na.png,x,0\nb.png,y,1\n"), &by_column),
         [1]
     );
 }

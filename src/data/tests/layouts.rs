@@ -11,18 +11,8 @@ fn table(header: &str, cells: &[&str]) -> Folder {
 #[test]
 fn a_tables_columns_tell_its_task() {
     let cases: &[(&str, &[&str], TaskKind, &str)] = &[
-        (
-            "labels",
-            &["cat dog", "cat", "dog bird"],
-            MultiLabel,
-            "cat+dog",
-        ),
-        (
-            "labels,notes",
-            &["traffic light,dusk", ",", "car,"],
-            MultiLabel,
-            "traffic light",
-        ),
+        ("labels", &["cat dog", "cat", "dog bird"], MultiLabel, "cat+dog"),
+        ("labels,notes", &["traffic light,dusk", ",", "car,"], MultiLabel, "traffic light"),
         (
             "breed",
             &["golden retriever", "labrador retriever", "pug"],
@@ -32,29 +22,15 @@ fn a_tables_columns_tell_its_task() {
         ("label,width", &["007,40", "8,40"], SingleLabel, "007"),
         ("sex", &["F", "F", "M"], SingleLabel, "F"),
         ("person", &["Ann Lee", "Bo"], SingleLabel, "Ann Lee"),
-        (
-            "cat,date,person,train",
-            &["0,1,1,1", "1,0,0,0"],
-            MultiLabel,
-            "date+person+train",
-        ),
+        ("cat,date,person,train", &["0,1,1,1", "1,0,0,0"], MultiLabel, "date+person+train"),
         ("x,y", &["3,4"], Points, ""),
-        (
-            "x0,y0,x1,y1,person",
-            &["3,4,5,6,ann", "3,4,5,6,bo"],
-            Points,
-            "",
-        ),
+        ("x0,y0,x1,y1,person", &["3,4,5,6,ann", "3,4,5,6,bo"], Points, ""),
         ("y", &["0.5", "2"], Values, ""),
         ("count", &["0", "1", "1", "2"], Values, ""),
     ];
     for &(header, cells, task, first) in cases {
         let dataset = table(header, cells).recognised().unwrap();
-        assert_eq!(
-            (dataset.kind, dataset.joined_labels()[0].as_str()),
-            (task, first),
-            "{header}"
-        );
+        assert_eq!((dataset.kind, dataset.joined_labels()[0].as_str()), (task, first), "{header}");
     }
 }
 
@@ -66,35 +42,17 @@ fn two_readings_ask_for_a_config() {
             &["hot dog", "dog", "pizza"],
             "`hot dog` in `label` could be one label or several",
         ),
-        (
-            "labels",
-            &["red car", "blue car"],
-            "could be one label or several",
-        ),
+        ("labels", &["red car", "blue car"], "could be one label or several"),
         ("labels", &["a;b", "a|b"], "data.table.delimiter"),
-        (
-            "diagnosis",
-            &["0", "1", "2"],
-            "`diagnosis` could hold classes or amounts",
-        ),
+        ("diagnosis", &["0", "1", "2"], "`diagnosis` could hold classes or amounts"),
         ("label", &["0.25", "1.5"], "could hold classes or amounts"),
         ("mass", &["2 kg", "3.5 kg"], "could hold classes or amounts"),
-        (
-            "breed,age",
-            &["pug,3", "collie,9"],
-            "any of `breed`, `age` could be the target",
-        ),
+        ("breed,age", &["pug,3", "collie,9"], "any of `breed`, `age` could be the target"),
         ("label,x,y", &["cat,3,4", "dog,5,6"], "could be the target"),
-        (
-            "label,person,video",
-            &["cat,a,b", "dog,c,d"],
-            "data.split.group",
-        ),
+        ("label,person,video", &["cat,a,b", "dog,c,d"], "data.split.group"),
     ];
     for &(header, cells, message) in cases {
-        let error = layout::recognise(table(header, cells).path())
-            .err()
-            .expect(header);
+        let error = layout::recognise(table(header, cells).path()).err().expect(header);
         assert_says(&format!("{error:#}"), &[message, "config"]);
     }
 }
@@ -102,10 +60,7 @@ fn two_readings_ask_for_a_config() {
 #[test]
 fn the_table_is_train_csv_or_the_one_named() {
     let folder = Folder::with_images(["images/a.png", "images/b.png"]);
-    folder.write(
-        "points.csv",
-        "fname,x,y,person\na.png,3,4,ann\nb.png,5,6,bo\n",
-    );
+    folder.write("points.csv", "fname,x,y,person\na.png,3,4,ann\nb.png,5,6,bo\n");
     folder.write("tags.csv", "fname,tags\na.png,cat dog\nb.png,cat\n");
     assert_says(
         &layout::recognise(folder.path()).err().unwrap().to_string(),
@@ -113,24 +68,17 @@ fn the_table_is_train_csv_or_the_one_named() {
     );
 
     let named = layout::recognise(&folder.path().join("points.csv")).unwrap();
-    assert_says(
-        &named.description,
-        &["points", "in images/", "each `person` on one side"],
-    );
+    assert_says(&named.description, &["points", "in images/", "each `person` on one side"]);
     folder.copy("tags.csv", "train.csv");
     assert_eq!(folder.recognised().unwrap().kind, MultiLabel);
 }
 
 #[test]
 fn images_without_annotations_are_not_taken_for_classes() {
-    for names in [
-        ["a.png", "b.png"],
-        ["train/a.png", "test/a.png"],
-        ["images/a.png", "masks/a.png"],
-    ] {
-        let error = layout::recognise(Folder::with_images(names).path())
-            .err()
-            .unwrap();
+    for names in
+        [["a.png", "b.png"], ["train/a.png", "test/a.png"], ["images/a.png", "masks/a.png"]]
+    {
+        let error = layout::recognise(Folder::with_images(names).path()).err().unwrap();
         assert_says(&error.to_string(), &["found no annotations"]);
     }
 }

@@ -20,12 +20,7 @@ use super::{Annotation, DataConfig, Dataset, Keep, ProblemKind, Severity, layout
 use crate::progress::Silent;
 
 pub fn seeded(cases: u32) -> Config {
-    Config {
-        cases,
-        rng_seed: RngSeed::Fixed(0),
-        failure_persistence: None,
-        ..Config::default()
-    }
+    Config { cases, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() }
 }
 
 const MULTI: &str = "task = 'multi-label'";
@@ -43,9 +38,7 @@ impl Folder {
         for name in names {
             let [r, g, b, ..] = xxh3_64(name.as_ref().as_bytes()).to_le_bytes();
             let picture = RgbImage::from_pixel(40, 30, Rgb([r, g, b]));
-            picture
-                .save_with_format(folder.place(name.as_ref()), ImageFormat::Png)
-                .unwrap();
+            picture.save_with_format(folder.place(name.as_ref()), ImageFormat::Png).unwrap();
         }
         folder
     }
@@ -53,14 +46,9 @@ impl Folder {
     /// Holds `train.csv`, and the images `a.png` to `f.png` that it may name.
     fn with_table(table: impl AsRef<[u8]>) -> Self {
         let rows = table.as_ref();
-        let named = |name: &&str| {
-            rows.windows(name.len())
-                .any(|window| window == name.as_bytes())
-        };
+        let named = |name: &&str| rows.windows(name.len()).any(|window| window == name.as_bytes());
         let folder = Self::with_images(
-            ["a.png", "b.png", "c.png", "d.png", "e.png", "f.png"]
-                .into_iter()
-                .filter(named),
+            ["a.png", "b.png", "c.png", "d.png", "e.png", "f.png"].into_iter().filter(named),
         );
         folder.write("train.csv", rows);
         folder
@@ -69,9 +57,7 @@ impl Folder {
     /// Holds `train.csv` with `rows` rows, each an image `N.png` and then `cells(N)`.
     fn with_rows(header: &str, rows: usize, cells: impl Fn(usize) -> String) -> Self {
         let folder = Self::with_images((0..rows).map(|row| format!("{row}.png")));
-        let rows: Vec<_> = (0..rows)
-            .map(|row| format!("{row}.png,{}\n", cells(row)))
-            .collect();
+        let rows: Vec<_> = (0..rows).map(|row| format!("{row}.png,{}\n", cells(row))).collect();
         folder.write("train.csv", format!("fname,{header}\n{}", rows.concat()));
         folder
     }
@@ -108,10 +94,8 @@ impl Folder {
 
     /// Why training cannot start.
     fn refusal(&self, config: &str) -> String {
-        let error = self
-            .try_open(config, 0)
-            .and_then(|dataset| dataset.require_usable())
-            .unwrap_err();
+        let error =
+            self.try_open(config, 0).and_then(|dataset| dataset.require_usable()).unwrap_err();
         format!("{error:#}")
     }
 
@@ -126,9 +110,7 @@ impl Folder {
 
 impl Dataset {
     fn names(&self, side: &[usize]) -> Vec<&str> {
-        side.iter()
-            .map(|&item| self.items[item].name.as_str())
-            .collect()
+        side.iter().map(|&item| self.items[item].name.as_str()).collect()
     }
 
     fn annotations(&self) -> Vec<&Annotation> {
@@ -137,10 +119,7 @@ impl Dataset {
 
     /// Each item's labels, joined by `+`.
     fn joined_labels(&self) -> Vec<String> {
-        self.items
-            .iter()
-            .map(|item| item.annotation.labels().join("+"))
-            .collect()
+        self.items.iter().map(|item| item.annotation.labels().join("+")).collect()
     }
 
     /// The problems of one kind, which must all have `severity`.

@@ -3,20 +3,11 @@
 use super::*;
 
 fn points(dataset: &Dataset) -> Vec<&[Option<[f32; 2]>]> {
-    dataset
-        .annotations()
-        .into_iter()
-        .map(Annotation::points)
-        .collect()
+    dataset.annotations().into_iter().map(Annotation::points).collect()
 }
 
 fn values(dataset: &Dataset) -> Vec<f64> {
-    dataset
-        .annotations()
-        .into_iter()
-        .flat_map(Annotation::values)
-        .copied()
-        .collect()
+    dataset.annotations().into_iter().flat_map(Annotation::values).copied().collect()
 }
 
 #[test]
@@ -39,20 +30,14 @@ fn three_decimals_are_not_thousands_of_pixels() {
         "fname;x;y\na.png;10.500;20.125\nb.png;3.000;4.000\n",
         "fname;x;y\na.png;10,500;20,125\nb.png;3,000;4,000\n",
     ] {
-        assert_eq!(
-            points(&Folder::with_table(table).open(POINTS))[0],
-            [Some([10.5, 20.125])]
-        );
+        assert_eq!(points(&Folder::with_table(table).open(POINTS))[0], [Some([10.5, 20.125])]);
     }
 }
 
 #[test]
 fn points_are_in_the_order_of_their_numbers() {
     let folder = Folder::with_table("fname,x10,x2,y10,y2\na.png,5,6,7,8\nb.png,5,6,7,8\n");
-    assert_eq!(
-        points(&folder.open(POINTS))[0],
-        [Some([6.0, 8.0]), Some([5.0, 7.0])]
-    );
+    assert_eq!(points(&folder.open(POINTS))[0], [Some([6.0, 8.0]), Some([5.0, 7.0])]);
     let named = folder.open(&format!("{POINTS}\ntable.columns = ['x10', 'y10']"));
     assert_eq!(points(&named)[0], [Some([5.0, 7.0])]);
     assert_says(
@@ -67,11 +52,7 @@ fn blank_and_outside_points_are_masked() {
     let dataset = Folder::with_table(table).open(POINTS);
     assert_eq!(
         points(&dataset)[..3],
-        [
-            [None, Some([5.0, 6.0])],
-            [None, Some([40.0, 30.0])],
-            [None, Some([0.0, 0.0])]
-        ]
+        [[None, Some([5.0, 6.0])], [None, Some([40.0, 30.0])], [None, Some([0.0, 0.0])]]
     );
     let warnings = dataset.reported(ProblemKind::MaskedPoint, Severity::Warning);
     assert_eq!(warnings.len(), 3);
@@ -82,17 +63,9 @@ fn blank_and_outside_points_are_masked() {
 fn points_on_another_scale_are_refused_with_the_likely_cause() {
     for (rows, line, cause) in [
         ("a.png,0.5,0.25\nb.png,1,0\n", "train.csv:2", "fractions"),
-        (
-            "a.png,5,5\nb.png,400,300\nc.png,80,20\n",
-            "train.csv:3",
-            "resized",
-        ),
+        ("a.png,5,5\nb.png,400,300\nc.png,80,20\n", "train.csv:3", "resized"),
         ("a.png,5,35\nb.png,20,38\n", "train.csv:2", "swapped"),
-        (
-            "a.png,,\nb.png,,\n",
-            "train.csv:",
-            "every training point is blank",
-        ),
+        ("a.png,,\nb.png,,\n", "train.csv:", "every training point is blank"),
     ] {
         assert_says(
             &Folder::with_table(format!("fname,x,y\n{rows}")).refusal(POINTS),
@@ -119,20 +92,10 @@ fn an_ambiguous_number_is_not_guessed() {
     let folder = Folder::with_table("fname;price\na.png;780\nb.png;1.234\n");
     assert_says(
         &folder.refusal(VALUES),
-        &[
-            "train.csv:3",
-            "`1.234` could be 1.234 or 1234",
-            "data.table.decimal",
-        ],
+        &["train.csv:3", "`1.234` could be 1.234 or 1234", "data.table.decimal"],
     );
-    assert_eq!(
-        values(&folder.open(&format!("{VALUES}\ntable.decimal = ','"))),
-        [780.0, 1234.0]
-    );
-    assert_eq!(
-        values(&folder.open(&format!("{VALUES}\ntable.decimal = '.'"))),
-        [780.0, 1.234]
-    );
+    assert_eq!(values(&folder.open(&format!("{VALUES}\ntable.decimal = ','"))), [780.0, 1234.0]);
+    assert_eq!(values(&folder.open(&format!("{VALUES}\ntable.decimal = '.'"))), [780.0, 1.234]);
 }
 
 #[test]
@@ -140,19 +103,13 @@ fn every_bad_value_is_listed() {
     let folder = Folder::with_table("fname,price\na.png,\nb.png,inf\nc.png,3\nd.png,4\n");
     assert_says(
         &folder.refusal(VALUES),
-        &[
-            "train.csv:2: column `price` has no value",
-            "train.csv:3: column `price`: `inf` is not",
-        ],
+        &["train.csv:2: column `price` has no value", "train.csv:3: column `price`: `inf` is not"],
     );
 }
 
 fn biwi() -> Folder {
-    let folder = Folder::with_images([
-        "01/frame_1_rgb.jpg",
-        "01/frame_1_depth.png",
-        "13/frame_2_rgb.png",
-    ]);
+    let folder =
+        Folder::with_images(["01/frame_1_rgb.jpg", "01/frame_1_depth.png", "13/frame_2_rgb.png"]);
     folder.write("01/rgb.cal", "100 0 20\n0 100 15\n0 0 1\n");
     folder.write("13/rgb.cal", "200 0 10\r\n0 50 5\r\n0 0 1\r\n");
     for pose in ["01/frame_1_pose.txt", "13/frame_2_pose.txt"] {
@@ -164,10 +121,7 @@ fn biwi() -> Folder {
 #[test]
 fn each_biwi_folder_has_its_own_calibration() {
     let dataset = biwi().recognised().unwrap();
-    assert_eq!(
-        points(&dataset),
-        [[Some([25.0, 13.0])], [Some([20.0, 4.0])]]
-    );
+    assert_eq!(points(&dataset), [[Some([25.0, 13.0])], [Some([20.0, 4.0])]]);
     assert_eq!(dataset.names(&dataset.valid), ["13/frame_2_rgb.png"]);
 }
 
@@ -179,9 +133,6 @@ fn a_pose_of_depth_zero_is_refused() {
     let refusal = folder.refusal("task = 'points'\nsource = 'biwi'");
     assert_says(
         &refusal,
-        &[
-            "frame_1_pose.txt:5: the head's depth is 0",
-            "rgb.cal: the file ends before",
-        ],
+        &["frame_1_pose.txt:5: the head's depth is 0", "rgb.cal: the file ends before"],
     );
 }

@@ -31,11 +31,7 @@ fn a_drawn_split_keeps_copies_and_groups_together_and_trains_every_label() {
     let folder = Folder::with_rows("labels,person", 40, |row| {
         format!(
             "common {},p{}",
-            if row < 4 {
-                format!("rare{row}")
-            } else {
-                String::new()
-            },
+            if row < 4 { format!("rare{row}") } else { String::new() },
             row % 10
         )
     });
@@ -72,15 +68,9 @@ fn a_stratified_split_holds_out_each_labels_share() {
         ["a", "b", "c"][usize::from(row >= 5) + usize::from(row >= 15)].into()
     });
     for seed in 0..5 {
-        let dataset = folder
-            .try_open(&format!("{SINGLE}\nsplit.stratify = true"), seed)
-            .unwrap();
+        let dataset = folder.try_open(&format!("{SINGLE}\nsplit.stratify = true"), seed).unwrap();
         assert_eq!(
-            dataset
-                .label_counts()
-                .values()
-                .map(|count| count.valid)
-                .collect::<Vec<_>>(),
+            dataset.label_counts().values().map(|count| count.valid).collect::<Vec<_>>(),
             [1, 2, 8]
         );
     }
@@ -89,23 +79,10 @@ fn a_stratified_split_holds_out_each_labels_share() {
 #[test]
 fn folders_and_lists_name_the_validation_images() {
     let folder = Folder::with_images(["1/a.png", "13/a.png", "13/b.png", "2/c.png"]);
-    folder.write(
-        "train.csv",
-        "fname,labels\n1/a.png,x\n13/a.png,x\n13/b.png,x\n2/c.png,x\n",
-    );
-    assert_eq!(
-        folder
-            .open(&format!("{MULTI}\nsplit.folders = ['1', '2']"))
-            .valid,
-        [0, 3]
-    );
-    assert_says(
-        &folder.refusal(&format!("{MULTI}\nsplit.folders = ['3']")),
-        &["names `3`"],
-    );
-    let grouped = folder.open(&format!(
-        "{MULTI}\nsplit = {{ group = 'folder', fraction = 0.5 }}"
-    ));
+    folder.write("train.csv", "fname,labels\n1/a.png,x\n13/a.png,x\n13/b.png,x\n2/c.png,x\n");
+    assert_eq!(folder.open(&format!("{MULTI}\nsplit.folders = ['1', '2']")).valid, [0, 3]);
+    assert_says(&folder.refusal(&format!("{MULTI}\nsplit.folders = ['3']")), &["names `3`"]);
+    let grouped = folder.open(&format!("{MULTI}\nsplit = {{ group = 'folder', fraction = 0.5 }}"));
     assert_eq!(grouped.valid.contains(&1), grouped.valid.contains(&2));
 
     let by_list = format!("{MULTI}\nsplit.list = 'valid.txt'");
@@ -114,10 +91,7 @@ fn folders_and_lists_name_the_validation_images() {
     folder.write("valid.txt", "a.png\nz.png\n");
     assert_says(
         &folder.refusal(&by_list),
-        &[
-            "valid.txt:1: `a.png` could be any of",
-            "valid.txt:2: the data has no image",
-        ],
+        &["valid.txt:1: `a.png` could be any of", "valid.txt:2: the data has no image"],
     );
 }
 
@@ -140,9 +114,6 @@ fn a_split_that_cannot_work_is_refused() {
         ("column = 'all'\nfraction = 0.5", "two splits"),
         ("fraction = 20", "between 0 and 1"),
     ] {
-        assert_says(
-            &folder.refusal(&format!("{MULTI}\n[split]\n{split}")),
-            &[message],
-        );
+        assert_says(&folder.refusal(&format!("{MULTI}\n[split]\n{split}")), &[message]);
     }
 }

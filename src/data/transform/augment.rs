@@ -25,11 +25,7 @@ pub fn rotation(config: &AugmentConfig, frame: Size, random: &mut Generator) -> 
     let (sin, cos) = often(random, config.rotate).to_radians().sin_cos();
     // Angles are angles in pixels, and the coordinates of a frame that is not square are not.
     let tall = frame.height as f64 / frame.width as f64;
-    Matrix([
-        [cos, sin * tall, 0.0],
-        [-sin / tall, cos, 0.0],
-        [0.0, 0.0, 1.0],
-    ])
+    Matrix([[cos, sin * tall, 0.0], [-sin / tall, cos, 0.0], [0.0, 0.0, 1.0]])
 }
 
 pub fn zoom(config: &AugmentConfig, random: &mut Generator) -> Matrix {
@@ -51,12 +47,8 @@ pub fn perspective(a: f64, b: f64) -> Matrix {
         // Exactly, so that the view stays a plain window.
         return Matrix::IDENTITY;
     }
-    let corners = [
-        [-1.0 - b, -1.0 - a],
-        [-1.0 + b, 1.0 + a],
-        [1.0 + b, -1.0 + a],
-        [1.0 - b, 1.0 - a],
-    ];
+    let corners =
+        [[-1.0 - b, -1.0 - a], [-1.0 + b, 1.0 + a], [1.0 + b, -1.0 + a], [1.0 - b, 1.0 - a]];
     Matrix::onto_corners(corners).inverse()
 }
 

@@ -135,9 +135,7 @@ fn within<'de, D: Deserializer<'de>>(
         return Ok(value);
     }
     let (low, high) = range.into_inner();
-    Err(Error::custom(format!(
-        "expected {what} from {low} to {high}, not {value}"
-    )))
+    Err(Error::custom(format!("expected {what} from {low} to {high}, not {value}")))
 }
 
 fn pairs<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<[usize; 2]>>, D::Error> {

@@ -59,11 +59,7 @@ pub(super) struct Draw {
 
 impl Transforms {
     pub fn new(images: ImageConfig, augment: AugmentConfig) -> Transforms {
-        Transforms {
-            images,
-            augment,
-            whole: false,
-        }
+        Transforms { images, augment, whole: false }
     }
 
     /// The same transforms for samples of another size.
@@ -106,10 +102,7 @@ impl Transforms {
         match pass {
             Pass::Train { epoch } => {
                 let (info, copy) = self.working_copy(path)?;
-                let draw = Draw {
-                    epoch,
-                    ..Draw::default()
-                };
+                let draw = Draw { epoch, ..Draw::default() };
                 self.augmented(&copy, info.size(), draw, out)
             }
             Pass::Valid => {

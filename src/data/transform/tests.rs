@@ -6,19 +6,10 @@ use tempfile::TempDir;
 use super::*;
 use crate::progress::Silent;
 
-const RESIZES: [Resize; 4] = [
-    Resize::RandomCrop,
-    Resize::Crop,
-    Resize::Squish,
-    Resize::Pad,
-];
+const RESIZES: [Resize; 4] = [Resize::RandomCrop, Resize::Crop, Resize::Squish, Resize::Pad];
 
 fn transforms(size: Size, resize: Resize, augment: AugmentConfig) -> Transforms {
-    let images = ImageConfig {
-        size,
-        resize: Some(resize),
-        ..ImageConfig::default()
-    };
+    let images = ImageConfig { size, resize: Some(resize), ..ImageConfig::default() };
     Transforms::new(images, augment)
 }
 
@@ -36,10 +27,7 @@ fn sample(transforms: &Transforms, path: &Path, pass: Pass) -> (RgbImage, View) 
 }
 
 fn train_view(transforms: &Transforms, source: Size, item: usize, batch: usize) -> View {
-    let draw = Draw {
-        batch,
-        ..Draw::default()
-    };
+    let draw = Draw { batch, ..Draw::default() };
     let random = &mut generator(0, Purpose::Augment, [0, item as u64]);
     transforms.train_view(source, draw, random)
 }
@@ -142,10 +130,7 @@ fn random_crops_span_their_areas_and_shapes() {
     assert!((0.345..0.36).contains(&areas[0]) && areas[999] > 0.9);
 
     let panorama = window::random_crop(Size::new(100, 2000), 0.35, random);
-    assert_eq!(
-        [panorama.x, panorama.width, panorama.height],
-        [933.0, 133.0, 100.0]
-    );
+    assert_eq!([panorama.x, panorama.width, panorama.height], [933.0, 133.0, 100.0]);
 }
 
 #[test]
@@ -160,10 +145,7 @@ fn the_perspective_sends_its_corners_to_the_squares() {
 
 #[test]
 fn a_rotation_keeps_lengths_in_a_wide_sample() {
-    let augment = AugmentConfig {
-        rotate: 10.0,
-        ..AugmentConfig::default()
-    };
+    let augment = AugmentConfig { rotate: 10.0, ..AugmentConfig::default() };
     let transforms = transforms(Size::new(240, 320), Resize::Squish, augment);
     let mut angles = Vec::new();
     for item in 0..400 {
@@ -178,10 +160,7 @@ fn a_rotation_keeps_lengths_in_a_wide_sample() {
 
 #[test]
 fn the_last_crop_is_shared_by_a_batch() {
-    let augment = AugmentConfig {
-        min_scale: 0.75,
-        ..AugmentConfig::default()
-    };
+    let augment = AugmentConfig { min_scale: 0.75, ..AugmentConfig::default() };
     let transforms = transforms(Size::new(224, 224), Resize::Squish, augment);
     let view = |item, batch| train_view(&transforms, Size::new(300, 300), item, batch);
     assert_eq!(view(1, 0), view(2, 0));
@@ -201,21 +180,12 @@ fn lighting_moves_levels_along_their_logits() {
 fn fine_detail_averages_out_instead_of_aliasing() {
     let checks = RgbImage::from_fn(301, 203, |x, y| Rgb([255 * ((x + y) % 2) as u8; 3]));
     let (_folder, path) = saved(&checks, "checks.bmp");
-    let augment = AugmentConfig {
-        lighting: 0.0,
-        ..AugmentConfig::standard()
-    };
+    let augment = AugmentConfig { lighting: 0.0, ..AugmentConfig::standard() };
     for resize in RESIZES {
         let transforms = transforms(Size::new(24, 24), resize, augment.clone());
-        for pass in (0..8)
-            .map(|epoch| Pass::Train { epoch })
-            .chain([Pass::Valid])
-        {
+        for pass in (0..8).map(|epoch| Pass::Train { epoch }).chain([Pass::Valid]) {
             let (pixels, _) = sample(&transforms, &path, pass);
-            assert!(
-                pixels.iter().all(|level| level.abs_diff(128) < 12),
-                "{resize:?}"
-            );
+            assert!(pixels.iter().all(|level| level.abs_diff(128) < 12), "{resize:?}");
         }
     }
 }
@@ -241,15 +211,10 @@ fn a_48_megapixel_photo_is_decoded_reduced() {
     let (_folder, path) = saved(&RgbImage::new(1, 1), "photo.jpg");
     let encoder = jpeg_encoder::Encoder::new_file(&path, 80).unwrap();
     let left_dark: Vec<u8> = [[20; 4000], [220; 4000]].concat().repeat(6000);
-    encoder
-        .encode(&left_dark, 8000, 6000, jpeg_encoder::ColorType::Luma)
-        .unwrap();
+    encoder.encode(&left_dark, 8000, 6000, jpeg_encoder::ColorType::Luma).unwrap();
 
     let (info, picture) = decode_at_least(&path, |_| Size::new(300, 400)).unwrap();
-    assert_eq!(
-        (info.size(), picture.size()),
-        (Size::new(6000, 8000), Size::new(750, 1000))
-    );
+    assert_eq!((info.size(), picture.size()), (Size::new(6000, 8000), Size::new(750, 1000)));
     let (pixels, view) = sample(&Transforms::default(), &path, Pass::Valid);
     assert_eq!([pixels[(109, 9)][0], pixels[(114, 9)][0]], [20, 220]);
     assert_eq!(view.to_source([-1.0, 1.0]), [1000.0, 6000.0]);
@@ -260,10 +225,7 @@ fn validation_never_crops_a_point_away() {
     let corners = [Some([0.0, 0.0]), Some([501.0, 97.0])];
     for resize in RESIZES {
         let plain = transforms(Size::new(48, 64), resize, AugmentConfig::default());
-        let view = plain
-            .for_points(2, &Silent)
-            .unwrap()
-            .valid_view(Size::new(97, 501));
+        let view = plain.for_points(2, &Silent).unwrap().valid_view(Size::new(97, 501));
         assert!(!view.place(&corners).contains(&None), "{resize:?}");
     }
 }
@@ -271,11 +233,7 @@ fn validation_never_crops_a_point_away() {
 #[test]
 fn several_points_are_flipped_only_with_their_pairs() {
     let flipping = |flip_pairs, count| {
-        let augment = AugmentConfig {
-            flip: true,
-            flip_pairs,
-            ..AugmentConfig::default()
-        };
+        let augment = AugmentConfig { flip: true, flip_pairs, ..AugmentConfig::default() };
         transforms(Size::new(32, 32), Resize::Squish, augment).for_points(count, &Silent)
     };
     assert!(flipping(None, 1).unwrap().augment.flip);
@@ -310,8 +268,5 @@ fn a_value_out_of_range_is_refused_with_its_line() {
         assert!(error.to_string().contains("line 2"), "{error}");
     }
     let config: AugmentConfig = toml::from_str("rotate = 10").unwrap();
-    assert_eq!(
-        toml::from_str(&toml::to_string(&config).unwrap()),
-        Ok(config)
-    );
+    assert_eq!(toml::from_str(&toml::to_string(&config).unwrap()), Ok(config));
 }

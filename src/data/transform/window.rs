@@ -43,12 +43,7 @@ fn placed(source: Rect, width: f64, height: f64, position: [f64; 2]) -> Rect {
 /// A window of `width` by `height` at any of the whole offsets where it fits.
 pub fn anywhere(source: Rect, width: f64, height: f64, random: &mut Generator) -> Rect {
     let mut offset = |room: f64| f64::from(random.random_range(0..=room as u32));
-    Rect {
-        x: offset(source.width - width),
-        y: offset(source.height - height),
-        width,
-        height,
-    }
+    Rect { x: offset(source.width - width), y: offset(source.height - height), width, height }
 }
 
 /// A window of random area and shape. If ten draws do not fit, the largest central one that does.
@@ -82,10 +77,5 @@ pub fn squashed_centre(source: Size, frame: Size) -> Rect {
     let (source, frame) = (Rect::covering(source), Rect::covering(frame));
     let width = source.width * frame.width / (frame.width + extra);
     let height = source.height * frame.height / (frame.height + extra);
-    Rect {
-        x: (source.width - width) / 2.0,
-        y: (source.height - height) / 2.0,
-        width,
-        height,
-    }
+    Rect { x: (source.width - width) / 2.0, y: (source.height - height) / 2.0, width, height }
 }

@@ -65,26 +65,17 @@ impl<E: Element> Features<E> {
     }
 
     pub fn term(&self) -> Term<'_, E> {
-        Term {
-            planes: &self.planes,
-            affine: self.pending.as_ref(),
-        }
+        Term { planes: &self.planes, affine: self.pending.as_ref() }
     }
 
     pub fn tape(&self) -> Result<&Tape<E>> {
-        self.tape
-            .as_ref()
-            .context("this map was not made for training")
+        self.tape.as_ref().context("this map was not made for training")
     }
 
     /// How to complete this map's gradient.
     pub fn gradient(&self, shared: bool) -> Result<Finish<'_, E>> {
         let tape = self.tape()?;
-        let own = if self.pending.is_some() {
-            &self.planes
-        } else {
-            &tape.convolved
-        };
+        let own = if self.pending.is_some() { &self.planes } else { &tape.convolved };
         let skip = tape.skip.as_ref().map(Self::of).transpose()?;
         // A shortcut has no ReLU of its own, so it shares this map's gradient.
         let shortcut = skip.filter(|skip| skip.tape.as_ref().is_some_and(|tape| !tape.relu));

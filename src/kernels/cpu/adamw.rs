@@ -15,14 +15,7 @@ pub fn update<I: Isa>(
     [mean, square]: &[Tensor; 2],
     update: Update,
 ) -> Result<()> {
-    let Update {
-        rate,
-        weight_decay,
-        beta1,
-        beta2,
-        epsilon,
-        ..
-    } = update;
+    let Update { rate, weight_decay, beta1, beta2, epsilon, .. } = update;
     let [first, second] = update.bias_corrections();
     let (kept, rate, unbias) = (1.0 - rate * weight_decay, rate / first, second.recip());
     let apply = |values: &mut [f32], gradients: &[f32], means: &mut [f32], squares: &mut [f32]| {
@@ -32,20 +25,18 @@ pub fn update<I: Isa>(
             means.par_chunks_mut(VALUES_AT_ONCE),
             squares.par_chunks_mut(VALUES_AT_ONCE),
         );
-        runs.into_par_iter()
-            .for_each(|(values, gradients, means, squares)| {
-                vectorised!(isa, move || {
-                    let moments = means.iter_mut().zip(squares);
-                    for ((value, &gradient), (mean, square)) in
-                        values.iter_mut().zip(gradients).zip(moments)
-                    {
-                        *mean = beta1 * *mean + (1.0 - beta1) * gradient;
-                        *square = beta2 * *square + (1.0 - beta2) * gradient * gradient;
-                        *value =
-                            kept * *value - rate * *mean / ((*square * unbias).sqrt() + epsilon);
-                    }
-                })
-            });
+        runs.into_par_iter().for_each(|(values, gradients, means, squares)| {
+            vectorised!(isa, move || {
+                let moments = means.iter_mut().zip(squares);
+                for ((value, &gradient), (mean, square)) in
+                    values.iter_mut().zip(gradients).zip(moments)
+                {
+                    *mean = beta1 * *mean + (1.0 - beta1) * gradient;
+                    *square = beta2 * *square + (1.0 - beta2) * gradient * gradient;
+                    *value = kept * *value - rate * *mean / ((*square * unbias).sqrt() + epsilon);
+                }
+            })
+        });
         Ok(())
     };
     host::read(parameter.gradient()?, |gradients| {

@@ -33,12 +33,7 @@ pub struct Convolutions<I> {
 
 impl<I: Isa> Convolutions<I> {
     pub fn new(isa: I, pool: Pool) -> Self {
-        Self {
-            isa,
-            phase: Phase::Infer,
-            packed: HashMap::new(),
-            pool,
-        }
+        Self { isa, phase: Phase::Infer, packed: HashMap::new(), pool }
     }
 
     pub fn phase(&self) -> Phase {
@@ -61,10 +56,7 @@ impl<I: Isa> Convolutions<I> {
         /// The choice changes the rounding, and a prediction must not depend on its batch's size.
         const USUAL_BATCH: usize = 64;
         let shape = match self.phase {
-            Phase::Infer => Shape {
-                count: USUAL_BATCH,
-                ..source.shape()
-            },
+            Phase::Infer => Shape { count: USUAL_BATCH, ..source.shape() },
             _ => source.shape(),
         };
         if !matches!(source, Source::Images(..)) && winograd::pays::<I>(conv, shape, self.phase) {
@@ -82,15 +74,9 @@ impl<I: Isa> Convolutions<I> {
         sink: Sink<I::Element>,
     ) -> Result<Totals> {
         let plan = self.plan(unit.conv, direction, source);
-        let key = (
-            unit.weight.value.id(),
-            direction,
-            matches!(plan, Plan::Winograd(_)),
-        );
-        let kept = self
-            .packed
-            .remove(&key)
-            .filter(|(revision, _)| *revision == unit.weight.revision);
+        let key = (unit.weight.value.id(), direction, matches!(plan, Plan::Winograd(_)));
+        let kept =
+            self.packed.remove(&key).filter(|(revision, _)| *revision == unit.weight.revision);
         let packed = match kept {
             Some((_, packed)) => packed,
             None => host::read(&unit.weight.value, |weights| match &plan {
@@ -117,11 +103,8 @@ impl<I: Isa> Convolutions<I> {
         input: Source<I::Element>,
         gradient: Source<I::Element>,
     ) -> Result<Tensor> {
-        let out = unit
-            .weight
-            .gradient
-            .clone()
-            .map_or_else(|| unit.weight.value.zeros_like(), Ok)?;
+        let out =
+            unit.weight.gradient.clone().map_or_else(|| unit.weight.value.zeros_like(), Ok)?;
         host::write(&out, |out| {
             match self.plan(unit.conv, Direction::Forward, input) {
                 Plan::Direct(plan) => plan.weight_gradient(&self.pool, gradient, out),

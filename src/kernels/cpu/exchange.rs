@@ -19,9 +19,7 @@ pub fn normalise<I: Isa>(isa: I, pool: &Pool, bytes: &[u8]) -> Buffer<Row<I::Ele
     let scales = per_colour(|colour| 1.0 / (255.0 * PIXEL_DEVIATION[colour]));
     let shifts = per_colour(|colour| -PIXEL_MEAN[colour] / PIXEL_DEVIATION[colour]);
     let mut rows: Buffer<Row<I::Element>> = pool.take(bytes.len().div_ceil(PLANE));
-    let runs = rows
-        .par_chunks_mut(ROWS_AT_ONCE)
-        .zip(bytes.par_chunks(ROWS_AT_ONCE * PLANE));
+    let runs = rows.par_chunks_mut(ROWS_AT_ONCE).zip(bytes.par_chunks(ROWS_AT_ONCE * PLANE));
     runs.for_each(|(rows, bytes)| {
         vectorised!(isa, || {
             for (index, (row, bytes)) in rows.iter_mut().zip(bytes.chunks(PLANE)).enumerate() {
@@ -41,21 +39,17 @@ pub fn normalise<I: Isa>(isa: I, pool: &Pool, bytes: &[u8]) -> Buffer<Row<I::Ele
 pub fn export<I: Isa>(isa: I, map: Term<I::Element>) -> Vec<f32> {
     let shape = map.planes.shape;
     let mut values = vec![0.0; shape.pixels() * shape.channels];
-    values
-        .par_chunks_mut(shape.channels)
-        .enumerate()
-        .for_each(|(pixel, values)| {
-            vectorised!(isa, || {
-                for (plane, values) in values.chunks_mut(PLANE).enumerate() {
-                    let mut row = Row::zero();
-                    for part in 0..I::PARTS {
-                        isa.float()
-                            .store(map.lanes(isa, plane, part).at(pixel), &mut row, part);
-                    }
-                    values.copy_from_slice(&row[..values.len()]);
+    values.par_chunks_mut(shape.channels).enumerate().for_each(|(pixel, values)| {
+        vectorised!(isa, || {
+            for (plane, values) in values.chunks_mut(PLANE).enumerate() {
+                let mut row = Row::zero();
+                for part in 0..I::PARTS {
+                    isa.float().store(map.lanes(isa, plane, part).at(pixel), &mut row, part);
                 }
-            })
-        });
+                values.copy_from_slice(&row[..values.len()]);
+            }
+        })
+    });
     values
 }
 
@@ -63,21 +57,17 @@ pub fn export<I: Isa>(isa: I, map: Term<I::Element>) -> Vec<f32> {
 pub fn import<I: Isa>(isa: I, values: &[f32], sink: &Sink<I::Element>) -> Totals {
     const PIXELS_AT_ONCE: usize = 16;
     let channels = sink.shape.channels;
-    sweep(
-        (sink.shape.pixels(), PIXELS_AT_ONCE),
-        sink.shape.planes(),
-        |task, sums| {
-            let mut rows = [Row::zero(); PIXELS_AT_ONCE];
-            for (pixels, _) in task.bands() {
-                let pixels: Vec<_> = pixels.collect();
-                for plane in task.planes.clone() {
-                    for (row, pixel) in rows.iter_mut().zip(&pixels) {
-                        *row = Row::padded(&values[pixel * channels..][plane * PLANE..channels]);
-                    }
-                    // SAFETY: no other task has these pixels of this plane.
-                    unsafe { sink.write(isa, (plane, &pixels), &rows, &mut sums[plane]) };
+    sweep((sink.shape.pixels(), PIXELS_AT_ONCE), sink.shape.planes(), |task, sums| {
+        let mut rows = [Row::zero(); PIXELS_AT_ONCE];
+        for (pixels, _) in task.bands() {
+            let pixels: Vec<_> = pixels.collect();
+            for plane in task.planes.clone() {
+                for (row, pixel) in rows.iter_mut().zip(&pixels) {
+                    *row = Row::padded(&values[pixel * channels..][plane * PLANE..channels]);
                 }
+                // SAFETY: no other task has these pixels of this plane.
+                unsafe { sink.write(isa, (plane, &pixels), &rows, &mut sums[plane]) };
             }
-        },
-    )
+        }
+    })
 }

@@ -68,11 +68,7 @@ impl Filter {
 
     /// The rows that one tap of [`Self::gradient`]'s sums has: one for each input.
     pub fn rows_per_tap(&self) -> usize {
-        if self.inputs < PLANE {
-            self.inputs
-        } else {
-            self.inputs.next_multiple_of(PLANE)
-        }
+        if self.inputs < PLANE { self.inputs } else { self.inputs.next_multiple_of(PLANE) }
     }
 
     /// Sums the weights' gradient over `lines`, on all threads. `work` fills in a task's own sums,
@@ -94,46 +90,31 @@ impl Filter {
         let copies_sums = |groups: usize| threads / groups * per_plane * planes * PLANE;
         let copies_input = |groups: usize| groups * pixels * per_plane / 2;
         let groups = (1..=planes.min(threads)).filter(|&n| threads.is_multiple_of(n));
-        let groups = groups
-            .min_by_key(|&n| copies_sums(n) + copies_input(n))
-            .unwrap_or(1);
+        let groups = groups.min_by_key(|&n| copies_sums(n) + copies_input(n)).unwrap_or(1);
         let runs = (threads / groups).min(lines);
 
         let mut sums: Buffer<Row<f32>> = pool.take(runs * planes * per_plane);
         let mut rest = &mut sums[..];
         let tasks = (0..runs * groups).map(|index| {
             let planes = piece(&(0..planes), groups, index % groups);
-            let sums = rest
-                .split_off_mut(..planes.len() * per_plane)
-                .expect("a place for each");
-            (
-                Task::new((lines, lines_per_band), (index / groups, runs), planes),
-                sums,
-            )
+            let sums = rest.split_off_mut(..planes.len() * per_plane).expect("a place for each");
+            (Task::new((lines, lines_per_band), (index / groups, runs), planes), sums)
         });
         let tasks: Vec<_> = tasks.collect();
-        tasks
-            .into_par_iter()
-            .with_max_len(1)
-            .for_each(|(task, sums)| work(&task, sums));
+        tasks.into_par_iter().with_max_len(1).for_each(|(task, sums)| work(&task, sums));
 
         let sums = &sums[..];
-        gradient
-            .par_chunks_mut(self.outputs)
-            .with_min_len(PLANE)
-            .enumerate()
-            .for_each(|(index, gradient)| {
+        gradient.par_chunks_mut(self.outputs).with_min_len(PLANE).enumerate().for_each(
+            |(index, gradient)| {
                 let row = index / self.inputs * self.rows_per_tap() + index % self.inputs;
                 for (plane, gradient) in gradient.chunks_mut(PLANE).enumerate() {
                     gradient.copy_from_slice(&sums[plane * per_plane + row][..gradient.len()]);
                     for run in 1..runs {
                         let sums = &sums[(run * planes + plane) * per_plane + row];
-                        gradient
-                            .iter_mut()
-                            .zip(sums.iter())
-                            .for_each(|(total, sum)| *total += sum);
+                        gradient.iter_mut().zip(sums.iter()).for_each(|(total, sum)| *total += sum);
                     }
                 }
-            });
+            },
+        );
     }
 }

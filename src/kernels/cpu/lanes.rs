@@ -50,9 +50,7 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
     pub fn at_least(self, floor: Self) -> Self {
         // Only x86's maximum is sure to return its second operand for a NaN.
         if cfg!(target_arch = "x86_64") && S::F32_LANES >= 8 {
-            each!(self, |i| self
-                .simd
-                .max_f32s(floor.registers[i], self.registers[i]))
+            each!(self, |i| self.simd.max_f32s(floor.registers[i], self.registers[i]))
         } else {
             floor.if_greater(self, floor, self)
         }

@@ -24,11 +24,7 @@ pub struct Target {
 
 macro_rules! target {
     ($name:literal, bf16: $bf16:literal, $isa:expr) => {
-        Target {
-            name: $name,
-            bf16: $bf16,
-            kernels: || Some(Box::new(Cpu::new($isa?))),
-        }
+        Target { name: $name, bf16: $bf16, kernels: || Some(Box::new(Cpu::new($isa?))) }
     };
 }
 
@@ -50,35 +46,23 @@ const TARGETS: &[Target] = &[
 impl Target {
     /// All that this processor can run, fastest first.
     pub fn available() -> impl Iterator<Item = Self> {
-        TARGETS
-            .iter()
-            .copied()
-            .filter(|target| (target.kernels)().is_some())
+        TARGETS.iter().copied().filter(|target| (target.kernels)().is_some())
     }
 
     pub fn choose(precision: Precision) -> Result<Self> {
         let cap = std::env::var(CAP).unwrap_or_default().to_lowercase();
-        let Some(first) = TARGETS
-            .iter()
-            .position(|target| cap.is_empty() || target.name == cap)
+        let Some(first) = TARGETS.iter().position(|target| cap.is_empty() || target.name == cap)
         else {
             let mut names: Vec<_> = TARGETS.iter().map(|target| target.name).collect();
             names.dedup();
-            bail!(
-                "{CAP} is {cap:?}; on this processor it can be {}",
-                names.join(", ")
-            );
+            bail!("{CAP} is {cap:?}; on this processor it can be {}", names.join(", "));
         };
         let suits = |target: &&Self| match precision {
             Precision::Auto => !target.bf16 || bf16_is_faster(),
             Precision::Bf16 => target.bf16,
             Precision::F32 => !target.bf16,
         };
-        match TARGETS[first..]
-            .iter()
-            .filter(suits)
-            .find(|target| (target.kernels)().is_some())
-        {
+        match TARGETS[first..].iter().filter(suits).find(|target| (target.kernels)().is_some()) {
             Some(target) => Ok(*target),
             None => bail!(
                 "bf16 needs AVX-512 BF16, which this processor lacks or {CAP} rules out; \
@@ -90,12 +74,7 @@ impl Target {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(
-            f,
-            "{}, {}",
-            self.name,
-            if self.bf16 { "bf16" } else { "f32" }
-        )
+        write!(f, "{}, {}", self.name, if self.bf16 { "bf16" } else { "f32" })
     }
 }
 

@@ -35,57 +35,41 @@ pub fn forward<I: Isa>(
     remember: bool,
 ) -> Pooled<I::Element> {
     let from = input.shape.size;
-    let shape = Shape {
-        size: from.divided(STRIDE),
-        ..input.shape
-    };
-    let (mut values, mut winners) = (
-        Planes::new(pool, shape),
-        remember.then(|| Planes::new(pool, shape)),
-    );
-    let mut remembered = winners
-        .iter_mut()
-        .flat_map(|winners| winners.rows.chunks_mut(shape.size.width));
-    let lines = values
-        .rows
-        .chunks_mut(shape.size.width)
-        .map(|values| (values, remembered.next()));
+    let shape = Shape { size: from.divided(STRIDE), ..input.shape };
+    let (mut values, mut winners) =
+        (Planes::new(pool, shape), remember.then(|| Planes::new(pool, shape)));
+    let mut remembered =
+        winners.iter_mut().flat_map(|winners| winners.rows.chunks_mut(shape.size.width));
+    let lines = values.rows.chunks_mut(shape.size.width).map(|values| (values, remembered.next()));
     let lines: Vec<(_, Option<&mut [Row<_>]>)> = lines.collect();
-    lines
-        .into_par_iter()
-        .enumerate()
-        .for_each(|(line, (values, mut winners))| {
-            let (image, y) = (line / shape.size.height, line % shape.size.height);
-            let rows = &input.rows[image * from.area()..][..from.area()];
-            vectorised!(isa, || {
-                for part in 0..I::PARTS {
-                    let scale = isa
-                        .float()
-                        .load::<4>(&affine.scale[image / shape.count], part);
-                    let sign = isa
-                        .splat(0.0)
-                        .if_greater(scale, isa.splat(-1.0), isa.splat(1.0));
-                    for (x, value) in values.iter_mut().enumerate() {
-                        let (mut best, mut winner) = (isa.splat(f32::NEG_INFINITY), isa.splat(0.0));
-                        for (tap_y, row) in taps(y, from.height) {
-                            for (tap_x, column) in taps(x, from.width) {
-                                let seen = isa.load(&rows[row * from.width + column], part) * sign;
-                                winner = seen.if_greater(
-                                    best,
-                                    isa.splat((tap_y * KERNEL + tap_x) as f32),
-                                    winner,
-                                );
-                                best = seen.at_least(best);
-                            }
-                        }
-                        isa.store(best * sign, value, part);
-                        if let Some(winners) = &mut winners {
-                            isa.store(winner, &mut winners[x], part);
+    lines.into_par_iter().enumerate().for_each(|(line, (values, mut winners))| {
+        let (image, y) = (line / shape.size.height, line % shape.size.height);
+        let rows = &input.rows[image * from.area()..][..from.area()];
+        vectorised!(isa, || {
+            for part in 0..I::PARTS {
+                let scale = isa.float().load::<4>(&affine.scale[image / shape.count], part);
+                let sign = isa.splat(0.0).if_greater(scale, isa.splat(-1.0), isa.splat(1.0));
+                for (x, value) in values.iter_mut().enumerate() {
+                    let (mut best, mut winner) = (isa.splat(f32::NEG_INFINITY), isa.splat(0.0));
+                    for (tap_y, row) in taps(y, from.height) {
+                        for (tap_x, column) in taps(x, from.width) {
+                            let seen = isa.load(&rows[row * from.width + column], part) * sign;
+                            winner = seen.if_greater(
+                                best,
+                                isa.splat((tap_y * KERNEL + tap_x) as f32),
+                                winner,
+                            );
+                            best = seen.at_least(best);
                         }
                     }
+                    isa.store(best * sign, value, part);
+                    if let Some(winners) = &mut winners {
+                        isa.store(winner, &mut winners[x], part);
+                    }
                 }
-            });
+            }
         });
+    });
     Pooled { values, winners }
 }
 
@@ -103,32 +87,29 @@ pub fn backward<I: Isa>(
         (seen / STRIDE..places.min(reach / STRIDE + 1))
             .map(move |place| (place, reach - place * STRIDE))
     };
-    out.rows
-        .par_chunks_mut(size.width)
-        .enumerate()
-        .for_each(|(line, out)| {
-            let (image, y) = (line / size.height, line % size.height);
-            let gradient = &gradient.rows[image * pooled.area()..];
-            let winners = &winners.rows[image * pooled.area()..];
-            vectorised!(isa, || {
-                for (x, out) in out.iter_mut().enumerate() {
-                    for part in 0..I::PARTS {
-                        let mut sum = isa.splat::<4>(0.0);
-                        for (row, tap_y) in windows(y, pooled.height) {
-                            for (column, tap_x) in windows(x, pooled.width) {
-                                let pixel = row * pooled.width + column;
-                                let miss = isa.load(&winners[pixel], part)
-                                    - isa.splat((tap_y * KERNEL + tap_x) as f32);
-                                sum = (miss * miss).if_greater(
-                                    isa.splat(0.0),
-                                    sum,
-                                    sum + isa.load(&gradient[pixel], part),
-                                );
-                            }
+    out.rows.par_chunks_mut(size.width).enumerate().for_each(|(line, out)| {
+        let (image, y) = (line / size.height, line % size.height);
+        let gradient = &gradient.rows[image * pooled.area()..];
+        let winners = &winners.rows[image * pooled.area()..];
+        vectorised!(isa, || {
+            for (x, out) in out.iter_mut().enumerate() {
+                for part in 0..I::PARTS {
+                    let mut sum = isa.splat::<4>(0.0);
+                    for (row, tap_y) in windows(y, pooled.height) {
+                        for (column, tap_x) in windows(x, pooled.width) {
+                            let pixel = row * pooled.width + column;
+                            let miss = isa.load(&winners[pixel], part)
+                                - isa.splat((tap_y * KERNEL + tap_x) as f32);
+                            sum = (miss * miss).if_greater(
+                                isa.splat(0.0),
+                                sum,
+                                sum + isa.load(&gradient[pixel], part),
+                            );
                         }
-                        isa.store(sum, out, part);
                     }
+                    isa.store(sum, out, part);
                 }
-            });
+            }
         });
+    });
 }

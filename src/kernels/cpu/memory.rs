@@ -27,10 +27,7 @@ impl Pages {
         // Only a hint: small pages work too.
         #[cfg(target_os = "linux")]
         let _ = map.advise_range(memmap2::Advice::HugePage, start, bytes);
-        Self {
-            map,
-            bytes: start..start + bytes,
-        }
+        Self { map, bytes: start..start + bytes }
     }
 
     #[inline(always)]
@@ -52,10 +49,7 @@ struct Pages(Vec<super::planes::Row<u8>>);
 #[cfg(test)]
 impl Pages {
     fn new(bytes: usize) -> Self {
-        Self(vec![
-            super::planes::Row::padded(&[0xff; 64]);
-            bytes.div_ceil(64)
-        ])
+        Self(vec![super::planes::Row::padded(&[0xff; 64]); bytes.div_ceil(64)])
     }
 
     fn bytes(&self) -> &[u8] {
@@ -80,19 +74,13 @@ impl Pool {
     fn take_bytes<T: Pod>(&self, len: usize, bytes: usize) -> Buffer<T> {
         let mut free = self.free();
         // The closest fit and, among those, the latest to be dropped, which may still be in cache.
-        let fits = (0..free.len())
-            .rev()
-            .filter(|&i| (bytes..=4 * bytes).contains(&free[i].bytes().len()));
+        let fits =
+            (0..free.len()).rev().filter(|&i| (bytes..=4 * bytes).contains(&free[i].bytes().len()));
         let pages = match fits.min_by_key(|&i| free[i].bytes().len()) {
             Some(index) => free.remove(index),
             None => Pages::new(bytes),
         };
-        Buffer {
-            pages: Some(pages),
-            len,
-            pool: self.clone(),
-            element: PhantomData,
-        }
+        Buffer { pages: Some(pages), len, pool: self.clone(), element: PhantomData }
     }
 
     /// Returns the unused memory to the system.
@@ -101,9 +89,7 @@ impl Pool {
     }
 
     fn free(&self) -> MutexGuard<'_, Vec<Pages>> {
-        self.0
-            .lock()
-            .unwrap_or_else(|poisoned| poisoned.into_inner())
+        self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 }
 
@@ -111,13 +97,7 @@ impl Pool {
 pub fn scratch<T: Pod>(len: usize) -> Buffer<T> {
     thread_local!(static POOL: Pool = Pool::default());
     let bytes = (len * size_of::<T>()).next_power_of_two().max(HUGE_PAGE);
-    POOL.with(|pool| {
-        if cfg!(test) {
-            pool.take(len)
-        } else {
-            pool.take_bytes(len, bytes)
-        }
-    })
+    POOL.with(|pool| if cfg!(test) { pool.take(len) } else { pool.take_bytes(len, bytes) })
 }
 
 pub struct Buffer<T> {
@@ -152,8 +132,6 @@ impl<T: Pod> DerefMut for Buffer<T> {
 
 impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
-        self.pool
-            .free()
-            .extend(self.pages.take().filter(|_| !cfg!(test)));
+        self.pool.free().extend(self.pages.take().filter(|_| !cfg!(test)));
     }
 }

@@ -57,13 +57,7 @@ impl<I: Isa> Cpu<I> {
     fn new(isa: I) -> Self {
         let pool = Pool::default();
         let convolutions = Convolutions::new(isa, pool.clone());
-        Self {
-            isa,
-            convolutions,
-            pool,
-            sized_for: None,
-            profile: Profile::default(),
-        }
+        Self { isa, convolutions, pool, sized_for: None, profile: Profile::default() }
     }
 
     /// Returns the result, and the sums that `finish` takes of it.
@@ -75,20 +69,11 @@ impl<I: Isa> Cpu<I> {
     ) -> Result<(Planes<I::Element>, Totals)> {
         let source = input.open::<Activation<I::Element>>().source();
         let size = unit.conv.output_size(source.shape().size);
-        let shape = Shape {
-            size,
-            channels: unit.conv.outputs,
-            ..source.shape()
-        };
+        let shape = Shape { size, channels: unit.conv.outputs, ..source.shape() };
         let mut result = Planes::new(&self.pool, shape);
         let sink = Sink::new(&mut result, finish);
-        let convolve = || {
-            self.convolutions
-                .convolve((unit, Direction::Forward), source, sink)
-        };
-        let sums = self
-            .profile
-            .time(unit, Pass::Forward, shape.pixels(), convolve)?;
+        let convolve = || self.convolutions.convolve((unit, Direction::Forward), source, sink);
+        let sums = self.profile.time(unit, Pass::Forward, shape.pixels(), convolve)?;
         Ok((result, sums))
     }
 
@@ -98,9 +83,8 @@ impl<I: Isa> Cpu<I> {
         input: (&Planes<I::Element>, &Affine),
     ) -> max_pool::Pooled<I::Element> {
         let remember = self.convolutions.phase() == Phase::Unfrozen;
-        self.profile.time(unit, Pass::Pool, 0, || {
-            max_pool::forward(self.isa, &self.pool, input, remember)
-        })
+        self.profile
+            .time(unit, Pass::Pool, 0, || max_pool::forward(self.isa, &self.pool, input, remember))
     }
 
     /// The statistics are known beforehand, so the whole unit is one pass.
@@ -108,33 +92,17 @@ impl<I: Isa> Cpu<I> {
         let affine = Statistics::running(&unit.norm)?.affine(&unit.norm, unit.relu)?;
         let (planes, pending) = if unit.pool {
             let (convolved, _) = self.convolve(unit, input, Finish::Store)?;
-            (
-                self.max_pool(unit, (&convolved, &affine)).values,
-                Some(affine),
-            )
+            (self.max_pool(unit, (&convolved, &affine)).values, Some(affine))
         } else {
-            (
-                self.convolve(unit, input, Finish::Activate(&affine, skip))?
-                    .0,
-                None,
-            )
+            (self.convolve(unit, input, Finish::Activate(&affine, skip))?.0, None)
         };
-        Ok(Features {
-            planes: Arc::new(planes),
-            pending,
-            tape: None,
-        }
-        .into_map())
+        Ok(Features { planes: Arc::new(planes), pending, tape: None }.into_map())
     }
 }
 
 impl<I: Isa> Kernels for Cpu<I> {
     fn input(&mut self, images: Images, phase: Phase) -> Result<Map> {
-        let shape = Shape {
-            count: images.count,
-            size: images.size,
-            channels: 3,
-        };
+        let shape = Shape { count: images.count, size: images.size, channels: 3 };
         let whole = images.count > 0 && images.pixels.len() == shape.pixels() * 3;
         anyhow::ensure!(whole, "a batch's bytes do not match its shape");
         self.convolutions.begin(phase);
@@ -152,10 +120,7 @@ impl<I: Isa> Kernels for Cpu<I> {
         }
         let (convolved, sums) = self.convolve(unit, input, Finish::Measure)?;
         let statistics = Statistics::of_batch(&unit.norm, &sums, convolved.shape.pixels())?;
-        let (convolved, affine) = (
-            Arc::new(convolved),
-            statistics.affine(&unit.norm, unit.relu)?,
-        );
+        let (convolved, affine) = (Arc::new(convolved), statistics.affine(&unit.norm, unit.relu)?);
         let (planes, pending, winners) = if unit.pool {
             let pooled = self.max_pool(unit, (&convolved, &affine));
             (Arc::new(pooled.values), Some(affine), pooled.winners)
@@ -168,35 +133,15 @@ impl<I: Isa> Kernels for Cpu<I> {
             (convolved.clone(), Some(affine), None)
         };
         let (input, skip) = (input.clone(), skip.cloned());
-        let tape = Some(Tape {
-            input,
-            convolved,
-            statistics,
-            relu: unit.relu,
-            skip,
-            winners,
-        });
-        Ok(Features {
-            planes,
-            pending,
-            tape,
-        }
-        .into_map())
+        let tape = Some(Tape { input, convolved, statistics, relu: unit.relu, skip, winners });
+        Ok(Features { planes, pending, tape }.into_map())
     }
 
     fn output(&mut self, map: &Map) -> Result<Tensor> {
         let map = Features::of(map)?.term();
-        let Shape {
-            count,
-            size,
-            channels,
-        } = map.planes.shape;
+        let Shape { count, size, channels } = map.planes.shape;
         let values = exchange::export(self.isa, map);
-        Ok(Tensor::from_vec(
-            values,
-            (count, size.height, size.width, channels),
-            &Device::Cpu,
-        )?)
+        Ok(Tensor::from_vec(values, (count, size.height, size.width, channels), &Device::Cpu)?)
     }
 
     fn output_gradient(&mut self, map: &Map, gradient: &Tensor) -> Result<Gradient> {
@@ -204,10 +149,7 @@ impl<I: Isa> Kernels for Cpu<I> {
         let mut planes = Planes::new(&self.pool, map.planes.shape);
         let sink = Sink::new(&mut planes, map.gradient(false)?);
         let sums = host::read(gradient, |values| exchange::import(self.isa, values, &sink))?;
-        Ok(Gradient::new(Flow {
-            planes: Arc::new(planes),
-            sums,
-        }))
+        Ok(Gradient::new(Flow { planes: Arc::new(planes), sums }))
     }
 
     fn backward(
@@ -222,14 +164,8 @@ impl<I: Isa> Kernels for Cpu<I> {
         let pixels = tape.convolved.shape.pixels();
         let mix = tape.statistics.backward(&mut unit.norm, &sums, pixels)?;
         let skip = tape.skip.is_some().then(|| {
-            let sums = sums
-                .iter()
-                .map(|&[sum, _, shortcut]| [sum, shortcut, 0.0])
-                .collect();
-            Gradient::new(Flow {
-                planes: planes.clone(),
-                sums,
-            })
+            let sums = sums.iter().map(|&[sum, _, shortcut]| [sum, shortcut, 0.0]).collect();
+            Gradient::new(Flow { planes: planes.clone(), sums })
         });
         if let Some(winners) = &tape.winners {
             let mut unpooled = Planes::new(&self.pool, tape.convolved.shape);
@@ -254,11 +190,7 @@ impl<I: Isa> Kernels for Cpu<I> {
             Upstream::Whole(share) => (share, true),
         };
         let input = Features::of(&tape.input)?;
-        let finish = if whole {
-            input.gradient(share.is_some())?
-        } else {
-            Finish::Store
-        };
+        let finish = if whole { input.gradient(share.is_some())? } else { Finish::Store };
         let mut planes = match share {
             Some(share) => Arc::into_inner(share.open::<Flow<I::Element>>().planes)
                 .context("a share of a gradient is still in use")?,
@@ -266,13 +198,9 @@ impl<I: Isa> Kernels for Cpu<I> {
         };
         let sink = Sink::new(&mut planes, finish);
         let sums = self.profile.time(unit, Pass::DataGradient, pixels, || {
-            self.convolutions
-                .convolve((unit, Direction::Backward), source, sink)
+            self.convolutions.convolve((unit, Direction::Backward), source, sink)
         })?;
-        let input = Some(Gradient::new(Flow {
-            planes: Arc::new(planes),
-            sums,
-        }));
+        let input = Some(Gradient::new(Flow { planes: Arc::new(planes), sums }));
         Ok(Gradients { input, skip })
     }
 

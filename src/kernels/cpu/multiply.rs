@@ -74,28 +74,13 @@ pub fn multiply<I: Isa, const STRIDE: usize>(
         for segments in left.segments.chunks((block / left.steps).max(1)) {
             let mut done = 0;
             while done < left.steps {
-                let steps = if left.steps - done > block + block / 2 {
-                    block
-                } else {
-                    left.steps - done
-                };
+                let steps =
+                    if left.steps - done > block + block / 2 { block } else { left.steps - done };
                 let data = &left.data[done * STRIDE * I::PER_WORD..];
-                let right = right
-                    .split_off(..segments.len() * steps)
-                    .expect("a row for each step");
+                let right = right.split_off(..segments.len() * steps).expect("a row for each step");
                 for first in (0..left.rows.len()).step_by(TILE) {
-                    let left = Left::<_, STRIDE> {
-                        data,
-                        segments,
-                        steps,
-                        ..left
-                    };
-                    let tile = Tile {
-                        isa,
-                        left,
-                        right,
-                        first,
-                    };
+                    let left = Left::<_, STRIDE> { data, segments, steps, ..left };
+                    let tile = Tile { isa, left, right, first };
                     // SAFETY: the assertion above covers every row, segment and step.
                     unsafe { tile.run(&mut product, ahead) };
                 }
@@ -168,11 +153,7 @@ impl<I: Isa, const STRIDE: usize> Tile<'_, I, STRIDE> {
                 for register in &mut sum.registers {
                     *register = isa.total(*register);
                 }
-                let before = if product.add {
-                    float.load(out, part)
-                } else {
-                    isa.splat(0.0)
-                };
+                let before = if product.add { float.load(out, part) } else { isa.splat(0.0) };
                 *sum = (*sum * columns).scale_add(scale, before);
             }
         }
@@ -189,17 +170,11 @@ impl<I: Isa, const STRIDE: usize> Tile<'_, I, STRIDE> {
         sums: &mut [Lanes<I::Simd, N>; ROWS],
         ahead: &mut Ahead,
     ) {
-        let Self {
-            isa,
-            left,
-            right,
-            first,
-        } = *self;
+        let Self { isa, left, right, first } = *self;
         let rows = &left.rows[first..][..ROWS];
         let lines = UNROLL * N / 4;
-        let mut wanted = ahead
-            .take(right.len() / UNROLL * lines * LINE)
-            .unwrap_or(right.as_ptr().addr());
+        let mut wanted =
+            ahead.take(right.len() / UNROLL * lines * LINE).unwrap_or(right.as_ptr().addr());
         let mut right = right.as_ptr();
         macro_rules! step {
             ($words:expr, $step:expr) => {
@@ -242,18 +217,11 @@ pub fn peak<I: Isa>(isa: I) -> f64 {
         let started = Instant::now();
         rayon::broadcast(|_| {
             let (words, mut out) = (vec![Row::zero(); steps], vec![Row::zero(); rows.len()]);
-            let left = Along {
-                data: bytemuck::cast_slice(&words),
-                rows: &rows,
-                segments: &[0],
-                steps,
-            };
+            let left =
+                Along { data: bytemuck::cast_slice(&words), rows: &rows, segments: &[0], steps };
             for _ in 0..REPEATS {
-                let product = Product {
-                    rows: std::hint::black_box(&mut out),
-                    add: false,
-                    scales: None,
-                };
+                let product =
+                    Product { rows: std::hint::black_box(&mut out), add: false, scales: None };
                 multiply(isa, left, &words, product, &mut Ahead::default());
             }
         });

@@ -22,16 +22,10 @@ struct Channel {
 impl Statistics {
     fn new(norm: &Norm, moments: impl Iterator<Item = (f64, f64)>) -> Result<Self> {
         let channels =
-            moments
-                .zip(norm.scale.value.to_vec1::<f32>()?)
-                .map(|((mean, variance), scale)| {
-                    let precision = (variance + Norm::EPSILON).sqrt().recip();
-                    Channel {
-                        mean,
-                        precision,
-                        gain: precision * f64::from(scale),
-                    }
-                });
+            moments.zip(norm.scale.value.to_vec1::<f32>()?).map(|((mean, variance), scale)| {
+                let precision = (variance + Norm::EPSILON).sqrt().recip();
+                Channel { mean, precision, gain: precision * f64::from(scale) }
+            });
         Ok(Self(channels.collect()))
     }
 
@@ -41,20 +35,14 @@ impl Statistics {
             .to_vec1::<f32>()?
             .into_iter()
             .zip(norm.running_variance.to_vec1::<f32>()?);
-        Self::new(
-            norm,
-            moments.map(|(mean, variance)| (mean.into(), variance.into())),
-        )
+        Self::new(norm, moments.map(|(mean, variance)| (mean.into(), variance.into())))
     }
 
     /// From the sums of `count` values and of their squares. It also moves the running statistics.
     pub fn of_batch(norm: &Norm, sums: &[[f64; 3]], count: usize) -> Result<Self> {
         let moments = sums.iter().map(|[sum, squares, _]| {
             let mean = sum / count as f64;
-            (
-                mean,
-                (squares / count as f64 - mean * mean).clamp(0.0, f64::INFINITY),
-            )
+            (mean, (squares / count as f64 - mean * mean).clamp(0.0, f64::INFINITY))
         });
         let blend = |running: &Tensor, batch: &mut dyn Iterator<Item = f64>| {
             host::write(running, |running| {
@@ -65,10 +53,7 @@ impl Statistics {
             })
         };
         let unbiasing = Norm::unbiasing(count);
-        blend(
-            &norm.running_mean,
-            &mut moments.clone().map(|(mean, _)| mean),
-        )?;
+        blend(&norm.running_mean, &mut moments.clone().map(|(mean, _)| mean))?;
         blend(
             &norm.running_variance,
             &mut moments.clone().map(|(_, variance)| variance * unbiasing),
@@ -94,16 +79,12 @@ impl Statistics {
     ///
     /// Returns the mix of `z` and `g` that is the gradient of `z`.
     pub fn backward(&self, norm: &mut Norm, sums: &[[f64; 3]], count: usize) -> Result<Mix> {
-        let channels = self
-            .0
-            .iter()
-            .zip(sums)
-            .map(|(channel, &[of_shift, products, _])| {
-                let of_scale = (products - channel.mean * of_shift) * channel.precision;
-                let slope = -channel.gain * channel.precision * of_scale / count as f64;
-                let offset = -channel.gain * of_shift / count as f64 - slope * channel.mean;
-                [of_scale, of_shift, slope, offset, channel.gain].map(|value| value as f32)
-            });
+        let channels = self.0.iter().zip(sums).map(|(channel, &[of_shift, products, _])| {
+            let of_scale = (products - channel.mean * of_shift) * channel.precision;
+            let slope = -channel.gain * channel.precision * of_scale / count as f64;
+            let offset = -channel.gain * of_shift / count as f64 - slope * channel.mean;
+            [of_scale, of_shift, slope, offset, channel.gain].map(|value| value as f32)
+        });
         let channels: Vec<_> = channels.collect();
         let column = |index: usize| channels.iter().map(move |channel| channel[index]);
         norm.scale.gradient = Some(Tensor::from_iter(column(0), &Device::Cpu)?);

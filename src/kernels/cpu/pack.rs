@@ -26,17 +26,9 @@ pub fn row<I: Isa>(isa: I, values: &Row<f32>, out: &mut Row<I::Element>) -> f32 
         let values = isa.float().load(values, part);
         squares = values.mul_add(values, squares);
     }
-    let scale = if I::FIXED_POINT {
-        scale(squares.sum())
-    } else {
-        1.0
-    };
+    let scale = if I::FIXED_POINT { scale(squares.sum()) } else { 1.0 };
     for part in 0..I::PARTS {
-        isa.store(
-            isa.float().load::<4>(values, part) * scale.recip(),
-            out,
-            part,
-        );
+        isa.store(isa.float().load::<4>(values, part) * scale.recip(), out, part);
     }
     scale
 }
@@ -106,23 +98,10 @@ mod tests {
         let terms: Vec<_> = values.iter().map(|&value| Row::padded(&[value])).collect();
         let (mut right, mut out) = ([Row::zero(); PLANE / 2], [Row::zero()]);
         let offsets = consecutive(terms.len());
-        let scales = columns(
-            (I16, I16.float()),
-            bytemuck::cast_slice(&terms),
-            &offsets,
-            &mut right,
-        );
-        let left = Along {
-            data: &left[..],
-            rows: &[0],
-            segments: &[0],
-            steps: PLANE / 2,
-        };
-        let product = Product {
-            rows: &mut out,
-            add: false,
-            scales: Some((&[scale], &scales)),
-        };
+        let scales =
+            columns((I16, I16.float()), bytemuck::cast_slice(&terms), &offsets, &mut right);
+        let left = Along { data: &left[..], rows: &[0], segments: &[0], steps: PLANE / 2 };
+        let product = Product { rows: &mut out, add: false, scales: Some((&[scale], &scales)) };
         multiply(I16, left, &right, product, &mut Ahead::default());
         out[0][0]
     }
@@ -133,10 +112,7 @@ mod tests {
             for count in [1, 2, 63, 64] {
                 let ratio =
                     square(&vec![magnitude; count]) / (magnitude * magnitude * count as f32);
-                assert!(
-                    (ratio - 1.0).abs() < 1e-3,
-                    "{count} of {magnitude}: {ratio}"
-                );
+                assert!((ratio - 1.0).abs() < 1e-3, "{count} of {magnitude}: {ratio}");
             }
         }
         assert_eq!(square(&[0.0; 5]), 0.0);

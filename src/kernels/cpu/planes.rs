@@ -47,11 +47,7 @@ impl<T: Pod> Row<T> {
 
     /// A value for each channel, as a row for each plane.
     pub fn split(values: impl Iterator<Item = T>) -> Vec<Self> {
-        values
-            .collect::<Vec<_>>()
-            .chunks(PLANE)
-            .map(Self::padded)
-            .collect()
+        values.collect::<Vec<_>>().chunks(PLANE).map(Self::padded).collect()
     }
 }
 

@@ -33,12 +33,7 @@ impl Task {
         planes: Range<usize>,
     ) -> Self {
         let lines = piece(&(0..total), runs, run);
-        Self {
-            bands: lines.len().div_ceil(lines_per_band),
-            lines,
-            total,
-            planes,
-        }
+        Self { bands: lines.len().div_ceil(lines_per_band), lines, total, planes }
     }
 
     /// The plane that is written after `plane`, if it belongs to the same band.
@@ -50,10 +45,7 @@ impl Task {
     pub fn bands(&self) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
         (0..self.bands).map(|index| {
             let band = |index| piece(&self.lines, self.bands, index);
-            (
-                band(index),
-                band(index).end..band(index + 1).end.min(self.total),
-            )
+            (band(index), band(index).end..band(index + 1).end.min(self.total))
         })
     }
 }
@@ -69,25 +61,21 @@ pub fn sweep(
     let threads = rayon::current_num_threads();
     let bands = lines.div_ceil(lines_per_band);
     // With few lines the weights are the larger operand, so each thread takes some of those.
-    let groups = (1..=planes.min(threads / bands))
-        .rfind(|&n| threads.is_multiple_of(n))
-        .unwrap_or(1);
+    let groups =
+        (1..=planes.min(threads / bands)).rfind(|&n| threads.is_multiple_of(n)).unwrap_or(1);
     let runs = threads / groups * (bands / threads).clamp(1, TASKS_PER_THREAD);
     let runs = runs.min(lines);
 
-    let tasks = (0..runs * groups)
-        .into_par_iter()
-        .with_max_len(1)
-        .map(|index| {
-            let task = Task::new(
-                (lines, lines_per_band),
-                (index / groups, runs),
-                piece(&(0..planes), groups, index % groups),
-            );
-            let mut sums = vec![[Row::zero(); 3]; planes];
-            work(&task, &mut sums);
-            sums
-        });
+    let tasks = (0..runs * groups).into_par_iter().with_max_len(1).map(|index| {
+        let task = Task::new(
+            (lines, lines_per_band),
+            (index / groups, runs),
+            piece(&(0..planes), groups, index % groups),
+        );
+        let mut sums = vec![[Row::zero(); 3]; planes];
+        work(&task, &mut sums);
+        sums
+    });
     let mut totals = vec![[0.0; 3]; planes * PLANE];
     for sums in tasks.collect::<Vec<_>>() {
         for (totals, sums) in totals.chunks_mut(PLANE).zip(&sums) {

@@ -48,12 +48,7 @@ unsafe impl<E: Send + Sync> Sync for Sink<'_, E> {}
 
 impl<'a, E: Element> Sink<'a, E> {
     pub fn new(target: &'a mut Planes<E>, finish: Finish<'a, E>) -> Self {
-        Self {
-            shape: target.shape,
-            rows: target.rows.as_mut_ptr(),
-            finish,
-            target: PhantomData,
-        }
+        Self { shape: target.shape, rows: target.rows.as_mut_ptr(), finish, target: PhantomData }
     }
 
     fn plane(&self, plane: usize) -> *mut Row<E> {
@@ -110,11 +105,7 @@ impl<'a, E: Element> Sink<'a, E> {
                             isa.store(y, target(pixel), part);
                         }
                     }
-                    Finish::Gradient {
-                        shared,
-                        gate,
-                        normalised: (own, shortcut),
-                    } => {
+                    Finish::Gradient { shared, gate, normalised: (own, shortcut) } => {
                         let zero = isa.splat(0.0);
                         #[expect(clippy::manual_map, reason = "see `Term::lanes`")]
                         let gate = match gate {
@@ -152,21 +143,13 @@ impl<'a, E: Element> Sink<'a, E> {
         let mut operands = match self.finish {
             Finish::Store | Finish::Measure => Vec::new(),
             Finish::Activate(_, skip) => skip.iter().map(|skip| skip.planes).collect(),
-            Finish::Gradient {
-                gate,
-                normalised: (own, shortcut),
-                ..
-            } => [gate.map(|gate| gate.planes), Some(own), shortcut]
-                .into_iter()
-                .flatten()
-                .collect(),
+            Finish::Gradient { gate, normalised: (own, shortcut), .. } => {
+                [gate.map(|gate| gate.planes), Some(own), shortcut].into_iter().flatten().collect()
+            }
         };
         operands.dedup_by(|a, b| std::ptr::eq(*a, *b));
-        let read = operands
-            .iter()
-            .map(|planes| span(&planes.plane(plane)[pixels.clone()]));
+        let read = operands.iter().map(|planes| span(&planes.plane(plane)[pixels.clone()]));
         let first = self.plane(plane).wrapping_add(pixels.start);
-        read.chain([span(std::ptr::slice_from_raw_parts(first, pixels.len()))])
-            .collect()
+        read.chain([span(std::ptr::slice_from_raw_parts(first, pixels.len()))]).collect()
     }
 }

@@ -74,20 +74,12 @@ impl<'a, E: Element> Term<'a, E> {
         plane: usize,
         part: usize,
     ) -> TermLanes<'a, I> {
-        #[expect(
-            clippy::manual_map,
-            reason = "a closure would not inherit the instruction set"
-        )]
+        #[expect(clippy::manual_map, reason = "a closure would not inherit the instruction set")]
         let affine = match self.affine {
             Some(affine) => Some(affine.lanes(isa, plane, part)),
             None => None,
         };
-        TermLanes {
-            isa,
-            rows: self.planes.plane(plane),
-            part,
-            affine,
-        }
+        TermLanes { isa, rows: self.planes.plane(plane), part, affine }
     }
 }
 
@@ -209,16 +201,9 @@ impl<E: Element> Source<'_, E> {
         const PIXELS_AT_ONCE: usize = 1024;
         let planes = out.rows.par_chunks_mut(out.shape.pixels()).enumerate();
         planes.for_each(|(plane, rows)| {
-            rows.par_chunks_mut(PIXELS_AT_ONCE)
-                .enumerate()
-                .for_each(|(run, rows)| {
-                    self.read(
-                        isa,
-                        plane,
-                        (run * PIXELS_AT_ONCE, 1),
-                        bytemuck::cast_slice_mut(rows),
-                    );
-                });
+            rows.par_chunks_mut(PIXELS_AT_ONCE).enumerate().for_each(|(run, rows)| {
+                self.read(isa, plane, (run * PIXELS_AT_ONCE, 1), bytemuck::cast_slice_mut(rows));
+            });
         });
     }
 }

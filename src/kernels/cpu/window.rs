@@ -36,19 +36,8 @@ impl Window {
         padding: usize,
     ) -> Self {
         let input = source.shape();
-        let depth = if let Source::Images(..) = source {
-            input.channels
-        } else {
-            PLANE
-        };
-        Self {
-            input,
-            depth,
-            grid: input.size.divided(stride),
-            kernel,
-            stride,
-            padding,
-        }
+        let depth = if let Source::Images(..) = source { input.channels } else { PLANE };
+        Self { input, depth, grid: input.size.divided(stride), kernel, stride, padding }
     }
 
     pub fn lines(&self) -> usize {
@@ -58,11 +47,7 @@ impl Window {
     /// The staged pixels from one position to the next, and the input pixels from one staged pixel
     /// to the next. A 1x1 window stages only what it visits.
     fn steps(&self) -> (usize, usize) {
-        if self.kernel == 1 && self.depth == PLANE {
-            (1, self.stride)
-        } else {
-            (self.stride, 1)
-        }
+        if self.kernel == 1 && self.depth == PLANE { (1, self.stride) } else { (self.stride, 1) }
     }
 
     /// One image as it is staged.
@@ -142,11 +127,7 @@ impl Window {
             let start = (self.top(line) - rows.start) * row_len;
             positions.extend((0..self.grid.width).map(|x| start + x * stride * self.depth));
         }
-        Band {
-            data,
-            positions,
-            strides: [plane_len, row_len, self.depth],
-        }
+        Band { data, positions, strides: [plane_len, row_len, self.depth] }
     }
 }
 
@@ -164,10 +145,7 @@ impl<E: Element> Band<E> {
     #[inline(always)]
     pub fn square(&self, plane: usize, position: usize) -> (&[Row<E>], [usize; 2]) {
         let rows: &[Row<E>] = bytemuck::cast_slice(&self.data);
-        (
-            &rows[(position + self.tap(plane, 0, 0)) / PLANE..],
-            [self.strides[1] / PLANE, 1],
-        )
+        (&rows[(position + self.tap(plane, 0, 0)) / PLANE..], [self.strides[1] / PLANE, 1])
     }
 
     /// The offset of a tap from its position.

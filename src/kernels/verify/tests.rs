@@ -7,12 +7,7 @@ const PHASES: [Phase; 3] = [Phase::Unfrozen, Phase::Frozen, Phase::Infer];
 fn case(conv: [usize; 4], count: usize, [height, width]: [usize; 2]) -> Case {
     let [inputs, outputs, kernel, stride] = conv;
     Case {
-        conv: Conv {
-            inputs,
-            outputs,
-            kernel,
-            stride,
-        },
+        conv: Conv { inputs, outputs, kernel, stride },
         count,
         size: Size::new(height, width),
         pool: false,
@@ -45,12 +40,7 @@ fn kernels_match_the_reference_on_random_shapes() {
         let mut draws = generator(seed, Purpose::Weights, [1, 0]);
         let mut pick = |choices: &[usize]| *choices.choose(&mut draws).unwrap();
         let channels = [5, 17, 64, 70, 129];
-        let conv = [
-            pick(&channels),
-            pick(&channels),
-            pick(&[1, 3, 3, 5]),
-            pick(&[1, 2]),
-        ];
+        let conv = [pick(&channels), pick(&channels), pick(&[1, 3, 3, 5]), pick(&[1, 2])];
         let size = [pick(&[5, 7, 8, 13]), pick(&[4, 6, 9, 16])];
         let case = Case {
             pool: pick(&[0, 0, 1]) == 1,
@@ -74,14 +64,7 @@ fn kernels_match_the_reference_over_many_bands() {
         (2, case([200, 70, 1, 1], 9, [15, 13])),
     ] {
         assert_matches_reference(case, threads);
-        assert_matches_reference(
-            Case {
-                phase: Phase::Infer,
-                relu: true,
-                ..case
-            },
-            threads,
-        );
+        assert_matches_reference(Case { phase: Phase::Infer, relu: true, ..case }, threads);
     }
 }
 
@@ -90,11 +73,7 @@ fn maps_of_one_row_or_one_pixel_work() {
     for size in [[1, 1], [1, 6], [3, 1], [2, 2]] {
         for conv in [[70, 9, 3, 1], [9, 70, 3, 2], [9, 9, 1, 2]] {
             assert_matches_reference(case(conv, 100, size), 2);
-            let alone = Case {
-                phase: Phase::Infer,
-                pool: true,
-                ..case(conv, 1, size)
-            };
+            let alone = Case { phase: Phase::Infer, pool: true, ..case(conv, 1, size) };
             assert_matches_reference(alone, 4);
         }
     }
@@ -102,11 +81,7 @@ fn maps_of_one_row_or_one_pixel_work() {
 
 #[test]
 fn a_pass_repeats_bit_for_bit() {
-    let case = Case {
-        relu: true,
-        pool: true,
-        ..case([64, 70, 3, 1], 12, [12, 16])
-    };
+    let case = Case { relu: true, pool: true, ..case([64, 70, 3, 1], 12, [12, 16]) };
     let compute = Compute::all().nth(1).unwrap();
     let [first, second] = [(); 2].map(|()| on_threads(3, || case.run(&compute).unwrap()));
     assert_eq!(compare(&first, &second, 0.0).unwrap().error, 0.0);
@@ -114,50 +89,30 @@ fn a_pass_repeats_bit_for_bit() {
 
 #[test]
 fn a_nan_fails_the_comparison() {
-    let results = |value: f32| {
-        vec![(
-            String::new(),
-            Tensor::new(&[1.0, value], &Device::Cpu).unwrap(),
-        )]
-    };
-    assert!(
-        !compare(&results(f32::NAN), &results(1.0), 1.0)
-            .unwrap()
-            .passes()
-    );
+    let results =
+        |value: f32| vec![(String::new(), Tensor::new(&[1.0, value], &Device::Cpu).unwrap())];
+    assert!(!compare(&results(f32::NAN), &results(1.0), 1.0).unwrap().passes());
 }
 
 #[test]
 fn the_references_gradients_match_finite_differences() -> Result<()> {
     let reference = Compute::all().next().unwrap();
-    for (seed, conv, relu) in [
-        (0, [3, 4, 3, 1], false),
-        (1, [4, 3, 3, 2], true),
-        (2, [3, 5, 1, 2], true),
-    ] {
-        let case = Case {
-            relu,
-            pool: relu,
-            seed,
-            ..case(conv, 2, [5, 4])
-        };
+    for (seed, conv, relu) in
+        [(0, [3, 4, 3, 1], false), (1, [4, 3, 3, 2], true), (2, [3, 5, 1, 2], true)]
+    {
+        let case = Case { relu, pool: relu, seed, ..case(conv, 2, [5, 4]) };
         // The loss with one parameter moved along its own gradient, and that gradient's length.
         let moved = |unit: usize, index: usize, distance: f64| -> Result<(f64, f64)> {
             let mut draws = generator(seed, Purpose::Weights, [0, 0]);
             let mut units = case.units(&mut draws, &Device::Cpu)?;
             case.pass(&reference, &mut units, &mut draws.clone())?;
             let Unit { weight, norm, .. } = &mut units[unit];
-            let parameter = [weight, &mut norm.scale, &mut norm.shift]
-                .into_iter()
-                .nth(index)
-                .unwrap();
+            let parameter =
+                [weight, &mut norm.scale, &mut norm.shift].into_iter().nth(index).unwrap();
             let length = f64::from(parameter.gradient()?.norm()?.to_scalar::<f32>()?);
             parameter.value = (&parameter.value + (parameter.gradient()? * (distance / length))?)?;
             let (output, slopes) = case.pass(&reference, &mut units, &mut draws)?;
-            Ok((
-                (output * slopes)?.sum_all()?.to_scalar::<f32>()?.into(),
-                length,
-            ))
+            Ok(((output * slopes)?.sum_all()?.to_scalar::<f32>()?.into(), length))
         };
         for (unit, index) in (0..12).map(|i| (i / 3, i % 3)) {
             const STEP: f64 = 5e-4;
@@ -183,14 +138,8 @@ fn adamw_gives_fastais_values() -> Result<()> {
             [(1, 0.95, 0.5, 0.899002), (2, 0.85, -0.25, 0.912939)]
         {
             weight.gradient = Some(scalar(gradient)?);
-            let update = Update {
-                rate: 0.1,
-                weight_decay: 0.01,
-                beta1,
-                beta2: 0.99,
-                epsilon: 1e-5,
-                step,
-            };
+            let update =
+                Update { rate: 0.1, weight_decay: 0.01, beta1, beta2: 0.99, epsilon: 1e-5, step };
             compute.kernels().update(&mut weight, &moments, update)?;
             let found = weight.value.to_vec1::<f32>()?[0];
             assert!((found - expected).abs() < 2e-6, "{compute}: {found}");

@@ -17,11 +17,7 @@ fn tar(entries: &[(EntryType, &str, &str)]) -> Vec<u8> {
         let mut header = tar::Header::new_gnu();
         header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
         header.set_entry_type(kind);
-        let (content, target) = if kind == Regular {
-            (text, "")
-        } else {
-            ("", text)
-        };
+        let (content, target) = if kind == Regular { (text, "") } else { ("", text) };
         header.set_link_name_literal(target).unwrap();
         header.set_size(content.len() as u64);
         header.set_cksum();
@@ -68,10 +64,7 @@ impl Site {
         let archives = Archives {
             cache: self.folder.path().join("user/cache"),
             client: client(),
-            limits: Limits {
-                bytes: 10_000,
-                entries: 5,
-            },
+            limits: Limits { bytes: 10_000, entries: 5 },
         };
         archives.fetch(&format!("{}/pets.bin?download=1", self.server.url), &Silent)
     }
@@ -110,10 +103,7 @@ fn a_tar_may_start_with_the_letters_of_a_zip() {
 
 #[test]
 fn a_zip_from_windows_without_a_top_folder_keeps_its_layout() {
-    let site = Site::new(&zip(&[
-        (Regular, "train.csv", ""),
-        (Regular, "images\\a.jpg", ""),
-    ]));
+    let site = Site::new(&zip(&[(Regular, "train.csv", ""), (Regular, "images\\a.jpg", "")]));
     assert!(site.fetch().unwrap().join("images").join("a.jpg").is_file());
 }
 
@@ -157,10 +147,7 @@ fn limits_apply_to_what_is_unpacked() {
     let large = "0".repeat(6000);
     let heavy = [(Regular, "a", &*large), (Regular, "b", &large)];
     let many = ["a", "b", "c", "d", "e", "f"].map(|name| (Regular, name, ""));
-    for (entries, cause) in [
-        (&heavy[..], "limit of 10.00 kB"),
-        (&many, "limit of 5 entries"),
-    ] {
+    for (entries, cause) in [(&heavy[..], "limit of 10.00 kB"), (&many, "limit of 5 entries")] {
         Site::new(&gzip(&tar(entries))).assert_refused(cause);
         Site::new(&zip(entries)).assert_refused(cause);
     }

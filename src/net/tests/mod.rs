@@ -56,11 +56,7 @@ fn reply(status: u16, headers: &[(&str, &str)], body: &[u8]) -> Vec<u8> {
         "HTTP/1.1 {status} Status\r\nConnection: close\r\nContent-Length: {}\r\n",
         body.len()
     );
-    head.extend(
-        headers
-            .iter()
-            .map(|(name, value)| format!("{name}: {value}\r\n")),
-    );
+    head.extend(headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
     [head.as_bytes(), b"\r\n", body].concat()
 }
 
@@ -71,28 +67,16 @@ fn cut(mut bytes: Vec<u8>) -> Vec<u8> {
 
 /// Takes nothing from the environment.
 fn client() -> Client {
-    Client {
-        proxy: None,
-        timeout: Duration::from_secs(60),
-        pause: Duration::ZERO,
-    }
+    Client { proxy: None, timeout: Duration::from_secs(60), pause: Duration::ZERO }
 }
 
 /// Every file and link below `folder` but the locks, sorted.
 fn files(folder: &Path) -> Vec<String> {
-    let entries = walkdir::WalkDir::new(folder)
-        .sort_by_file_name()
-        .into_iter()
-        .flatten();
+    let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten();
     entries
         .filter(|entry| !entry.file_type().is_dir())
         .map(|entry| {
-            entry
-                .path()
-                .strip_prefix(folder)
-                .unwrap()
-                .to_string_lossy()
-                .replace('\\', "/")
+            entry.path().strip_prefix(folder).unwrap().to_string_lossy().replace('\\', "/")
         })
         .filter(|path| !path.ends_with(".lock"))
         .collect()

@@ -7,21 +7,9 @@ use crate::progress::Silent;
 
 fn get(client: &Client, url: &str) -> Result<String> {
     let scratch = tempfile::tempdir()?;
-    let request = Request {
-        url,
-        name: "file",
-        token: Some("secret"),
-    };
-    let destination = Destination {
-        folder: scratch.path(),
-        max_bytes: 100,
-        verify: &|_| Ok(()),
-    };
-    Ok(io::read_to_string(client.download(
-        &request,
-        &destination,
-        &Silent,
-    )?)?)
+    let request = Request { url, name: "file", token: Some("secret") };
+    let destination = Destination { folder: scratch.path(), max_bytes: 100, verify: &|_| Ok(()) };
+    Ok(io::read_to_string(client.download(&request, &destination, &Silent)?)?)
 }
 
 fn content() -> Vec<u8> {
@@ -35,37 +23,19 @@ fn the_token_follows_no_redirect_to_another_server() {
         reply(301, &[("Location", "../b/file?x=1")], b""),
         reply(302, &[("Location", &format!("{}/blob", storage.url))], b""),
     ]);
-    assert_eq!(
-        get(&client(), &format!("{}/a/file", hub.url)).unwrap(),
-        "content"
-    );
+    assert_eq!(get(&client(), &format!("{}/a/file", hub.url)).unwrap(), "content");
     assert!(hub.requests()[1].starts_with("get /b/file?x=1 "));
-    assert!(
-        hub.requests()
-            .iter()
-            .all(|head| head.contains("authorization: bearer secret"))
-    );
+    assert!(hub.requests().iter().all(|head| head.contains("authorization: bearer secret")));
     assert!(storage.requests()[1].starts_with("get /moved "));
-    assert!(
-        storage
-            .requests()
-            .iter()
-            .all(|head| !head.contains("secret"))
-    );
+    assert!(storage.requests().iter().all(|head| !head.contains("secret")));
 }
 
 #[test]
 fn redirects_neither_loop_nor_drop_encryption() {
     let server = Server::replying([reply(302, &[("Location", "/")], b"")]);
     assert_refused(get(&client(), &server.url), "more than 10 times");
-    assert_refused(
-        redirect("https://a.invalid/", "http://a.invalid/"),
-        "unencrypted",
-    );
-    assert_refused(
-        redirect("https://a.invalid/", "ftp://a.invalid/"),
-        "must start with",
-    );
+    assert_refused(redirect("https://a.invalid/", "http://a.invalid/"), "unencrypted");
+    assert_refused(redirect("https://a.invalid/", "ftp://a.invalid/"), "must start with");
 }
 
 #[test]
@@ -102,39 +72,23 @@ fn a_stalled_body_times_out() {
         stream.write_all(&cut(content())).ok();
         stream.read_to_end(&mut Vec::new()).ok();
     });
-    let impatient = Client {
-        timeout: Duration::from_millis(50),
-        ..client()
-    };
+    let impatient = Client { timeout: Duration::from_millis(50), ..client() };
     assert_refused(get(&impatient, &server.url), "timed out");
 }
 
 #[test]
 fn the_size_limit_holds_with_or_without_an_announced_length() {
     let announced = b"HTTP/1.1 200 OK\r\nContent-Length: 101\r\n\r\n".to_vec();
-    let unannounced = [
-        &b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n"[..],
-        &[0; 101],
-    ]
-    .concat();
+    let unannounced = [&b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n"[..], &[0; 101]].concat();
     for reply in [announced, unannounced] {
-        assert_refused(
-            get(&client(), &Server::replying([reply]).url),
-            "limit of 100 B",
-        );
+        assert_refused(get(&client(), &Server::replying([reply]).url), "limit of 100 B");
     }
 }
 
 #[test]
 fn a_proxy_carries_the_request() {
-    let (proxy, server) = (
-        Server::replying([content()]),
-        Server::replying([reply(500, &[], b"")]),
-    );
-    let client = Client {
-        proxy: Some(ureq::Proxy::new(&proxy.url).unwrap()),
-        ..client()
-    };
+    let (proxy, server) = (Server::replying([content()]), Server::replying([reply(500, &[], b"")]));
+    let client = Client { proxy: Some(ureq::Proxy::new(&proxy.url).unwrap()), ..client() };
     let url = format!("{}/file", server.url);
     assert_eq!(get(&client, &url).unwrap(), "content");
     assert!(proxy.requests()[0].contains(&url));

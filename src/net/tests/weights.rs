@@ -25,24 +25,14 @@ fn fetch(hub: &Hub) -> Result<PathBuf> {
 
 /// As a mirror answers, with no redirect.
 fn direct(body: &[u8]) -> Vec<u8> {
-    reply(
-        200,
-        &[
-            ("X-Repo-Commit", COMMIT),
-            ("ETag", &format!("W/\"{CHECKSUM}\"")),
-        ],
-        body,
-    )
+    reply(200, &[("X-Repo-Commit", COMMIT), ("ETag", &format!("W/\"{CHECKSUM}\""))], body)
 }
 
 #[test]
 #[cfg(unix)]
 fn weights_land_in_the_standard_layout_and_need_no_network_again() {
-    let storage = Server::replying([reply(
-        200,
-        &[("ETag", "\"the-storage-has-its-own\"")],
-        b"abc",
-    )]);
+    let storage =
+        Server::replying([reply(200, &[("ETag", "\"the-storage-has-its-own\"")], b"abc")]);
     let linked = [
         ("Location", &*storage.url),
         ("X-Repo-Commit", COMMIT),
@@ -65,33 +55,20 @@ fn weights_land_in_the_standard_layout_and_need_no_network_again() {
         ]
     );
     assert_eq!(fs::read_to_string(model.join("refs/main")).unwrap(), COMMIT);
-    assert_eq!(
-        fs::read_link(&path).unwrap(),
-        Path::new("../../blobs").join(CHECKSUM)
-    );
+    assert_eq!(fs::read_link(&path).unwrap(), Path::new("../../blobs").join(CHECKSUM));
     assert_eq!(fs::read(&path).unwrap(), b"abc");
 
     assert_eq!(fetch(&hub).unwrap(), path);
     assert_eq!((server.requests().len(), storage.requests().len()), (2, 1));
 
     fs::remove_file(model.join("blobs").join(CHECKSUM)).unwrap();
-    assert_eq!(
-        fs::read(fetch(&hub).unwrap()).unwrap(),
-        b"abc",
-        "a deleted blob is fetched again"
-    );
+    assert_eq!(fs::read(fetch(&hub).unwrap()).unwrap(), b"abc", "a deleted blob is fetched again");
 }
 
 #[test]
 fn offline_uses_the_cache_or_says_what_to_do() {
-    let (server, cache) = (
-        Server::replying([direct(b"abc")]),
-        tempfile::tempdir().unwrap(),
-    );
-    let offline = Hub {
-        offline: true,
-        ..hub(&server, cache.path())
-    };
+    let (server, cache) = (Server::replying([direct(b"abc")]), tempfile::tempdir().unwrap());
+    let offline = Hub { offline: true, ..hub(&server, cache.path()) };
     let message = assert_refused(fetch(&offline), "HF_HUB_OFFLINE");
     assert!(message.contains("model.weights=FILE"), "{message}");
     assert!(server.requests().is_empty());
@@ -101,20 +78,13 @@ fn offline_uses_the_cache_or_says_what_to_do() {
 
 #[test]
 fn a_failed_download_leaves_nothing() {
-    let short = [
-        ("X-Repo-Commit", COMMIT),
-        ("ETag", "etag"),
-        ("X-Linked-Size", "4"),
-    ];
+    let short = [("X-Repo-Commit", COMMIT), ("ETag", "etag"), ("X-Linked-Size", "4")];
     for (reply, cause) in [
         (cut(direct(b"abc")), "connection was cut"),
         (direct(b"abd"), "checksum"),
         (reply(200, &short, b"abc"), "3 bytes arrived instead of 4"),
         (reply(200, &[], b"<html>Please log in"), "not the hub's"),
-        (
-            reply(200, &[("X-Repo-Commit", "../x"), ("ETag", "etag")], b"abc"),
-            "not the hub's",
-        ),
+        (reply(200, &[("X-Repo-Commit", "../x"), ("ETag", "etag")], b"abc"), "not the hub's"),
         (reply(401, &[], b""), "HF_TOKEN"),
     ] {
         let cache = tempfile::tempdir().unwrap();
@@ -127,17 +97,10 @@ fn a_failed_download_leaves_nothing() {
 #[test]
 fn a_mirror_may_describe_a_renamed_model_to_head_requests_alone() {
     let renamed = reply(307, &[("Location", "/new/name")], b"");
-    let server = Server::replying([
-        renamed.clone(),
-        direct(b"abc"),
-        renamed,
-        reply(200, &[], b"abc"),
-    ]);
+    let server =
+        Server::replying([renamed.clone(), direct(b"abc"), renamed, reply(200, &[], b"abc")]);
     let cache = tempfile::tempdir().unwrap();
-    assert_eq!(
-        fs::read(fetch(&hub(&server, cache.path())).unwrap()).unwrap(),
-        b"abc"
-    );
+    assert_eq!(fs::read(fetch(&hub(&server, cache.path())).unwrap()).unwrap(), b"abc");
 }
 
 #[test]
@@ -146,10 +109,7 @@ fn corrupt_bytes_are_fetched_again() {
         Server::replying([direct(b"abc"), direct(b"abd"), direct(b"abc")]),
         tempfile::tempdir().unwrap(),
     );
-    assert_eq!(
-        fs::read(fetch(&hub(&server, cache.path())).unwrap()).unwrap(),
-        b"abc"
-    );
+    assert_eq!(fs::read(fetch(&hub(&server, cache.path())).unwrap()).unwrap(), b"abc");
 }
 
 #[test]
@@ -162,29 +122,17 @@ fn simultaneous_fetches_download_once() {
     std::thread::scope(|scope| {
         for _ in 0..3 {
             scope.spawn(|| {
-                assert_eq!(
-                    fs::read(fetch(&hub(&server, cache.path())).unwrap()).unwrap(),
-                    b"abc"
-                )
+                assert_eq!(fs::read(fetch(&hub(&server, cache.path())).unwrap()).unwrap(), b"abc")
             });
         }
     });
     let requests = server.requests();
-    assert_eq!(
-        requests
-            .iter()
-            .filter(|head| head.starts_with("get "))
-            .count(),
-        1
-    );
+    assert_eq!(requests.iter().filter(|head| head.starts_with("get ")).count(), 1);
 }
 
 #[test]
 fn a_name_cannot_be_a_path() {
-    let (server, cache) = (
-        Server::replying([direct(b"abc")]),
-        tempfile::tempdir().unwrap(),
-    );
+    let (server, cache) = (Server::replying([direct(b"abc")]), tempfile::tempdir().unwrap());
     for repo in ["", "../net", "a/b/c", "/net", "my net"] {
         assert_refused(
             hub(&server, cache.path()).fetch(repo, "file", &Silent),
@@ -197,25 +145,16 @@ fn a_name_cannot_be_a_path() {
 fn variables_have_the_python_clients_precedence() {
     let read = |set: &[(&str, &str)]| {
         Hub::from_variables(|name| {
-            set.iter()
-                .find(|pair| pair.0 == name)
-                .map(|pair| pair.1.to_owned())
+            set.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned())
         })
         .unwrap()
     };
-    let set = [
-        ("HF_HUB_CACHE", "/a"),
-        ("HF_HOME", "/b"),
-        ("XDG_CACHE_HOME", "/c"),
-    ];
+    let set = [("HF_HUB_CACHE", "/a"), ("HF_HOME", "/b"), ("XDG_CACHE_HOME", "/c")];
     assert_eq!(read(&set).cache, Path::new("/a"));
     assert_eq!(read(&set[1..]).cache, Path::new("/b/hub"));
     assert_eq!(read(&set[2..]).cache, Path::new("/c/huggingface/hub"));
     let home = dirs::home_dir().unwrap();
-    assert_eq!(
-        read(&[("HF_HOME", "")]).cache,
-        home.join(".cache/huggingface/hub")
-    );
+    assert_eq!(read(&[("HF_HOME", "")]).cache, home.join(".cache/huggingface/hub"));
     assert_eq!(read(&[("HF_HOME", "~/hf")]).cache, home.join("hf/hub"));
 
     let hub = read(&[

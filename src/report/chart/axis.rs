@@ -32,12 +32,7 @@ impl Axis {
             span if span > 1e-6 * size && span > 1e-30 => MARGIN * span,
             _ => (0.1 * size).max(0.5),
         };
-        Self {
-            low: low - margin,
-            high: high + margin,
-            log,
-            whole,
-        }
+        Self { low: low - margin, high: high + margin, log, whole }
     }
 
     /// From 0 to 1.
@@ -49,18 +44,11 @@ impl Axis {
     pub fn ticks(&self, most: usize) -> Vec<Tick> {
         let least = (self.high - self.low) / most.max(2) as f64;
         let power = 10_f64.powf(least.log10().floor());
-        let step = [1.0, 2.0, 5.0]
-            .into_iter()
-            .find(|m| m * power >= least)
-            .unwrap_or(10.0)
-            * power;
+        let step = [1.0, 2.0, 5.0].into_iter().find(|m| m * power >= least).unwrap_or(10.0) * power;
         let step = if self.whole { step.max(1.0) } else { step };
         ((self.low / step).ceil() as i64..=(self.high / step).floor() as i64)
             .map(|multiple| multiple as f64 * step)
-            .map(|x| Tick {
-                position: self.position(x),
-                label: self.label(x, step),
-            })
+            .map(|x| Tick { position: self.position(x), label: self.label(x, step) })
             .collect()
     }
 

@@ -52,11 +52,7 @@ impl Plane {
     }
 
     fn line(&self, series: &Series) -> Vec<(f64, f64)> {
-        series
-            .points
-            .iter()
-            .filter_map(|&point| self.place(point))
-            .collect()
+        series.points.iter().filter_map(|&point| self.place(point)).collect()
     }
 }
 
@@ -65,15 +61,8 @@ mod tests {
     use super::*;
 
     fn chart(points: &[(f64, f64)]) -> Chart {
-        let series = Series {
-            name: "<b>=1+1".to_owned(),
-            points: points.to_vec(),
-        };
-        Chart {
-            title: "title".to_owned(),
-            series: vec![series],
-            ..Chart::default()
-        }
+        let series = Series { name: "<b>=1+1".to_owned(), points: points.to_vec() };
+        Chart { title: "title".to_owned(), series: vec![series], ..Chart::default() }
     }
 
     fn picture(chart: &Chart) -> image::RgbImage {
@@ -86,10 +75,7 @@ mod tests {
     fn valley() -> Chart {
         Chart {
             log_x: true,
-            marks: vec![Mark {
-                name: "lowest".to_owned(),
-                point: (1e-3, 0.0),
-            }],
+            marks: vec![Mark { name: "lowest".to_owned(), point: (1e-3, 0.0) }],
             ..chart(&[(1e-5, 1.0), (1e-3, 0.0), (1e-1, 1.0)])
         }
     }
@@ -102,10 +88,7 @@ mod tests {
         let axis = lines.iter().position(|line| line.contains(&'└')).unwrap();
         let column = lines[axis - 1].iter().position(|&c| c == 'A').unwrap();
         assert_eq!(lines[axis][column], '┬', "{text}");
-        assert_eq!(
-            String::from_iter(&lines[axis + 1][column - 2..column + 2]),
-            "1e-3"
-        );
+        assert_eq!(String::from_iter(&lines[axis + 1][column - 2..column + 2]), "1e-3");
         assert!(text.ends_with("A lowest"), "{text}");
     }
 
@@ -119,10 +102,7 @@ mod tests {
             found.last().map(|(x, y, _)| (x, y)).unwrap()
         };
         let (line, mark) = (lowest(picture::COLOURS[0]), lowest(picture::COLOURS[1]));
-        assert!(
-            line.0.abs_diff(mark.0) < 30 && line.1.abs_diff(mark.1) < 30,
-            "{line:?} {mark:?}"
-        );
+        assert!(line.0.abs_diff(mark.0) < 30 && line.1.abs_diff(mark.1) < 30, "{line:?} {mark:?}");
         assert!(mark.1 > picture.height() * 3 / 4);
     }
 
@@ -148,18 +128,10 @@ mod tests {
             ],
         ] {
             for (log_x, columns, rows) in [(false, 80, 12), (true, 0, 0)] {
-                let text = Chart {
-                    log_x,
-                    ..chart(points)
-                }
-                .text(columns, rows);
+                let text = Chart { log_x, ..chart(points) }.text(columns, rows);
                 assert!(text.starts_with("title") && !text.contains("NaN"), "{text}");
             }
-            assert!(
-                picture(&chart(points))
-                    .pixels()
-                    .any(|pixel| pixel.0 != [255; 3])
-            );
+            assert!(picture(&chart(points)).pixels().any(|pixel| pixel.0 != [255; 3]));
         }
     }
 }

@@ -87,11 +87,7 @@ impl Chart {
         let (across, down) = pixel((0.5, 0.5));
         let name = style(34.0, HPos::Center);
         canvas.draw_text(&self.x_label, &name, (across, BOTTOM + 92))?;
-        canvas.draw_text(
-            &self.y_label,
-            &name.transform(FontTransform::Rotate270),
-            (30, down),
-        )?;
+        canvas.draw_text(&self.y_label, &name.transform(FontTransform::Rotate270), (30, down))?;
         Ok(())
     }
 }
@@ -107,8 +103,7 @@ impl Legend<'_, '_> {
     fn add(&mut self, name: &str) -> Result<(i32, i32)> {
         let style = style(32.0, HPos::Left);
         let symbol = (self.x + 16, LEGEND_Y);
-        self.canvas
-            .draw_text(name, &style, (self.x + 46, LEGEND_Y))?;
+        self.canvas.draw_text(name, &style, (self.x + 46, LEGEND_Y))?;
         self.x += 90 + self.canvas.estimate_text_size(name, &style)?.0 as i32;
         Ok(symbol)
     }
@@ -133,7 +128,5 @@ fn pixel((x, y): (f64, f64)) -> (i32, i32) {
 }
 
 fn style(size: f64, align: HPos) -> TextStyle<'static> {
-    font::sans(size)
-        .color(&INK)
-        .pos(Pos::new(align, VPos::Center))
+    font::sans(size).color(&INK).pos(Pos::new(align, VPos::Center))
 }

@@ -16,11 +16,7 @@ impl Chart {
         let plane = Plane::of(self);
         let rows = rows.max(4);
         let y_ticks = plane.y.ticks(rows / TICK_ROOM.1);
-        let gutter = y_ticks
-            .iter()
-            .map(|tick| tick.label.len())
-            .max()
-            .unwrap_or(0);
+        let gutter = y_ticks.iter().map(|tick| tick.label.len()).max().unwrap_or(0);
         let mut canvas = Canvas::new(columns.saturating_sub(gutter + 2).max(16), rows);
 
         let mut legend = Vec::new();
@@ -40,14 +36,9 @@ impl Chart {
 
         let mut lines = vec![self.title.clone(), self.y_label.clone()];
         for (row, cells) in canvas.cells.chunks(canvas.columns).enumerate() {
-            let tick = y_ticks
-                .iter()
-                .find(|tick| canvas.dot((0.0, tick.position)).1 / 4 == row);
+            let tick = y_ticks.iter().find(|tick| canvas.dot((0.0, tick.position)).1 / 4 == row);
             let (label, rule) = tick.map_or(("", '│'), |tick| (&tick.label, '┤'));
-            lines.push(format!(
-                "{label:>gutter$} {rule}{}",
-                String::from_iter(cells)
-            ));
+            lines.push(format!("{label:>gutter$} {rule}{}", String::from_iter(cells)));
         }
         let (rule, labels) = x_axis(&plane, &canvas, gutter + 2);
         let width = gutter + 2 + canvas.columns;
@@ -57,10 +48,7 @@ impl Chart {
             format!("{:>width$}", self.x_label),
         ]);
         lines.push(legend.join("   "));
-        let lines = lines
-            .iter()
-            .map(|line| line.trim_end())
-            .filter(|line| !line.is_empty());
+        let lines = lines.iter().map(|line| line.trim_end()).filter(|line| !line.is_empty());
         lines.collect::<Vec<_>>().join("\n")
     }
 }
@@ -88,11 +76,7 @@ struct Canvas {
 
 impl Canvas {
     fn new(columns: usize, rows: usize) -> Self {
-        Self {
-            columns,
-            rows,
-            cells: vec![' '; columns * rows],
-        }
+        Self { columns, rows, cells: vec![' '; columns * rows] }
     }
 
     /// Counted from the top left.
@@ -116,10 +100,7 @@ impl Canvas {
             let steps = a.0.abs_diff(b.0).max(a.1.abs_diff(b.1)).max(1);
             for step in 1..=steps {
                 let t = step as f64 / steps as f64;
-                self.plot(
-                    (from.0 + t * (to.0 - from.0), from.1 + t * (to.1 - from.1)),
-                    symbol,
-                );
+                self.plot((from.0 + t * (to.0 - from.0), from.1 + t * (to.1 - from.1)), symbol);
             }
         }
     }

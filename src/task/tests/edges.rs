@@ -21,12 +21,7 @@ fn pointed(points: &[Option<[f32; 2]>]) -> Images {
 
 fn fit(kind: TaskKind, config: &str, training: &Images) -> Result<TaskSpec> {
     let training: Vec<_> = training.annotations.iter().collect();
-    TaskSpec::from_annotations(
-        &toml::from_str(config)?,
-        kind,
-        &["price".to_owned()],
-        &training,
-    )
+    TaskSpec::from_annotations(&toml::from_str(config)?, kind, &["price".to_owned()], &training)
 }
 
 fn cats_and_dogs(kind: TaskKind) -> TaskSpec {
@@ -34,9 +29,7 @@ fn cats_and_dogs(kind: TaskKind) -> TaskSpec {
 }
 
 fn predict(spec: &TaskSpec, outputs: &[f32]) -> Prediction {
-    spec.build()
-        .unwrap()
-        .predict(outputs, &Images::new([]).view)
+    spec.build().unwrap().predict(outputs, &Images::new([]).view)
 }
 
 #[track_caller]
@@ -48,18 +41,7 @@ fn assert_refused<T>(result: Result<T>, cause: &str) {
 #[test]
 fn bce_is_finite_for_any_logit_and_smooth_at_zero() {
     let spec = cats_and_dogs(MultiLabel);
-    for logit in [
-        0.0,
-        -0.0,
-        1e-30,
-        17.5,
-        -17.5,
-        89.0,
-        -104.0,
-        1e30,
-        f32::MAX,
-        f32::MIN,
-    ] {
+    for logit in [0.0, -0.0, 1e-30, 17.5, -17.5, 89.0, -104.0, 1e30, f32::MAX, f32::MIN] {
         let (loss, gradient) = labelled(&["cat"]).loss_and_gradient(&spec, &[logit; 2]);
         let (x, p) = (f64::from(logit).abs(), loss::sigmoid(logit));
         assert_close("loss", loss, x / 2.0 + (-x).exp().ln_1p());
@@ -70,22 +52,14 @@ fn bce_is_finite_for_any_logit_and_smooth_at_zero() {
 
 #[test]
 fn labels_are_sorted_by_code_point() {
-    let task = fit(MultiLabel, "", &labelled(&["猫 b", "", "B 007 b"]))
-        .unwrap()
-        .build()
-        .unwrap();
-    assert_eq!(
-        task.csv_header(),
-        ["labels", "p(007)", "p(B)", "p(b)", "p(猫)"]
-    );
+    let task = fit(MultiLabel, "", &labelled(&["猫 b", "", "B 007 b"])).unwrap().build().unwrap();
+    assert_eq!(task.csv_header(), ["labels", "p(007)", "p(B)", "p(b)", "p(猫)"]);
 }
 
 #[test]
 fn labels_missing_on_either_side_are_left_out_and_named() {
     let images = labelled(&["bird dog", ""]);
-    let scores = images
-        .score(&cats_and_dogs(MultiLabel), &[-3.0, 3.0, -3.0, -3.0])
-        .unwrap();
+    let scores = images.score(&cats_and_dogs(MultiLabel), &[-3.0, 3.0, -3.0, -3.0]).unwrap();
     assert_eq!(scores.metrics.get("map"), Some(1.0));
     assert_eq!(scores.metrics.get("accuracy_multi"), Some(1.0));
     assert!(scores.notes[0].contains("mAP") && scores.notes[0].contains("cat"));
@@ -97,11 +71,7 @@ fn a_class_that_only_validation_has_counts_as_wrong() {
     let spec = cats_and_dogs(SingleLabel);
     let scores = labelled(&["bird", "cat"]).score(&spec, &[0.0; 4]).unwrap();
     assert_eq!(scores.metrics.get("accuracy"), Some(0.5));
-    assert_close(
-        "loss",
-        scores.metrics.get("valid_loss").unwrap(),
-        2_f64.ln(),
-    );
+    assert_close("loss", scores.metrics.get("valid_loss").unwrap(), 2_f64.ln());
     assert_eq!(scores.losses[0], None);
     assert_eq!(scores.confusion.unwrap().mistakes(), [("bird", "cat", 1)]);
     assert!(scores.notes[0].contains("bird"));
@@ -120,9 +90,7 @@ fn one_validation_image_gives_finite_metrics() {
         (fit(Points, "", &point).unwrap(), point),
         (fit(Values, "", &valued(&[0.1; 3])).unwrap(), valued(&[0.3])),
     ] {
-        let scores = images
-            .score(&spec, &vec![0.5; spec.build().unwrap().outputs()])
-            .unwrap();
+        let scores = images.score(&spec, &vec![0.5; spec.build().unwrap().outputs()]).unwrap();
         for (name, value) in scores.metrics.iter().chain(scores.baseline.metrics.iter()) {
             assert!(value.abs() < 1e3, "{name} is {value}");
         }
@@ -134,24 +102,15 @@ fn huge_values_are_learned_at_unit_scale() {
     let images = valued(&[300_000.0, 500_000.0]);
     let spec = fit(Values, "", &images).unwrap();
     let scores = images.score(&spec, &[0.0, 0.0]).unwrap();
-    assert_eq!(
-        scores.metrics,
-        Metrics::new([("valid_loss", 1.0), ("rmse", 1e5), ("r2", 0.0)])
-    );
-    assert_eq!(
-        json!(predict(&spec, &[5.0])),
-        json!({"values": {"price": 450_000.0}})
-    );
+    assert_eq!(scores.metrics, Metrics::new([("valid_loss", 1.0), ("rmse", 1e5), ("r2", 0.0)]));
+    assert_eq!(json!(predict(&spec, &[5.0])), json!({"values": {"price": 450_000.0}}));
 }
 
 #[test]
 fn a_range_for_values_is_in_their_own_units() {
     let images = valued(&[2.0, 7.0]);
     let spec = fit(Values, "y_range = [0, 10]", &images).unwrap();
-    assert_eq!(
-        [-1e3, 0.0, 1e3].map(|x| predict(&spec, &[x]).caption()),
-        ["0", "5", "10"]
-    );
+    assert_eq!([-1e3, 0.0, 1e3].map(|x| predict(&spec, &[x]).caption()), ["0", "5", "10"]);
     assert_refused(fit(Values, "y_range = [0, 5]", &images), "holds 7");
 }
 
@@ -159,10 +118,7 @@ fn a_range_for_values_is_in_their_own_units() {
 fn a_batch_of_masked_points_teaches_nothing() {
     let images = pointed(&[None, None]);
     let spec = fit(Points, "", &images).unwrap();
-    assert_eq!(
-        images.loss_and_gradient(&spec, &[1.0; 4]),
-        (0.0, vec![0.0; 4])
-    );
+    assert_eq!(images.loss_and_gradient(&spec, &[1.0; 4]), (0.0, vec![0.0; 4]));
     assert_refused(images.score(&spec, &[1.0; 4]), "blank");
 }
 
@@ -182,18 +138,13 @@ fn prediction_uses_the_stored_threshold_strictly() {
         json!({"labels": ["dog"], "probabilities": {"cat": 0.5, "dog": 1.0}})
     );
     let lower = spec.with_threshold("0.2".parse().unwrap()).unwrap();
-    assert_eq!(
-        predict(&lower, &[0.0, 1e3]).cells(),
-        ["cat;dog", "0.500000", "1.000000"]
-    );
+    assert_eq!(predict(&lower, &[0.0, 1e3]).cells(), ["cat;dog", "0.500000", "1.000000"]);
 }
 
 #[test]
 fn tta_averages_probabilities() {
     let blend = |spec: TaskSpec, plain: &[f32], augmented: &[f32]| {
-        spec.build()
-            .unwrap()
-            .blend(plain, &vec![augmented.to_vec(); 4])
+        spec.build().unwrap().blend(plain, &vec![augmented.to_vec(); 4])
     };
     let odds = 3_f32.ln();
     let logits = blend(cats_and_dogs(MultiLabel), &[odds, 40.0], &[-odds, 40.0]).unwrap();
@@ -229,23 +180,14 @@ fn settings_must_fit_the_task() {
     ] {
         assert_refused(fit(kind, config, &images), cause);
     }
-    assert_refused(
-        fit(SingleLabel, "", &labelled(&["cat", "cat"])),
-        "nothing to tell apart",
-    );
-    assert_refused(
-        cats_and_dogs(SingleLabel).with_threshold(Threshold::default()),
-        "multi-label",
-    );
+    assert_refused(fit(SingleLabel, "", &labelled(&["cat", "cat"])), "nothing to tell apart");
+    assert_refused(cats_and_dogs(SingleLabel).with_threshold(Threshold::default()), "multi-label");
 }
 
 #[test]
 fn a_resolved_config_reads_back() {
     let config: TaskConfig = toml::from_str("loss = 'mse'\ny_range = [-1, 1]").unwrap();
-    assert_eq!(
-        toml::from_str(&toml::to_string(&config).unwrap()),
-        Ok(config)
-    );
+    assert_eq!(toml::from_str(&toml::to_string(&config).unwrap()), Ok(config));
 }
 
 #[test]
@@ -254,25 +196,16 @@ fn a_foreign_spec_is_checked() {
     let labels = |labels: &[&str]| json!({"multi-label": {"labels": labels, "threshold": 0.5}});
     assert_refused(build(labels(&[])), "nothing to predict");
     assert_refused(build(labels(&["a", "a"])), "twice");
-    assert_refused(
-        build(json!({"points": {"count": u64::MAX, "y_range": [-1, 1]}})),
-        "u16",
-    );
+    assert_refused(build(json!({"points": {"count": u64::MAX, "y_range": [-1, 1]}})), "u16");
     let column = json!({"name": "a", "centre": 0, "scale": 0});
-    assert_refused(
-        build(json!({"values": {"columns": [column], "bounded": false}})),
-        "scaled",
-    );
+    assert_refused(build(json!({"values": {"columns": [column], "bounded": false}})), "scaled");
 }
 
 #[test]
 fn scoring_refuses_what_does_not_belong_to_the_model() {
     let spec = cats_and_dogs(MultiLabel);
     assert_refused(labelled(&["cat"]).score(&spec, &[0.0; 3]), "3 outputs");
-    assert_refused(
-        labelled(&["cat"]).score(&spec, &[0.0, f32::NAN]),
-        "not finite",
-    );
+    assert_refused(labelled(&["cat"]).score(&spec, &[0.0, f32::NAN]), "not finite");
     assert_refused(labelled(&[]).score(&spec, &[]), "no validation image");
     assert_refused(valued(&[1.0]).score(&spec, &[0.0; 2]), "predicts labels");
 }

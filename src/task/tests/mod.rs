@@ -16,19 +16,13 @@ impl Images {
     fn new(annotations: impl IntoIterator<Item = Annotation>) -> Self {
         Self {
             annotations: annotations.into_iter().collect(),
-            view: View::whole(Size {
-                height: 480,
-                width: 640,
-            }),
+            view: View::whole(Size { height: 480, width: 640 }),
         }
     }
 
     fn samples(&self) -> Vec<Sample<'_>> {
         let view = &self.view;
-        self.annotations
-            .iter()
-            .map(|annotation| Sample { annotation, view })
-            .collect()
+        self.annotations.iter().map(|annotation| Sample { annotation, view }).collect()
     }
 
     fn score(&self, spec: &TaskSpec, outputs: &[f32]) -> Result<Scores> {
@@ -42,10 +36,7 @@ impl Images {
         let targets = task.targets(&self.samples(), &Device::Cpu).unwrap();
         let loss = task.loss(&outputs, &targets).unwrap();
         let gradient = loss.backward().unwrap().remove(&outputs).unwrap();
-        (
-            loss.to_scalar().unwrap(),
-            gradient.flatten_all().unwrap().to_vec1().unwrap(),
-        )
+        (loss.to_scalar().unwrap(), gradient.flatten_all().unwrap().to_vec1().unwrap())
     }
 }
 
@@ -54,8 +45,5 @@ impl Images {
 fn assert_close(what: &str, actual: impl Into<f64>, expected: f64) {
     let actual = actual.into();
     let tolerance = 1e-7 + 1e-5 * expected.abs();
-    assert!(
-        (actual - expected).abs() <= tolerance,
-        "{what}: {actual} is not {expected}"
-    );
+    assert!((actual - expected).abs() <= tolerance, "{what}: {actual} is not {expected}");
 }

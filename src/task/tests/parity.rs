@@ -26,18 +26,13 @@ struct Case {
 
 impl Case {
     fn images(&self) -> Images {
-        Images::new(
-            self.annotations
-                .iter()
-                .cloned()
-                .map(|json| match self.spec.kind() {
-                    TaskKind::MultiLabel | TaskKind::SingleLabel => {
-                        Annotation::Labels(from_value(json).unwrap())
-                    }
-                    TaskKind::Points => Annotation::Points(from_value(json).unwrap()),
-                    TaskKind::Values => Annotation::Values(from_value(json).unwrap()),
-                }),
-        )
+        Images::new(self.annotations.iter().cloned().map(|json| match self.spec.kind() {
+            TaskKind::MultiLabel | TaskKind::SingleLabel => {
+                Annotation::Labels(from_value(json).unwrap())
+            }
+            TaskKind::Points => Annotation::Points(from_value(json).unwrap()),
+            TaskKind::Values => Annotation::Values(from_value(json).unwrap()),
+        }))
     }
 
     fn scores(&self) -> Scores {
@@ -51,12 +46,8 @@ fn cases() -> BTreeMap<String, Case> {
 
 #[track_caller]
 fn assert_metrics(case: &str, actual: &Metrics, expected: &Metrics) {
-    let names = |metrics: &Metrics| {
-        metrics
-            .iter()
-            .map(|figure| figure.0.to_owned())
-            .collect::<Vec<_>>()
-    };
+    let names =
+        |metrics: &Metrics| metrics.iter().map(|figure| figure.0.to_owned()).collect::<Vec<_>>();
     assert_eq!(names(actual), names(expected), "{case}");
     for ((name, actual), (_, expected)) in actual.iter().zip(expected.iter()) {
         assert_close(&format!("{case} {name}"), actual, expected);
@@ -94,16 +85,8 @@ fn the_confusion_matrix_matches_scikit_learn() {
     let case = &cases()["single-label"];
     let confusion = case.scores().confusion.unwrap();
     let classes = confusion.classes();
-    let row = |actual| {
-        classes
-            .iter()
-            .map(|predicted| confusion.count(actual, predicted))
-            .collect()
-    };
-    assert_eq!(
-        classes.iter().copied().map(row).collect::<Vec<Vec<_>>>(),
-        case.confusion
-    );
+    let row = |actual| classes.iter().map(|predicted| confusion.count(actual, predicted)).collect();
+    assert_eq!(classes.iter().copied().map(row).collect::<Vec<Vec<_>>>(), case.confusion);
 }
 
 #[test]

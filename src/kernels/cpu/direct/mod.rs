@@ -55,23 +55,14 @@ pub struct Direct<'a, I: Isa> {
 
 impl<'a, I: Isa> Direct<'a, I> {
     pub fn new(isa: I, conv: Conv, direction: Direction, source: Source<'a, I::Element>) -> Self {
-        let Conv {
-            inputs,
-            outputs,
-            kernel,
-            stride,
-        } = conv;
+        let Conv { inputs, outputs, kernel, stride } = conv;
         let padding = conv.padding();
         let mut plan = Self {
             isa,
             source,
             direction,
             window: Window::new(&source, kernel, stride, padding),
-            filter: Filter {
-                taps: kernel * kernel,
-                inputs,
-                outputs,
-            },
+            filter: Filter { taps: kernel * kernel, inputs, outputs },
             segments: Vec::new(),
             depth: PLANE,
             lattices: Vec::new(),
@@ -81,11 +72,7 @@ impl<'a, I: Isa> Direct<'a, I> {
         if let Source::Images(..) = source {
             // With so few channels, a segment is a whole row of the kernel.
             plan.depth = kernel * inputs;
-            plan.filter = Filter {
-                taps: kernel,
-                inputs: plan.depth,
-                outputs,
-            };
+            plan.filter = Filter { taps: kernel, inputs: plan.depth, outputs };
             plan.add_lattice((0, 0), (&straight, &[(0, 0)]), 1);
         } else if direction == Direction::Forward {
             plan.add_lattice((0, 0), (&straight, &straight), kernel);
@@ -115,20 +102,11 @@ impl<'a, I: Isa> Direct<'a, I> {
         let start = self.segments.len();
         for &(y, row) in rows {
             for &(x, column) in columns {
-                let segment = |plane| Segment {
-                    y,
-                    x,
-                    plane,
-                    tap: row * width + column,
-                };
-                self.segments
-                    .extend((0..self.window.input.planes()).map(segment));
+                let segment = |plane| Segment { y, x, plane, tap: row * width + column };
+                self.segments.extend((0..self.window.input.planes()).map(segment));
             }
         }
-        self.lattices.push(Lattice {
-            corner,
-            segments: start..self.segments.len(),
-        });
+        self.lattices.push(Lattice { corner, segments: start..self.segments.len() });
     }
 
     /// The words in a segment.
@@ -147,9 +125,7 @@ impl<'a, I: Isa> Direct<'a, I> {
     /// Returns the sink's sums for each channel.
     pub fn convolve(&self, packed: &[Row<f32>], sink: &Sink<I::Element>) -> Totals {
         let lines = (self.window.lines(), self.lines_per_band());
-        sweep(lines, sink.shape.planes(), |task, sums| {
-            self.run(task, packed, sink, sums)
-        })
+        sweep(lines, sink.shape.planes(), |task, sums| self.run(task, packed, sink, sums))
     }
 
     fn run(&self, task: &Task, packed: &[Row<f32>], sink: &Sink<I::Element>, sums: &mut [Sums]) {
@@ -157,20 +133,11 @@ impl<'a, I: Isa> Direct<'a, I> {
         let weights: Vec<_> = packed.chunks(self.segments.len() * steps).collect();
         // So few that they are still in the first-level cache when the sink reads them; more where
         // the weights do not stay there, since each group reads them all.
-        let at_once = TILE
-            * if weights[0].len() > steps_in_cache() {
-                16
-            } else {
-                8
-            };
+        let at_once = TILE * if weights[0].len() > steps_in_cache() { 16 } else { 8 };
         let mut results = scratch::<Row<f32>>(at_once);
         for (lines, next) in task.bands() {
             let band = window.stage(isa, &self.source, lines.clone());
-            let taps: Vec<_> = self
-                .segments
-                .iter()
-                .map(|s| band.tap(s.plane, s.y, s.x))
-                .collect();
+            let taps: Vec<_> = self.segments.iter().map(|s| band.tap(s.plane, s.y, s.x)).collect();
             let places = |lattice| self.places(lattice, &lines, &band.positions, sink.shape.size);
             let places: Vec<_> = self.lattices.iter().map(places).collect();
             let mut ahead = Ahead::default();
@@ -186,22 +153,12 @@ impl<'a, I: Isa> Direct<'a, I> {
 
                 for (lattice, (positions, pixels)) in self.lattices.iter().zip(&places) {
                     let Range { start, end } = lattice.segments;
-                    let (segments, weights) = (
-                        &taps[start..end],
-                        &weights[plane][start * steps..end * steps],
-                    );
+                    let (segments, weights) =
+                        (&taps[start..end], &weights[plane][start * steps..end * steps]);
                     for (rows, pixels) in positions.chunks(at_once).zip(pixels.chunks(at_once)) {
-                        let left = Along {
-                            data: &band.data,
-                            rows,
-                            segments,
-                            steps,
-                        };
-                        let product = Product {
-                            rows: &mut results[..rows.len()],
-                            add: false,
-                            scales: None,
-                        };
+                        let left = Along { data: &band.data, rows, segments, steps };
+                        let product =
+                            Product { rows: &mut results[..rows.len()], add: false, scales: None };
                         multiply(isa, left, weights, product, &mut ahead);
                         // SAFETY: no other task has these lines of this plane.
                         unsafe { sink.write(isa, (plane, pixels), &results, &mut sums[plane]) };
@@ -221,10 +178,8 @@ impl<'a, I: Isa> Direct<'a, I> {
         size: Size,
     ) -> (Vec<usize>, Vec<usize>) {
         let (grid, (top, left)) = (self.window.grid, lattice.corner);
-        let (mut kept, mut pixels) = (
-            Vec::with_capacity(positions.len()),
-            Vec::with_capacity(positions.len()),
-        );
+        let (mut kept, mut pixels) =
+            (Vec::with_capacity(positions.len()), Vec::with_capacity(positions.len()));
         let count = (size.width - left).div_ceil(self.spread);
         for (line, positions) in lines.clone().zip(positions.chunks(grid.width)) {
             let y = line % grid.height * self.spread + top;

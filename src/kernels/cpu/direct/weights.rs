@@ -22,39 +22,25 @@ impl<I: Isa> Direct<'_, I> {
         let mut packed = pool.take(planes * self.segments.len() * self.steps());
         let rows = pack::consecutive(self.depth);
         let empty = || [Row::zero(); PLANE];
-        packed
-            .par_chunks_mut(self.steps())
-            .enumerate()
-            .for_each_init(empty, |block, (index, words)| {
+        packed.par_chunks_mut(self.steps()).enumerate().for_each_init(
+            empty,
+            |block, (index, words)| {
                 let segment = &self.segments[index % self.segments.len()];
                 let place = [segment.tap, segment.plane, index / self.segments.len()];
-                vectorised!(isa, || self.filter.block(
-                    weights,
-                    self.direction,
-                    place,
-                    block
-                ));
-                pack::columns(
-                    (isa, isa.float()),
-                    bytemuck::cast_slice(block),
-                    &rows,
-                    words,
-                );
-            });
+                vectorised!(isa, || self.filter.block(weights, self.direction, place, block));
+                pack::columns((isa, isa.float()), bytemuck::cast_slice(block), &rows, words);
+            },
+        );
         packed
     }
 
     /// The weights' gradient, from a forward plan and the gradient of its result.
     pub fn weight_gradient(&self, pool: &Pool, gradient: Source<I::Element>, out: &mut [f32]) {
         let lines_per_band = (steps_in_cache() * I::PER_WORD / self.window.grid.width).max(1);
-        let (lines, pixels) = (
-            (self.window.lines(), lines_per_band),
-            gradient.shape().pixels(),
-        );
-        self.filter
-            .gradient(pool, lines, pixels, out, |task, sums| {
-                self.sum_gradient(task, gradient, sums)
-            });
+        let (lines, pixels) = ((self.window.lines(), lines_per_band), gradient.shape().pixels());
+        self.filter.gradient(pool, lines, pixels, out, |task, sums| {
+            self.sum_gradient(task, gradient, sums)
+        });
     }
 
     /// It is a product over pixels, so both operands are packed with pixels as their steps.
@@ -77,36 +63,25 @@ impl<I: Isa> Direct<'_, I> {
                 pack::columns((isa, isa), &staged, &in_order, words);
             }
 
-            let (mut left, rows) = (
-                scratch::<Row<f32>>(GROUP * steps),
-                across::<I>(GROUP, steps, depth),
-            );
+            let (mut left, rows) =
+                (scratch::<Row<f32>>(GROUP * steps), across::<I>(GROUP, steps, depth));
             for (group, segments) in self.segments.chunks(GROUP).enumerate() {
                 for (segment, words) in segments.iter().zip(left.chunks_mut(steps)) {
                     let tap = band.tap(segment.plane, segment.y, segment.x);
                     pack::columns((isa, isa), &band.data[tap..], &band.positions, words);
                 }
                 let rows = &rows[..segments.len() * depth];
-                let left = Across {
-                    data: bytemuck::cast_slice(&left),
-                    rows,
-                    segments: &[0],
-                    steps,
-                };
-                for (right, sums) in right
-                    .chunks(steps)
-                    .zip(sums.chunks_mut(self.segments.len() * depth))
+                let left =
+                    Across { data: bytemuck::cast_slice(&left), rows, segments: &[0], steps };
+                for (right, sums) in
+                    right.chunks(steps).zip(sums.chunks_mut(self.segments.len() * depth))
                 {
                     let rows = &mut sums[group * GROUP * depth..][..rows.len()];
                     multiply(
                         isa,
                         left,
                         right,
-                        Product {
-                            rows,
-                            add: index > 0,
-                            scales: None,
-                        },
+                        Product { rows, add: index > 0, scales: None },
                         &mut ahead,
                     );
                 }

@@ -107,9 +107,7 @@ impl Isa for I16 {
 
     #[inline(always)]
     fn widen(self, elements: &[i16]) -> f32x16 {
-        self.total(cast(unsafe {
-            _mm512_cvtepi16_epi32(pod_read_unaligned(cast_slice(elements)))
-        }))
+        self.total(cast(unsafe { _mm512_cvtepi16_epi32(pod_read_unaligned(cast_slice(elements))) }))
     }
 
     #[inline(always)]
@@ -122,15 +120,8 @@ impl Isa for I16 {
     #[inline(always)]
     fn words(self, [low, high]: [f32x16; 2]) -> f32x16 {
         unsafe {
-            let (low, high) = (
-                _mm512_cvtps_epi32(cast(low)),
-                _mm512_cvtps_epi32(cast(high)),
-            );
-            cast(_mm512_mask_blend_epi16(
-                0xaaaa_aaaa,
-                low,
-                _mm512_slli_epi32::<16>(high),
-            ))
+            let (low, high) = (_mm512_cvtps_epi32(cast(low)), _mm512_cvtps_epi32(cast(high)));
+            cast(_mm512_mask_blend_epi16(0xaaaa_aaaa, low, _mm512_slli_epi32::<16>(high)))
         }
     }
 

@@ -109,10 +109,7 @@ pub trait Isa: Copy + Send + Sync + 'static {
     ) {
         let width = Self::Simd::F32_LANES;
         for i in 0..N {
-            self.narrow(
-                lanes.registers[i],
-                &mut row[(part * N + i) * width..][..width],
-            );
+            self.narrow(lanes.registers[i], &mut row[(part * N + i) * width..][..width]);
         }
     }
 }

@@ -65,18 +65,8 @@ impl<'a, I: Isa> Winograd<'a, I> {
 
     pub fn new(isa: I, conv: Conv, direction: Direction, source: Source<'a, I::Element>) -> Self {
         let window = Window::new(&source, SIDE + 2, SIDE, 1);
-        let filter = Filter {
-            taps: 9,
-            inputs: conv.inputs,
-            outputs: conv.outputs,
-        };
-        Self {
-            isa,
-            source,
-            direction,
-            window,
-            filter,
-        }
+        let filter = Filter { taps: 9, inputs: conv.inputs, outputs: conv.outputs };
+        Self { isa, source, direction, window, filter }
     }
 
     /// The lines that come nearest to so many tiles.
@@ -88,15 +78,11 @@ impl<'a, I: Isa> Winograd<'a, I> {
     pub fn convolve(&self, packed: &[Row<f32>], sink: &Sink<I::Element>) -> Totals {
         // Enough tiles to be worth reading the weights for; more would gain nothing.
         let lines = (self.window.lines(), self.lines(8 * TILE));
-        sweep(lines, sink.shape.planes(), |task, sums| {
-            self.run(task, packed, sink, sums)
-        })
+        sweep(lines, sink.shape.planes(), |task, sums| self.run(task, packed, sink, sums))
     }
 
     fn run(&self, task: &Task, packed: &[Row<f32>], sink: &Sink<I::Element>, sums: &mut [Sums]) {
-        let weights: Vec<_> = packed
-            .chunks(self.window.input.planes() * Self::BLOCK)
-            .collect();
+        let weights: Vec<_> = packed.chunks(self.window.input.planes() * Self::BLOCK).collect();
         let own = task.planes.start * POINTS..task.planes.end * POINTS;
         for (lines, next) in task.bands() {
             let tiles = self.tiles(lines.clone());
@@ -111,33 +97,19 @@ impl<'a, I: Isa> Winograd<'a, I> {
                 }
                 for (point, products) in products.chunks_mut(pitch).enumerate() {
                     let index = plane * POINTS + point;
-                    let after = if index + 1 < own.end {
-                        index + 1
-                    } else {
-                        own.start
-                    };
+                    let after = if index + 1 < own.end { index + 1 } else { own.start };
                     let uncached = size_of_val(&*tiles.rows) > CACHES.l2 / 2;
                     ahead.next(
-                        [span(weights[after])]
-                            .into_iter()
-                            .chain(uncached.then(|| span(at(after)))),
+                        [span(weights[after])].into_iter().chain(uncached.then(|| span(at(after)))),
                     );
 
                     for (read, block) in weights[index].chunks(Self::BLOCK).enumerate() {
                         let first = point * tiles.pitch + read * tiles.count;
                         let data = bytemuck::cast_slice(&tiles.rows[first..]);
-                        let left = Along {
-                            data,
-                            rows: &rows,
-                            segments: &[0],
-                            steps: Self::STEPS,
-                        };
+                        let left = Along { data, rows: &rows, segments: &[0], steps: Self::STEPS };
                         let scales = Some((&tiles.scales[first..], &block[Self::STEPS]));
-                        let product = Product {
-                            rows: &mut products[..tiles.count],
-                            add: read > 0,
-                            scales,
-                        };
+                        let product =
+                            Product { rows: &mut products[..tiles.count], add: read > 0, scales };
                         multiply(self.isa.precise(), left, block, product, &mut ahead);
                     }
                 }
@@ -162,11 +134,7 @@ impl<'a, I: Isa> Winograd<'a, I> {
             let mut transformed = [Row::zero(); POINTS];
             for plane in 0..planes {
                 for (tile, &position) in band.positions.iter().enumerate() {
-                    Input::square(
-                        isa,
-                        band.square(plane, position),
-                        (&mut transformed, points(1)),
-                    );
+                    Input::square(isa, band.square(plane, position), (&mut transformed, points(1)));
                     for (point, values) in transformed.iter().enumerate() {
                         let index = point * pitch + plane * count + tile;
                         scales[index] = pack::row(isa.precise(), values, &mut rows[index]);
@@ -194,11 +162,7 @@ impl<'a, I: Isa> Winograd<'a, I> {
         for line in lines.clone() {
             let (image, top) = (line / grid.height, line % grid.height * SIDE);
             for (left, tile) in (0..size.width).step_by(SIDE).zip(&mut tiles) {
-                vectorised!(float, || Output::square(
-                    float,
-                    tile,
-                    (&mut results, [SIDE, 1])
-                ));
+                vectorised!(float, || Output::square(float, tile, (&mut results, [SIDE, 1])));
                 // A tile at the edge reaches past the map; close the gaps that this leaves.
                 let mut count = 0;
                 for y in 0..SIDE.min(size.height - top) {

@@ -24,9 +24,7 @@ impl<I: Isa> Winograd<'_, I> {
     pub fn pack(&self, pool: &Pool, weights: &[f32]) -> Buffer<Row<f32>> {
         let (read, written) = self.filter.planes(self.direction);
         let mut packed = pool.take(written * POINTS * read * Self::BLOCK);
-        let planes = packed
-            .par_chunks_mut(POINTS * read * Self::BLOCK)
-            .enumerate();
+        let planes = packed.par_chunks_mut(POINTS * read * Self::BLOCK).enumerate();
         planes.for_each(|(written, packed)| {
             let (float, pitch, in_order) =
                 (self.isa.float(), pitch(PLANE), pack::consecutive(PLANE));
@@ -34,22 +32,16 @@ impl<I: Isa> Winograd<'_, I> {
             for plane in 0..read {
                 vectorised!(float, || {
                     for (tap, block) in taps.iter_mut().enumerate() {
-                        let tap = if self.direction == Direction::Forward {
-                            tap
-                        } else {
-                            8 - tap
-                        };
-                        self.filter
-                            .block(weights, self.direction, [tap, plane, written], block);
+                        let tap = if self.direction == Direction::Forward { tap } else { 8 - tap };
+                        self.filter.block(weights, self.direction, [tap, plane, written], block);
                     }
                     for channel in 0..PLANE {
                         let taps = (&taps.as_flattened()[channel..], [3 * PLANE, PLANE]);
                         Weights::square(float, taps, (&mut transformed[channel..], points(pitch)));
                     }
                 });
-                for (values, blocks) in transformed
-                    .chunks(pitch)
-                    .zip(packed.chunks_mut(read * Self::BLOCK))
+                for (values, blocks) in
+                    transformed.chunks(pitch).zip(packed.chunks_mut(read * Self::BLOCK))
                 {
                     let (words, scales) = blocks[plane * Self::BLOCK..].split_at_mut(Self::STEPS);
                     scales[0] = self.pack_columns(values, &in_order, words);
@@ -77,34 +69,25 @@ impl<I: Isa> Winograd<'_, I> {
     /// forward pass's steps in reverse, each transposed.
     pub fn weight_gradient(&self, pool: &Pool, gradient: Source<I::Element>, out: &mut [f32]) {
         // Each band reads and writes all the sums, so these are larger than the forward pass's.
-        let (lines, input) = (
-            (self.window.lines(), self.lines(16 * TILE)),
-            self.window.input,
-        );
-        self.filter.gradient(
-            pool,
-            lines,
-            input.pixels() / (SIDE * SIDE),
-            out,
-            |task, sums| {
-                let (float, inputs) = (self.isa.float(), self.filter.rows_per_tap());
-                let pitch = pitch(task.planes.len() * inputs);
-                let mut products = scratch(POINTS * pitch);
-                self.sum_products(task, gradient, (&mut products, pitch));
-                vectorised!(float, || {
-                    for (plane, sums) in sums.chunks_mut(9 * inputs).enumerate() {
-                        for input in 0..inputs {
-                            let products = (&products[plane * inputs + input..], points(pitch));
-                            WeightsTransposed::square(
-                                float,
-                                products,
-                                (&mut sums[input..], [3 * inputs, inputs]),
-                            );
-                        }
+        let (lines, input) = ((self.window.lines(), self.lines(16 * TILE)), self.window.input);
+        self.filter.gradient(pool, lines, input.pixels() / (SIDE * SIDE), out, |task, sums| {
+            let (float, inputs) = (self.isa.float(), self.filter.rows_per_tap());
+            let pitch = pitch(task.planes.len() * inputs);
+            let mut products = scratch(POINTS * pitch);
+            self.sum_products(task, gradient, (&mut products, pitch));
+            vectorised!(float, || {
+                for (plane, sums) in sums.chunks_mut(9 * inputs).enumerate() {
+                    for input in 0..inputs {
+                        let products = (&products[plane * inputs + input..], points(pitch));
+                        WeightsTransposed::square(
+                            float,
+                            products,
+                            (&mut sums[input..], [3 * inputs, inputs]),
+                        );
                     }
-                });
-            },
-        );
+                }
+            });
+        });
     }
 
     /// Sums over a task's tiles, into point x output plane x input.
@@ -118,11 +101,8 @@ impl<I: Isa> Winograd<'_, I> {
         let (planes, results) = (window.input.planes(), Window::new(&gradient, SIDE, SIDE, 0));
         for (index, (lines, next)) in task.bands().enumerate() {
             let count = lines.len() * window.grid.width;
-            let of_input = self.transformed(
-                Input,
-                window.stage(isa, &self.source, lines.clone()),
-                0..planes,
-            );
+            let of_input =
+                self.transformed(Input, window.stage(isa, &self.source, lines.clone()), 0..planes);
             let of_results = self.transformed(
                 OutputTransposed,
                 results.stage(isa, &gradient, lines),
@@ -131,10 +111,8 @@ impl<I: Isa> Winograd<'_, I> {
             let [of_input, of_results] = [&of_input, &of_results]
                 .map(|rows| rows.chunks(rows.len() / POINTS).collect::<Vec<_>>());
 
-            let (steps, in_order) = (
-                count.div_ceil(I::Precise::PER_WORD),
-                pack::consecutive(count),
-            );
+            let (steps, in_order) =
+                (count.div_ceil(I::Precise::PER_WORD), pack::consecutive(count));
             let (mut left, mut right) = (scratch(planes * steps), scratch(steps));
             let rows = across::<I::Precise>(planes, steps, inputs.min(PLANE));
             let mut ahead = Ahead::default();
@@ -143,12 +121,8 @@ impl<I: Isa> Winograd<'_, I> {
             for point in 0..POINTS {
                 let after = (point + 1) % POINTS;
                 ahead.next(
-                    [
-                        of_input[after],
-                        of_results[after],
-                        &sums[after * pitch..][..pitch],
-                    ]
-                    .map(|rows| span(rows)),
+                    [of_input[after], of_results[after], &sums[after * pitch..][..pitch]]
+                        .map(|rows| span(rows)),
                 );
 
                 let blocks = of_input[point].chunks(count).zip(left.chunks_mut(steps));
@@ -161,9 +135,7 @@ impl<I: Isa> Winograd<'_, I> {
                     segments: &[0],
                     steps,
                 };
-                let planes = sums[point * pitch..]
-                    .chunks_mut(inputs)
-                    .take(task.planes.len());
+                let planes = sums[point * pitch..].chunks_mut(inputs).take(task.planes.len());
                 for (tiles, rows) in of_results[point].chunks(count).zip(planes) {
                     let columns = self.pack_columns(tiles, &in_order, &mut right);
                     let scales = Some((bytemuck::cast_slice(&scales), &columns));
@@ -171,11 +143,7 @@ impl<I: Isa> Winograd<'_, I> {
                         isa.precise(),
                         left,
                         &right,
-                        Product {
-                            rows,
-                            add: index > 0,
-                            scales,
-                        },
+                        Product { rows, add: index > 0, scales },
                         &mut ahead,
                     );
                 }
