@@ -142,12 +142,10 @@ impl Transforms {
             resize => self.fixed_window(resize, source, window::CENTRE),
         };
         let zoom = (self.augment.zoom / FREE_ZOOM).max(1.0) / self.augment.min_scale.sqrt();
-        let size = Rect::covering(self.images.size);
-        let mut shown = [size.width * zoom, size.height * zoom];
-        if let Some(presize) = self.images.presize.map(Rect::covering) {
-            shown = [shown[0].min(presize.width), shown[1].min(presize.height)];
-        }
-        scaled_to_show(source, window, shown)
+        let frame = Rect::covering(self.frame());
+        // A presize is itself the room for zooming.
+        let zoom = if self.images.presize.is_some() { 1.0 } else { zoom };
+        scaled_to_show(source, window, [frame.width * zoom, frame.height * zoom])
     }
 
     /// Writes a training sample, taken from the working copy of an image of size `source`.
