@@ -36,7 +36,7 @@ class Tuned(fv.Callback):  # type: ignore[misc]
         images = self.xb[0].as_subclass(torch.Tensor)
         self.learn.xb = (images.contiguous(memory_format=torch.channels_last),)
         self.autocast = autocast()
-        self.autocast.__enter__()
+        self.autocast.__enter__()  # type: ignore[no-untyped-call]
 
     def after_pred(self) -> None:
         self.autocast.__exit__(None, None, None)

@@ -42,5 +42,5 @@ def book_model(arch: str, outputs: int) -> nn.Module:
         fc2=nn.Linear(512, outputs, bias=False),
     )
     parts = OrderedDict(list(resnet.named_children())[:-2], head=nn.Sequential(head))
-    model: nn.Module = nn.Sequential(parts).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model: nn.Module = nn.Sequential(parts).to(memory_format=torch.channels_last)
     return model
