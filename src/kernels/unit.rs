@@ -92,7 +92,7 @@ pub struct Unit {
 
 impl Unit {
     /// The max pool's window and stride.
-    pub(super) const POOL: (usize, usize) = (3, 2);
+    pub const POOL: (usize, usize) = (3, 2);
 
     pub fn output_size(&self, input: Size) -> Size {
         let stride = if self.pool { Self::POOL.1 } else { 1 };

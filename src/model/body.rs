@@ -125,12 +125,21 @@ impl Body {
     ) -> Result<(Tensor, Tape)> {
         let images = kernels.input(images, phase)?;
         let mut tape = Vec::new();
-        let mut apply = |unit: &Unit, input: &Map, skip: Option<&Map>| -> Result<Map> {
+        let map = self.walk(&images, |unit, input, skip| {
             let output = kernels.forward(unit, input, skip)?;
             tape.extend((phase != Phase::Infer).then(|| output.clone()));
             Ok(output)
-        };
-        let mut map = apply(&self.stem, &images, None)?;
+        })?;
+        Ok((kernels.output(&map)?, Tape(tape)))
+    }
+
+    /// Leads maps of any kind through the topology. `apply` takes a unit, its input and its skip.
+    pub fn walk<M: Clone>(
+        &self,
+        images: &M,
+        mut apply: impl FnMut(&Unit, &M, Option<&M>) -> Result<M>,
+    ) -> Result<M> {
+        let mut map = apply(&self.stem, images, None)?;
         for block in &self.blocks {
             let skip = match &block.shortcut {
                 Some(unit) => apply(unit, &map, None)?,
@@ -140,7 +149,7 @@ impl Body {
                 map = apply(unit, &map, (index + 1 == block.path.len()).then_some(&skip))?;
             }
         }
-        Ok((kernels.output(&map)?, Tape(tape)))
+        Ok(map)
     }
 
     /// Sets the gradient of every parameter that is learning, given that of the output.

@@ -90,6 +90,15 @@ impl Model {
         self.body.sizes(size).into_iter().map(|(unit, size)| (unit.conv, size))
     }
 
+    /// Leads maps of any kind through the body. `apply` takes a unit, its input and its skip.
+    pub fn walk_body<M: Clone>(
+        &self,
+        images: &M,
+        apply: impl FnMut(&Unit, &M, Option<&M>) -> Result<M>,
+    ) -> Result<M> {
+        self.body.walk(images, apply)
+    }
+
     /// A copy of every parameter and running statistic.
     pub fn tensors(&self) -> Result<Tensors> {
         let values = self.parameters(false).map(|p| (p.name.clone(), &p.value));
