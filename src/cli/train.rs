@@ -166,12 +166,9 @@ impl Observer for Watcher<'_> {
                 self.0.terminal.start("training", None, Unit::Images);
             }
             Event::Batch { stage, epoch, train_loss, done } => {
-                let status = format!(
-                    "{:.0}%: {} epoch {epoch}, loss {}",
-                    100.0 * done,
-                    stage.phase(),
-                    figure(train_loss)
-                );
+                let loss =
+                    train_loss.map_or(String::new(), |loss| format!(", loss {}", figure(loss)));
+                let status = format!("{:.0}%: {} epoch {epoch}{loss}", 100.0 * done, stage.phase());
                 self.0.terminal.show(&status, done);
             }
             Event::Epoch(epoch) => self.print_epoch(epoch),

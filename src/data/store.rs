@@ -23,6 +23,7 @@ pub struct Keep {
     /// In bytes.
     budget: usize,
     validating: Vec<usize>,
+    all_validating: bool,
 }
 
 impl Keep {
@@ -39,10 +40,15 @@ impl Keep {
         self
     }
 
+    /// Whether every image is first wanted as validation shows it, as by a probe.
+    pub fn all_validating(self, all_validating: bool) -> Keep {
+        Keep { all_validating, ..self }
+    }
+
     fn pass(&self, item: usize) -> Pass {
-        match self.validating.binary_search(&item) {
-            Ok(_) => Pass::Valid,
-            Err(_) => Pass::Train { epoch: 0 },
+        match self.all_validating || self.validating.binary_search(&item).is_ok() {
+            true => Pass::Valid,
+            false => Pass::Train { epoch: 0 },
         }
     }
 }
@@ -54,7 +60,7 @@ impl Transforms {
         Keep {
             transforms: Some(self.clone()),
             budget: usize::try_from(asked.unwrap_or_else(default_budget)).unwrap_or(usize::MAX),
-            validating: Vec::new(),
+            ..Keep::default()
         }
     }
 }

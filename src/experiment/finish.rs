@@ -59,6 +59,8 @@ impl Setup<'_> {
         let card = ModelCard {
             id: ModelCard::identify(weights)?,
             arch: self.config.model.arch,
+            layers: self.config.model.layers,
+            head: self.model_spec().head,
             task: self.spec.clone(),
             transforms: self.transforms.at(self.learner().size(&fitted.stage)),
         };

@@ -118,8 +118,7 @@ fn resolve(document: &Document, base: &Path, data: Option<&str>) -> Result<Confi
         WeightSource::None => "none".into(),
         WeightSource::Hub(repository) => repository,
         WeightSource::File(_) => {
-            let written = config.model.weights.as_deref().unwrap_or_default();
-            root::absolute(written, base_of("model.weights"))
+            root::absolute(&config.model.weights_name(), base_of("model.weights"))
                 .map_err(|error| document.blame("model.weights", error))?
         }
     });
@@ -129,6 +128,8 @@ fn resolve(document: &Document, base: &Path, data: Option<&str>) -> Result<Confi
         let message = error.to_string();
         document.blame(message.split(' ').next().unwrap_or_default(), &message)
     })?;
+    let head = config.task.choose_head(config.data.task, config.model.head);
+    config.model.head = Some(head.map_err(|error| document.blame("model.head", error))?);
     (config.train.check())
         .map_err(|bad| document.blame(&format!("train.{}", bad.key), bad.reason))?;
     config.train.fill_defaults();

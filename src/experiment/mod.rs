@@ -67,13 +67,14 @@ impl Experiment {
     /// What the store should keep for training.
     pub fn keep(&self) -> Keep {
         let mut transforms = self.configured_transforms();
-        if let Some(size) = self.config.train.stages(None).first().and_then(|stage| stage.size) {
+        let first = self.config.train.stages(None).into_iter().next();
+        if let Some(size) = first.as_ref().and_then(|stage| stage.size) {
             transforms = transforms.at(size);
         }
-        match self.config.data.task {
-            TaskKind::Points => transforms.whole().keep(),
-            _ => transforms.keep(),
+        if self.config.data.task == TaskKind::Points {
+            transforms = transforms.whole();
         }
+        transforms.keep().all_validating(first.is_some_and(|stage| stage.probe))
     }
 
     /// What `dataset`'s images go through on their way to the network.

@@ -7,11 +7,11 @@ use anyhow::{Result, ensure};
 use super::{Config, Experiment};
 use crate::data::{Dataset, Transforms};
 use crate::kernels::Compute;
-use crate::model::{Model, ModelSpec, WeightSource};
+use crate::model::{Model, ModelConfig, ModelSpec, Tensors, WeightSource};
 use crate::net::hub;
 use crate::progress::Progress;
 use crate::task::{Task, TaskSpec};
-use crate::train::{Learner, RateCurve};
+use crate::train::{KeptFeatures, Learner, RateCurve};
 
 pub(super) struct Setup<'a> {
     pub config: &'a Config,
@@ -20,13 +20,14 @@ pub(super) struct Setup<'a> {
     pub transforms: Transforms,
     pub spec: TaskSpec,
     pub task: Box<dyn Task>,
+    features: KeptFeatures,
 }
 
 impl Experiment {
     /// Runs the rate finder on the first stage.
     pub fn find_rate(&self, compute: &Compute, progress: &dyn Progress) -> Result<RateCurve> {
         let setup = self.set_up(compute.clone(), progress)?;
-        let mut model = setup.model(setup.pretrained(progress)?.as_deref())?;
+        let mut model = setup.new_model(progress)?;
         setup.learner().find_rate(&mut model, progress)
     }
 
@@ -40,6 +41,7 @@ impl Experiment {
             compute,
             transforms: self.transforms(&dataset, progress)?,
             task: spec.build()?,
+            features: KeptFeatures::default(),
             spec,
             dataset,
         })
@@ -60,12 +62,13 @@ impl Setup<'_> {
             transforms: &self.transforms,
             config: &self.config.train,
             compute: &self.compute,
+            features: &self.features,
             seed: self.config.seed,
         }
     }
 
     /// The file of the body's first weights, after any download.
-    pub(super) fn pretrained(&self, progress: &dyn Progress) -> Result<Option<PathBuf>> {
+    fn pretrained(&self, progress: &dyn Progress) -> Result<Option<PathBuf>> {
         Ok(match self.config.model.source(Path::new(".")) {
             WeightSource::Hub(repository) => {
                 Some(hub::fetch(&repository, "model.safetensors", progress)?)
@@ -78,10 +81,26 @@ impl Setup<'_> {
         })
     }
 
-    /// A new model, once it is known that training it fits in memory.
-    pub(super) fn model(&self, pretrained: Option<&Path>) -> Result<Model> {
-        let spec = ModelSpec { arch: self.config.model.arch, outputs: self.task.outputs() };
-        let model = Model::new(spec, &self.compute, self.config.seed, pretrained)?;
+    pub(super) fn model_spec(&self) -> ModelSpec {
+        let ModelConfig { arch, layers, head, .. } = self.config.model;
+        ModelSpec { arch, layers, head: head.unwrap_or_default(), outputs: self.task.outputs() }
+    }
+
+    /// The model that training starts from, once it is known to fit in memory.
+    pub(super) fn new_model(&self, progress: &dyn Progress) -> Result<Model> {
+        let (spec, pretrained) = (self.model_spec(), self.pretrained(progress)?);
+        let mut model = Model::new(spec, &self.compute, self.config.seed, pretrained.as_deref())?;
+
+        model.start_at(&self.learner().prior())?;
+
+        self.learner().require_feasible(&model)?;
+        Ok(model)
+    }
+
+    /// The same for training that goes on from `weights`.
+    pub(super) fn stored_model(&self, weights: &Tensors) -> Result<Model> {
+        let model =
+            Model::from_tensors(self.model_spec(), &self.compute, self.config.seed, weights)?;
         self.learner().require_feasible(&model)?;
         Ok(model)
     }

@@ -80,7 +80,7 @@ proptest! {
 
     #[test]
     fn a_damaged_config_is_read_or_named(at in 0..600usize, length in 0..20usize, text in "(\\PC|\\n){0,6}") {
-        let mut config = CONFIGS[3].1.to_owned();
+        let mut config = include_str!("../../configs/pascal.toml").to_owned();
         config.replace_range(at..at + length, &text);
         if let Err(error) = reread(&config, &[]) {
             prop_assert!(error.to_string().starts_with("the run's config"), "{}", error);

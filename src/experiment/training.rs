@@ -140,11 +140,12 @@ impl Training {
     fn prepare(&mut self, setup: &Setup, progress: &dyn Progress) -> Result<(Model, Start)> {
         self.require_same_data(setup)?;
         if self.run.checkpoint().exists() {
-            let model = setup.model(None)?;
+            let checkpoint = Checkpoint::load(&self.run.checkpoint())?;
+            let model = setup.stored_model(&checkpoint.model)?;
             announce(setup, progress);
-            return Ok((model, Start::Resumed(Checkpoint::load(&self.run.checkpoint())?)));
+            return Ok((model, Start::Resumed(checkpoint)));
         }
-        let mut model = setup.model(setup.pretrained(progress)?.as_deref())?;
+        let mut model = setup.new_model(progress)?;
         announce(setup, progress);
         let mut found_rate = None;
         if setup.config.train.lr == Some(Rate::Auto) {
@@ -199,8 +200,8 @@ fn announce(setup: &Setup, progress: &dyn Progress) {
         progress
             .note(&format!("the batch shrinks to the {} training images", learner.batch_size()));
     }
-    let epochs: usize = config.train.stages(None).iter().map(|stage| stage.epochs as usize).sum();
-    let steps = epochs.saturating_mul(learner.batches());
+    progress.note(&format!("the plan: {}", learner.describe()));
+    let steps = learner.steps();
     if steps < FEW_STEPS {
         progress.note(&format!(
             "warning: the run has only {steps} steps, and may learn little; \

@@ -19,6 +19,7 @@ use anyhow::Result;
 use candle_core::Tensor;
 
 pub use compute::{Compute, ComputeOptions, DeviceChoice, KernelChoice, Precision, use_threads};
+pub(crate) use cpu::VECTORS;
 pub use host::transpose;
 pub use profile::{Pass, Profile, Timing};
 pub use size::Size;

@@ -16,6 +16,28 @@ pub enum Arch {
     Resnet152,
 }
 
+/// How many of a ResNet's four layers the body keeps. Each one less halves the map's stride.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "i64")]
+pub struct Layers(u8);
+
+impl Default for Layers {
+    fn default() -> Self {
+        Self(4)
+    }
+}
+
+impl TryFrom<i64> for Layers {
+    type Error = String;
+
+    fn try_from(count: i64) -> Result<Self, String> {
+        match count {
+            1..=4 => Ok(Self(count as u8)),
+            _ => Err(format!("a body has from 1 to 4 layers, not {count}")),
+        }
+    }
+}
+
 /// What sets one ResNet apart from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Topology {
@@ -25,6 +47,12 @@ pub struct Topology {
     pub depths: &'static [usize],
     /// The stem's channels. Each layer after the first doubles them.
     pub width: usize,
+}
+
+impl Topology {
+    pub fn cut(self, Layers(count): Layers) -> Self {
+        Self { depths: &self.depths[..count.into()], ..self }
+    }
 }
 
 impl Arch {

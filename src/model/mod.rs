@@ -2,6 +2,7 @@
 
 mod arch;
 mod body;
+mod cost;
 mod head;
 #[cfg(test)]
 mod tests;
@@ -12,12 +13,12 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use candle_core::Tensor;
 use candle_nn::VarBuilder;
-use serde::{Deserialize, Serialize};
 
-pub use arch::{Arch, Topology};
-pub use weights::{ModelConfig, Tensors, WeightSource};
+pub use arch::{Arch, Layers, Topology};
+pub use head::HeadKind;
+pub use weights::{ModelConfig, Tensors, WeightSource, to_stored};
 
-use crate::kernels::{Compute, Conv, Images, Kernels, Parameter, Phase, Size, Unit};
+use crate::kernels::{Compute, Images, Kernels, Parameter, Phase, Unit};
 use crate::random::{Purpose, generator};
 use body::Body;
 use head::Head;
@@ -26,11 +27,27 @@ use head::Head;
 pub const GROUPS: usize = 3;
 
 /// All that is needed to lay out a model's tensors.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ModelSpec {
     pub arch: Arch,
+    pub layers: Layers,
+    pub head: HeadKind,
     pub outputs: usize,
+}
+
+/// Which parameters learn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Learning {
+    Head,
+    /// What fastai calls frozen: only the body's convolutions are held.
+    HeadAndNorms,
+    Everything,
+}
+
+impl Learning {
+    pub fn with_body(frozen: bool) -> Self {
+        if frozen { Self::HeadAndNorms } else { Self::Everything }
+    }
 }
 
 pub struct Model {
@@ -59,10 +76,15 @@ impl Model {
             .with_context(|| format!("the weights {} are not a {}'s", path.display(), spec.arch))
     }
 
-    /// A stored model, to predict with. Training goes on through [`Self::set_tensors`].
-    pub fn from_tensors(spec: ModelSpec, compute: &Compute, tensors: &Tensors) -> Result<Self> {
+    /// A stored model. `seed` decides the dropout, if it goes on training.
+    pub fn from_tensors(
+        spec: ModelSpec,
+        compute: &Compute,
+        seed: u64,
+        tensors: &Tensors,
+    ) -> Result<Self> {
         let stored = weights::stored(tensors);
-        Self::load(spec, compute, 0, &stored, &stored)
+        Self::load(spec, compute, seed, &stored, &stored)
     }
 
     fn load(
@@ -72,22 +94,24 @@ impl Model {
         body: &VarBuilder,
         head: &VarBuilder,
     ) -> Result<Self> {
-        let body = Body::new(spec.arch.topology(), body, compute.device())?;
-        let head = Head::new(body.features(), spec.outputs, head, compute.device())?;
+        let body = Body::new(spec.arch.topology().cut(spec.layers), body, compute.device())?;
+        let head = Head::new(spec.head, (body.features(), spec.outputs), head, compute.device())?;
         Ok(Self { spec, compute: compute.clone(), kernels: compute.kernels(), body, head, seed })
     }
 
-    pub fn spec(&self) -> ModelSpec {
-        self.spec
+    /// Makes a fresh head that has a bias answer `prior` to every image.
+    pub fn start_at(&mut self, prior: &[f32]) -> Result<()> {
+        self.head.start_at(prior)
     }
 
     pub fn kernels(&mut self) -> &mut dyn Kernels {
         &mut *self.kernels
     }
 
-    /// The body's convolutions, each with the size of its output for images of `size`.
-    pub fn convolutions(&self, size: Size) -> impl Iterator<Item = (Conv, Size)> {
-        self.body.sizes(size).into_iter().map(|(unit, size)| (unit.conv, size))
+    /// A copy of every parameter and running statistic, as a model file has them.
+    pub fn tensors(&self) -> Result<Tensors> {
+        let live = self.live_tensors()?.into_iter();
+        live.map(|(name, tensor)| Ok((name, to_stored(&tensor)?))).collect()
     }
 
     /// Leads maps of any kind through the body. `apply` takes a unit, its input and its skip.
@@ -99,26 +123,34 @@ impl Model {
         self.body.walk(images, apply)
     }
 
-    /// A copy of every parameter and running statistic.
-    pub fn tensors(&self) -> Result<Tensors> {
-        let values = self.parameters(false).map(|p| (p.name.clone(), &p.value));
-        let norms = self.body.units().map(|unit| &unit.norm);
-        let statistics = norms.chain(self.head.norms()).flat_map(weights::statistics);
-        (values.chain(statistics))
-            .map(|(name, tensor)| Ok((name, weights::to_stored(tensor)?)))
-            .collect()
+    /// The parameters themselves, which the optimiser's next step changes, and a copy of the
+    /// running statistics. A convolution's weights are kernel x kernel x inputs x outputs.
+    pub fn live_tensors(&self) -> Result<Tensors> {
+        let parameters = self.parameters(Learning::Everything);
+        let values = parameters.map(|p| Ok((p.name.clone(), p.value.detach())));
+        let norms = self.body.units().map(|unit| &unit.norm).chain(self.head.norms());
+        let statistics = norms.flat_map(weights::statistics);
+        values.chain(statistics.map(|(name, tensor)| Ok((name, tensor.detach().copy()?)))).collect()
     }
 
     pub fn set_tensors(&mut self, tensors: &Tensors) -> Result<()> {
-        let stored = weights::stored(tensors);
-        *self = Self::load(self.spec, &self.compute, self.seed, &stored, &stored)?;
+        *self = Self::from_tensors(self.spec, &self.compute, self.seed, tensors)?;
         Ok(())
     }
 
-    /// The parameters that learn. Freezing holds only the body's convolutions.
-    pub fn parameters(&self, frozen: bool) -> impl Iterator<Item = &Parameter> {
-        let body = self.body.units().flat_map(move |Unit { weight, norm, .. }| {
-            [&norm.scale, &norm.shift].into_iter().chain((!frozen).then_some(weight))
+    /// All that the body's output depends on, as it lies in memory.
+    pub fn body_tensors(&self) -> impl Iterator<Item = &Tensor> {
+        self.body.units().flat_map(|Unit { weight, norm, .. }| {
+            let [weight, scale, shift] = [weight, &norm.scale, &norm.shift].map(|p| &p.value);
+            [weight, scale, shift, &norm.running_mean, &norm.running_variance]
+        })
+    }
+
+    pub fn parameters(&self, learning: Learning) -> impl Iterator<Item = &Parameter> {
+        let units = self.body.units().filter(move |_| learning != Learning::Head);
+        let body = units.flat_map(move |Unit { weight, norm, .. }| {
+            let weight = (learning == Learning::Everything).then_some(weight);
+            [&norm.scale, &norm.shift].into_iter().chain(weight)
         });
         body.chain(self.head.parameters())
     }
@@ -134,10 +166,37 @@ impl Model {
 
     /// The N x outputs of any number of images, with running statistics and no dropout.
     pub fn infer(&mut self, images: Images) -> Result<Tensor> {
+        let features = self.features(images)?;
+        self.answer(&features)
+    }
+
+    /// The first half of [`Self::infer`]: what the head reads of each image.
+    pub fn features(&mut self, images: Images) -> Result<Tensor> {
         on_pool(|| {
-            let (map, _) = self.body.forward(&mut *self.kernels, images, Phase::Infer)?;
-            self.head.infer(&map)
+            let map = self.map(images)?;
+            self.head.features(&map)
         })
+    }
+
+    /// The second half of [`Self::infer`].
+    pub fn answer(&mut self, features: &Tensor) -> Result<Tensor> {
+        let head = &self.head;
+        on_pool(|| Ok(head.forward(features, None)?.detach()))
+    }
+
+    /// Where the network looked: N x H x W over the body's map, with 1 where an image speaks most
+    /// for the outputs that `direction` (N x outputs) weighs.
+    pub fn attention(&mut self, images: Images, direction: &Tensor) -> Result<Tensor> {
+        on_pool(|| {
+            let map = self.map(images)?;
+            let evidence = self.head.evidence(&map, &direction.to_device(map.device())?)?;
+            let peaks = evidence.max_keepdim(2)?.max_keepdim(1)?.maximum(f32::MIN_POSITIVE)?;
+            Ok(evidence.broadcast_div(&peaks)?)
+        })
+    }
+
+    fn map(&mut self, images: Images) -> Result<Tensor> {
+        Ok(self.body.forward(&mut *self.kernels, images, Phase::Infer)?.0)
     }
 
     /// Runs forward and backward, and returns the loss. The gradients stay with the parameters.
@@ -153,36 +212,21 @@ impl Model {
             let phase = if frozen { Phase::Frozen } else { Phase::Unfrozen };
             let (map, tape) = self.body.forward(&mut *self.kernels, images, phase)?;
             let mut dropout = generator(self.seed, Purpose::Dropout, [step, 0]);
-            let (loss, gradient) = self.head.learn(map, &mut dropout, loss)?;
+            let (loss, gradient) = self.head.learn_through(map, &mut dropout, loss)?;
             self.body.backward(&mut *self.kernels, tape, &gradient)?;
             Ok(loss.to_scalar()?)
         })
     }
 
-    /// The floating-point operations that direct convolution spends on one image.
-    pub fn flops(&self, size: Size, phase: Phase) -> f64 {
-        let units = self.body.sizes(size).into_iter().map(|(unit, size)| {
-            let passes = match phase {
-                Phase::Infer => 1,
-                // The stem owes no gradient to the images.
-                Phase::Frozen => 2 - usize::from(unit.pool),
-                Phase::Unfrozen => 3 - usize::from(unit.pool),
-            };
-            unit.conv.flops(passes * size.area())
-        });
-        units.sum()
-    }
-
-    /// About the memory that unfrozen training takes: activations, weights and their optimiser.
-    pub fn training_bytes(&self, batch: usize, size: Size) -> u64 {
-        /// The value, its gradient, two moments, packed copies, and a checkpoint being written.
-        const BYTES_PER_WEIGHT: u64 = 40;
-        let units = self.body.sizes(size).into_iter();
-        let activations: u64 =
-            units.map(|(unit, size)| (size.area() * unit.conv.outputs) as u64).sum();
-        let weights: u64 = self.parameters(false).map(|p| p.value.elem_count() as u64).sum();
-        let per_image = activations * self.compute.bytes_per_activation() as u64;
-        per_image.saturating_mul(batch as u64).saturating_add(weights * BYTES_PER_WEIGHT)
+    /// [`Self::learn`] for the head alone, from [`Self::features`].
+    pub fn learn_head(
+        &mut self,
+        features: &Tensor,
+        step: u64,
+        loss: impl FnOnce(&Tensor) -> Result<Tensor> + Send,
+    ) -> Result<f32> {
+        let mut dropout = generator(self.seed, Purpose::Dropout, [step, 0]);
+        on_pool(|| Ok(self.head.learn(features, &mut dropout, loss)?.0.to_scalar()?))
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use candle_core::Device;
 
 use super::*;
+use crate::kernels::Size;
 use crate::kernels::verify::{Results, compare};
 use crate::optim::AdamW;
 
@@ -49,10 +50,15 @@ impl Fixture {
         let body = Body::new(topology, &source, compute.device())?;
         let widths = [2 * body.features(), 8, 3];
         Ok(Model {
-            spec: ModelSpec { arch: Arch::Resnet18, outputs: 3 },
+            spec: ModelSpec {
+                arch: Arch::Resnet18,
+                layers: Layers::default(),
+                head: HeadKind::Book,
+                outputs: 3,
+            },
             compute: compute.clone(),
             kernels: compute.kernels(),
-            head: Head::with_shape(widths, [0.0; 2], &source, compute.device())?,
+            head: Head::book(widths, [0.0; 2], &source, compute.device())?,
             body,
             seed: 0,
         })
@@ -107,12 +113,12 @@ fn gradients_and_ten_steps_match_pytorch() -> Result<()> {
     for (fixture, compute) in Fixture::both()?.iter().flat_map(|f| in_f32().map(move |c| (f, c))) {
         for (phase, frozen) in [("frozen", true), ("unfrozen", false)] {
             let mut model = fixture.model(&compute)?;
-            let mut optimiser = AdamW::new(&model, frozen, WEIGHT_DECAY)?;
+            let mut optimiser = AdamW::new(&model, Learning::with_body(frozen), WEIGHT_DECAY)?;
             let mut losses = Vec::new();
             for step in 0..10u8 {
                 losses.push(fixture.learn(&mut model, frozen)?.0);
                 if step == 0 {
-                    let gradients = (model.parameters(false)).filter_map(|p| {
+                    let gradients = (model.parameters(Learning::Everything)).filter_map(|p| {
                         Some((p.name.clone(), weights::to_stored(p.gradient.as_ref()?).unwrap()))
                     });
                     let expected = fixture.under(&format!("{phase}-gradient"));
@@ -193,13 +199,68 @@ fn each_architecture_has_torchvisions_parameters_and_is_recognised() -> Result<(
 fn fresh_weights_and_dropout_follow_the_seed() -> Result<()> {
     let map = Tensor::arange(0f32, 4.0 * 32.0, &Device::Cpu)?.sin()?.reshape((4, 1, 1, 32))?;
     let loss = |weights_seed, step| -> Result<f32> {
-        let mut head = Head::new(32, 3, &weights::seeded(weights_seed), &Device::Cpu)?;
+        let mut head =
+            Head::new(HeadKind::Book, (32, 3), &weights::seeded(weights_seed), &Device::Cpu)?;
         let mut dropout = generator(0, Purpose::Dropout, [step, 0]);
-        let (loss, _) = head.learn(map.copy()?, &mut dropout, |y| Ok(y.sqr()?.mean_all()?))?;
+        let (loss, _) =
+            head.learn_through(map.copy()?, &mut dropout, |y| Ok(y.sqr()?.mean_all()?))?;
         Ok(loss.to_scalar()?)
     };
     assert_eq!(loss(1, 1)?, loss(1, 1)?);
     assert_ne!(loss(1, 1)?, loss(2, 1)?);
     assert_ne!(loss(1, 1)?, loss(1, 2)?);
+    Ok(())
+}
+
+/// A head of `kind` with four outputs on three channels, and random weights in place of zeros.
+fn trained_head(kind: HeadKind) -> Result<Head> {
+    let head = Head::new(kind, (3, 4), &weights::seeded(0), &Device::Cpu)?;
+    for Parameter { value, .. } in head.parameters().filter(|p| p.value.rank() == 2) {
+        let waves = Tensor::arange(0f32, value.elem_count() as f32, &Device::Cpu)?.cos()?;
+        value.slice_set(&waves.reshape(value.shape())?, 0, 0)?;
+    }
+    Ok(head)
+}
+
+#[test]
+fn each_head_gives_the_map_the_gradient_that_finite_differences_do() -> Result<()> {
+    let steps = Tensor::arange(0f32, 4.0 * 2.0 * 3.0 * 3.0, &Device::Cpu)?.reshape((4, 2, 3, 3))?;
+    let (map, direction) = (steps.sqr()?.sin()?, (steps * 0.7)?.cos()?);
+    for kind in [HeadKind::Linear, HeadKind::SoftArgmax] {
+        let mut head = trained_head(kind)?;
+        let mut learn = |step: f64| -> Result<(f32, Tensor)> {
+            let mut dropout = generator(0, Purpose::Dropout, [0, 0]);
+            let moved = (&map + (&direction * step)?)?;
+            let (loss, gradient) =
+                head.learn_through(moved, &mut dropout, |y| Ok(y.sqr()?.mean_all()?))?;
+            Ok((loss.to_scalar()?, gradient))
+        };
+        let measured = (learn(1e-3)?.0 - learn(-1e-3)?.0) / 2e-3;
+        let derived = (learn(0.0)?.1 * &direction)?.sum_all()?.to_scalar::<f32>()?;
+        assert!((derived / measured - 1.0).abs() < 0.02, "{kind}: {derived} is not {measured}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_fresh_linear_head_answers_the_prior() -> Result<()> {
+    let mut head = Head::new(HeadKind::Linear, (2, 2), &weights::seeded(0), &Device::Cpu)?;
+    head.start_at(&[-3.0, 0.5])?;
+    let features = Tensor::new(&[[1f32, 2.0, 3.0, 4.0]], &Device::Cpu)?;
+    assert_eq!(head.forward(&features, None)?.to_vec2::<f32>()?, [[-3.0, 0.5]]);
+    Ok(())
+}
+
+#[test]
+fn evidence_lies_where_the_channel_behind_an_output_is_active() -> Result<()> {
+    // Output 0 reads the mean of channel 1, and output 1 that of channel 0.
+    let head = Head::new(HeadKind::Linear, (2, 2), &weights::seeded(0), &Device::Cpu)?;
+    let weight = &head.parameters().find(|p| p.value.rank() == 2).unwrap().value;
+    weight.slice_set(&Tensor::new(&[[0f32, 0., 0., 1.], [0., 0., 1., 0.]], &Device::Cpu)?, 0, 0)?;
+    let map = Tensor::new(&[[[[5f32, 0.], [0., 0.], [0., 2.]]]], &Device::Cpu)?;
+    for (direction, expected) in [([1f32, 0.], [0., 0., 2.]), ([-1., 1.], [5., 0., 0.])] {
+        let evidence = head.evidence(&map, &Tensor::new(&[direction], &Device::Cpu)?)?;
+        assert_eq!(evidence.round()?.to_vec3::<f32>()?, [[expected]]);
+    }
     Ok(())
 }

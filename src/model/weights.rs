@@ -11,7 +11,7 @@ use rand::Rng;
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
-use super::Arch;
+use super::{Arch, HeadKind, Layers};
 use crate::kernels::{Conv, Norm, Parameter, transpose};
 use crate::random::{Purpose, generator};
 
@@ -23,9 +23,13 @@ pub type Tensors = BTreeMap<String, Tensor>;
 #[serde(default, deny_unknown_fields)]
 pub struct ModelConfig {
     pub arch: Arch,
-    /// A name on the Hugging Face hub, a safetensors file, or `"none"`.
+    /// A name on the Hugging Face hub, a safetensors file, or `"none"`. `{arch}` in it stands
+    /// for the architecture.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub weights: Option<String>,
+    pub layers: Layers,
+    /// Unless set, the task chooses.
+    pub head: Option<HeadKind>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,19 +40,23 @@ pub enum WeightSource {
 }
 
 impl ModelConfig {
+    /// `weights` with its default and the architecture filled in.
+    pub fn weights_name(&self) -> String {
+        let written = self.weights.as_deref().unwrap_or("timm/{arch}.tv_in1k");
+        written.replace("{arch}", &self.arch.to_string())
+    }
+
     /// Where the body starts from. A relative path is relative to `base`.
     pub fn source(&self, base: &Path) -> WeightSource {
-        let Some(weights) = &self.weights else {
-            return WeightSource::Hub(format!("timm/{}.tv_in1k", self.arch));
-        };
-        let path = base.join(weights);
+        let weights = self.weights_name();
+        let path = base.join(&weights);
         let names_a_repository = weights.split('/').count() == 2
             && !weights.starts_with(['.', '/'])
             && ![".safetensors", ".pth", ".pt", ".bin"].iter().any(|end| weights.ends_with(end));
         if weights == "none" {
             WeightSource::None
         } else if names_a_repository && !path.is_file() {
-            WeightSource::Hub(weights.clone())
+            WeightSource::Hub(weights)
         } else {
             WeightSource::File(path)
         }

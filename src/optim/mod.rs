@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use candle_core::{Device, Tensor};
+use candle_core::Tensor;
 
 use crate::kernels::Update;
-use crate::model::{GROUPS, Model, Tensors, on_pool};
+use crate::model::{GROUPS, Learning, Model, Tensors, on_pool};
 
 const BETA2: f32 = 0.99;
 const EPSILON: f32 = 1e-5;
@@ -22,8 +22,8 @@ pub struct AdamW {
 }
 
 impl AdamW {
-    pub fn new(model: &Model, frozen: bool, weight_decay: f32) -> Result<Self> {
-        let moments = model.parameters(frozen).map(|parameter| {
+    pub fn new(model: &Model, learning: Learning, weight_decay: f32) -> Result<Self> {
+        let moments = model.parameters(learning).map(|parameter| {
             let zeros = || parameter.value.zeros_like();
             Ok((parameter.name.clone(), [zeros()?, zeros()?]))
         });
@@ -39,7 +39,7 @@ impl AdamW {
                 let Some(moments) = self.moments.get(&parameter.name) else {
                     continue;
                 };
-                // Scales and shifts do not decay.
+                // Scales, shifts and biases do not decay.
                 let decays = parameter.value.rank() > 1;
                 let update = Update {
                     rate: rates[group],
@@ -61,13 +61,12 @@ impl AdamW {
         })
     }
 
-    /// A copy of the moments. A convolution's are kernel x kernel x inputs x outputs.
-    pub fn tensors(&self) -> Result<Tensors> {
-        let copy = |moment: &Tensor| moment.to_device(&Device::Cpu)?.copy();
-        self.named().map(|(name, moment)| Ok((name, copy(moment)?))).collect()
+    /// The moments themselves, which the next step changes.
+    pub fn live_tensors(&self) -> Tensors {
+        self.named().map(|(name, moment)| (name, moment.clone())).collect()
     }
 
-    /// Takes up where an optimiser with these [`Self::tensors`] was after `steps` steps.
+    /// Takes up where an optimiser with these [`Self::live_tensors`] was after `steps` steps.
     pub fn restore(&mut self, tensors: &Tensors, steps: u64) -> Result<()> {
         for (name, moment) in self.named() {
             let stored = tensors.get(&name).with_context(|| format!("{name} is missing"))?;

@@ -28,6 +28,17 @@ pub fn write(
     description: &impl Serialize,
     tensors: &Tensors,
 ) -> Result<()> {
+    write_and_tell(path, kind, description, tensors, || {})
+}
+
+/// [`write()`], which calls `copied` once it has read the tensors and before it waits for the disk.
+pub fn write_and_tell(
+    path: &Path,
+    kind: &str,
+    description: &impl Serialize,
+    tensors: &Tensors,
+    copied: impl FnOnce(),
+) -> Result<()> {
     let mut header = json!({"__metadata__": {
         "format": format_name(kind),
         "format_version": FORMAT_VERSION.to_string(),
@@ -53,6 +64,7 @@ pub fn write(
             require_finite(name, &values)?;
             file.write_all(bytemuck::cast_slice(&values))?;
         }
+        copied();
         Ok(())
     })
 }

@@ -7,6 +7,7 @@ use anyhow::{Context, Error, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::data::TaskKind;
+use crate::model::HeadKind;
 
 /// Every setting is optional, and one that the task has no use for is an error.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +21,21 @@ pub struct TaskConfig {
 }
 
 impl TaskConfig {
+    /// The head for a task of this kind, given the one that was `asked` for. Any head on points
+    /// but the soft-argmax needs a range, and gets the image's unless it has one.
+    pub fn choose_head(&mut self, kind: TaskKind, asked: Option<HeadKind>) -> Result<HeadKind> {
+        let (points, ranged) = (kind == TaskKind::Points, self.y_range.is_some());
+        let usual = if points && !ranged { HeadKind::SoftArgmax } else { HeadKind::Book };
+        let head = asked.unwrap_or(usual);
+        if head == HeadKind::SoftArgmax {
+            ensure!(points, "\"{head}\" finds points, and does not fit a {kind} task");
+            ensure!(!ranged, "\"{head}\" gives positions as they are: remove task.y_range");
+        } else if points {
+            self.y_range.get_or_insert(YRange::UNIT);
+        }
+        Ok(head)
+    }
+
     /// Checks that the settings fit a task of this kind.
     pub fn check(&self, kind: TaskKind) -> Result<()> {
         use TaskKind::*;

@@ -72,6 +72,12 @@ pub trait Task: Send + Sync {
     /// Test-time augmentation: the outputs that stand for one plain and several augmented passes.
     fn blend(&self, plain: &[f32], augmented: &[Vec<f32>]) -> Result<Vec<f32>>;
 
+    /// The outputs that do best on the `training` images without a look at them. Points and
+    /// values are learned about zero.
+    fn prior(&self, _training: &[&Annotation]) -> Vec<f32> {
+        vec![0.0; self.outputs()]
+    }
+
     /// Gives the error that [`Task::blend`] would, before any pass is spent.
     fn check_tta(&self) -> Result<()> {
         Ok(())

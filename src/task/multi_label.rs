@@ -9,7 +9,7 @@ use super::ranking::{Counts, Ranking};
 use super::scores::{mean, ratio};
 use super::vocabulary::{Vocabulary, labels_of, list};
 use super::{Baseline, Breakdown, Metrics, Prediction, Sample, Scores, Task, Threshold, tta};
-use crate::data::View;
+use crate::data::{Annotation, View};
 
 pub struct MultiLabel {
     pub vocabulary: Vocabulary,
@@ -72,6 +72,11 @@ impl Task for MultiLabel {
             .filter(|&(_, &logit)| passes(logit, self.threshold.get()))
             .map(|(name, _)| name.clone());
         Prediction::labels(chosen.collect(), names, outputs.iter().copied().map(sigmoid))
+    }
+
+    fn prior(&self, training: &[&Annotation]) -> Vec<f32> {
+        let shares = self.vocabulary.shares(training);
+        shares.map(|share| (share / (1.0 - share)).ln() as f32).collect()
     }
 
     fn csv_header(&self) -> Vec<String> {

@@ -11,7 +11,8 @@ use crate::data::View;
 
 pub struct Points {
     pub count: usize,
-    pub range: YRange,
+    /// What a sigmoid presses the outputs into, unless they are positions already.
+    pub range: Option<YRange>,
 }
 
 impl Task for Points {
@@ -27,7 +28,10 @@ impl Task for Points {
     }
 
     fn loss_terms(&self, outputs: &Tensor, targets: &Tensor) -> Result<Tensor> {
-        squared_error(outputs, targets, Some(self.range))
+        match self.range {
+            Some(_) => squared_error(outputs, targets, self.range),
+            None => Ok((outputs - targets)?.sqr()?),
+        }
     }
 
     fn measure(&self, outputs: &[f32], samples: &[Sample]) -> Result<Scores> {
@@ -93,7 +97,7 @@ impl Points {
 
     fn answers(&self, outputs: &[f32]) -> Vec<[f32; 2]> {
         let (pairs, _) = outputs.as_chunks::<2>();
-        let answer = |output| answer(output, Some(self.range)) as f32;
+        let answer = |output| self.range.map_or(output, |_| answer(output, self.range) as f32);
         pairs.iter().map(|pair| pair.map(answer)).collect()
     }
 

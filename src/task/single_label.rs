@@ -11,7 +11,7 @@ use super::vocabulary::{Vocabulary, labels_of};
 use super::{
     Baseline, Breakdown, Confusion, Metrics, Prediction, Sample, Scores, Smoothing, Task, tta,
 };
-use crate::data::View;
+use crate::data::{Annotation, View};
 
 pub struct SingleLabel {
     pub vocabulary: Vocabulary,
@@ -77,6 +77,10 @@ impl Task for SingleLabel {
     fn predict(&self, outputs: &[f32], _: &View) -> Prediction {
         let names = self.vocabulary.names();
         Prediction::labels(vec![names[largest(outputs)].clone()], names, softmax(outputs))
+    }
+
+    fn prior(&self, training: &[&Annotation]) -> Vec<f32> {
+        self.vocabulary.shares(training).map(|share| share.ln() as f32).collect()
     }
 
     fn csv_header(&self) -> Vec<String> {

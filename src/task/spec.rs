@@ -22,9 +22,10 @@ pub enum TaskSpec {
         labels: Vec<String>,
         label_smoothing: Smoothing,
     },
+    /// Without a range, the outputs are positions as they are: those of a soft-argmax head.
     Points {
         count: u16,
-        y_range: YRange,
+        y_range: Option<YRange>,
     },
     /// With `bounded`, a sigmoid keeps each value within its `scale` of its `centre`.
     Values {
@@ -69,12 +70,14 @@ impl TaskSpec {
                 }
             }
             TaskKind::Points => {
-                let y_range = config.y_range.unwrap_or(YRange::UNIT);
-                ensure!(
-                    y_range.low() < 0.0 && y_range.high() > 0.0,
-                    "task.y_range = {y_range} does not fit points, which are learned from -1 to 1 \
-                     across the image and not in pixels"
-                );
+                let y_range = config.y_range;
+                if let Some(y_range) = y_range {
+                    ensure!(
+                        y_range.low() < 0.0 && y_range.high() > 0.0,
+                        "task.y_range = {y_range} does not fit points, which are learned from -1 \
+                         to 1 across the image and not in pixels"
+                    );
+                }
                 let count = first.points().len().try_into().ok();
                 Self::Points {
                     count: count.context("an image can have at most 65,535 points")?,

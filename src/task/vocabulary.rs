@@ -35,6 +35,16 @@ impl Vocabulary {
         Ok((!unknown.is_empty()).then(|| list(&unknown)))
     }
 
+    /// The share of the images that have each label, held off 0 and 1 by half an image.
+    pub fn shares(&self, images: &[&Annotation]) -> impl Iterator<Item = f64> {
+        let mut counts = vec![0.5; self.names().len()];
+        let labels = images.iter().flat_map(|image| labels_of(image).unwrap_or_default());
+        for label in labels.filter_map(|name| self.index(name)) {
+            counts[label] += 1.0;
+        }
+        counts.into_iter().map(|count| count / (images.len() + 1) as f64)
+    }
+
     pub fn csv_header(&self, first: &str) -> Vec<String> {
         let probabilities = self.names.iter().map(|name| format!("p({name})"));
         [first.to_owned()].into_iter().chain(probabilities).collect()

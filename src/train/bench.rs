@@ -9,7 +9,7 @@ use super::memory;
 use crate::kernels::verify::{Case, Difference};
 use crate::kernels::{Compute, Images, Phase, Size, Timing};
 use crate::memory::Memory;
-use crate::model::{Arch, Model, ModelSpec};
+use crate::model::{Arch, HeadKind, Layers, Learning, Model, ModelSpec};
 use crate::optim::AdamW;
 use crate::random::{Purpose, generator};
 use crate::task::binary_cross_entropy;
@@ -45,7 +45,9 @@ impl<'a> Bench<'a> {
         (count, size): (usize, Size),
         phase: Phase,
     ) -> Result<Self> {
-        let model = Model::new(ModelSpec { arch, outputs: LABELS }, compute, 0, None)?;
+        let spec =
+            ModelSpec { arch, layers: Layers::default(), head: HeadKind::Book, outputs: LABELS };
+        let model = Model::new(spec, compute, 0, None)?;
         Ok(Self { compute, model, size, count, phase })
     }
 
@@ -62,7 +64,7 @@ impl<'a> Bench<'a> {
         generator(0, Purpose::Augment, [0, 0]).fill(&mut pixels[..]);
         let images = Images { pixels: &pixels, count, size };
         let frozen = phase != Phase::Unfrozen;
-        let mut optimiser = AdamW::new(model, frozen, 0.01)?;
+        let mut optimiser = AdamW::new(model, Learning::with_body(frozen), 0.01)?;
 
         let mut steps: Vec<Speed> = Vec::new();
         let enough = |timed: &[Speed]| {

@@ -1,20 +1,25 @@
 //! Checkpoints, and the thread that writes them while the loop goes on.
+//!
+//! That thread reads the weights and moments where they lie, since a copy would add a sixth to a
+//! run's memory. It has the next forward and backward pass to do so, before they change.
 
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver};
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use anyhow::Result;
 
 use super::State;
-use crate::model::Tensors;
+use crate::model::{Tensors, to_stored};
 use crate::run::tensor_file::{self, TensorFile};
 
 const KIND: &str = "checkpoint";
 
 pub struct Checkpoint {
     pub(super) state: State,
-    pub(super) model: Tensors,
+    /// Is written as it lies in memory, and loaded as a model file has it.
+    pub model: Tensors,
     pub(super) optimiser: Tensors,
     /// The best epoch's weights. Empty without `keep_best`.
     pub(super) best: Tensors,
@@ -31,20 +36,21 @@ impl Checkpoint {
                 })
                 .collect()
         };
+        let model = part("model/").into_iter().map(|(name, value)| Ok((name, to_stored(&value)?)));
         Ok(Self {
-            model: part("model/"),
+            model: model.collect::<Result<_>>()?,
             optimiser: part("optimiser/"),
             best: part("best/"),
             state: file.description,
         })
     }
 
-    fn save(self, path: &Path) -> Result<()> {
+    fn save(self, path: &Path, copied: impl FnOnce()) -> Result<()> {
         let parts = [("model/", self.model), ("optimiser/", self.optimiser), ("best/", self.best)];
         let tensors = parts.into_iter().flat_map(|(prefix, part)| {
             part.into_iter().map(move |(name, tensor)| (format!("{prefix}{name}"), tensor))
         });
-        tensor_file::write(path, KIND, &self.state, &tensors.collect())
+        tensor_file::write_and_tell(path, KIND, &self.state, &tensors.collect(), copied)
     }
 }
 
@@ -54,14 +60,16 @@ pub(super) struct Writer {
     interval_seconds: f64,
     last: Instant,
     pending: Option<JoinHandle<Result<()>>>,
+    /// Disconnects when the pending write has read its tensors, or has failed.
+    reading: Option<Receiver<()>>,
 }
 
 impl Writer {
     pub(super) fn new(path: PathBuf, interval_seconds: f64) -> Self {
-        Self { path, interval_seconds, last: Instant::now(), pending: None }
+        Self { path, interval_seconds, last: Instant::now(), pending: None, reading: None }
     }
 
-    /// On a disk too slow for the interval, checkpoints come later: the loop never waits.
+    /// On a disk too slow for the interval, checkpoints come later.
     pub(super) fn is_due(&self) -> bool {
         self.last.elapsed().as_secs_f64() >= self.interval_seconds && !self.is_busy()
     }
@@ -72,8 +80,16 @@ impl Writer {
 
     pub(super) fn start(&mut self, checkpoint: Checkpoint) {
         let path = self.path.clone();
-        self.pending = Some(thread::spawn(move || checkpoint.save(&path)));
-        self.last = Instant::now();
+        let (hold, reading) = mpsc::channel();
+        self.pending = Some(thread::spawn(move || checkpoint.save(&path, || drop(hold))));
+        (self.last, self.reading) = (Instant::now(), Some(reading));
+    }
+
+    /// Must come before any change to the weights or the moments.
+    pub(super) fn wait_until_read(&mut self) {
+        if let Some(reading) = self.reading.take() {
+            let _disconnected = reading.recv();
+        }
     }
 
     /// Waits for the latest write, and gives its result once.

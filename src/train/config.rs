@@ -93,7 +93,7 @@ impl TrainConfig {
                 !given || self.stages.is_empty(),
                 key,
                 "is shorthand for a list of stages and cannot be mixed with `train.stages`; \
-                 give each stage its own epochs and lr",
+                 give each stage its own, as in `train.stages.1.epochs`, counting from 0",
             )?;
         }
         if self.shorthand().schedule == Schedule::FineTune {
@@ -109,6 +109,11 @@ impl TrainConfig {
                  for a list, use schedule = \"one-cycle\" or `train.stages`",
             )?;
         }
+        require(
+            self.stages(None).first().is_none_or(|first| first.after_gain.is_none()),
+            "stages",
+            "the first stage cannot have `after_gain`, since none comes before it",
+        )?;
         let key = if self.stages.is_empty() { "epochs" } else { "stages" };
         require(!self.stages(None).is_empty(), key, "the run needs at least one epoch")
     }
@@ -166,24 +171,33 @@ impl Shorthand {
             Rate::One(rate) => [rate; 3],
             Rate::PerGroup(rates) => rates.0,
         };
-        let stage = |epochs, frozen, rates, div, pct_start| Stage {
+        let stage = |epochs, frozen, rates| Stage {
             epochs,
+            min_steps: 0,
+            probe: false,
             frozen,
             lr: Rates(rates),
             size: None,
-            div: Divisor(div),
-            pct_start: Share(pct_start),
+            div: Divisor::default(),
+            pct_start: Share::default(),
+            after_gain: None,
         };
         let base = rates[2];
         match self.schedule {
             Schedule::FineTune => [
-                stage(self.freeze_epochs, true, [base / 10.0, base / 10.0, base], 25.0, 0.99),
-                stage(self.epochs, false, [base / 200.0, base / 20.0, base / 2.0], 5.0, 0.3),
+                Stage {
+                    pct_start: Share(0.99),
+                    ..stage(self.freeze_epochs, true, [base / 10.0, base / 10.0, base])
+                },
+                Stage {
+                    div: Divisor(5.0),
+                    pct_start: Share(0.3),
+                    ..stage(self.epochs, false, [base / 200.0, base / 20.0, base / 2.0])
+                },
             ],
-            Schedule::OneCycle => [
-                stage(self.freeze_epochs, true, rates, 25.0, 0.25),
-                stage(self.epochs, self.frozen, rates, 25.0, 0.25),
-            ],
+            Schedule::OneCycle => {
+                [stage(self.freeze_epochs, true, rates), stage(self.epochs, self.frozen, rates)]
+            }
         }
     }
 }

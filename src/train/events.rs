@@ -15,8 +15,8 @@ pub enum Event<'a> {
     Batch {
         stage: &'a Stage,
         epoch: u32,
-        /// Smoothed.
-        train_loss: f64,
+        /// Smoothed. A stage has none before its first step.
+        train_loss: Option<f64>,
         /// The share of the whole run's work that is behind it, from 0 to 1.
         done: f64,
     },

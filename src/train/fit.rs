@@ -5,16 +5,14 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::checkpoint::Writer;
+use super::learner::Inputs;
+use super::pace::{Pace, Work};
 use super::schedule::one_cycle;
 use super::{Checkpoint, Epoch, Event, Interrupted, Learner, Observer, Stage, State, Validation};
-use crate::data::{Pass, shuffled};
 use crate::model::{Model, Tensors};
 use crate::optim::AdamW;
 use crate::run::LockedRun;
 use crate::task::Metrics;
-
-/// A training step costs about this many forward passes. Only the time estimate depends on it.
-const STEP_COST: f64 = 3.0;
 
 const DIVERGED: &str =
     "No model was saved; lower `train.lr`, or let `onecycle lr-find` suggest a rate";
@@ -33,6 +31,7 @@ pub struct Fitted {
 pub enum Start {
     /// With the rate finder's answer, if the config asks for one.
     Fresh(Option<f64>),
+    /// With a model that has the checkpoint's weights.
     Resumed(Checkpoint),
 }
 
@@ -47,24 +46,24 @@ impl Learner<'_> {
     ) -> Result<Fitted> {
         let (state, moments, best) = match start {
             Start::Fresh(found_rate) => (State::new(found_rate), None, Tensors::new()),
-            Start::Resumed(checkpoint) => {
-                model.set_tensors(&{ checkpoint.model })?;
-                (checkpoint.state, Some(checkpoint.optimiser), checkpoint.best)
+            Start::Resumed(Checkpoint { state, optimiser, best, model }) => {
+                drop(model);
+                (state, Some(optimiser), best)
             }
         };
         let stages = self.config.stages(state.found_rate);
         let fit = Fit {
             learner: self,
-            model,
             stages: &stages,
             state,
             best,
             run,
             writer: Writer::new(run.checkpoint(), self.config.checkpoint_seconds),
             clock: Instant::now(),
+            pace: Pace::default(),
             observer,
         };
-        fit.all_stages(moments)
+        fit.all_stages(model, moments)
     }
 }
 
@@ -72,50 +71,65 @@ impl Learner<'_> {
 /// ahead of it, and the last pass's outputs need not be in the checkpoint.
 struct Fit<'a> {
     learner: &'a Learner<'a>,
-    model: &'a mut Model,
     stages: &'a [Stage],
     state: State,
     best: Tensors,
     run: &'a LockedRun,
     writer: Writer,
     clock: Instant,
+    pace: Pace,
     observer: &'a dyn Observer,
 }
 
 impl Fit<'_> {
-    fn all_stages(mut self, mut moments: Option<Tensors>) -> Result<Fitted> {
-        let (config, stages) = (self.learner.config, self.stages);
+    fn all_stages(mut self, model: &mut Model, mut moments: Option<Tensors>) -> Result<Fitted> {
+        let (learner, stages) = (self.learner, self.stages);
         self.observer.event(Event::Started { history: &self.state.history });
         let mut latest = None;
         while let Some(stage) = stages.get(self.state.stage) {
-            let mut optimiser = AdamW::new(self.model, stage.frozen, config.weight_decay as f32)?;
-            if let Some(moments) = moments.take() {
-                optimiser
-                    .restore(&moments, self.state.stage_steps(self.learner.batches()) as u64)?;
+            if let Some(latest) = &latest
+                && let Some(reason) = learner.reason_to_skip(stage, &self.state.history, latest)?
+            {
+                let phase = stage.phase();
+                self.observer
+                    .progress()
+                    .note(&format!("skipping the next {phase} stage: {reason}"));
+                self.state.next_stage();
+                continue;
             }
-            while self.state.epoch < stage.epochs && !self.stops_early(stage) {
-                self.train_epoch(stage, &mut optimiser)?;
-                let validation = self.validate_epoch(stage, &optimiser)?;
-                self.close_epoch(stage, &validation)?;
+            let mut optimiser = learner.optimiser(model, stage)?;
+            if let Some(moments) = moments.take() {
+                let steps = self.state.stage_steps(learner.steps_per_row(stage));
+                optimiser.restore(&moments, steps as u64)?;
+            }
+            let inputs = learner
+                .inputs(model, stage, |model, seen| self.after_batch(model, &optimiser, seen))?;
+            while self.state.epoch < stage.rows() && !self.stops_early(stage) {
+                self.train_epoch(model, &inputs, &mut optimiser)?;
+                let validation = learner.validate(model, &inputs, |model, validated| {
+                    self.after_batch(model, &optimiser, inputs.kept().max(validated))
+                })?;
+                self.close_epoch(model, stage, &validation)?;
                 latest = Some(validation);
             }
             self.state.next_stage();
         }
         let latest = latest.context("the checkpoint lies past the end of this run's stages")?;
-        self.finish(latest)
+        self.finish(model, latest)
     }
 
-    fn train_epoch(&mut self, stage: &Stage, optimiser: &mut AdamW) -> Result<()> {
-        let learner = self.learner;
-        let (loader, batches) = (learner.loader(stage), learner.batches());
-        let epoch = self.state.history.len() as u64;
-        let order = shuffled(&learner.dataset.train, learner.seed, epoch);
-        for items in order.chunks_exact(learner.batch_size()).skip(self.state.batch) {
-            let batch = loader.batch(items, Pass::Train { epoch })?;
-            let settings =
-                one_cycle(stage, self.state.stage_steps(batches), stage.epochs as usize * batches);
-            let step = epoch * batches as u64 + self.state.batch as u64;
-            let loss = learner.step(self.model, optimiser, stage, &batch, step, settings)?;
+    fn train_epoch(
+        &mut self,
+        model: &mut Model,
+        inputs: &Inputs,
+        optimiser: &mut AdamW,
+    ) -> Result<()> {
+        let (learner, stage) = (self.learner, &self.stages[self.state.stage]);
+        let steps = learner.steps_per_row(stage);
+        for lesson in learner.lessons(self.state.history.len()).take(steps).skip(self.state.batch) {
+            let whole = steps.saturating_mul(stage.rows() as usize);
+            let settings = one_cycle(stage, self.state.stage_steps(steps), whole);
+            let loss = learner.learn(model, inputs, &lesson, self.state.steps)?;
             ensure!(
                 loss.is_finite(),
                 "the loss is not finite ({loss}) at step {} of {} epoch {}, where the learning \
@@ -125,31 +139,29 @@ impl Fit<'_> {
                 self.state.epoch,
                 settings.rates[2],
             );
-            self.state.loss.add(loss);
-            self.state.batch += 1;
-            self.after_batch(stage, optimiser, 0)?;
+            self.writer.wait_until_read();
+            optimiser.step(model, settings.rates, settings.beta1)?;
+            self.state.next_step(loss, settings.rates[2], steps);
+            self.after_batch(model, optimiser, inputs.kept())?;
         }
         Ok(())
     }
 
-    fn validate_epoch(&mut self, stage: &Stage, optimiser: &AdamW) -> Result<Validation> {
-        let mut validation = Validation::default();
-        for items in self.learner.dataset.valid.chunks(self.learner.batch_size()) {
-            self.learner.validate(self.model, stage, items, &mut validation)?;
-            self.after_batch(stage, optimiser, validation.images.len())?;
-        }
-        Ok(validation)
-    }
-
-    /// Reports progress, and writes a checkpoint if one is due or the run is interrupted.
-    fn after_batch(&mut self, stage: &Stage, optimiser: &AdamW, validated: usize) -> Result<()> {
+    /// Reports progress, and writes a checkpoint if one is due or the run is interrupted. So far
+    /// in this epoch, `forward` images have gone through the body without training.
+    fn after_batch(&mut self, model: &Model, optimiser: &AdamW, forward: usize) -> Result<()> {
         let started = std::mem::replace(&mut self.clock, Instant::now());
-        self.state.seconds += (self.clock - started).as_secs_f64();
+        let lasted = (self.clock - started).as_secs_f64();
+        self.state.seconds += lasted;
+        let work = Work::new(self.learner, self.stages, &self.state, forward);
+        if let Some(estimate) = self.pace.estimate(&work, lasted) {
+            self.observer.progress().note(&estimate);
+        }
         self.observer.event(Event::Batch {
-            stage,
+            stage: &self.stages[self.state.stage],
             epoch: self.state.epoch,
-            train_loss: self.state.loss.get(),
-            done: self.share_done(stage, validated),
+            train_loss: Some(self.state.loss.get()).filter(|loss| !loss.is_nan()),
+            done: work.share_done(),
         });
         let interrupted = self.observer.interrupted();
         if interrupted || !self.writer.is_busy() {
@@ -159,8 +171,8 @@ impl Fit<'_> {
         if interrupted || self.writer.is_due() {
             self.writer.start(Checkpoint {
                 state: self.state.clone(),
-                model: self.model.tensors()?,
-                optimiser: optimiser.tensors()?,
+                model: model.live_tensors()?,
+                optimiser: optimiser.live_tensors(),
                 best: self.best.clone(),
             });
         }
@@ -172,19 +184,11 @@ impl Fit<'_> {
         Ok(())
     }
 
-    fn close_epoch(&mut self, stage: &Stage, validation: &Validation) -> Result<()> {
-        let epoch = Epoch {
-            stage: self.state.stage,
-            phase: stage.phase().to_owned(),
-            epoch: self.state.epoch,
-            train_loss: self.state.loss.get(),
-            metrics: self.finite_metrics(stage, validation)?,
-            seconds: self.state.seconds,
-        };
-        self.observer.event(Event::Epoch(&epoch));
-        self.state.next_epoch(epoch);
+    fn close_epoch(&mut self, model: &Model, stage: &Stage, validation: &Validation) -> Result<()> {
+        let metrics = self.finite_metrics(stage, validation)?;
+        self.observer.event(Event::Epoch(self.state.next_epoch(stage, metrics)));
         if self.learner.config.keep_best && self.state.epochs_since_best() == 0 {
-            self.best = self.model.tensors()?;
+            self.best = model.tensors()?;
         }
         self.tolerate(Epoch::save_all(&self.run.history(), &self.state.history));
         Ok(())
@@ -219,19 +223,15 @@ impl Fit<'_> {
         stalled.is_some()
     }
 
-    fn finish(self, latest: Validation) -> Result<Fitted> {
+    fn finish(self, model: &mut Model, latest: Validation) -> Result<Fitted> {
         let rewind = if self.learner.config.keep_best { self.state.epochs_since_best() } else { 0 };
         let kept = self.state.history.len() - 1 - rewind;
         let stage = self.stages[self.state.history[kept].stage].clone();
         let validation = if rewind == 0 {
             latest
         } else {
-            self.model.set_tensors(&self.best)?;
-            let mut validation = Validation::default();
-            for items in self.learner.dataset.valid.chunks(self.learner.batch_size()) {
-                self.learner.validate(self.model, &stage, items, &mut validation)?;
-            }
-            validation
+            model.set_tensors(&self.best)?;
+            self.learner.validate(model, &self.learner.images(&stage), |_, _| Ok(()))?
         };
         Ok(Fitted { history: self.state.history, kept, stage, validation })
     }
@@ -243,21 +243,5 @@ impl Fit<'_> {
                 .progress()
                 .note(&format!("warning: {error:#}; any earlier copy is still whole"));
         }
-    }
-
-    fn share_done(&self, stage: &Stage, validated: usize) -> f64 {
-        let learner = self.learner;
-        let work = |stage: &Stage, batches: usize, validated: usize| {
-            let passes = STEP_COST * (batches * learner.batch_size()) as f64 + validated as f64;
-            passes * learner.size(stage).area() as f64
-        };
-        let epoch = |stage: &Stage| work(stage, learner.batches(), learner.dataset.valid.len());
-        let whole = |stages: &[Stage]| -> f64 {
-            stages.iter().map(|stage| f64::from(stage.epochs) * epoch(stage)).sum()
-        };
-        let done = whole(&self.stages[..self.state.stage])
-            + f64::from(self.state.epoch) * epoch(stage)
-            + work(stage, self.state.batch, validated);
-        done / whole(self.stages)
     }
 }

@@ -11,7 +11,7 @@ use crate::task::Metrics;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Epoch {
     pub stage: usize,
-    /// "frozen" or "unfrozen".
+    /// "probe", "frozen" or "unfrozen". A probe is one row, however many epochs it has.
     pub phase: String,
     /// Counted from 0 in each stage.
     pub epoch: u32,
@@ -20,6 +20,18 @@ pub struct Epoch {
     #[serde(flatten)]
     pub metrics: Metrics,
     pub seconds: f64,
+    /// Evenly spaced steps of the epoch, the last among them.
+    pub curve: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Step {
+    /// Counted from 1 through the whole run.
+    pub step: u64,
+    /// The head's.
+    pub lr: f32,
+    /// Smoothed.
+    pub loss: f32,
 }
 
 impl Epoch {

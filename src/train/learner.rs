@@ -1,15 +1,17 @@
 //! The data, task and settings of a run, and one step of learning from them.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 
-use super::schedule::Hyperparameters;
-use super::{Stage, TrainConfig, Validation, memory};
-use crate::data::{Batch, Dataset, Loader, Pass, Transforms};
+use super::features::Features;
+use super::plan::Lesson;
+use super::{KeptFeatures, Stage, TrainConfig, Validation};
+use crate::data::{Dataset, Loader, Pass, Transforms, View};
 use crate::kernels::{Compute, Size};
-use crate::memory::Memory;
 use crate::model::Model;
 use crate::optim::AdamW;
-use crate::task::{Sample, Task};
+use crate::task::{Sample, Targets, Task};
 
 pub struct Learner<'a> {
     pub dataset: &'a Dataset,
@@ -17,39 +19,27 @@ pub struct Learner<'a> {
     pub transforms: &'a Transforms,
     pub config: &'a TrainConfig,
     pub compute: &'a Compute,
+    pub features: &'a KeptFeatures,
     pub seed: u64,
 }
 
+/// What a stage feeds the model.
+pub(super) enum Inputs<'a> {
+    Images { loader: Loader<'a>, frozen: bool },
+    Kept(Arc<Features>),
+}
+
+impl Inputs<'_> {
+    /// How many images the body has seen once and for all.
+    pub(super) fn kept(&self) -> usize {
+        match self {
+            Self::Images { .. } => 0,
+            Self::Kept(features) => features.len(),
+        }
+    }
+}
+
 impl<'a> Learner<'a> {
-    /// An epoch drops its incomplete batch, so a small data set needs a smaller one.
-    pub fn batch_size(&self) -> usize {
-        self.config.batch_size.min(self.dataset.train.len())
-    }
-
-    /// The steps of one epoch.
-    pub fn batches(&self) -> usize {
-        self.dataset.train.len() / self.batch_size()
-    }
-
-    /// Refuses a run that cannot make a batch, or cannot hold one in any of its stages.
-    pub fn require_feasible(&self, model: &Model) -> Result<()> {
-        anyhow::ensure!(
-            self.batch_size() >= 2,
-            "training needs at least two images: a batch of one cannot be normalised"
-        );
-        let available = Memory::now().available;
-        self.config.stages(None).iter().try_for_each(|stage| {
-            let size = self.size(stage);
-            memory::require_room(
-                self.batch_size(),
-                size,
-                available,
-                "--set train.batch_size=",
-                |batch| model.training_bytes(batch, size),
-            )
-        })
-    }
-
     pub fn size(&self, stage: &Stage) -> Size {
         stage.size.unwrap_or(self.transforms.images.size)
     }
@@ -58,42 +48,83 @@ impl<'a> Learner<'a> {
         Loader::new(&self.dataset.store, self.transforms.at(self.size(stage)), self.seed)
     }
 
-    /// Adds the batch of `items` to `validation`.
+    /// The raw outputs of the best constant answer on the training images.
+    pub fn prior(&self) -> Vec<f32> {
+        let items = self.dataset.train.iter().map(|&item| &self.dataset.items[item]);
+        self.task.prior(&items.map(|item| &item.annotation).collect::<Vec<_>>())
+    }
+
+    pub(super) fn optimiser(&self, model: &Model, stage: &Stage) -> Result<AdamW> {
+        AdamW::new(model, stage.learning(), self.config.weight_decay as f32)
+    }
+
+    pub(super) fn images(&self, stage: &Stage) -> Inputs<'a> {
+        Inputs::Images { loader: self.loader(stage), frozen: stage.frozen }
+    }
+
+    /// For a probe this runs the body, and after each batch tells `report` how many images it has seen.
+    pub(super) fn inputs(
+        &self,
+        model: &mut Model,
+        stage: &Stage,
+        report: impl FnMut(&Model, usize) -> Result<()>,
+    ) -> Result<Inputs<'a>> {
+        Ok(match stage.probe {
+            true => Inputs::Kept(self.features(model, stage, report)?),
+            false => self.images(stage),
+        })
+    }
+
+    /// After each batch, `report` is told how many images have been validated.
     pub(super) fn validate(
         &self,
         model: &mut Model,
-        stage: &Stage,
-        items: &[usize],
-        validation: &mut Validation,
-    ) -> Result<()> {
-        let batch = self.loader(stage).batch(items, Pass::Valid)?;
-        let outputs = model.infer(batch.images())?.flatten_all()?.to_vec1()?;
-        validation.extend(
-            items.iter().map(|&item| &self.dataset.items[item]),
-            batch.views,
-            &outputs,
-        );
-        Ok(())
+        inputs: &Inputs,
+        mut report: impl FnMut(&Model, usize) -> Result<()>,
+    ) -> Result<Validation> {
+        let mut validation = Validation::default();
+        for items in self.dataset.valid.chunks(self.batch_size()) {
+            let (features, views) = match inputs {
+                Inputs::Images { loader, .. } => {
+                    let batch = loader.batch(items, Pass::Valid)?;
+                    (model.features(batch.images())?, batch.views)
+                }
+                Inputs::Kept(features) => features.of(items)?,
+            };
+            let outputs = model.answer(&features)?.flatten_all()?.to_vec1()?;
+            validation.extend(items.iter().map(|&item| &self.dataset.items[item]), views, &outputs);
+            report(model, validation.images.len())?;
+        }
+        Ok(validation)
     }
 
-    /// Gives the batch's loss. `step` counts through the whole run, and seeds dropout.
-    pub(super) fn step(
+    /// Gives the lesson's loss, and leaves its gradients in the model. `step` counts through the
+    /// whole run, and seeds dropout.
+    pub(super) fn learn(
         &self,
         model: &mut Model,
-        optimiser: &mut AdamW,
-        stage: &Stage,
-        batch: &Batch,
+        inputs: &Inputs,
+        Lesson { items, pass }: &Lesson,
         step: u64,
-        settings: Hyperparameters,
     ) -> Result<f32> {
-        let samples: Vec<_> = (batch.items.iter().zip(&batch.views))
+        match inputs {
+            Inputs::Images { loader, frozen } => {
+                let batch = loader.batch(items, Pass::Train { epoch: *pass })?;
+                let targets = self.targets(items, &batch.views)?;
+                model.learn(batch.images(), *frozen, step, |y| self.task.loss(y, &targets))
+            }
+            Inputs::Kept(features) => {
+                let (features, views) = features.of(items)?;
+                let targets = self.targets(items, &views)?;
+                model.learn_head(&features, step, |y| self.task.loss(y, &targets))
+            }
+        }
+    }
+
+    fn targets(&self, items: &[usize], views: &[View]) -> Result<Targets> {
+        let samples: Vec<_> = (items.iter().zip(views))
             .map(|(&item, view)| Sample { annotation: &self.dataset.items[item].annotation, view })
             .collect();
-        let targets = self.task.targets(&samples, self.compute.device())?;
-        let loss = model.learn(batch.images(), stage.frozen, step, |outputs| {
-            self.task.loss(outputs, &targets)
-        })?;
-        optimiser.step(model, settings.rates, settings.beta1)?;
-        Ok(loss)
+        self.task.targets(&samples, self.compute.device())
     }
 }

@@ -1,8 +1,46 @@
 //! Refusing a batch that would not fit, before the system kills the process for it.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
+use super::Learner;
 use crate::kernels::Size;
+use crate::memory::Memory;
+use crate::model::Model;
+
+impl Learner<'_> {
+    /// Refuses a run that cannot make a batch, or cannot hold one in any of its stages.
+    pub fn require_feasible(&self, model: &Model) -> Result<()> {
+        ensure!(
+            self.batch_size() >= 2,
+            "training needs at least two images: a batch of one cannot be normalised"
+        );
+        let available = Memory::now().available;
+        let images = (self.dataset.train.len() + self.dataset.valid.len()) as u64;
+        // A probe's features stay until another's replace them.
+        let mut kept = 0;
+        for stage in self.config.stages(None) {
+            let size = self.size(&stage);
+            if stage.probe {
+                let numbers: usize = model.feature_shape(size).iter().product();
+                kept = images * (numbers * size_of::<f32>()) as u64;
+                ensure!(
+                    kept < available,
+                    "a probe keeps {:.1} GB of features for these {images} images, and {:.1} GB \
+                     is free; replace that stage's `probe = true` with `frozen = true`",
+                    kept as f64 / 1e9,
+                    available as f64 / 1e9,
+                );
+            }
+            let bytes = |batch| match stage.probe {
+                true => model.inference_bytes(batch, size),
+                false => model.training_bytes(batch, size),
+            };
+            let flag = "--set train.batch_size=";
+            require_room(self.batch_size(), size, available - kept, flag, bytes)?;
+        }
+        Ok(())
+    }
+}
 
 /// `bytes` gives the memory that training needs at a batch size, which the user sets after `flag`.
 pub(super) fn require_room(

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::data::Transforms;
 use crate::kernels::Compute;
-use crate::model::{Arch, Model, ModelSpec, Tensors};
+use crate::model::{Arch, HeadKind, Layers, Model, ModelSpec, Tensors};
 use crate::run::tensor_file::{self, TensorFile};
 use crate::task::{Task, TaskSpec};
 
@@ -22,6 +22,8 @@ pub struct ModelCard {
     /// A digest of the weights, which ties a run's kept outputs to them.
     pub id: String,
     pub arch: Arch,
+    pub layers: Layers,
+    pub head: HeadKind,
     pub task: TaskSpec,
     pub transforms: Transforms,
 }
@@ -61,9 +63,13 @@ impl ModelFile {
         &self.file.description
     }
 
+    pub fn spec(&self) -> ModelSpec {
+        let &ModelCard { arch, layers, head, .. } = self.card();
+        ModelSpec { arch, layers, head, outputs: self.task.outputs() }
+    }
+
     pub fn model(&self, compute: &Compute) -> Result<Model> {
-        let spec = ModelSpec { arch: self.card().arch, outputs: self.task.outputs() };
-        Model::from_tensors(spec, compute, &self.file.tensors()?)
+        Model::from_tensors(self.spec(), compute, 0, &self.file.tensors()?)
             .with_context(|| damaged(&self.path))
     }
 
@@ -103,6 +109,8 @@ mod tests {
         json!({
             "id": "0",
             "arch": "resnet18",
+            "layers": 4,
+            "head": "book",
             "task": {"multi-label": {"labels": ["a", "b"], "threshold": 0.5}},
             "transforms": Transforms::default(),
         })

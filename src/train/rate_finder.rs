@@ -4,11 +4,8 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::Learner;
-use super::schedule::Hyperparameters;
 use super::state::SmoothedLoss;
-use crate::data::{Pass, shuffled};
 use crate::model::Model;
-use crate::optim::AdamW;
 use crate::progress::{Progress, Unit};
 
 const STEPS: usize = 100;
@@ -45,24 +42,20 @@ impl Learner<'_> {
         let stages = self.config.stages(None);
         let stage = stages.first().context("the run has no stage")?;
         let before = model.tensors()?;
-        let mut optimiser = AdamW::new(model, stage.frozen, self.config.weight_decay as f32)?;
-        let loader = self.loader(stage);
-        let batches = (0..).flat_map(|epoch| {
-            let order = shuffled(&self.dataset.train, self.seed, epoch);
-            let batches =
-                order.chunks_exact(self.batch_size()).map(|items| (epoch, items.to_vec()));
-            batches.collect::<Vec<_>>()
-        });
+        let mut optimiser = self.optimiser(model, stage)?;
+        if stage.probe {
+            progress.note("running the body once, since the first stage is a probe");
+        }
+        let inputs = self.inputs(model, stage, |_, _| Ok(()))?;
 
         let images = self.batch_size() as u64;
         progress.start("finding a learning rate", Some(STEPS as u64 * images), Unit::Images);
         let (mut curve, mut smoothed, mut lowest) =
             (Vec::new(), SmoothedLoss::default(), f64::INFINITY);
-        for (step, (epoch, items)) in batches.take(STEPS).enumerate() {
+        for (step, lesson) in self.lessons(0).take(STEPS).enumerate() {
             let lr = FIRST_RATE * (LAST_RATE / FIRST_RATE).powf(step as f64 / STEPS as f64);
-            let settings = Hyperparameters { rates: [lr as f32; 3], beta1: BETA1 };
-            let batch = loader.batch(&items, Pass::Train { epoch })?;
-            smoothed.add(self.step(model, &mut optimiser, stage, &batch, step as u64, settings)?);
+            smoothed.add(self.learn(model, &inputs, &lesson, step as u64)?);
+            optimiser.step(model, [lr as f32; 3], BETA1)?;
             progress.advance(images);
             let loss = smoothed.get();
             if !loss.is_finite() {

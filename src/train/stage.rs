@@ -1,15 +1,22 @@
-//! A stage: some epochs at one size, frozen or not, under one cycle of the learning rate.
+//! A stage: some epochs at one size, as a probe, frozen or unfrozen, under one cycle of the learning rate.
 
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
 use crate::kernels::Size;
+use crate::model::Learning;
 
 /// One `[[train.stages]]` table. Each stage starts with a fresh optimiser.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Stage {
     pub epochs: u32,
+    /// An epoch goes through the training images again until it has this many steps.
+    #[serde(default)]
+    pub min_steps: u32,
+    /// Runs the body once, and trains the head alone on the features that it gave.
+    #[serde(default)]
+    pub probe: bool,
     /// Keeps the body's convolutions fixed. Its normalisation layers still train.
     #[serde(default)]
     pub frozen: bool,
@@ -23,11 +30,26 @@ pub struct Stage {
     /// The share of the steps that the rate spends rising.
     #[serde(default)]
     pub pct_start: Share,
+    /// Runs only if the stage before lowered the validation loss by this share.
+    pub after_gain: Option<Share>,
 }
 
 impl Stage {
     pub fn phase(&self) -> &'static str {
-        if self.frozen { "frozen" } else { "unfrozen" }
+        match self.learning() {
+            Learning::Head => "probe",
+            Learning::HeadAndNorms => "frozen",
+            Learning::Everything => "unfrozen",
+        }
+    }
+
+    pub(super) fn learning(&self) -> Learning {
+        if self.probe { Learning::Head } else { Learning::with_body(self.frozen) }
+    }
+
+    /// How often it validates. A probe's epochs are so short that it does so once, at its end.
+    pub fn rows(&self) -> u32 {
+        if self.probe { 1 } else { self.epochs }
     }
 }
 

@@ -3,7 +3,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Epoch;
+use super::{Epoch, Stage, Step};
+use crate::task::Metrics;
+
+/// An epoch's curve has at most so many steps.
+const CURVE_STEPS: usize = 40;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct State {
@@ -15,6 +19,10 @@ pub(super) struct State {
     pub epoch: u32,
     /// Finished steps of this epoch.
     pub batch: usize,
+    /// Finished steps of the whole run.
+    pub steps: u64,
+    /// This epoch's so far.
+    curve: Vec<Step>,
     /// The time that this epoch has taken so far.
     pub seconds: f64,
     pub loss: SmoothedLoss,
@@ -30,9 +38,28 @@ impl State {
         self.epoch as usize * batches + self.batch
     }
 
-    pub(super) fn next_epoch(&mut self, finished: Epoch) {
-        self.history.push(finished);
+    /// Counts a step at the rate `lr`, in an epoch of `batches`.
+    pub(super) fn next_step(&mut self, loss: f32, lr: f32, batches: usize) {
+        self.loss.add(loss);
+        (self.batch, self.steps) = (self.batch + 1, self.steps + 1);
+        if (batches - self.batch).is_multiple_of(batches.div_ceil(CURVE_STEPS)) {
+            self.curve.push(Step { step: self.steps, lr, loss: self.loss.get() as f32 });
+        }
+    }
+
+    /// Gives the row that the finished epoch adds to the history.
+    pub(super) fn next_epoch(&mut self, stage: &Stage, metrics: Metrics) -> &Epoch {
+        self.history.push(Epoch {
+            stage: self.stage,
+            phase: stage.phase().to_owned(),
+            epoch: self.epoch,
+            train_loss: self.loss.get(),
+            metrics,
+            seconds: self.seconds,
+            curve: std::mem::take(&mut self.curve),
+        });
         (self.epoch, self.batch, self.seconds) = (self.epoch + 1, 0, 0.0);
+        &self.history[self.history.len() - 1]
     }
 
     pub(super) fn next_stage(&mut self) {

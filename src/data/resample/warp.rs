@@ -6,9 +6,10 @@
 use std::ops::RangeInclusive;
 
 use image::RgbImage;
-use pulp::{Arch, Simd, WithSimd};
+use pulp::{Simd, WithSimd};
 
 use crate::data::geometry::Matrix;
+use crate::kernels::VECTORS;
 
 /// The lengths that a side of the image may have: a pixel needs a neighbour, and a position in
 /// 256ths of a pixel must fit the mantissa of an `f32`.
@@ -22,7 +23,7 @@ pub fn bilinear(image: &RgbImage, matrix: Matrix, width: usize, out: &mut [u8]) 
     // From here on a pixel's position is that of its centre.
     let shift = |by| Matrix::stretch([1.0; 2], [by; 2]);
     let matrix = shift(-0.5) * matrix * shift(0.5);
-    Arch::new().dispatch(Warp { image, matrix, width, out });
+    VECTORS.dispatch(Warp { image, matrix, width, out });
 }
 
 struct Warp<'a> {

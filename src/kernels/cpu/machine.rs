@@ -14,6 +14,18 @@ use crate::kernels::{Kernels, Precision};
 /// Caps the instruction set.
 const CAP: &str = "ONECYCLE_ISA";
 
+fn cap() -> String {
+    std::env::var(CAP).unwrap_or_default().to_lowercase()
+}
+
+/// The widest vectors that the cap allows, for loops outside the kernels.
+pub static VECTORS: LazyLock<pulp::Arch> = LazyLock::new(|| match cap().as_str() {
+    #[cfg(target_arch = "x86_64")]
+    "avx2" => pulp::x86::V3::try_new().map_or(pulp::Arch::Scalar, pulp::Arch::V3),
+    "baseline" => pulp::Arch::Scalar,
+    _ => pulp::Arch::new(),
+});
+
 /// An instruction set that this processor has, with its precision.
 #[derive(Clone, Copy)]
 pub struct Target {
@@ -50,7 +62,7 @@ impl Target {
     }
 
     pub fn choose(precision: Precision) -> Result<Self> {
-        let cap = std::env::var(CAP).unwrap_or_default().to_lowercase();
+        let cap = cap();
         let Some(first) = TARGETS.iter().position(|target| cap.is_empty() || target.name == cap)
         else {
             let mut names: Vec<_> = TARGETS.iter().map(|target| target.name).collect();

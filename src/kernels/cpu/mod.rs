@@ -27,7 +27,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use candle_core::{Device, Tensor};
 
-pub use machine::Target;
+pub use machine::{Target, VECTORS};
 
 use super::profile::{Pass, Profile};
 use super::{

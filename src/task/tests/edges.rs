@@ -124,10 +124,12 @@ fn a_batch_of_masked_points_teaches_nothing() {
 
 #[test]
 fn points_are_predicted_in_the_files_pixels() {
-    let spec = fit(Points, "", &pointed(&[None])).unwrap();
-    let prediction = predict(&spec, &[0.0, 1e3]);
-    assert_eq!(json!(prediction), json!({"points": [[320.0, 480.0]]}));
-    assert_eq!(prediction.cells(), ["320.00", "480.00"]);
+    for (config, bottom) in [("y_range = [-1, 1]", 1e3), ("", 1.0)] {
+        let spec = fit(Points, config, &pointed(&[None])).unwrap();
+        let prediction = predict(&spec, &[0.0, bottom]);
+        assert_eq!(json!(prediction), json!({"points": [[320.0, 480.0]]}));
+        assert_eq!(prediction.cells(), ["320.00", "480.00"]);
+    }
 }
 
 #[test]

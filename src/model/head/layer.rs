@@ -1,0 +1,110 @@
+//! A head's layer: normalise, drop out, multiply and add a bias, as far as it has each.
+
+use anyhow::Result;
+use candle_core::{Device, ModuleT, Tensor};
+use candle_nn::{BatchNorm, Init, VarBuilder};
+use rand::Rng;
+
+use crate::kernels::{Norm, Parameter};
+use crate::model::weights::{he_normal, norm, variable};
+use crate::random::Generator;
+
+/// Its tensors are stored under `head.bnN` and `head.fcN`, for the layer numbered N.
+pub struct Layer {
+    pub norm: Option<Norm>,
+    dropout: f32,
+    weight: Parameter,
+    bias: Option<Parameter>,
+}
+
+impl Layer {
+    /// Starts with random weights, and has no bias.
+    pub fn random(
+        number: usize,
+        inputs: usize,
+        outputs: usize,
+        source: &VarBuilder,
+        device: &Device,
+    ) -> Result<Self> {
+        let source = source.pp(format!("head.fc{number}"));
+        let weight = variable(&source, (outputs, inputs), "weight", he_normal(inputs), device)?;
+        Ok(Self { norm: None, dropout: 0.0, weight, bias: None })
+    }
+
+    /// A head's only layer. It starts at zero, so it has no random answers to unlearn.
+    pub fn affine(
+        inputs: usize,
+        outputs: usize,
+        source: &VarBuilder,
+        device: &Device,
+    ) -> Result<Self> {
+        let (source, zero) = (source.pp("head.fc1"), Init::Const(0.0));
+        let weight = variable(&source, (outputs, inputs), "weight", zero, device)?;
+        let bias = Some(variable(&source, outputs, "bias", zero, device)?);
+        Ok(Self { norm: None, dropout: 0.0, weight, bias })
+    }
+
+    pub fn normalised(
+        self,
+        number: usize,
+        dropout: f32,
+        source: &VarBuilder,
+        device: &Device,
+    ) -> Result<Self> {
+        let source = source.pp(format!("head.bn{number}"));
+        let norm = Some(norm(&source, self.weight.value.dim(1)?, 1e-3, device)?);
+        Ok(Self { norm, dropout, ..self })
+    }
+
+    pub fn set_bias(&mut self, values: &[f32]) -> Result<()> {
+        if let Some(Parameter { value, .. }) = &self.bias {
+            value.slice_set(&Tensor::new(values, value.device())?, 0, 0)?;
+        }
+        Ok(())
+    }
+
+    /// Takes and returns features x N. In that order neither the normalisation nor the weights'
+    /// gradient needs a transposed copy.
+    pub fn forward(&self, input: &Tensor, dropout: Option<&mut Generator>) -> Result<Tensor> {
+        let mut values = input.clone();
+        if let Some(norm) = &self.norm {
+            // The statistics of a single image would write NaN into the running variance.
+            values = normalise(norm, input, dropout.is_some() && input.dim(1)? > 1)?;
+        }
+        if let Some(generator) = dropout {
+            let survivor = 1.0 / (1.0 - self.dropout);
+            let draws = generator.random_iter::<f32>().take(values.elem_count());
+            let mask = draws.map(|draw| f32::from(draw >= self.dropout) * survivor);
+            values =
+                (&values * Tensor::from_vec(mask.collect(), values.shape(), values.device())?)?;
+        }
+        let products = self.weight.value.matmul(&values)?;
+        Ok(match &self.bias {
+            Some(bias) => products.broadcast_add(&bias.value.unsqueeze(1)?)?,
+            None => products,
+        })
+    }
+
+    pub fn parameters(&self) -> impl Iterator<Item = &Parameter> {
+        let norm = self.norm.iter().flat_map(|norm| [&norm.scale, &norm.shift]);
+        norm.chain([&self.weight]).chain(&self.bias)
+    }
+
+    pub fn parameters_mut(&mut self) -> impl Iterator<Item = &mut Parameter> {
+        let norm = self.norm.iter_mut().flat_map(|norm| [&mut norm.scale, &mut norm.shift]);
+        norm.chain([&mut self.weight]).chain(&mut self.bias)
+    }
+}
+
+fn normalise(norm: &Norm, input: &Tensor, training: bool) -> Result<Tensor> {
+    let norm = BatchNorm::new_with_momentum(
+        input.dim(0)?,
+        norm.running_mean.clone(),
+        norm.running_variance.clone(),
+        norm.scale.value.clone(),
+        norm.shift.value.clone(),
+        Norm::EPSILON,
+        Norm::MOMENTUM,
+    )?;
+    Ok(norm.forward_t(&input.t()?, training)?.t()?)
+}

@@ -1,0 +1,56 @@
+//! Points from votes. Each cell of the map votes for its own centre plus an offset, and a softmax
+//! over the cells weighs the votes. The offsets reach between the centres and out to the edges.
+//!
+//! Votes are N x H x W x 3P, for P points: P logits, then P offsets in x, then P in y.
+
+use anyhow::Result;
+use candle_core::Tensor;
+
+/// The numbers in one cell's vote on one point.
+pub const VOTE: usize = 3;
+
+/// Each cell's share in each point: N x H x W x P.
+pub fn shares(votes: &Tensor) -> Result<Tensor> {
+    let logits = part(votes, 0)?;
+    // Candle's `softmax_last_dim` would cut the graph.
+    Ok(candle_nn::ops::softmax(&logits.flatten(1, 2)?, 1)?.reshape(logits.shape())?)
+}
+
+/// N x 2P: x0, y0, x1, y1 and so on, where the image spans [-1, 1].
+pub fn points(votes: &Tensor) -> Result<Tensor> {
+    let shares = shares(votes)?;
+    let coordinate = |offsets: usize, axis: usize| -> Result<Tensor> {
+        let cells = votes.dim(axis)?;
+        let centres = (0..cells).map(|cell| (2 * cell + 1) as f32 / cells as f32 - 1.0);
+        let mut shape = [1; 4];
+        shape[axis] = cells;
+        let centres = Tensor::from_vec(centres.collect(), &shape, votes.device())?;
+        let positions = part(votes, offsets)?.broadcast_add(&centres)?;
+        Ok((positions * &shares)?.flatten(1, 2)?.sum(1)?)
+    };
+    Ok(Tensor::stack(&[coordinate(1, 2)?, coordinate(2, 1)?], 2)?.flatten_from(1)?)
+}
+
+fn part(votes: &Tensor, index: usize) -> Result<Tensor> {
+    let points = votes.dim(3)? / VOTE;
+    Ok(votes.narrow(3, index * points, points)?.contiguous()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use candle_core::Device;
+
+    use super::*;
+
+    #[test]
+    fn a_point_is_the_weighted_mean_of_centres_plus_offsets() -> Result<()> {
+        // On a 2 x 4 map, point 0 has one sure cell and point 1 two equal ones.
+        let mut votes = [[-50f32, -50.0, 0.0, 0.0, 0.0, 0.0]; 8];
+        votes[3] = [0.0, -50.0, 0.125, 0.0, -0.25, 0.0];
+        votes[4][1] = 0.0;
+        votes[5][1] = 0.0;
+        let votes = Tensor::from_vec(votes.concat(), (1, 2, 4, 6), &Device::Cpu)?;
+        assert_eq!(points(&votes)?.to_vec2::<f32>()?, [[0.875, -0.75, -0.5, 0.5]]);
+        Ok(())
+    }
+}

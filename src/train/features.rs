@@ -1,0 +1,86 @@
+//! The body's features of every image, kept so that a probe need not run the body again.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::Result;
+use candle_core::{DType, Tensor};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::{Learner, Stage};
+use crate::data::{Pass, View};
+use crate::model::Model;
+
+/// The features of the latest probe. Runs that are given the same one share them, as long as
+/// their bodies, images and preprocessing are equal.
+#[derive(Default)]
+pub struct KeptFeatures(Mutex<Option<Arc<Features>>>);
+
+/// Of the training and the validation images, each as validation shows it.
+pub(super) struct Features {
+    /// A digest of all that the rows depend on.
+    key: u128,
+    /// Ascending, with a view and a row for each.
+    items: Vec<usize>,
+    views: Vec<View>,
+    rows: Tensor,
+}
+
+impl Features {
+    pub(super) fn len(&self) -> usize {
+        self.items.len()
+    }
+
+    pub(super) fn of(&self, items: &[usize]) -> Result<(Tensor, Vec<View>)> {
+        let rows = items.iter().map(|item| self.items.partition_point(|other| other < item));
+        let views = rows.clone().map(|row| self.views[row].clone()).collect();
+        let rows = Tensor::from_iter(rows.map(|row| row as u32), self.rows.device())?;
+        Ok((self.rows.index_select(&rows, 0)?, views))
+    }
+}
+
+impl Learner<'_> {
+    /// Runs the body over every image, unless its features are kept already. After each batch,
+    /// `report` is told how many images it has seen.
+    pub(super) fn features(
+        &self,
+        model: &mut Model,
+        stage: &Stage,
+        mut report: impl FnMut(&Model, usize) -> Result<()>,
+    ) -> Result<Arc<Features>> {
+        let mut items = [&self.dataset.train[..], &self.dataset.valid].concat();
+        items.sort_unstable();
+        let key = self.key(model, stage, &items)?;
+        let mut kept = self.features.0.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.take_if(|features| features.key != key);
+        if let Some(features) = &*kept {
+            return Ok(features.clone());
+        }
+
+        let shape = [vec![items.len()], model.feature_shape(self.size(stage))].concat();
+        let rows = Tensor::zeros(shape, DType::F32, self.compute.device())?;
+        let (loader, mut views) = (self.loader(stage), Vec::new());
+        for items in items.chunks(self.batch_size()) {
+            let (batch, first) = (loader.batch(items, Pass::Valid)?, views.len());
+            rows.slice_set(&model.features(batch.images())?, 0, first)?;
+            views.extend(batch.views);
+            report(model, views.len())?;
+        }
+        Ok(kept.insert(Arc::new(Features { key, items, views, rows })).clone())
+    }
+
+    fn key(&self, model: &Model, stage: &Stage, items: &[usize]) -> Result<u128> {
+        let size = self.size(stage);
+        let mut transforms = self.transforms.at(size);
+        transforms.augment = Default::default();
+        let infos = items.iter().map(|&item| self.dataset.store.info(item).ok());
+        let images: Vec<_> = items.iter().zip(infos.map(|info| Some(info?.digest))).collect();
+        let computed = (self.compute.to_string(), self.batch_size(), model.feature_shape(size));
+
+        let mut digest = Xxh3::new();
+        digest.update(&serde_json::to_vec(&(transforms, images, computed))?);
+        for tensor in model.body_tensors() {
+            digest.update(bytemuck::cast_slice(&tensor.flatten_all()?.to_vec1::<f32>()?));
+        }
+        Ok(digest.digest128())
+    }
+}

@@ -1,0 +1,98 @@
+//! How far a run has come, and how long the rest will take.
+
+use std::time::Duration;
+
+use indicatif::HumanDuration;
+
+use super::{Learner, Stage, State};
+
+/// The estimate waits for this much measured work, after a first batch that allocates memory.
+const SAMPLE_SECONDS: f64 = 1.5;
+
+/// Measures the speed of the first batches.
+#[derive(Default)]
+pub(super) enum Pace {
+    #[default]
+    Cold,
+    Timing {
+        first_work: f64,
+        seconds: f64,
+    },
+    Told,
+}
+
+/// Amounts of work, as [`Learner::work`] counts it.
+pub(super) struct Work {
+    done: f64,
+    /// Up to the next stage that may be skipped.
+    certain: f64,
+    whole: f64,
+}
+
+impl Work {
+    /// `forward` images of the current row have gone through the body without training.
+    pub(super) fn new(learner: &Learner, stages: &[Stage], state: &State, forward: usize) -> Self {
+        let stage = &stages[state.stage];
+        let optional = |&index: &usize| stages[index].after_gain.is_some();
+        let certain = (state.stage + 1..stages.len()).find(optional).unwrap_or(stages.len());
+        Self {
+            done: learner.whole_work(&stages[..state.stage])
+                + f64::from(state.epoch) * learner.work_per_row(stage)
+                + learner.work(stage, state.batch, forward),
+            certain: learner.whole_work(&stages[..certain]),
+            whole: learner.whole_work(stages),
+        }
+    }
+
+    pub(super) fn share_done(&self) -> f64 {
+        self.done / self.whole
+    }
+}
+
+impl Pace {
+    /// Takes in a batch that lasted `lasted` seconds. Once in a run, it gives the estimate.
+    pub(super) fn estimate(&mut self, work: &Work, lasted: f64) -> Option<String> {
+        let Self::Timing { first_work, seconds } = self else {
+            if matches!(self, Self::Cold) {
+                *self = Self::Timing { first_work: work.done, seconds: 0.0 };
+            }
+            return None;
+        };
+        *seconds += lasted;
+        if work.done <= *first_work {
+            // A head alone says nothing of the body's speed.
+            *seconds = 0.0;
+        }
+        if *seconds < SAMPLE_SECONDS {
+            return None;
+        }
+        let rate = *seconds / (work.done - *first_work);
+        *self = Self::Told;
+        let [certain, whole] = [work.certain, work.whole].map(|goal| {
+            let left = Duration::try_from_secs_f64((goal - work.done).max(0.0) * rate);
+            HumanDuration(left.unwrap_or(Duration::from_secs(u32::MAX.into()))).to_string()
+        });
+        Some(match certain == whole {
+            true => format!("this will take about {certain}"),
+            false => {
+                format!("this will take about {certain}, or up to {whole} if more training pays")
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_estimate_comes_once_and_leaves_out_the_first_batch() {
+        let mut pace = Pace::default();
+        let mut batch =
+            |done, lasted| pace.estimate(&Work { done, certain: 33.0, whole: 303.0 }, lasted);
+        assert_eq!([batch(1.0, 50.0), batch(2.0, 1.0)], [None, None]);
+        let estimate = batch(3.0, 1.0).unwrap();
+        assert!(estimate.contains("about 30 seconds, or up to 5 minutes"), "{estimate}");
+        assert_eq!(batch(4.0, 2.0), None);
+    }
+}

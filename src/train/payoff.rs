@@ -1,0 +1,71 @@
+//! Whether more training is likely to pay, judged by what the last stage gained.
+
+use anyhow::Result;
+
+use super::{Epoch, Learner, Stage, Validation};
+
+/// A model whose loss is below this share of a constant answer's has little left to learn.
+const SOLVED: f64 = 0.01;
+
+impl Learner<'_> {
+    /// `latest` are the outputs behind the last row of `history`.
+    pub(super) fn reason_to_skip(
+        &self,
+        stage: &Stage,
+        history: &[Epoch],
+        latest: &Validation,
+    ) -> Result<Option<String>> {
+        let Some(wanted) = stage.after_gain else {
+            return Ok(None);
+        };
+        let constant = self.prior().repeat(latest.images.len());
+        let untrained = self.task.score(&constant, &latest.samples())?.metrics.get("valid_loss");
+        Ok(reason_to_skip(history, untrained.unwrap_or(f64::INFINITY), wanted.0))
+    }
+}
+
+fn reason_to_skip(history: &[Epoch], untrained: f64, wanted: f64) -> Option<String> {
+    let last = history.last()?;
+    let before = history.iter().rfind(|row| row.stage < last.stage);
+    let (before, after) = (before.map_or(untrained, Epoch::valid_loss), last.valid_loss());
+    if after <= SOLVED * untrained {
+        return Some("there is hardly any valid_loss left".into());
+    }
+    (after > (1.0 - wanted) * before).then(|| {
+        format!(
+            "the last one took valid_loss from {before:.4} to {after:.4}, which is not {:.0}% lower",
+            100.0 * wanted
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Rows of a stage and a loss, where a constant answer has a loss of 2.
+    fn skips(rows: &[(usize, f64)]) -> bool {
+        let row = |&(stage, loss): &(usize, f64)| {
+            let row = serde_json::json!({
+                "stage": stage, "phase": "", "epoch": 0, "train_loss": 0, "valid_loss": loss,
+                "seconds": 0, "curve": [],
+            });
+            serde_json::from_value(row).unwrap()
+        };
+        reason_to_skip(&rows.iter().map(row).collect::<Vec<_>>(), 2.0, 0.1).is_some()
+    }
+
+    #[test]
+    fn a_stage_is_judged_from_its_start_to_its_end() {
+        assert!(!skips(&[(0, 1.0), (1, 0.5), (1, 0.85)]));
+        assert!(skips(&[(0, 1.0), (1, 3.0), (1, 0.95)]));
+        assert!(!skips(&[(0, 1.7)]));
+        assert!(skips(&[(0, 1.9)]));
+    }
+
+    #[test]
+    fn a_solved_task_gets_no_more_training() {
+        assert!(skips(&[(0, 1.0), (1, 0.015)]));
+        assert!(!skips(&[(0, 1.0), (1, 0.03)]));
+    }
+}
