@@ -17,6 +17,9 @@ pub enum Purpose {
     Weights = 4,
     Dropout = 5,
     Demo = 6,
+    Bootstrap = 16,
+    /// The folds in which thresholds are cross-validated.
+    Tuning = 17,
 }
 
 /// The generator for `purpose` at one `position`, such as `[epoch, item]`.

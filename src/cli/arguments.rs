@@ -8,6 +8,7 @@ use onecycle::experiment::{Experiment, Override, Request, Selection, Trained};
 use onecycle::kernels::{DeviceChoice, KernelChoice, Precision};
 use onecycle::progress::Progress;
 use onecycle::run::Hardware;
+use onecycle::task::{TaskSpec, Threshold};
 
 use super::Context;
 
@@ -104,5 +105,19 @@ impl ModelArgs {
         })?;
         context.terminal.note(&format!("using {}", trained.file.path.display()));
         Ok(trained)
+    }
+}
+
+/// For a command that turns probabilities into labels.
+#[derive(Args)]
+pub struct ThresholdArgs {
+    /// Predict every label above this probability [default: the model's own thresholds]
+    #[arg(long, value_name = "T")]
+    thresh: Option<Threshold>,
+}
+
+impl ThresholdArgs {
+    pub fn apply(&self, spec: &TaskSpec) -> Result<TaskSpec> {
+        self.thresh.map_or_else(|| Ok(spec.clone()), |threshold| spec.with_threshold(threshold))
     }
 }

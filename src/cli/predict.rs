@@ -10,6 +10,7 @@ use onecycle::task::Prediction;
 use onecycle::train::Predictor;
 use serde::Serialize;
 
+use super::arguments::ThresholdArgs;
 use super::{Context, ModelArgs, output};
 
 /// Predict for image files or folders, as CSV
@@ -23,6 +24,8 @@ pub struct Args {
     paths: Vec<PathBuf>,
     #[command(flatten)]
     model: ModelArgs,
+    #[command(flatten)]
+    threshold: ThresholdArgs,
     /// Blend in four augmented passes over each image
     #[arg(long)]
     tta: bool,
@@ -47,7 +50,8 @@ impl Line {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let terminal = &context.terminal;
-    let file = args.model.open(context)?.file;
+    let mut file = args.model.open(context)?.file;
+    file.task = args.threshold.apply(&file.card().task)?.build()?;
     let mut predictor = Predictor::new(&file, &context.compute()?, args.tta)?;
     if !context.json {
         output::csv(&[vec!["path".into()], file.task.csv_header()].concat())?;

@@ -9,13 +9,14 @@ use super::output::{self, figure};
 const MATRIX_CLASSES: usize = 12;
 const MISTAKES: usize = 15;
 
-/// Each metric beside what a model scores that never looks at the image.
+/// Each metric and its interval, beside what a model scores that never looks at the image.
 pub fn print_metrics(scores: &Scores) -> Result<()> {
     let rows = scores.metrics.iter().map(|(name, value)| {
+        let interval = scores.intervals.get(name).map(|ends| ends.map(figure).join(" to "));
         let baseline = scores.baseline.metrics.get(name).map(figure);
-        vec![name.to_owned(), figure(value), baseline.unwrap_or_default()]
+        vec![name.into(), figure(value), interval.unwrap_or_default(), baseline.unwrap_or_default()]
     });
-    output::table(&["metric", "model", &scores.baseline.description], rows)?;
+    output::table(&["metric", "model", "95% interval", &scores.baseline.description], rows)?;
     scores.notes.iter().try_for_each(output::line)
 }
 

@@ -3,21 +3,26 @@
 use anyhow::Result;
 use onecycle::progress::Progress;
 use onecycle::report::{Chart, Mark, Series};
-use onecycle::task::{self, Sweep, SweepMetric, Threshold};
+use onecycle::task::{FEW_POSITIVES, PerLabel, Sweep, SweepMetric, Threshold};
 
 use super::output::{self, figure};
 use super::{Context, ModelArgs};
 
 /// Find the threshold at which a multi-label model scores best
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  onecycle sweep-threshold --metric f1 --save")]
+#[command(after_help = "Examples:
+  onecycle sweep-threshold
+  onecycle sweep-threshold --metric f1 --per-label --save")]
 pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
     /// accuracy or f1
     #[arg(long, default_value_t)]
     metric: SweepMetric,
-    /// Store the best threshold in the model, for predict and validate
+    /// Give a label its own threshold where the images clearly favour one
+    #[arg(long)]
+    per_label: bool,
+    /// Store the chosen thresholds in the model, for predict and validate
     #[arg(long)]
     save: bool,
 }
@@ -29,7 +34,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     // Refuses a model that has no threshold before a pass is spent on it.
     spec.with_threshold(Threshold::default())?;
     let validation = trained.validation(false, context.hardware, terminal)?;
-    let sweep = task::sweep(spec, &validation.outputs, &validation.samples(), args.metric)?;
+    let sweep = Sweep::new(spec, &validation.evidence(), args.metric, args.per_label)?;
 
     let chart = chart(&sweep);
     let picture = trained.file.path.with_file_name("threshold.png");
@@ -39,23 +44,56 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         Err(error) => terminal.note(&format!("warning: {error:#}")),
     }
     if args.save {
-        let tuned =
-            spec.with_threshold(sweep.best.threshold.try_into().map_err(anyhow::Error::msg)?)?;
-        trained.file.replace_task(tuned)?;
-        terminal.note(&format!("the model now predicts at {:.4}", sweep.best.threshold));
+        trained.file.replace_task(sweep.tuned.clone())?;
+        terminal.note(&if args.per_label {
+            "the model now has a threshold for each label".into()
+        } else {
+            format!("the model now predicts at {:.4}", sweep.best.threshold)
+        });
     }
     if context.json {
         return output::json(&sweep);
     }
     output::chart(&chart)?;
     output::line(format!(
-        "best threshold {:.4}: {} {}, where predicting no label scores {}",
+        "best threshold {:.4}: cross-validated {} {}, where predicting no label scores {}",
         sweep.best.threshold,
         sweep.metric,
-        figure(sweep.best.score),
+        figure(sweep.cross_validated),
         figure(sweep.baseline),
     ))?;
-    output::line("The same images chose the threshold, so new ones may score a little less.")
+    sweep.per_label.iter().try_for_each(|per_label| print_per_label(per_label, &sweep))
+}
+
+fn print_per_label(per_label: &PerLabel, sweep: &Sweep) -> Result<()> {
+    let own = per_label.labels.iter().filter(|label| label.threshold != sweep.best.threshold);
+    let rows: Vec<_> = own
+        .map(|label| {
+            vec![label.name.clone(), format!("{:.4}", label.threshold), label.support.to_string()]
+        })
+        .collect();
+    let sharing = per_label.labels.len() - rows.len();
+    if !rows.is_empty() {
+        output::line("")?;
+        output::table(&["label", "threshold", "support"], rows)?;
+    }
+    if sharing > 0 {
+        output::line(format!(
+            "{sharing} of {} labels keep {:.4}: no other is clearly better, or fewer than \
+             {FEW_POSITIVES} independent images have them",
+            per_label.labels.len(),
+            sweep.best.threshold
+        ))?;
+    }
+    let verdict = match per_label.cross_validated > sweep.cross_validated {
+        true => "",
+        false => ", which is no better than one threshold for all",
+    };
+    output::line(format!(
+        "\na threshold for each label: cross-validated {} {}{verdict}",
+        sweep.metric,
+        figure(per_label.cross_validated)
+    ))
 }
 
 fn chart(sweep: &Sweep) -> Chart {

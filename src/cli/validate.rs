@@ -1,9 +1,10 @@
 //! `onecycle validate`.
 
 use anyhow::Result;
-use onecycle::task::{Scores, Threshold};
+use onecycle::task::Scores;
 use serde::Serialize;
 
+use super::arguments::ThresholdArgs;
 use super::{Context, ModelArgs, output, scores};
 
 /// Score a model, overall and for each label
@@ -14,9 +15,8 @@ use super::{Context, ModelArgs, output, scores};
 pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
-    /// Predict a label above this probability [default: the model's own threshold]
-    #[arg(long, value_name = "T")]
-    thresh: Option<Threshold>,
+    #[command(flatten)]
+    threshold: ThresholdArgs,
     /// Blend in four augmented passes over each image
     #[arg(long)]
     tta: bool,
@@ -27,26 +27,30 @@ struct Report<'a> {
     #[serde(flatten)]
     scores: &'a Scores,
     threshold: Option<f64>,
+    /// In the order of `breakdown`, where labels have their own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thresholds: Option<Vec<f64>>,
     images: usize,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let trained = args.model.open(context)?;
-    let spec = match args.thresh {
-        Some(threshold) => trained.file.card().task.with_threshold(threshold)?,
-        None => trained.file.card().task.clone(),
-    };
+    let spec = args.threshold.apply(&trained.file.card().task)?;
     let validation = trained.validation(args.tta, context.hardware, &context.terminal)?;
     let report = Report {
-        scores: &validation.score(&*spec.build()?)?,
+        scores: &validation.assess(&spec)?,
         threshold: spec.threshold(),
+        thresholds: spec.thresholds().filter(|_| spec.has_label_thresholds()),
         images: validation.images.len(),
     };
     if context.json {
         return output::json(&report);
     }
-    let threshold =
-        (report.threshold).map_or(String::new(), |threshold| format!(", threshold {threshold:.4}"));
+    let threshold = match report.threshold {
+        Some(_) if report.thresholds.is_some() => ", a threshold for each label".into(),
+        Some(threshold) => format!(", threshold {threshold:.4}"),
+        None => String::new(),
+    };
     output::line(format!("{} images{threshold}\n", report.images))?;
     scores::print_metrics(report.scores)?;
     scores::print_details(report.scores)

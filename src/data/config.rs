@@ -81,8 +81,8 @@ pub enum DecimalMark {
     Comma,
 }
 
-/// Which images validate. `column`, `folders` and `list` are the user's own splits; the other keys
-/// shape one that is drawn. With no key, the data's own split is used if it has one.
+/// Which images validate. `column`, `folders` and `list` are the user's own splits; the next three
+/// keys shape one that is drawn. With none of them, the data's own split is used if it has one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SplitConfig {
@@ -94,12 +94,16 @@ pub struct SplitConfig {
     /// A text file in the data's root that names a validation image on each line.
     pub list: Option<PathBuf>,
     pub fraction: Option<Fraction>,
-    /// A column whose values never straddle the split, or `"folder"` for each image's folder.
-    /// When left out, a column called `person`, `video` or the like.
+    /// A column whose values never straddle a drawn split or a fold, or `"folder"` for each
+    /// image's folder. When left out, a column called `person`, `video` or the like.
     pub group: Option<String>,
     /// Hold out the same share of every label.
     #[serde(skip_serializing_if = "is_default")]
     pub stratify: bool,
+    /// Divides the training images into so many folds. Any validation images are then set aside.
+    pub folds: Option<usize>,
+    /// The one of `folds` that validates, counted from 1.
+    pub fold: Option<usize>,
 }
 
 impl SplitConfig {

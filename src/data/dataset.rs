@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::source::{Listing, lost_image};
-use super::split::{self, Splitter};
+use super::split::{self, Place, Split, Splitter};
 use super::{
     DataConfig, ImageStore, Item, Keep, Origin, Problem, ProblemGroup, ProblemKind, Severity,
     SplitConfig, TaskKind, audit,
@@ -17,7 +18,8 @@ use crate::progress::Progress;
 
 pub struct Dataset {
     pub kind: TaskKind,
-    /// Skipped images, and validation's copies of training images, are here but on neither side.
+    /// Skipped images, validation's copies of training images, and images that folds set aside
+    /// are here but on neither side.
     pub items: Vec<Item>,
     /// The names of the values, for a task of values.
     pub columns: Vec<String>,
@@ -26,8 +28,12 @@ pub struct Dataset {
     pub valid: Vec<usize>,
     /// How the sides were chosen, with nothing left to recognise.
     pub split: SplitConfig,
+    /// For each item, the first that is a copy of it or of its group.
+    pub units: Vec<usize>,
+    /// Each item's, or empty without folds.
+    places: Vec<Place>,
     /// Has the same indices as `items`.
-    pub store: ImageStore,
+    pub store: Arc<ImageStore>,
     pub problems: Vec<Problem>,
 }
 
@@ -53,7 +59,7 @@ impl Dataset {
         let listing = Listing::read(config, root)?;
         let whole = listing.origin();
         let split = split::settle(config, &listing)?;
-        let splitter = Splitter::new(&split, &listing, seed)?;
+        let splitter = Splitter::new(config, &split, &listing, seed)?;
         let mut dataset = Self::load(config, listing, split, splitter, keep, progress);
         audit::for_training(&mut dataset, &whole);
         Ok(dataset)
@@ -84,9 +90,9 @@ impl Dataset {
         let Listing { items, columns, mut problems, .. } = listing;
 
         let all_different: Vec<_> = (0..items.len() as u128).map(Some).collect();
-        let (_, likely_valid) = splitter.split(&items, &all_different);
+        let likely_valid = splitter.split(&items, &all_different).valid;
         let paths = items.iter().map(|item| item.path.clone()).collect();
-        let store = ImageStore::load(paths, keep.validating(&likely_valid), progress);
+        let store = ImageStore::share(paths, keep.validating(&likely_valid), progress);
 
         let mut digests = Vec::new();
         for (index, item) in items.iter().enumerate() {
@@ -100,11 +106,21 @@ impl Dataset {
             }
             digests.push(info.ok().map(|info| info.digest));
         }
-        let (train, valid) = splitter.split(&items, &digests);
+        let Split { train, valid, units, places } = splitter.split(&items, &digests);
         problems.extend(splitter.problems);
 
-        let mut dataset =
-            Self { kind: config.task, items, columns, train, valid, split, store, problems };
+        let mut dataset = Self {
+            kind: config.task,
+            items,
+            columns,
+            train,
+            valid,
+            split,
+            units,
+            places,
+            store,
+            problems,
+        };
         audit::for_scoring(&mut dataset, &whole);
         dataset
     }
@@ -170,7 +186,11 @@ impl Dataset {
         DataDigest {
             images: fingerprint(&images),
             annotations: fingerprint(&(&self.columns, annotations)),
-            split: fingerprint(&(&self.train, &self.valid)),
+            // The folds of one division share a digest: the config says which of them validates.
+            split: match &self.places[..] {
+                [] => fingerprint(&(&self.train, &self.valid)),
+                places => fingerprint(&places),
+            },
         }
     }
 }

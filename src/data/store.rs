@@ -17,13 +17,14 @@ use crate::memory::Memory;
 use crate::progress::{Progress, Unit};
 
 /// What the decoding pass should hold on to. It decides how often a file is read, and no more.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Keep {
     transforms: Option<Transforms>,
     /// In bytes.
     budget: usize,
     validating: Vec<usize>,
     all_validating: bool,
+    earlier: Option<Arc<ImageStore>>,
 }
 
 impl Keep {
@@ -43,6 +44,11 @@ impl Keep {
     /// Whether every image is first wanted as validation shows it, as by a probe.
     pub fn all_validating(self, all_validating: bool) -> Keep {
         Keep { all_validating, ..self }
+    }
+
+    /// Offers the images of an earlier run, which serve again if they are the same files.
+    pub fn reusing(self, earlier: Option<Arc<ImageStore>>) -> Keep {
+        Keep { earlier, ..self }
     }
 
     fn pass(&self, item: usize) -> Pass {
@@ -73,7 +79,9 @@ fn default_budget() -> u64 {
 /// The images of a dataset, by the index of their item.
 pub struct ImageStore {
     entries: Vec<Entry>,
-    /// What is left of the budget, in bytes.
+    /// In bytes.
+    budget: usize,
+    /// What is left of the budget.
     room: AtomicUsize,
 }
 
@@ -104,6 +112,15 @@ impl Form {
 }
 
 impl ImageStore {
+    /// The store that `keep` offers if it fits, and otherwise a new one.
+    pub(super) fn share(paths: Vec<PathBuf>, mut keep: Keep, progress: &dyn Progress) -> Arc<Self> {
+        let fits = |store: &Arc<Self>| {
+            store.budget == keep.budget && store.entries.iter().map(|entry| &entry.path).eq(&paths)
+        };
+        let earlier = keep.earlier.take().filter(fits);
+        earlier.unwrap_or_else(|| Arc::new(Self::load(paths, keep, progress)))
+    }
+
     /// Decodes every file, in parallel. One that cannot be read keeps its index and its cause.
     pub fn load(paths: Vec<PathBuf>, keep: Keep, progress: &dyn Progress) -> ImageStore {
         progress.start("reading images", Some(paths.len() as u64), Unit::Images);
@@ -127,7 +144,7 @@ impl ImageStore {
         };
         let entries = paths.into_par_iter().enumerate().map(load).collect();
         progress.finish();
-        ImageStore { entries, room }
+        ImageStore { entries, budget: keep.budget, room }
     }
 
     /// The image's size and digest, or why it cannot be read.

@@ -12,7 +12,7 @@ use crate::model::Tensors;
 use crate::report::grid::{self, Cell};
 use crate::report::{Chart, Series};
 use crate::run::{LockedRun, Run, atomic};
-use crate::task::{Metrics, Prediction, Scores};
+use crate::task::{Intervals, Metrics, Prediction, Scores};
 use crate::train::{Epoch, Fitted, ModelCard};
 
 /// The images in `predictions.png`.
@@ -26,6 +26,8 @@ pub struct Summary {
     pub seconds: f64,
     /// The saved model's, which are those of `history[kept]`.
     pub metrics: Metrics,
+    #[serde(default)]
+    pub intervals: Intervals,
     pub history: Vec<Epoch>,
     pub kept: usize,
 }
@@ -67,7 +69,8 @@ impl Setup<'_> {
         let infos = self.dataset.train.iter().flat_map(|&item| self.dataset.store.info(item));
         fitted.validation.trained_on = infos.map(|info| info.digest).collect();
         fitted.validation.model_id = card.id.clone();
-        let scores = fitted.validation.score(&*self.task)?;
+        fitted.validation.identify(&self.dataset);
+        let scores = fitted.validation.assess(&self.spec)?;
 
         let folder = run.folder();
         fitted.validation.save(&run.validation())?;
@@ -79,6 +82,7 @@ impl Setup<'_> {
             run: folder.display().to_string(),
             seconds: clock.elapsed().as_secs_f64(),
             metrics: scores.metrics.clone(),
+            intervals: scores.intervals.clone(),
             history: fitted.history,
             kept: fitted.kept,
         };

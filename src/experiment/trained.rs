@@ -65,13 +65,13 @@ impl Trained {
     ) -> Result<Validation> {
         let Request { config, data, overrides } = &self.request;
         let same_question = !tta && config.is_none() && data.is_none() && overrides.is_empty();
-        let trained_on = match self.kept()? {
+        let kept = match self.kept()? {
             Some((kept, record)) if same_question && hardware.computes_as(record.hardware) => {
                 return Ok(kept);
             }
-            Some((kept, _)) => Some(kept.trained_on.into_iter().collect()),
-            None => None,
+            other => other.map(|(kept, _)| kept),
         };
+        let trained_on = kept.as_ref().map(|kept| kept.trained_on.iter().copied().collect());
         let mut predictor = Predictor::new(&self.file, &Compute::new(hardware.options())?, tta)?;
         let dataset = self.scoring_data(trained_on, progress)?;
         let items: Vec<_> = dataset.valid.iter().map(|&item| &dataset.items[item]).collect();
@@ -84,7 +84,26 @@ impl Trained {
                 dataset.columns.join(", ")
             );
         }
-        predictor.validate(&items, progress)
+        let mut validation = predictor.validate(&items, progress)?;
+        validation.identify(&dataset);
+        if let Some(kept) = kept {
+            self.warn_of_tuned_images(&kept, &validation, progress);
+        }
+        Ok(validation)
+    }
+
+    /// Only the whole set of images that chose the thresholds can be cross-validated.
+    fn warn_of_tuned_images(&self, kept: &Validation, new: &Validation, progress: &dyn Progress) {
+        let tuning = self.file.card().task.tuning();
+        let both = new.digests.iter().filter(|digest| kept.digests.binary_search(digest).is_ok());
+        let both = both.count();
+        if both > 0 && new.digests != kept.digests && tuning.is_some_and(|t| t.images == kept.id())
+        {
+            progress.note(&format!(
+                "warning: {both} of these images helped to choose the model's thresholds, and \
+                 may flatter them"
+            ));
+        }
     }
 
     fn kept(&self) -> Result<Option<(Validation, Record)>> {
@@ -114,8 +133,10 @@ impl Trained {
         }
         ensure!(data.task == kind, "the model is {kind}, but the data is {}", data.task);
 
-        // Only the config's own split can tell which of its images a lone model has seen.
-        let mut dataset = if trained_on.is_none() && request.config.is_some() {
+        // Only the config's own split can tell which of its images a lone model has seen, and
+        // which are a run's fold.
+        let is_fold = data.split.folds.is_some() && request.data.is_none();
+        let mut dataset = if is_fold || (trained_on.is_none() && request.config.is_some()) {
             experiment.open_data(Keep::nothing(), progress)?
         } else {
             let root = root::fetch(&data.root, progress)?;

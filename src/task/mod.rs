@@ -2,7 +2,11 @@
 //!
 //! The training loop knows only [`Task`]. A [`TaskSpec`] is what a model file keeps of one.
 
+mod bootstrap;
 mod config;
+mod counts;
+mod evidence;
+mod groups;
 mod loss;
 mod multi_label;
 mod points;
@@ -13,6 +17,7 @@ mod single_label;
 mod spec;
 mod sweep;
 mod tta;
+mod tuning;
 mod values;
 mod vocabulary;
 
@@ -25,12 +30,16 @@ use rayon::prelude::*;
 
 use crate::data::{Annotation, View};
 
+pub use bootstrap::Intervals;
 pub use config::{Loss, Smoothing, TaskConfig, Threshold, YRange};
+pub use evidence::Evidence;
+pub use groups::Groups;
 pub use loss::binary_cross_entropy;
 pub use prediction::Prediction;
 pub use scores::{Baseline, Breakdown, Confusion, Metrics, Scores};
 pub use spec::TaskSpec;
-pub use sweep::{Sweep, SweepMetric, SweepPoint, sweep};
+pub use sweep::{LabelThreshold, PerLabel, Sweep, SweepPoint};
+pub use tuning::{FEW_POSITIVES, SweepMetric, Tuning};
 pub use values::Column;
 
 /// One image's annotation, and the geometry with which the network sees the image.
@@ -60,8 +69,13 @@ pub trait Task: Send + Sync {
     /// The terms whose mean is the loss. All three tensors are N x outputs.
     fn loss_terms(&self, outputs: &Tensor, targets: &Tensor) -> Result<Tensor>;
 
-    /// Everything in [`Task::score`] but the losses, from outputs that it has checked.
-    fn measure(&self, outputs: &[f32], samples: &[Sample]) -> Result<Scores>;
+    /// Everything in [`Task::score_with`] but the losses, from outputs that it has checked.
+    fn measure(
+        &self,
+        outputs: &[f32],
+        samples: &[Sample],
+        groups: Option<&Groups>,
+    ) -> Result<Scores>;
 
     /// What one image's outputs mean.
     fn predict(&self, outputs: &[f32], view: &View) -> Prediction;
@@ -108,8 +122,18 @@ pub trait Task: Send + Sync {
 
     /// The loss and metrics of a whole validation set.
     fn score(&self, outputs: &[f32], samples: &[Sample]) -> Result<Scores> {
+        self.score_with(outputs, samples, None)
+    }
+
+    /// As [`Task::score`], with intervals if there are `groups` to resample.
+    fn score_with(
+        &self,
+        outputs: &[f32],
+        samples: &[Sample],
+        groups: Option<&Groups>,
+    ) -> Result<Scores> {
         check_outputs(outputs, samples.len(), self.outputs())?;
-        let mut scores = self.measure(outputs, samples)?;
+        let mut scores = self.measure(outputs, samples, groups)?;
         let images: Vec<ImageLoss> = (outputs.par_chunks(self.outputs()).zip(samples))
             .map(|(row, &sample)| ImageLoss::new(self, row, sample))
             .collect::<Result<_>>()?;

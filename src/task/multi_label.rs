@@ -1,19 +1,29 @@
 //! Any number of labels for an image: a sigmoid and a threshold for each.
 
+use std::array;
+
 use anyhow::Result;
 use candle_core::Tensor;
 use rayon::prelude::*;
 
+use super::bootstrap::{LANES, Weights};
+use super::counts::{Counts, Outcomes, accuracy_multi, f1_macro};
 use super::loss::{binary_cross_entropy, sigmoid};
-use super::ranking::{Counts, Ranking};
-use super::scores::{mean, ratio};
+use super::ranking::Ranking;
+use super::scores::mean;
+use super::tuning::HeldOut;
 use super::vocabulary::{Vocabulary, labels_of, list};
-use super::{Baseline, Breakdown, Metrics, Prediction, Sample, Scores, Task, Threshold, tta};
+use super::{
+    Baseline, Breakdown, Groups, Intervals, Metrics, Prediction, Sample, Scores, Task, tta,
+};
 use crate::data::{Annotation, View};
 
 pub struct MultiLabel {
     pub vocabulary: Vocabulary,
-    pub threshold: Threshold,
+    /// One for each label.
+    pub thresholds: Vec<f64>,
+    /// Takes their place in scoring the images that chose them.
+    pub(super) held_out: Option<HeldOut>,
 }
 
 impl Task for MultiLabel {
@@ -33,10 +43,21 @@ impl Task for MultiLabel {
         binary_cross_entropy(outputs, targets)
     }
 
-    fn measure(&self, outputs: &[f32], samples: &[Sample]) -> Result<Scores> {
-        let rankings = Rankings::new(&self.vocabulary, outputs, samples)?;
-        let counts = rankings.counts(self.threshold.get());
-        let precisions: Vec<_> = rankings.0.par_iter().map(Ranking::average_precision).collect();
+    fn measure(
+        &self,
+        outputs: &[f32],
+        samples: &[Sample],
+        groups: Option<&Groups>,
+    ) -> Result<Scores> {
+        let columns = Columns::new(&self.vocabulary, outputs, samples)?;
+        let (outcomes, rankings): (Vec<_>, Vec<_>) = (columns.labels().enumerate())
+            .map(|(label, images)| {
+                let images: Vec<_> = images.collect();
+                (self.outcomes(label, &images), Ranking::new(images.into_iter()))
+            })
+            .unzip();
+        let counts: Vec<_> = outcomes.iter().map(Outcomes::counts).collect();
+        let precisions: Vec<_> = rankings.par_iter().map(Ranking::average_precision).collect();
         let breakdown: Vec<_> = (self.vocabulary.names().iter().zip(&counts).zip(&precisions))
             .map(|((name, &counts), &ap)| Breakdown::of_label(name, counts, ap))
             .collect();
@@ -54,11 +75,18 @@ impl Task for MultiLabel {
             notes.push(format!("left out of all scores, as no training image has them: {unknown}"));
         }
 
+        let overall = metrics(counts.iter().copied(), precisions.into_iter().flatten());
         Ok(Scores {
-            metrics: metrics(&counts, precisions.into_iter()),
+            intervals: Intervals::new(groups, &overall, |weights| {
+                resample(&outcomes, &rankings, samples.len(), weights)
+            }),
+            metrics: overall,
             baseline: Baseline {
                 description: "predicting no label".to_owned(),
-                metrics: metrics(&rankings.counts(1.0), rankings.0.iter().map(Ranking::prevalence)),
+                metrics: metrics(
+                    counts.iter().map(|counts| counts.unpredicted()),
+                    counts.iter().filter_map(|counts| counts.prevalence()),
+                ),
             },
             breakdown,
             notes,
@@ -68,9 +96,9 @@ impl Task for MultiLabel {
 
     fn predict(&self, outputs: &[f32], _: &View) -> Prediction {
         let names = self.vocabulary.names();
-        let chosen = (names.iter().zip(outputs))
-            .filter(|&(_, &logit)| passes(logit, self.threshold.get()))
-            .map(|(name, _)| name.clone());
+        let chosen = (names.iter().zip(outputs).zip(&self.thresholds))
+            .filter(|&((_, &logit), &threshold)| passes(logit, threshold))
+            .map(|((name, _), _)| name.clone());
         Prediction::labels(chosen.collect(), names, outputs.iter().copied().map(sigmoid))
     }
 
@@ -88,7 +116,17 @@ impl Task for MultiLabel {
     }
 }
 
-/// The one comparison behind metrics, sweeps and predictions.
+impl MultiLabel {
+    fn outcomes(&self, label: usize, images: &[(f32, bool)]) -> Outcomes {
+        let threshold = |image| match &self.held_out {
+            Some(held_out) => held_out.threshold(image, label),
+            None => self.thresholds[label],
+        };
+        let outcome = |(image, &(logit, has_label))| (passes(logit, threshold(image)), has_label);
+        Outcomes::new(images.iter().enumerate().map(outcome))
+    }
+}
+
 fn passes(logit: f32, threshold: f64) -> bool {
     sigmoid(logit) > threshold
 }
@@ -98,46 +136,58 @@ fn known_labels(vocabulary: &Vocabulary, sample: Sample) -> Result<Vec<usize>> {
     Ok(labels.iter().filter_map(|name| vocabulary.index(name)).collect())
 }
 
-/// The logits of a validation set, sorted label by label.
-pub struct Rankings(Vec<Ranking>);
+/// A validation set, to be read label by label.
+pub struct Columns<'a> {
+    /// images x labels
+    logits: &'a [f32],
+    /// labels x images
+    present: Vec<bool>,
+    images: usize,
+}
 
-impl Rankings {
-    pub fn new(vocabulary: &Vocabulary, logits: &[f32], samples: &[Sample]) -> Result<Self> {
-        let labels = vocabulary.names().len();
-        // labels x images
+impl<'a> Columns<'a> {
+    pub fn new(vocabulary: &Vocabulary, logits: &'a [f32], samples: &[Sample]) -> Result<Self> {
         let mut present = vec![false; logits.len()];
         for (image, &sample) in samples.iter().enumerate() {
             for label in known_labels(vocabulary, sample)? {
                 present[label * samples.len() + image] = true;
             }
         }
-        let rankings = present.par_chunks(samples.len()).enumerate().map(|(label, present)| {
-            let column = logits[label..].iter().step_by(labels);
-            Ranking::new(column.copied().zip(present.iter().copied()))
-        });
-        Ok(Self(rankings.collect()))
+        Ok(Self { logits, present, images: samples.len() })
     }
 
-    pub fn counts(&self, threshold: f64) -> Vec<Counts> {
-        let counts = |ranking: &Ranking| ranking.counts(|logit| passes(logit, threshold));
-        self.0.iter().map(counts).collect()
+    /// For each label, each image's logit and whether it has the label.
+    pub fn labels(
+        &self,
+    ) -> impl IndexedParallelIterator<Item = impl Iterator<Item = (f32, bool)> + Send> {
+        let labels = self.logits.len() / self.images;
+        self.present.par_chunks(self.images).enumerate().map(move |(label, present)| {
+            self.logits[label..].iter().step_by(labels).copied().zip(present.iter().copied())
+        })
     }
 }
 
-/// The share of image x label cells that are right. It is summed in whole numbers, so that equally
-/// good thresholds tie exactly.
-pub fn accuracy_multi(labels: &[Counts]) -> f64 {
-    ratio(labels.iter().map(|c| c.right()).sum(), labels.iter().map(|c| c.images()).sum())
+fn resample(
+    outcomes: &[Outcomes],
+    rankings: &[Ranking],
+    images: usize,
+    weights: &Weights,
+) -> [Metrics; LANES] {
+    let everything = weights.total(0..images);
+    let counts: Vec<_> = outcomes.iter().map(|label| label.resample(weights, everything)).collect();
+    let precisions: Vec<_> = rankings.iter().filter_map(|label| label.resample(weights)).collect();
+    array::from_fn(|lane| {
+        metrics(counts.iter().map(|label| label[lane]), precisions.iter().map(|label| label[lane]))
+    })
 }
 
-pub fn f1_macro(labels: &[Counts]) -> f64 {
-    mean(labels.iter().map(|counts| counts.f1())).unwrap_or(0.0)
-}
-
-fn metrics(counts: &[Counts], average_precisions: impl Iterator<Item = Option<f64>>) -> Metrics {
+fn metrics(
+    counts: impl Iterator<Item = Counts> + Clone,
+    average_precisions: impl Iterator<Item = f64>,
+) -> Metrics {
     Metrics::new([
-        ("accuracy_multi", accuracy_multi(counts)),
-        ("map", mean(average_precisions.flatten()).unwrap_or(0.0)),
+        ("accuracy_multi", accuracy_multi(counts.clone())),
+        ("map", mean(average_precisions).unwrap_or(0.0)),
         ("f1_macro", f1_macro(counts)),
     ])
 }

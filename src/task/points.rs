@@ -6,7 +6,7 @@ use candle_core::Tensor;
 
 use super::loss::{answer, squared_error};
 use super::scores::mean;
-use super::{Baseline, Metrics, Prediction, Sample, Scores, Task, YRange};
+use super::{Baseline, Groups, Intervals, Metrics, Prediction, Sample, Scores, Task, YRange};
 use crate::data::View;
 
 pub struct Points {
@@ -34,7 +34,12 @@ impl Task for Points {
         }
     }
 
-    fn measure(&self, outputs: &[f32], samples: &[Sample]) -> Result<Scores> {
+    fn measure(
+        &self,
+        outputs: &[f32],
+        samples: &[Sample],
+        groups: Option<&Groups>,
+    ) -> Result<Scores> {
         let mut truths = Vec::new();
         for (image, &sample) in samples.iter().enumerate() {
             for (point, source) in self.annotated(sample)?.iter().enumerate() {
@@ -49,8 +54,13 @@ impl Task for Points {
         ensure!(!truths.is_empty(), "every validation point is blank or outside its image");
         let answers = self.answers(outputs);
         let centres = self.centres(&truths);
+        let answer = |truth: &Truth| answers[truth.image * self.count + truth.point];
+        let overall = metrics(&truths, answer);
+        let each = (truths.chunk_by(|a, b| a.image == b.image))
+            .map(|own| (own[0].image, own.len(), metrics(own, answer)));
         Ok(Scores {
-            metrics: metrics(&truths, |truth| answers[truth.image * self.count + truth.point]),
+            intervals: Intervals::of_means(groups, &overall, each),
+            metrics: overall,
             baseline: Baseline {
                 description: "predicting the mean position".to_owned(),
                 metrics: metrics(&truths, |truth| centres[truth.point]),

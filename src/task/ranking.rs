@@ -1,62 +1,21 @@
 //! How well one label's scores part its images from the others.
 
-use super::scores::{mean, ratio};
+use std::array;
 
-/// The outcomes of predicting one label.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Counts {
-    true_positives: usize,
-    false_positives: usize,
-    false_negatives: usize,
-    true_negatives: usize,
-}
+use super::bootstrap::{LANES, Weights};
+use super::scores::ratio;
 
-impl Counts {
-    /// From whether the label was predicted for each image, and whether the image has it.
-    pub fn new(images: impl Iterator<Item = (bool, bool)>) -> Self {
-        let mut counts = Self::default();
-        for outcome in images {
-            match outcome {
-                (true, true) => counts.true_positives += 1,
-                (true, false) => counts.false_positives += 1,
-                (false, true) => counts.false_negatives += 1,
-                (false, false) => counts.true_negatives += 1,
-            }
-        }
-        counts
-    }
-
-    /// How many images have the label.
-    pub fn support(self) -> usize {
-        self.true_positives + self.false_negatives
-    }
-
-    pub fn right(self) -> usize {
-        self.true_positives + self.true_negatives
-    }
-
-    pub fn images(self) -> usize {
-        self.right() + self.false_positives + self.false_negatives
-    }
-
-    pub fn precision(self) -> f64 {
-        ratio(self.true_positives, self.true_positives + self.false_positives)
-    }
-
-    pub fn recall(self) -> f64 {
-        ratio(self.true_positives, self.support())
-    }
-
-    pub fn f1(self) -> f64 {
-        let hits = 2 * self.true_positives;
-        ratio(hits, hits + self.false_positives + self.false_negatives)
-    }
-}
-
-/// One label's scores in ascending order, so that any threshold is two binary searches.
+/// One label's images, the highest score first.
 pub struct Ranking {
-    positives: Vec<f32>,
-    negatives: Vec<f32>,
+    positives: Vec<Ranked>,
+    /// Only those that score no less than some positive: the others affect no precision.
+    negatives: Vec<Ranked>,
+}
+
+#[derive(Clone, Copy)]
+struct Ranked {
+    score: f32,
+    image: u32,
 }
 
 impl Ranking {
@@ -64,35 +23,56 @@ impl Ranking {
     pub fn new(images: impl ExactSizeIterator<Item = (f32, bool)>) -> Self {
         let mut positives = Vec::new();
         let mut negatives = Vec::with_capacity(images.len());
-        for (score, has_label) in images {
-            if has_label { &mut positives } else { &mut negatives }.push(score);
+        for (image, (score, has_label)) in (0..).zip(images) {
+            if has_label { &mut positives } else { &mut negatives }.push(Ranked { score, image });
         }
-        positives.sort_unstable_by(f32::total_cmp);
-        negatives.sort_unstable_by(f32::total_cmp);
+        let lowest = positives.iter().map(|ranked| ranked.score).fold(f32::INFINITY, f32::min);
+        negatives.retain(|ranked| ranked.score >= lowest);
+        for side in [&mut positives, &mut negatives] {
+            side.sort_unstable_by(|a, b| b.score.total_cmp(&a.score));
+        }
         Self { positives, negatives }
-    }
-
-    /// `predicted` must hold for every score above one for which it holds.
-    pub fn counts(&self, predicted: impl Fn(f32) -> bool) -> Counts {
-        let false_negatives = self.positives.partition_point(|&score| !predicted(score));
-        let true_negatives = self.negatives.partition_point(|&score| !predicted(score));
-        Counts {
-            true_positives: self.positives.len() - false_negatives,
-            false_positives: self.negatives.len() - true_negatives,
-            false_negatives,
-            true_negatives,
-        }
     }
 
     /// The mean, over the label's images, of the precision at a threshold that just admits that
     /// image and its ties. Not interpolated, and `None` without such an image.
     pub fn average_precision(&self) -> Option<f64> {
-        let precision = |&cut: &f32| self.counts(|score| score >= cut).precision();
-        mean(self.positives.iter().map(precision))
+        let (mut hits, mut admitted, mut sum) = (0.0, 0.0, 0.0);
+        for (positives, negatives) in self.steps() {
+            let found = positives.len() as f64;
+            hits += found;
+            admitted += found + negatives.len() as f64;
+            sum += found * hits / admitted;
+        }
+        (hits > 0.0).then(|| sum / hits)
     }
 
-    /// The share of images with the label, which is the average precision of a constant score.
-    pub fn prevalence(&self) -> Option<f64> {
-        (!self.positives.is_empty()).then(|| self.counts(|_| true).precision())
+    /// [`Self::average_precision`] in each resample.
+    pub(super) fn resample(&self, weights: &Weights) -> Option<[f64; LANES]> {
+        let total = |side: &[Ranked]| weights.total(side.iter().map(|one| one.image as usize));
+        let [mut hits, mut sum] = [[0.0; LANES]; 2];
+        let mut admitted = [f32::MIN_POSITIVE; LANES];
+        for (positives, negatives) in self.steps() {
+            let (found, others) = (total(positives), total(negatives));
+            for lane in 0..LANES {
+                hits[lane] += found[lane];
+                admitted[lane] += found[lane] + others[lane];
+                sum[lane] += found[lane] * hits[lane] / admitted[lane];
+            }
+        }
+        (!self.positives.is_empty())
+            .then(|| array::from_fn(|lane| ratio(sum[lane].into(), hits[lane].into())))
+    }
+
+    /// The positives and negatives that come in each time that a falling threshold reaches a
+    /// positive.
+    fn steps(&self) -> impl Iterator<Item = (&[Ranked], &[Ranked])> {
+        let mut rest = &self.negatives[..];
+        self.positives.chunk_by(|a, b| a.score == b.score).map(move |tied| {
+            let above = rest.iter().take_while(|other| other.score >= tied[0].score).count();
+            let negatives;
+            (negatives, rest) = rest.split_at(above);
+            (tied, negatives)
+        })
     }
 }

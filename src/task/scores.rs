@@ -5,12 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::ranking::Counts;
+use super::Intervals;
+use super::counts::Counts;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Scores {
     /// `valid_loss`, then the task's own. The names never depend on the images.
     pub metrics: Metrics,
+    /// For the task's own metrics, where groups were given to resample.
+    pub intervals: Intervals,
+    /// Whether each image was judged by thresholds that it had no part in choosing, in place of
+    /// the model's own, which it had.
+    pub cross_validated: bool,
     pub baseline: Baseline,
     /// A row for each label or numeric column.
     pub breakdown: Vec<Breakdown>,
@@ -49,7 +55,7 @@ impl Breakdown {
         Self {
             name: name.to_owned(),
             metrics: Metrics::new(metrics.into_iter().chain(ap)),
-            support: counts.support(),
+            support: counts.support() as usize,
         }
     }
 }
@@ -69,6 +75,20 @@ impl Metrics {
 
     pub fn get(&self, name: &str) -> Option<f64> {
         self.iter().find(|figure| figure.0 == name).map(|figure| figure.1)
+    }
+
+    /// Whether less of the metric called `name` is better.
+    pub fn is_error(name: &str) -> bool {
+        matches!(name, "valid_loss" | "mse" | "pixel_error" | "rmse")
+    }
+
+    /// The least and the most that the metric called `name` can be.
+    pub(super) fn bounds(name: &str) -> (f64, f64) {
+        match name {
+            "r2" => (f64::NEG_INFINITY, 1.0),
+            _ if Self::is_error(name) => (0.0, f64::INFINITY),
+            _ => (0.0, 1.0),
+        }
     }
 
     pub(super) fn prepend(&mut self, name: &str, value: f64) {
@@ -127,8 +147,13 @@ impl Confusion {
 }
 
 /// 0 where it is undefined.
-pub(super) fn ratio(part: usize, whole: usize) -> f64 {
-    part as f64 / whole.max(1) as f64
+pub(super) fn ratio(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { part / whole } else { 0.0 }
+}
+
+/// The index of the first maximum.
+pub(super) fn largest<T: PartialOrd>(values: &[T]) -> usize {
+    (1..values.len()).fold(0, |best, i| if values[i] > values[best] { i } else { best })
 }
 
 /// `None` for no values.

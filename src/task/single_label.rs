@@ -4,12 +4,14 @@ use anyhow::{Result, bail, ensure};
 use candle_core::Tensor;
 use rayon::prelude::*;
 
+use super::counts::Outcomes;
 use super::loss::{cross_entropy, log_sum_exp, softmax};
-use super::ranking::{Counts, Ranking};
-use super::scores::ratio;
+use super::ranking::Ranking;
+use super::scores::largest;
 use super::vocabulary::{Vocabulary, labels_of};
 use super::{
-    Baseline, Breakdown, Confusion, Metrics, Prediction, Sample, Scores, Smoothing, Task, tta,
+    Baseline, Breakdown, Confusion, Groups, Intervals, Metrics, Prediction, Sample, Scores,
+    Smoothing, Task, tta,
 };
 use crate::data::{Annotation, View};
 
@@ -37,7 +39,12 @@ impl Task for SingleLabel {
         cross_entropy(outputs, targets)
     }
 
-    fn measure(&self, outputs: &[f32], samples: &[Sample]) -> Result<Scores> {
+    fn measure(
+        &self,
+        outputs: &[f32],
+        samples: &[Sample],
+        groups: Option<&Groups>,
+    ) -> Result<Scores> {
         let names = self.vocabulary.names();
         let mut confusion = Confusion::default();
         let mut actual = Vec::with_capacity(samples.len());
@@ -57,15 +64,22 @@ impl Task for SingleLabel {
         let right = names.iter().map(|name| confusion.count(name, name)).sum();
         let supports: Vec<_> = breakdown.iter().map(|class| class.support).collect();
         let commonest = &breakdown[largest(&supports)];
-        let accuracy = |right| Metrics::new([("accuracy", ratio(right, samples.len()))]);
+        let accuracy =
+            |right: usize, of: usize| Metrics::new([("accuracy", right as f64 / of as f64)]);
+        let overall = accuracy(right, samples.len());
+        let each =
+            (actual.iter().zip(&predicted).enumerate()).map(|(image, (&actual, &choice))| {
+                (image, 1, accuracy((actual == Some(choice)).into(), 1))
+            });
         let note = self.vocabulary.unknown(samples)?.map(|unknown| {
             format!("counted as wrong and left out of the loss, as no training image has them: {unknown}")
         });
         Ok(Scores {
-            metrics: accuracy(right),
+            intervals: Intervals::of_means(groups, &overall, each),
+            metrics: overall,
             baseline: Baseline {
                 description: format!("always predicting {:?}", commonest.name),
-                metrics: accuracy(commonest.support),
+                metrics: accuracy(commonest.support, samples.len()),
             },
             breakdown,
             confusion: Some(confusion),
@@ -108,9 +122,9 @@ impl SingleLabel {
             let scores = (logits[class..].iter().step_by(classes).zip(&normalisers))
                 .map(|(&logit, normaliser)| (f64::from(logit) - normaliser) as f32);
             let ap = Ranking::new(scores.zip(has_class.clone())).average_precision();
-            let counts =
-                Counts::new(predicted.iter().map(|&choice| choice == class).zip(has_class));
-            Breakdown::of_label(name, counts, ap)
+            let outcomes =
+                Outcomes::new(predicted.iter().map(|&choice| choice == class).zip(has_class));
+            Breakdown::of_label(name, outcomes.counts(), ap)
         };
         self.vocabulary.names().par_iter().enumerate().map(row).collect()
     }
@@ -124,9 +138,4 @@ fn class_of<'a>(sample: Sample<'a>) -> Result<&'a str> {
             labels.len()
         ),
     }
-}
-
-/// The index of the first maximum.
-fn largest<T: PartialOrd>(values: &[T]) -> usize {
-    (1..values.len()).fold(0, |best, i| if values[i] > values[best] { i } else { best })
 }

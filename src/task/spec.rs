@@ -8,7 +8,7 @@ use super::points::Points;
 use super::single_label::SingleLabel;
 use super::values::{Values, by_column};
 use super::vocabulary::{Vocabulary, distinct_labels, list};
-use super::{Column, Smoothing, Task, TaskConfig, Threshold, YRange};
+use super::{Column, Smoothing, Task, TaskConfig, Threshold, Tuning, YRange};
 use crate::data::{Annotation, Dataset, TaskKind};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,7 +16,10 @@ use crate::data::{Annotation, Dataset, TaskKind};
 pub enum TaskSpec {
     MultiLabel {
         labels: Vec<String>,
+        /// Shared by all labels, unless `tuning` gives each its own.
         threshold: Threshold,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        tuning: Option<Tuning>,
     },
     SingleLabel {
         labels: Vec<String>,
@@ -55,7 +58,11 @@ impl TaskSpec {
             TaskKind::MultiLabel => {
                 let labels = distinct_labels(training)?;
                 ensure!(!labels.is_empty(), "no training image has a label");
-                Self::MultiLabel { labels, threshold: config.threshold.unwrap_or_default() }
+                Self::MultiLabel {
+                    labels,
+                    threshold: config.threshold.unwrap_or_default(),
+                    tuning: None,
+                }
             }
             TaskKind::SingleLabel => {
                 let labels = distinct_labels(training)?;
@@ -96,8 +103,14 @@ impl TaskSpec {
     /// Checks the spec too, since it may come from anyone's file.
     pub fn build(&self) -> Result<Box<dyn Task>> {
         let task: Box<dyn Task> = match self {
-            Self::MultiLabel { labels, threshold } => {
-                Box::new(MultiLabel { vocabulary: Vocabulary::new(labels)?, threshold: *threshold })
+            Self::MultiLabel { labels, .. } => {
+                let thresholds = self.thresholds().unwrap_or_default();
+                ensure!(
+                    thresholds.len() == labels.len(),
+                    "the model's thresholds do not match its labels"
+                );
+                let vocabulary = Vocabulary::new(labels)?;
+                Box::new(MultiLabel { vocabulary, thresholds, held_out: None })
             }
             Self::SingleLabel { labels, label_smoothing } => Box::new(SingleLabel {
                 vocabulary: Vocabulary::new(labels)?,
@@ -121,7 +134,7 @@ impl TaskSpec {
         }
     }
 
-    /// Only a multi-label task has one.
+    /// The one that labels share. Only a multi-label task has one.
     pub fn threshold(&self) -> Option<f64> {
         match self {
             Self::MultiLabel { threshold, .. } => Some(threshold.get()),
@@ -129,10 +142,33 @@ impl TaskSpec {
         }
     }
 
+    /// The threshold of each label, in the labels' order.
+    pub fn thresholds(&self) -> Option<Vec<f64>> {
+        match self {
+            Self::MultiLabel { tuning: Some(Tuning { per_label: Some(own), .. }), .. } => {
+                Some(own.iter().map(|threshold| threshold.get()).collect())
+            }
+            Self::MultiLabel { labels, threshold, .. } => Some(vec![threshold.get(); labels.len()]),
+            _ => None,
+        }
+    }
+
+    pub fn has_label_thresholds(&self) -> bool {
+        self.tuning().is_some_and(|tuning| tuning.per_label.is_some())
+    }
+
+    pub fn tuning(&self) -> Option<&Tuning> {
+        match self {
+            Self::MultiLabel { tuning, .. } => tuning.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The same task with `threshold` for every label.
     pub fn with_threshold(&self, threshold: Threshold) -> Result<Self> {
         match self {
             Self::MultiLabel { labels, .. } => {
-                Ok(Self::MultiLabel { labels: labels.clone(), threshold })
+                Ok(Self::MultiLabel { labels: labels.clone(), threshold, tuning: None })
             }
             _ => Err(self.no_threshold()),
         }

@@ -1,47 +1,13 @@
 //! The score of a multi-label model at each threshold, from outputs that were kept.
 
-use std::fmt;
-use std::str::FromStr;
-
-use anyhow::{Error, Result, bail};
+use anyhow::Result;
 use serde::Serialize;
 
-use super::multi_label::{Rankings, accuracy_multi, f1_macro};
+use super::multi_label::Columns;
+use super::scores::largest;
+use super::tuning::{self, Tuner, candidate};
 use super::vocabulary::Vocabulary;
-use super::{Sample, TaskSpec, check_outputs};
-
-/// 29 thresholds, evenly from 0.05 to 0.95. Each is one division, so the middle one is exactly ½.
-fn thresholds() -> impl Iterator<Item = f64> {
-    (14..=266).step_by(9).map(|share| f64::from(share) / 280.0)
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum SweepMetric {
-    /// `accuracy_multi`.
-    #[default]
-    Accuracy,
-    /// `f1_macro`.
-    F1,
-}
-
-impl FromStr for SweepMetric {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text {
-            "accuracy" => Ok(Self::Accuracy),
-            "f1" => Ok(Self::F1),
-            _ => bail!("expected accuracy or f1"),
-        }
-    }
-}
-
-impl fmt::Display for SweepMetric {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+use super::{Evidence, SweepMetric, TaskSpec, Threshold, Tuning};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct SweepPoint {
@@ -52,32 +18,92 @@ pub struct SweepPoint {
 #[derive(Clone, Debug, Serialize)]
 pub struct Sweep {
     pub metric: SweepMetric,
-    /// Of equally good thresholds, the lowest.
+    /// The top of `curve`; of equally good thresholds, the lowest.
     pub best: SweepPoint,
+    /// With one threshold for all labels.
     pub curve: Vec<SweepPoint>,
     /// What predicting no label scores.
     pub baseline: f64,
+    /// What choosing one threshold scores on images that had no part in the choice.
+    pub cross_validated: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub per_label: Option<PerLabel>,
+    /// The task with the chosen thresholds.
+    #[serde(skip)]
+    pub tuned: TaskSpec,
 }
 
-pub fn sweep(
-    spec: &TaskSpec,
-    outputs: &[f32],
-    samples: &[Sample],
-    metric: SweepMetric,
-) -> Result<Sweep> {
-    let TaskSpec::MultiLabel { labels, .. } = spec else {
-        return Err(spec.no_threshold());
-    };
-    check_outputs(outputs, samples.len(), labels.len())?;
-    let rankings = Rankings::new(&Vocabulary::new(labels)?, outputs, samples)?;
-    let score = |threshold| match metric {
-        SweepMetric::Accuracy => accuracy_multi(&rankings.counts(threshold)),
-        SweepMetric::F1 => f1_macro(&rankings.counts(threshold)),
-    };
-    let curve: Vec<_> =
-        thresholds().map(|threshold| SweepPoint { threshold, score: score(threshold) }).collect();
-    let better =
-        |best: SweepPoint, &next: &SweepPoint| if next.score > best.score { next } else { best };
-    let best = curve.iter().fold(curve[0], better);
-    Ok(Sweep { metric, best, curve, baseline: score(1.0) })
+#[derive(Clone, Debug, Serialize)]
+pub struct PerLabel {
+    /// What choosing a threshold for each label scores on images that had no part in the choice.
+    pub cross_validated: f64,
+    pub labels: Vec<LabelThreshold>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct LabelThreshold {
+    pub name: String,
+    pub threshold: f64,
+    /// How many validation images have the label.
+    pub support: usize,
+}
+
+impl Sweep {
+    pub fn new(
+        spec: &TaskSpec,
+        evidence: &Evidence,
+        metric: SweepMetric,
+        per_label: bool,
+    ) -> Result<Self> {
+        let TaskSpec::MultiLabel { labels, .. } = spec else {
+            return Err(spec.no_threshold());
+        };
+        let tuner = tuner(&Vocabulary::new(labels)?, evidence)?;
+        let curves = tuner.curves(|_| true);
+        let scores = tuning::shared_scores(&curves, metric);
+        let point = |index| SweepPoint { threshold: candidate(index), score: scores[index] };
+        let best = point(largest(&scores));
+
+        let per_label = per_label.then(|| PerLabel {
+            cross_validated: tuner.hold_out(metric, true).score,
+            labels: (labels.iter().zip(&curves).zip(tuning::choose(&curves, metric, true)))
+                .map(|((name, curve), index)| LabelThreshold {
+                    name: name.clone(),
+                    threshold: candidate(index),
+                    support: curve.counts[index].support() as usize,
+                })
+                .collect(),
+        });
+        let tuning = Tuning {
+            metric,
+            images: evidence.id.clone(),
+            per_label: per_label.as_ref().map(PerLabel::thresholds).transpose()?,
+        };
+        let silent = curves.iter().map(|curve| curve.counts[0].unpredicted());
+        Ok(Self {
+            metric,
+            best,
+            curve: (0..scores.len()).map(point).collect(),
+            baseline: metric.of(silent),
+            cross_validated: tuner.hold_out(metric, false).score,
+            per_label,
+            tuned: TaskSpec::MultiLabel {
+                labels: labels.clone(),
+                threshold: best.threshold.try_into()?,
+                tuning: Some(tuning),
+            },
+        })
+    }
+}
+
+impl PerLabel {
+    fn thresholds(&self) -> Result<Vec<Threshold>> {
+        self.labels.iter().map(|label| label.threshold.try_into()).collect()
+    }
+}
+
+pub(super) fn tuner(vocabulary: &Vocabulary, evidence: &Evidence) -> Result<Tuner> {
+    let Evidence { outputs, samples, groups, .. } = evidence;
+    super::check_outputs(outputs, samples.len(), vocabulary.names().len())?;
+    Ok(Tuner::new(Columns::new(vocabulary, outputs, samples)?.labels(), groups))
 }

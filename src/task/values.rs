@@ -1,13 +1,18 @@
 //! Numbers for an image. They are learned at unit scale, and reported in their own units.
 
+use std::array;
+
 use anyhow::{Result, bail, ensure};
 use candle_core::Tensor;
 use serde::{Deserialize, Serialize};
 
+use super::bootstrap::{LANES, Weights};
 use super::loss::{answer, squared_error};
 use super::scores::mean;
 use super::vocabulary::list;
-use super::{Baseline, Breakdown, Metrics, Prediction, Sample, Scores, Task, YRange, tta};
+use super::{
+    Baseline, Breakdown, Groups, Intervals, Metrics, Prediction, Sample, Scores, Task, YRange, tta,
+};
 use crate::data::{Annotation, View};
 
 /// One numeric target. The network learns (value − `centre`) / `scale`.
@@ -81,16 +86,27 @@ impl Task for Values {
         squared_error(outputs, targets, self.range)
     }
 
-    fn measure(&self, outputs: &[f32], samples: &[Sample]) -> Result<Scores> {
+    fn measure(
+        &self,
+        outputs: &[f32],
+        samples: &[Sample],
+        groups: Option<&Groups>,
+    ) -> Result<Scores> {
         let truths = by_column(samples.iter().map(|sample| sample.annotation), self.outputs())?;
-        let (mut fits, mut trivial) = (Vec::new(), Vec::new());
+        let (mut residuals, mut fits, mut trivial) = (Vec::new(), Vec::new(), Vec::new());
         let (mut breakdown, mut constant) = (Vec::new(), Vec::new());
         for (i, (column, truths)) in self.columns.iter().zip(&truths).enumerate() {
             let outputs = outputs[i..].iter().step_by(self.outputs());
-            let errors =
-                outputs.zip(truths).map(|(&output, truth)| self.value(column, output) - truth);
-            let variance = Spread::of(truths).variance;
-            let fit = Fit { mse: mean_square(errors), variance };
+            let Spread { mean, variance } = Spread::of(truths);
+            let own = Residuals {
+                model: outputs
+                    .zip(truths)
+                    .map(|(&output, truth)| self.value(column, output) - truth)
+                    .collect(),
+                mean: truths.iter().map(|truth| truth - mean).collect(),
+            };
+            let fit = Fit { mse: mean_square(own.model.iter().copied()), variance };
+            residuals.push(own);
             fits.push(fit);
             trivial.push(Fit { mse: variance, variance });
             breakdown.push(Breakdown {
@@ -110,6 +126,10 @@ impl Task for Values {
         });
         Ok(Scores {
             metrics: metrics(&fits),
+            intervals: Intervals::new(groups, &metrics(&fits), |weights| {
+                let fits: Vec<_> = residuals.iter().map(|own| own.resample(weights)).collect();
+                array::from_fn(|lane| metrics(&Vec::from_iter(fits.iter().map(|fit| fit[lane]))))
+            }),
             baseline: Baseline {
                 description: "predicting the mean".to_owned(),
                 metrics: metrics(&trivial),
@@ -186,6 +206,27 @@ struct Fit {
 impl Fit {
     fn r2(self) -> Option<f64> {
         (self.variance > 0.0).then(|| 1.0 - self.mse / self.variance)
+    }
+}
+
+/// One column's errors, image by image.
+struct Residuals {
+    model: Vec<f64>,
+    /// Those of predicting the mean.
+    mean: Vec<f64>,
+}
+
+impl Residuals {
+    fn resample(&self, weights: &Weights) -> [Fit; LANES] {
+        let moment = |errors: &[f64], power| {
+            weights.sum(errors.iter().map(|error| error.powi(power)).enumerate())
+        };
+        let [total, shift, spread] = [0, 1, 2].map(|power| moment(&self.mean, power));
+        let squared = moment(&self.model, 2);
+        array::from_fn(|lane| Fit {
+            mse: squared[lane] / total[lane],
+            variance: spread[lane] / total[lane] - (shift[lane] / total[lane]).powi(2),
+        })
     }
 }
 

@@ -6,12 +6,13 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use candle_core::{Device, Tensor};
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_128;
 
-use crate::data::{Annotation, Item, View};
+use crate::data::{Annotation, Dataset, Item, View};
 use crate::model::Tensors;
 use crate::run::sheet;
 use crate::run::tensor_file::{self, TensorFile};
-use crate::task::{Sample, Scores, Task};
+use crate::task::{Evidence, Groups, Sample, Scores, Task, TaskSpec};
 
 const KIND: &str = "validation";
 const OUTPUTS: &str = "outputs";
@@ -23,6 +24,12 @@ pub struct Validation {
     pub images: Vec<Scored>,
     /// The digests of the training images, to keep them out of later scores.
     pub trained_on: Vec<u128>,
+    /// The digests of `images`, sorted and distinct.
+    #[serde(default)]
+    pub digests: Vec<u128>,
+    /// For each of `images`, a number that it shares with those that it is not independent of.
+    #[serde(default)]
+    groups: Vec<usize>,
     /// Raw, a row per image.
     #[serde(skip)]
     pub outputs: Vec<f32>,
@@ -50,6 +57,15 @@ impl Validation {
         }));
     }
 
+    /// Records which images these are, once all of `dataset`'s validation images are in.
+    pub fn identify(&mut self, dataset: &Dataset) {
+        let infos = dataset.valid.iter().flat_map(|&item| dataset.store.info(item));
+        self.digests = infos.map(|info| info.digest).collect();
+        self.digests.sort_unstable();
+        self.digests.dedup();
+        self.groups = dataset.valid.iter().map(|&item| dataset.units[item]).collect();
+    }
+
     pub fn samples(&self) -> Vec<Sample<'_>> {
         let samples = self
             .images
@@ -58,6 +74,28 @@ impl Validation {
         samples.collect()
     }
 
+    pub fn evidence(&self) -> Evidence<'_> {
+        let group = |image| self.groups.get(image).copied().unwrap_or(image);
+        Evidence {
+            outputs: &self.outputs,
+            samples: self.samples(),
+            groups: Groups::new((0..self.images.len()).map(group)),
+            id: self.id(),
+        }
+    }
+
+    /// Identifies the set of images.
+    pub fn id(&self) -> String {
+        let bytes: Vec<_> = self.digests.iter().flat_map(|digest| digest.to_le_bytes()).collect();
+        format!("{:032x}", xxh3_128(&bytes))
+    }
+
+    /// The scores to show a user: with intervals, and not flattered by tuned thresholds.
+    pub fn assess(&self, spec: &TaskSpec) -> Result<Scores> {
+        self.evidence().assess(spec)
+    }
+
+    /// The plain scores, which are cheap enough for every epoch.
     pub fn score(&self, task: &dyn Task) -> Result<Scores> {
         task.score(&self.outputs, &self.samples())
     }

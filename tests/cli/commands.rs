@@ -55,6 +55,8 @@ fn the_folder_holds_the_results(sandbox: &Sandbox) {
 fn validation_repeats_the_last_epoch(sandbox: &Sandbox, summary: &Value) {
     let kept = sandbox.json("validate");
     assert_eq!(kept["metrics"], summary["metrics"]);
+    assert_eq!(kept["intervals"], summary["intervals"]);
+    assert!(number(&kept, "/intervals/map/0") <= number(&kept, "/metrics/map"));
     assert_eq!(kept["metrics"]["valid_loss"], summary["history"][7]["valid_loss"]);
     assert_eq!((number(&kept, "/images"), number(&kept, "/threshold")), (22.0, 0.5));
     fs::copy(sandbox.path(format!("{RUN}/model.safetensors")), sandbox.path("alone.safetensors"))
@@ -94,10 +96,17 @@ fn a_saved_threshold_is_used(sandbox: &Sandbox) {
     assert!(image::open(sandbox.path(format!("{RUN}/threshold.png"))).is_ok());
     let tuned = sandbox.json("validate");
     assert_eq!(tuned["threshold"], sweep["best"]["threshold"]);
-    assert_eq!(tuned["metrics"]["f1_macro"], sweep["best"]["score"]);
+    assert_eq!(tuned["metrics"]["f1_macro"], sweep["cross_validated"]);
+    assert_eq!(tuned["cross_validated"], true);
+    assert_eq!(sandbox.json("validate --data data")["cross_validated"], true);
     let lowest = sandbox.json("validate --thresh 0.05");
     assert_eq!(lowest["metrics"]["f1_macro"], sweep["curve"][0]["score"]);
-    predictions_give_the_validation_score(sandbox, "");
+    predictions_give_the_validation_score(sandbox, "--thresh 0.95");
+
+    let sweep = sandbox.json("sweep-threshold --per-label --save");
+    let tuned = sandbox.json("validate");
+    assert_eq!(tuned["metrics"]["accuracy_multi"], sweep["per_label"]["cross_validated"]);
+    assert_eq!(tuned["thresholds"][2], sweep["per_label"]["labels"][2]["threshold"]);
 }
 
 fn prediction_goes_on_past_bad_files(sandbox: &Sandbox) {
@@ -118,7 +127,9 @@ fn other_data_is_scored(sandbox: &Sandbox) {
         sandbox.write(&format!("test/{name}"), png);
     }
     sandbox.write("test/test.csv", "fname,labels\n000.png,blue\n003.png,blue\n007.png,=red\n");
-    assert_eq!(sandbox.json("validate --data test")["images"], 2);
+    let scores = sandbox.json("validate --data test");
+    assert_eq!((&scores["images"], &scores["cross_validated"]), (&2.into(), &false.into()));
+    sandbox.ok("validate --data test").says(&["2 of these images helped to choose"]);
 }
 
 fn a_broken_model_file_is_named_for_what_it_is(sandbox: &Sandbox) {

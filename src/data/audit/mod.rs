@@ -16,6 +16,8 @@ pub fn for_scoring(dataset: &mut Dataset, whole: &Origin) {
     if dataset.valid.is_empty() && !is_incomplete(dataset) {
         let cause = if dataset.items.is_empty() {
             "found no annotated image"
+        } else if dataset.split.folds.is_some() {
+            "a fold is empty, since copies and groups stay together and training needs every label; use fewer folds"
         } else if dataset.split.is_drawn() {
             "no image can validate, since copies and groups stay together and training needs every label; add images"
         } else {

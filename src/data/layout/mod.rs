@@ -43,6 +43,11 @@ pub fn recognise(path: &Path) -> Result<Recognised> {
     Ok(Recognised { config, description })
 }
 
+/// Whether any image that `config` lists lies within `folder`, which is below `root`.
+pub fn has_images_within(config: &DataConfig, root: &Path, folder: &Path) -> Result<bool> {
+    Ok(Listing::read(config, root)?.items.iter().any(|item| item.path.starts_with(folder)))
+}
+
 fn of_table(root: &str, file: &Path) -> Result<DataConfig> {
     let table = Table::read(file)?;
     let image = roles::image(&table).context(

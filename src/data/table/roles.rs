@@ -62,8 +62,9 @@ pub fn groups(table: &Table) -> Vec<usize> {
     columns
 }
 
-/// The columns of points, as x, y, x, y, ...: `x,y`, `x0,y0,x1,y1` or `nose_x,nose_y`. Numbered
-/// points are in the order of their numbers, and named ones in the table's.
+/// The columns of points, as x, y, x, y, ...: `x,y`, `x0,y0,x1,y1`, `nose_x,nose_y` or
+/// `xNose,yNose`. Numbered points are in the order of their numbers, and named ones in the
+/// table's.
 pub fn points(table: &Table) -> Result<Vec<usize>> {
     let mut points = HashMap::<String, [Option<usize>; 2]>::new();
     for (column, name) in table.names.iter().enumerate() {
@@ -76,8 +77,9 @@ pub fn points(table: &Table) -> Result<Vec<usize>> {
             );
         }
     }
-    // A lone `y` is the usual name of a target, not half a point.
-    if points.values().all(|[x, _]| x.is_none()) {
+    // A lone `y` is the usual name of a target, and a lone `x_ray` a label: not half a point.
+    let is_named = |point: &str| point.contains(char::is_alphabetic);
+    if points.iter().all(|(point, [x, y])| x.is_none() || (y.is_none() && is_named(point))) {
         return Ok(Vec::new());
     }
     let mut points: Vec<_> = points.into_iter().collect();
@@ -96,13 +98,20 @@ pub fn points(table: &Table) -> Result<Vec<usize>> {
     Ok(columns)
 }
 
-/// The point that a column belongs to, and its axis.
+/// The point that a column belongs to, and its axis, which is the name's first or last word.
 fn coordinate(name: &str) -> Option<(String, usize)> {
-    let name = name.to_lowercase();
-    ['x', 'y'].into_iter().enumerate().find_map(|(axis, letter)| {
-        let numbered = name.strip_prefix(letter).filter(|rest| !rest.contains(char::is_alphabetic));
-        let named = name.strip_suffix(letter).filter(|rest| !rest.ends_with(char::is_alphabetic));
-        Some((key(numbered.or(named)?), axis))
+    let is_one_word = |a: Option<char>, b: Option<char>| {
+        a.zip(b).is_some_and(|(a, b)| {
+            a.is_alphabetic() && b.is_alphabetic() && !(a.is_lowercase() && b.is_uppercase())
+        })
+    };
+    let (first, last) = (name.chars().next(), name.chars().next_back());
+    [['x', 'X'], ['y', 'Y']].into_iter().enumerate().find_map(|(axis, letter)| {
+        let after =
+            name.strip_prefix(letter).filter(|rest| !is_one_word(first, rest.chars().next()));
+        let before =
+            name.strip_suffix(letter).filter(|rest| !is_one_word(rest.chars().next_back(), last));
+        Some((key(after.or(before)?), axis))
     })
 }
 

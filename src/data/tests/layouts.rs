@@ -25,6 +25,12 @@ fn a_tables_columns_tell_its_task() {
         ("cat,date,person,train", &["0,1,1,1", "1,0,0,0"], MultiLabel, "date+person+train"),
         ("x,y", &["3,4"], Points, ""),
         ("x0,y0,x1,y1,person", &["3,4,5,6,ann", "3,4,5,6,bo"], Points, ""),
+        ("x_nose,y_nose", &["3,4"], Points, ""),
+        ("nose_x,nose_y,Left Eye X,Left Eye Y", &["3,4,5,6"], Points, ""),
+        ("noseX,noseY", &["3,4"], Points, ""),
+        ("xNose,yNose", &["3,4"], Points, ""),
+        ("x_ray,yawn", &["1,0", "0,1"], MultiLabel, "x_ray"),
+        ("XRAY,YRAY,max,may", &["0.5,2,3,4"], Values, ""),
         ("y", &["0.5", "2"], Values, ""),
         ("count", &["0", "1", "1", "2"], Values, ""),
     ];

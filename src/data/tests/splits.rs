@@ -96,6 +96,60 @@ fn folders_and_lists_name_the_validation_images() {
 }
 
 #[test]
+fn a_list_may_name_an_image_that_is_skipped() {
+    let folder = Folder::with_table("fname,labels\na.png,x\nb.png,x\ngone.png,x\n");
+    folder.write("valid.txt", "gone.png\nb.png\n");
+    let by_list = format!("{MULTI}\nsplit.list = 'valid.txt'");
+    assert_says(&folder.refusal(&by_list), &["valid.txt:1", "skip_unreadable"]);
+    assert_eq!(folder.open(&format!("{by_list}\nskip_unreadable = true")).valid, [1]);
+}
+
+/// The data with each of `count` folds validating.
+fn folds(folder: &Folder, config: &str, count: usize) -> Vec<Dataset> {
+    let open = |fold| folder.open(&format!("{config}\nsplit.folds = {count}\nsplit.fold = {fold}"));
+    (1..=count).map(open).collect()
+}
+
+#[test]
+fn folds_share_out_every_image_and_every_class() {
+    let folder = Folder::with_rows("label", 40, |row| ["a", "b"][usize::from(row >= 8)].into());
+    let folds = folds(&folder, SINGLE, 4);
+    let all: BTreeSet<_> = folds.iter().flat_map(|fold| &fold.valid).collect();
+    assert_eq!(all.len(), 40);
+    for fold in &folds {
+        assert_eq!((fold.train.len(), fold.valid.len()), (30, 10));
+        assert_eq!(fold.label_counts()["a"].valid, 2);
+        assert_eq!(fold.digest(), folds[0].digest());
+    }
+}
+
+#[test]
+fn folds_keep_groups_and_copies_together_and_leave_validation_alone() {
+    // Ten people, of whom 8 and 9 validate and 0 has a label of their own. 24 and 35 are copies.
+    let folder = Folder::with_rows("labels,person,is_valid", 40, |row| {
+        format!("x {},p{},{}", if row == 0 { "rare" } else { "" }, row % 10, row % 10 >= 8)
+    });
+    folder.copy("24.png", "35.png");
+    for config in [MULTI.to_owned(), format!("{MULTI}\nsplit.group = 'person'")] {
+        let mut validated = Vec::new();
+        for fold in folds(&folder, &config, 3) {
+            let people =
+                |side: &[usize]| side.iter().map(|item| item % 10).collect::<BTreeSet<_>>();
+            assert!(people(&fold.train).is_disjoint(&people(&fold.valid)));
+            assert_eq!(fold.train.len() + fold.valid.len(), 32);
+            assert_eq!(fold.valid.contains(&24), fold.valid.contains(&35));
+            validated.extend(people(&fold.valid));
+        }
+        validated.sort_unstable();
+        assert_eq!(validated, [1, 2, 3, 4, 5, 6, 7]);
+    }
+    let too_many = format!("{MULTI}\nsplit = {{ folds = 7, fold = 7 }}");
+    assert_says(&folder.refusal(&too_many), &["use fewer folds"]);
+    // The intervals need the groups of a given split too.
+    assert_eq!(folder.open(MULTI).units[18], 8);
+}
+
+#[test]
 fn a_table_may_name_the_sides_by_their_folders() {
     let folder = Folder::with_images(["train/a.png", "valid/b.png", "valid/c.png"]);
     for start in ["", "./", ".\\"] {
@@ -112,6 +166,8 @@ fn a_split_that_cannot_work_is_refused() {
         ("column = 'all'", "none is left for training"),
         ("column = 'none'", "no image validates"),
         ("column = 'all'\nfraction = 0.5", "two splits"),
+        ("folds = 2", "go together"),
+        ("folds = 2\nfold = 0", "from 1 to 2"),
         ("fraction = 20", "between 0 and 1"),
     ] {
         assert_says(&folder.refusal(&format!("{MULTI}\n[split]\n{split}")), &[message]);

@@ -144,6 +144,20 @@ fn prediction_uses_the_stored_threshold_strictly() {
 }
 
 #[test]
+fn each_label_is_predicted_at_its_own_threshold_until_one_is_given() {
+    let spec = |own: &[f64]| {
+        let tuning = json!({"metric": "f1", "images": "", "per_label": own});
+        let task = json!({"labels": ["cat", "dog"], "threshold": 0.5, "tuning": tuning});
+        serde_json::from_value::<TaskSpec>(json!({"multi-label": task})).unwrap()
+    };
+    let tuned = spec(&[0.1, 0.9]);
+    assert_eq!(predict(&tuned, &[-1.0, 1.0]).caption(), "cat");
+    let overridden = tuned.with_threshold(Threshold::default()).unwrap();
+    assert_eq!(predict(&overridden, &[-1.0, 1.0]).caption(), "dog");
+    assert_refused(spec(&[0.1]).build(), "do not match");
+}
+
+#[test]
 fn tta_averages_probabilities() {
     let blend = |spec: TaskSpec, plain: &[f32], augmented: &[f32]| {
         spec.build().unwrap().blend(plain, &vec![augmented.to_vec(); 4])

@@ -1,5 +1,6 @@
 mod edges;
 mod parity;
+mod tuning;
 
 use candle_core::{Device, Var};
 
@@ -23,6 +24,12 @@ impl Images {
     fn samples(&self) -> Vec<Sample<'_>> {
         let view = &self.view;
         self.annotations.iter().map(|annotation| Sample { annotation, view }).collect()
+    }
+
+    /// Every image is independent of the others.
+    fn evidence<'a>(&'a self, outputs: &'a [f32]) -> Evidence<'a> {
+        let groups = Groups::new(0..self.annotations.len());
+        Evidence { outputs, samples: self.samples(), groups, id: "these".into() }
     }
 
     fn score(&self, spec: &TaskSpec, outputs: &[f32]) -> Result<Scores> {

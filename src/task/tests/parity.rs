@@ -94,7 +94,8 @@ fn the_sweep_matches_scikit_learn_and_takes_the_first_maximum() {
     let case = &cases()["multi-label"];
     for metric in [SweepMetric::Accuracy, SweepMetric::F1] {
         let expected = &case.sweep[&metric.to_string()];
-        let sweep = sweep(&case.spec, &case.outputs, &case.images().samples(), metric).unwrap();
+        let images = case.images();
+        let sweep = Sweep::new(&case.spec, &images.evidence(&case.outputs), metric, false).unwrap();
         assert_eq!(sweep.curve.len(), 29);
         for (i, point) in sweep.curve.iter().enumerate() {
             assert_close("threshold", point.threshold, 0.05 + i as f64 * 0.9 / 28.0);

@@ -1,0 +1,141 @@
+//! The outcomes of predicting one label.
+
+use std::array;
+use std::ops::{Add, Sub};
+
+use super::bootstrap::{LANES, Weights};
+use super::scores::{mean, ratio};
+
+/// Numbers of images or, in a resample, their weights.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    pub true_positives: f64,
+    pub false_positives: f64,
+    pub false_negatives: f64,
+    pub true_negatives: f64,
+}
+
+impl Counts {
+    /// The outcomes for the same images if the label is never predicted.
+    pub fn unpredicted(self) -> Self {
+        Self {
+            false_negatives: self.support(),
+            true_negatives: self.true_negatives + self.false_positives,
+            ..Self::default()
+        }
+    }
+
+    /// How many images have the label.
+    pub fn support(self) -> f64 {
+        self.true_positives + self.false_negatives
+    }
+
+    pub fn right(self) -> f64 {
+        self.true_positives + self.true_negatives
+    }
+
+    pub fn wrong(self) -> f64 {
+        self.false_positives + self.false_negatives
+    }
+
+    /// The share of images with the label, which is the average precision of a constant score.
+    pub fn prevalence(self) -> Option<f64> {
+        (self.support() > 0.0).then(|| self.support() / (self.right() + self.wrong()))
+    }
+
+    pub fn precision(self) -> f64 {
+        ratio(self.true_positives, self.true_positives + self.false_positives)
+    }
+
+    pub fn recall(self) -> f64 {
+        ratio(self.true_positives, self.support())
+    }
+
+    pub fn f1(self) -> f64 {
+        let hits = 2.0 * self.true_positives;
+        ratio(hits, hits + self.wrong())
+    }
+
+    fn zip(self, other: Self, join: fn(f64, f64) -> f64) -> Self {
+        Self {
+            true_positives: join(self.true_positives, other.true_positives),
+            false_positives: join(self.false_positives, other.false_positives),
+            false_negatives: join(self.false_negatives, other.false_negatives),
+            true_negatives: join(self.true_negatives, other.true_negatives),
+        }
+    }
+}
+
+impl Add for Counts {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self.zip(other, f64::add)
+    }
+}
+
+impl Sub for Counts {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        self.zip(other, f64::sub)
+    }
+}
+
+/// The share of image x label cells that are right. Whole numbers add exactly, so equally good
+/// thresholds tie.
+pub fn accuracy_multi(labels: impl Iterator<Item = Counts>) -> f64 {
+    let all = labels.fold(Counts::default(), Add::add);
+    ratio(all.right(), all.right() + all.wrong())
+}
+
+pub fn f1_macro(labels: impl Iterator<Item = Counts>) -> f64 {
+    mean(labels.map(Counts::f1)).unwrap_or(0.0)
+}
+
+/// The images behind [`Counts`], but for the true negatives, which are nearly all of them.
+#[derive(Default)]
+pub struct Outcomes {
+    true_positives: Vec<usize>,
+    false_positives: Vec<usize>,
+    false_negatives: Vec<usize>,
+    true_negatives: usize,
+}
+
+impl Outcomes {
+    /// From whether the label was predicted for each image, and whether the image has it.
+    pub fn new(images: impl Iterator<Item = (bool, bool)>) -> Self {
+        let mut outcomes = Self::default();
+        for (image, outcome) in images.enumerate() {
+            match outcome {
+                (true, true) => outcomes.true_positives.push(image),
+                (true, false) => outcomes.false_positives.push(image),
+                (false, true) => outcomes.false_negatives.push(image),
+                (false, false) => outcomes.true_negatives += 1,
+            }
+        }
+        outcomes
+    }
+
+    pub fn counts(&self) -> Counts {
+        Counts {
+            true_positives: self.true_positives.len() as f64,
+            false_positives: self.false_positives.len() as f64,
+            false_negatives: self.false_negatives.len() as f64,
+            true_negatives: self.true_negatives as f64,
+        }
+    }
+
+    /// `everything` is the weight of all images.
+    pub(super) fn resample(&self, weights: &Weights, everything: [f32; LANES]) -> [Counts; LANES] {
+        let lists = [&self.true_positives, &self.false_positives, &self.false_negatives];
+        let totals = lists.map(|images| weights.total(images.iter().copied()));
+        array::from_fn(|lane| {
+            let [true_positives, false_positives, false_negatives] =
+                totals.each_ref().map(|total| f64::from(total[lane]));
+            let others = true_positives + false_positives + false_negatives;
+            let true_negatives = f64::from(everything[lane]) - others;
+            Counts { true_positives, false_positives, false_negatives, true_negatives }
+        })
+    }
+}

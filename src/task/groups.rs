@@ -1,0 +1,63 @@
+//! Which validation images are independent of each other.
+
+use std::collections::HashMap;
+
+use rand::seq::SliceRandom;
+
+use crate::random::{Purpose, generator};
+
+/// Fewer groups than this make a rough interval.
+const FEW: usize = 10;
+
+/// Images of one group, such as the frames of one person, are resampled and held out together.
+pub struct Groups {
+    /// Each image's, numbered from 0 in the order of first appearance.
+    of_image: Vec<usize>,
+    count: usize,
+    /// Whether the data's one group had to be taken apart.
+    is_dissolved: bool,
+}
+
+impl Groups {
+    /// From a key for each image. A single group can be neither resampled nor held out, so its
+    /// images then stand alone.
+    pub fn new(keys: impl IntoIterator<Item = usize>) -> Self {
+        let mut numbers = HashMap::new();
+        let number = |key| {
+            let next = numbers.len();
+            *numbers.entry(key).or_insert(next)
+        };
+        let of_image: Vec<_> = keys.into_iter().map(number).collect();
+        if numbers.len() == 1 && of_image.len() > 1 {
+            return Self { is_dissolved: true, ..Self::new(0..of_image.len()) };
+        }
+        Self { of_image, count: numbers.len(), is_dissolved: false }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.count
+    }
+
+    pub(super) fn of_image(&self) -> &[usize] {
+        &self.of_image
+    }
+
+    /// Each image's fold, below `folds`. No group straddles two.
+    pub(super) fn deal(&self, folds: usize) -> Vec<usize> {
+        let mut of_group: Vec<_> = (0..self.count).map(|group| group % folds).collect();
+        of_group.shuffle(&mut generator(0, Purpose::Tuning, [0, 0]));
+        self.of_image.iter().map(|&group| of_group[group]).collect()
+    }
+
+    /// What a reader of the intervals must know.
+    pub(super) fn caveat(&self) -> Option<String> {
+        if self.is_dissolved {
+            let note = "all validation images are of one group, so the intervals hold for that \
+                        group alone: others may score quite differently";
+            return Some(note.into());
+        }
+        (self.count < FEW.min(self.of_image.len())).then(|| {
+            format!("the intervals are rough: the validation images are of {} groups", self.count)
+        })
+    }
+}
