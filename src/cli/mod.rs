@@ -8,6 +8,7 @@ mod interrupt;
 mod lr_find;
 mod output;
 mod predict;
+mod report;
 mod scores;
 mod show_batch;
 mod sweep_threshold;
@@ -43,6 +44,7 @@ enum Command {
     Validate(validate::Args),
     SweepThreshold(sweep_threshold::Args),
     Predict(predict::Args),
+    Report(report::Args),
     LrFind(lr_find::Args),
     ShowBatch(show_batch::Args),
     Check(check::Args),
@@ -96,6 +98,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::Validate(args) => validate::run(args, context),
         Command::SweepThreshold(args) => sweep_threshold::run(args, context),
         Command::Predict(args) => predict::run(args, context),
+        Command::Report(args) => report::run(args, context),
         Command::LrFind(args) => lr_find::run(args, context),
         Command::Bench(args) => bench::run(args, context),
         Command::ShowBatch(args) => show_batch::run(args, context),

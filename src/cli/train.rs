@@ -112,7 +112,7 @@ fn next_commands(experiment: &Experiment, folder: &Path) -> String {
     let run = folder.to_string_lossy();
     let run = quoted(&run);
     let mut lines = vec![
-        format!("\nLook at {}, or try:", folder.join("predictions.png").display()),
+        format!("\nOpen {} in a browser, or try:", folder.join("report.html").display()),
         format!("  onecycle validate --run {run}"),
     ];
     if data.task == TaskKind::MultiLabel {

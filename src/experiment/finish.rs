@@ -1,17 +1,21 @@
 //! The files of a finished run.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 
+use super::report::Report;
 use super::setup::Setup;
 use crate::data::{Annotation, Pass};
-use crate::model::Tensors;
+use crate::model::Model;
+use crate::progress::Progress;
 use crate::report::grid::{self, Cell};
+use crate::report::page::DataCheck;
 use crate::report::{Chart, Series};
-use crate::run::{LockedRun, Run, atomic};
+use crate::run::{LockedRun, Run, json};
 use crate::task::{Intervals, Metrics, Prediction, Scores};
 use crate::train::{Epoch, Fitted, ModelCard};
 
@@ -34,12 +38,7 @@ pub struct Summary {
 
 impl Summary {
     pub(super) fn load(run: &Run) -> Result<Self> {
-        let path = run.summary();
-        let attempt = || -> Result<Self> { Ok(serde_json::from_slice(&std::fs::read(&path)?)?) };
-        Ok(Self {
-            run: run.folder().display().to_string(),
-            ..attempt().with_context(|| format!("cannot read {}", path.display()))?
-        })
+        Ok(Self { run: run.folder().display().to_string(), ..json::load(&run.summary())? })
     }
 }
 
@@ -55,9 +54,11 @@ impl Setup<'_> {
         &self,
         run: &LockedRun,
         mut fitted: Fitted,
-        weights: &Tensors,
+        mut model: Model,
         clock: Instant,
+        progress: &dyn Progress,
     ) -> Result<Outcome> {
+        let weights = &model.tensors()?;
         let card = ModelCard {
             id: ModelCard::identify(weights)?,
             arch: self.config.model.arch,
@@ -86,7 +87,17 @@ impl Setup<'_> {
             history: fitted.history,
             kept: fitted.kept,
         };
-        atomic::write_text(&run.summary(), &serde_json::to_string_pretty(&summary)?)?;
+        json::save(&run.summary(), &summary)?;
+        json::save(&run.check(), &DataCheck::of(&self.dataset))?;
+        let report = Report {
+            subject: folder,
+            run: Some(run),
+            card: &card,
+            validation: &fitted.validation,
+            scores: &scores,
+            other_data: None,
+        };
+        try_report(|| report.write(&run.report(), &mut model, progress), progress);
         card.save(&run.model(), weights)?;
         run.tidy();
         Ok(Outcome { summary, scores })
@@ -125,6 +136,16 @@ impl Setup<'_> {
             })
             .collect();
         (grid::draw(&cells)?.save(path)).with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+/// Not even a bug in the report may cost the model, which is yet to be saved.
+fn try_report(write: impl FnOnce() -> Result<()>, progress: &dyn Progress) {
+    let written = catch_unwind(AssertUnwindSafe(write));
+    if let Err(error) = written.unwrap_or_else(|_| Err(anyhow!("drawing it failed"))) {
+        progress.note(&format!(
+            "warning: there is no report: {error:#}; `onecycle report` tries again"
+        ));
     }
 }
 

@@ -23,6 +23,7 @@ mod finish;
 mod keys;
 mod load;
 mod overrides;
+mod report;
 mod root;
 mod setup;
 mod trained;

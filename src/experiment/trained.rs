@@ -106,6 +106,17 @@ impl Trained {
         }
     }
 
+    /// The run that trained this very model.
+    pub(super) fn own_run(&self) -> Result<Option<&Run>> {
+        Ok(self.kept()?.and(self.run.as_ref()))
+    }
+
+    /// The data or config that the user named to score on.
+    pub(super) fn other_data(&self) -> Option<String> {
+        let Request { config, data, .. } = &self.request;
+        data.clone().or(config.as_ref().map(|config| config.display().to_string()))
+    }
+
     fn kept(&self) -> Result<Option<(Validation, Record)>> {
         let Some(run) = self.run.as_ref().filter(|run| run.validation().exists()) else {
             return Ok(None);

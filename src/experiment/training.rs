@@ -132,9 +132,7 @@ impl Training {
             }
         };
         let fitted = setup.learner().fit(&mut model, start, &self.run, observer)?;
-        let weights = model.tensors()?;
-        drop(model);
-        setup.finish(&self.run, fitted, &weights, self.clock)
+        setup.finish(&self.run, fitted, model, self.clock, observer.progress())
     }
 
     fn prepare(&mut self, setup: &Setup, progress: &dyn Progress) -> Result<(Model, Start)> {

@@ -1,7 +1,8 @@
-//! Pictures of a run.
+//! Pictures of a run, and its report.
 
 mod chart;
 pub mod font;
 pub mod grid;
+pub mod page;
 
 pub use chart::{Chart, Mark, Series};

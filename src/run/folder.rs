@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Hardware, atomic};
+use super::{Hardware, atomic, json};
 use crate::data::DataDigest;
 
 /// The folder that holds runs which were given no name.
@@ -83,15 +83,22 @@ impl Run {
         self.folder.join("summary.json")
     }
 
+    /// What the data check found.
+    pub fn check(&self) -> PathBuf {
+        self.folder.join("check.json")
+    }
+
+    pub fn report(&self) -> PathBuf {
+        self.folder.join("report.html")
+    }
+
     /// The model is the last file that training writes.
     pub fn is_finished(&self) -> bool {
         self.model().is_file()
     }
 
     pub fn record(&self) -> Result<Record> {
-        let path = self.folder.join(RECORD);
-        let attempt = || -> Result<Record> { Ok(serde_json::from_slice(&fs::read(&path)?)?) };
-        attempt().with_context(|| format!("cannot read {}", path.display()))
+        json::load(&self.folder.join(RECORD))
     }
 
     /// Takes the right to write. The system gives it back however this process ends.
@@ -177,7 +184,7 @@ impl LockedRun {
     }
 
     pub fn save_record(&self, record: &Record) -> Result<()> {
-        atomic::write_text(&self.folder.join(RECORD), &serde_json::to_string_pretty(record)?)
+        json::save(&self.folder.join(RECORD), record)
     }
 
     pub fn save_config(&self, text: &str) -> Result<()> {

@@ -3,6 +3,7 @@
 pub mod atomic;
 mod folder;
 mod hardware;
+pub mod json;
 pub mod sheet;
 pub mod tensor_file;
 

@@ -1,13 +1,14 @@
 //! The outcomes of predicting one label.
 
 use std::array;
+use std::iter::Sum;
 use std::ops::{Add, Sub};
 
 use super::bootstrap::{LANES, Weights};
 use super::scores::{mean, ratio};
 
 /// Numbers of images or, in a resample, their weights.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Counts {
     pub true_positives: f64,
     pub false_positives: f64,
@@ -74,6 +75,12 @@ impl Add for Counts {
     }
 }
 
+impl Sum for Counts {
+    fn sum<I: Iterator<Item = Self>>(counts: I) -> Self {
+        counts.fold(Self::default(), Add::add)
+    }
+}
+
 impl Sub for Counts {
     type Output = Self;
 
@@ -85,7 +92,7 @@ impl Sub for Counts {
 /// The share of image x label cells that are right. Whole numbers add exactly, so equally good
 /// thresholds tie.
 pub fn accuracy_multi(labels: impl Iterator<Item = Counts>) -> f64 {
-    let all = labels.fold(Counts::default(), Add::add);
+    let all: Counts = labels.sum();
     ratio(all.right(), all.right() + all.wrong())
 }
 

@@ -66,6 +66,14 @@ impl Prediction {
             _ => &[],
         }
     }
+
+    /// Empty for the other tasks.
+    pub fn values(&self) -> &[(String, f64)] {
+        match self {
+            Self::Values { values } => values,
+            _ => &[],
+        }
+    }
 }
 
 /// To four significant digits.

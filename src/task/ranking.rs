@@ -37,14 +37,20 @@ impl Ranking {
     /// The mean, over the label's images, of the precision at a threshold that just admits that
     /// image and its ties. Not interpolated, and `None` without such an image.
     pub fn average_precision(&self) -> Option<f64> {
-        let (mut hits, mut admitted, mut sum) = (0.0, 0.0, 0.0);
-        for (positives, negatives) in self.steps() {
-            let found = positives.len() as f64;
-            hits += found;
-            admitted += found + negatives.len() as f64;
-            sum += found * hits / admitted;
-        }
-        (hits > 0.0).then(|| sum / hits)
+        let add = |(area, from): (f64, f64), (recall, precision): (f64, f64)| {
+            (area + (recall - from) * precision, recall)
+        };
+        (!self.positives.is_empty()).then(|| self.curve().fold((0.0, 0.0), add).0)
+    }
+
+    /// (recall, precision) each time that a falling threshold reaches a positive.
+    pub fn curve(&self) -> impl Iterator<Item = (f64, f64)> {
+        let (mut hits, mut admitted) = (0.0, 0.0);
+        self.steps().map(move |(positives, negatives)| {
+            hits += positives.len() as f64;
+            admitted += (positives.len() + negatives.len()) as f64;
+            (hits / self.positives.len() as f64, hits / admitted)
+        })
     }
 
     /// [`Self::average_precision`] in each resample.

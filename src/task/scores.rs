@@ -45,6 +45,9 @@ pub struct Breakdown {
     pub metrics: Metrics,
     /// How many validation images have this label or value.
     pub support: usize,
+    /// Behind a label's metrics, and all 0 for a value.
+    #[serde(skip)]
+    pub counts: Counts,
 }
 
 impl Breakdown {
@@ -56,6 +59,7 @@ impl Breakdown {
             name: name.to_owned(),
             metrics: Metrics::new(metrics.into_iter().chain(ap)),
             support: counts.support() as usize,
+            counts,
         }
     }
 }

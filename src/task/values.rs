@@ -11,7 +11,8 @@ use super::loss::{answer, squared_error};
 use super::scores::mean;
 use super::vocabulary::list;
 use super::{
-    Baseline, Breakdown, Groups, Intervals, Metrics, Prediction, Sample, Scores, Task, YRange, tta,
+    Baseline, Breakdown, Counts, Groups, Intervals, Metrics, Prediction, Sample, Scores, Task,
+    YRange, tta,
 };
 use crate::data::{Annotation, View};
 
@@ -113,6 +114,7 @@ impl Task for Values {
                 name: column.name.clone(),
                 metrics: metrics(&[fit]),
                 support: samples.len(),
+                counts: Counts::default(),
             });
             if fit.r2().is_none() {
                 constant.push(column.name.clone());

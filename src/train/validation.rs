@@ -40,6 +40,11 @@ pub struct Scored {
     pub name: String,
     pub annotation: Annotation,
     pub view: View,
+    /// Where the file was, and what it held, for the report to find it again.
+    #[serde(default)]
+    pub path: String,
+    #[serde(default)]
+    pub digest: u128,
 }
 
 impl Validation {
@@ -54,13 +59,19 @@ impl Validation {
             name: item.name.clone(),
             annotation: item.annotation.clone(),
             view,
+            path: String::new(),
+            digest: 0,
         }));
     }
 
     /// Records which images these are, once all of `dataset`'s validation images are in.
     pub fn identify(&mut self, dataset: &Dataset) {
-        let infos = dataset.valid.iter().flat_map(|&item| dataset.store.info(item));
-        self.digests = infos.map(|info| info.digest).collect();
+        for (image, &item) in self.images.iter_mut().zip(&dataset.valid) {
+            let path = &dataset.items[item].path;
+            image.path = std::path::absolute(path).as_ref().unwrap_or(path).display().to_string();
+            image.digest = dataset.store.info(item).map_or(0, |info| info.digest);
+        }
+        self.digests = self.images.iter().map(|image| image.digest).collect();
         self.digests.sort_unstable();
         self.digests.dedup();
         self.groups = dataset.valid.iter().map(|&item| dataset.units[item]).collect();

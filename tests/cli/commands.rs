@@ -38,8 +38,8 @@ fn a_multi_label_run_is_learnt_scored_tuned_and_used() {
 fn the_folder_holds_the_results(sandbox: &Sandbox) {
     assert_eq!(
         sandbox.list(RUN).join(" "),
-        "config.toml history.csv loss.png model.safetensors predictions.png run.json \
-         summary.json valid.csv validation.safetensors"
+        "check.json config.toml history.csv loss.png model.safetensors predictions.png \
+         report.html run.json summary.json valid.csv validation.safetensors"
     );
     assert_eq!(sandbox.read(&format!("{RUN}/history.csv")).lines().count(), 1 + 8);
     let table = sandbox.read(&format!("{RUN}/valid.csv"));

@@ -1,11 +1,14 @@
 //! Drives the real binary, offline, on data that the tests draw.
 
 mod bench;
+mod browser;
 mod commands;
 mod configs;
 mod faults;
 mod fixtures;
 mod inputs;
+mod report;
+mod report_in_browser;
 mod resuming;
 mod sandbox;
 mod show_batch;

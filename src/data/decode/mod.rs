@@ -17,6 +17,7 @@ use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Li
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::geometry::Rect;
+use super::resample;
 use crate::kernels::Size;
 
 const MAX_MEGAPIXELS: u64 = 256;
@@ -82,6 +83,17 @@ impl Picture {
 /// The image at `path`, at its full size.
 pub fn decode(path: &Path) -> Result<RgbImage> {
     Ok(decode_at_least(path, |full| full)?.1.pixels)
+}
+
+/// The image at `path`, with no side longer than `side`.
+pub fn thumbnail(path: &Path, side: usize) -> Result<(ImageInfo, RgbImage)> {
+    let fitted = |full: Size| {
+        let longest = full.width.max(full.height).max(side);
+        let shrunk = |length: usize| (length * side).div_ceil(longest);
+        Size::new(shrunk(full.height), shrunk(full.width))
+    };
+    let (info, picture) = decode_at_least(path, fitted)?;
+    Ok((info, resample::resized(&picture, fitted(info.size()))?.pixels))
 }
 
 /// The image at `path`, reduced where that saves time, but not below what `needed` returns for

@@ -35,6 +35,11 @@ impl Axis {
         Self { low: low - margin, high: high + margin, log, whole }
     }
 
+    /// With no margin, so that a share of the span is the same share of the plot.
+    pub fn spanning(low: f64, high: f64) -> Self {
+        Self { low, high, log: false, whole: false }
+    }
+
     /// From 0 to 1.
     pub fn place(&self, value: f64) -> Option<f64> {
         scaled(value, self.log).map(|x| self.position(x))

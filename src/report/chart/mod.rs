@@ -1,6 +1,6 @@
 //! Line charts, as a picture and as text for the terminal.
 
-mod axis;
+pub(super) mod axis;
 mod picture;
 mod text;
 

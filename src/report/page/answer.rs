@@ -1,0 +1,119 @@
+//! One image's target beside the model's answer, and which part of that its heat map explains.
+
+use maud::{Markup, html};
+
+use super::Page;
+use super::errors::offset;
+use super::format::{chance, number};
+use crate::data::TaskKind;
+use crate::task::Prediction;
+
+/// The labels or values that one line of a caption names.
+const NAMED: usize = 6;
+
+pub fn markup(page: &Page, image: usize) -> Markup {
+    let annotation = page.images[image].sample.annotation;
+    let rows = match page.prediction(image) {
+        Prediction::Labels { labels, probabilities } => {
+            let answer = Labels {
+                target: annotation.labels(),
+                predicted: &labels,
+                probabilities: &probabilities,
+            };
+            answer.rows(page.spec.kind())
+        }
+        Prediction::Points { points } => {
+            let pairs = annotation.points().iter().zip(points);
+            let offsets: Vec<_> =
+                pairs.filter_map(|(target, found)| Some(offset((*target)?, found))).collect();
+            let total: f64 = offsets.iter().map(|&(x, y)| x.hypot(y)).sum();
+            html! { dt { "off by" } dd { (number(total / offsets.len() as f64)) " pixels" } }
+        }
+        Prediction::Values { values } => html! {
+            @for ((name, predicted), &actual) in values.iter().zip(annotation.values()).take(NAMED) {
+                dt { (name) }
+                dd { (number(actual)) ", predicted " b { (number(*predicted)) } }
+            }
+        },
+    };
+    html! { dl { (rows) } }
+}
+
+/// A weight for each output, for `Model::attention`.
+pub fn direction(page: &Page, image: usize) -> Vec<f32> {
+    match page.prediction(image) {
+        Prediction::Labels { labels, probabilities } => {
+            let target = page.images[image].sample.annotation.labels();
+            let answer = Labels { target, predicted: &labels, probabilities: &probabilities };
+            let explained = answer.explained(page.spec.kind());
+            (0..probabilities.len()).map(|label| f32::from(label == explained)).collect()
+        }
+        // What moved each number away from the middle.
+        _ => page.outputs_of(image).iter().map(|output| output.signum()).collect(),
+    }
+}
+
+/// The labels of the data, unjudged.
+pub fn given(labels: &[String]) -> Markup {
+    chips(labels.iter().map(|label| chip(label, None, "plain")).collect())
+}
+
+/// `verdict` is a class of `page.css`, which marks it with a colour and a sign.
+pub fn chip(label: &str, probability: Option<f64>, verdict: &str) -> Markup {
+    html! {
+        span.chip.(verdict) { bdi { (label) } @if let Some(p) = probability { " " small { (chance(p)) } } }
+        " "
+    }
+}
+
+fn chips(chips: Vec<Markup>) -> Markup {
+    html! {
+        @if chips.is_empty() { i { "no label" } }
+        @for chip in chips.iter().take(NAMED) { (chip) }
+        @if chips.len() > NAMED { "and " (chips.len() - NAMED) " more" }
+    }
+}
+
+struct Labels<'a> {
+    target: &'a [String],
+    predicted: &'a [String],
+    probabilities: &'a [(String, f32)],
+}
+
+impl Labels<'_> {
+    fn rows(&self, kind: TaskKind) -> Markup {
+        let probability = |label: &String| {
+            self.probabilities.iter().find(|known| known.0 == *label).map(|known| known.1.into())
+        };
+        let target = self.target.iter().map(|label| match self.predicted.contains(label) {
+            true => chip(label, None, "plain"),
+            false => chip(label, probability(label), "missed"),
+        });
+        let mut surest: Vec<_> =
+            self.predicted.iter().map(|label| (label, probability(label))).collect();
+        surest.sort_by(|a, b| b.1.unwrap_or(0.0).total_cmp(&a.1.unwrap_or(0.0)));
+        let predicted = surest.into_iter().map(|(label, probability)| {
+            chip(label, probability, if self.target.contains(label) { "right" } else { "wrong" })
+        });
+        html! {
+            dt { "target" } dd { (chips(target.collect())) }
+            dt { "model" } dd { (chips(predicted.collect())) }
+            @if kind == TaskKind::MultiLabel {
+                dt.heat { "heat map" } dd.heat { (self.probabilities[self.explained(kind)].0) }
+            }
+        }
+    }
+
+    /// The index of the multi-label model's worst mistake, or else of the likeliest label.
+    fn explained(&self, kind: TaskKind) -> usize {
+        let interest = |(label, probability): &(String, f32)| {
+            let is_there = self.target.contains(label);
+            match kind == TaskKind::MultiLabel && is_there != self.predicted.contains(label) {
+                true => 1.0 + (f32::from(is_there) - probability).abs(),
+                false => *probability,
+            }
+        };
+        let interests = self.probabilities.iter().map(interest).enumerate();
+        interests.max_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(label, _)| label)
+    }
+}

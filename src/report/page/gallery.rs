@@ -1,0 +1,176 @@
+//! The images worth a look: the worst, some typical ones, and those whose label is in doubt.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use candle_core::{Device, Tensor};
+use maud::{Markup, html};
+use rayon::prelude::*;
+
+use super::format::{chance, count, counted};
+use super::photo::Photo;
+use super::{Page, Section, answer, table};
+use crate::data::{Pass, TaskKind};
+use crate::kernels::Images;
+use crate::model::Model;
+use crate::task::Suspect;
+
+// Each of the worst and the typical costs a pass through the network.
+const WORST: usize = 12;
+const TYPICAL: usize = 4;
+const SUSPECTS_SHOWN: usize = 8;
+const SUSPECTS_LISTED: usize = 200;
+/// Small enough for any machine that could train the model.
+const BATCH: usize = 8;
+
+/// Images are named by their index among the page's.
+pub struct Gallery<'a> {
+    page: &'a Page<'a>,
+    worst: Vec<usize>,
+    typical: Vec<usize>,
+    suspects: &'a [Suspect],
+    photos: BTreeMap<usize, Photo>,
+    /// Why some photos are missing.
+    pub trouble: Option<String>,
+}
+
+impl<'a> Gallery<'a> {
+    pub fn new(page: &'a Page, suspects: &'a [Suspect], model: &mut Model) -> Result<Self> {
+        let losses = &page.scores.losses;
+        let mut ranked: Vec<_> =
+            (0..losses.len()).filter(|&image| losses[image].is_some()).collect();
+        ranked.sort_by(|&a, &b| losses[b].unwrap_or(0.0).total_cmp(&losses[a].unwrap_or(0.0)));
+        let worst: Vec<_> = ranked.iter().copied().take(WORST).collect();
+        let middle = (ranked.len() / 2).max(WORST);
+        let typical: Vec<_> = ranked.iter().copied().skip(middle).take(TYPICAL).collect();
+
+        let explained = [&worst[..], &typical].concat();
+        let doubted = suspects.iter().take(SUSPECTS_SHOWN).map(|suspect| suspect.image);
+        let wanted: BTreeSet<_> = explained.iter().copied().chain(doubted).collect();
+        let read: Vec<_> = (wanted.par_iter())
+            .map(|&image| Photo::read(&page.images[image]).map(|photo| (image, photo)))
+            .collect();
+        let lost = read.iter().filter(|photo| photo.is_err()).count();
+        let trouble = read.iter().find_map(|photo| photo.as_ref().err()).map(|cause| {
+            format!(
+                "{} of the report's {} cannot be shown, such as {cause:#}",
+                lost,
+                counted(wanted.len(), "picture")
+            )
+        });
+        let photos = read.into_iter().flatten().collect();
+        let mut gallery = Self { page, worst, typical, suspects, photos, trouble };
+        let found: Vec<_> =
+            explained.into_iter().filter(|image| gallery.photos.contains_key(image)).collect();
+        for images in found.chunks(BATCH) {
+            gallery.add_heat(images, model)?;
+        }
+        Ok(gallery)
+    }
+
+    fn add_heat(&mut self, images: &[usize], model: &mut Model) -> Result<()> {
+        let page = self.page;
+        let size = page.transforms.images.size;
+        let mut pixels = vec![0; images.len() * size.area() * 3];
+        pixels.par_chunks_mut(size.area() * 3).zip(images).try_for_each(|(out, &image)| {
+            page.transforms.render_file(page.images[image].path, Pass::Valid, out).map(drop)
+        })?;
+        let direction: Vec<_> =
+            images.iter().flat_map(|&image| answer::direction(page, image)).collect();
+        let direction = Tensor::from_vec(direction, (images.len(), ()), &Device::Cpu)?;
+        let attention =
+            model.attention(Images { pixels: &pixels, count: images.len(), size }, &direction)?;
+        for (image, rows) in images.iter().zip(attention.to_vec3()?) {
+            self.photos.get_mut(image).map(|photo| photo.set_heat(&rows)).transpose()?;
+        }
+        Ok(())
+    }
+
+    pub fn images_section(&self) -> Section {
+        let has_points = self.page.spec.kind() == TaskKind::Points;
+        let cards = |images: &[usize]| {
+            html! { .cards { @for &image in images { (self.card(image, answer::markup(self.page, image))) } } }
+        };
+        let body = html! {
+            p {
+                "The images with the highest loss show what the model finds hard, or where the data "
+                "is wrong. The heat map is brightest where the network looked; a margin without it "
+                "was cropped away. " code { "valid.csv" } " has every image, worst first."
+            }
+            @if let Some(trouble) = &self.trouble {
+                p.notice {
+                    strong { "Pictures are missing: " } (trouble) ". If the data has moved, run "
+                    code { "onecycle report --data FOLDER" } "."
+                }
+            }
+            @if !self.photos.is_empty() {
+                p.controls {
+                    label { input #heat type="checkbox" checked[!has_points]; " Show heat maps" }
+                    @if has_points { span.key.target { "target" } span.key.prediction { "prediction" } }
+                }
+            }
+            h3 { "The worst" }
+            (cards(&self.worst))
+            @if !self.typical.is_empty() { h3 { "Typical ones, from the middle" } (cards(&self.typical)) }
+        };
+        Section { id: "images", title: "Images", body }
+    }
+
+    pub fn suspects_section(&self) -> Section {
+        let (page, suspects) = (self.page, self.suspects);
+        let label = |suspect: &Suspect| &page.scores.breakdown[suspect.label].name;
+        let doubt = |suspect: &Suspect| match (page.spec.kind(), suspect.is_given) {
+            (_, true) => "may not show",
+            (TaskKind::SingleLabel, false) => "may really be",
+            (_, false) => "may also show",
+        };
+        let given = |suspect: &Suspect| {
+            answer::given(page.images[suspect.image].sample.annotation.labels())
+        };
+        let caption = |suspect: &Suspect| {
+            html! {
+                dl {
+                    dt { "labelled" } dd { (given(suspect)) }
+                    dt { (doubt(suspect)) } dd { (answer::chip(label(suspect), Some(suspect.probability), "doubt")) }
+                }
+            }
+        };
+        let row = |suspect: &Suspect| {
+            html! {
+                tr {
+                    (table::name(page.images[suspect.image].name))
+                    td.text { (given(suspect)) }
+                    td.text { (doubt(suspect)) " " b { (label(suspect)) } }
+                    (table::cell(suspect.probability, &chance(suspect.probability)))
+                }
+            }
+        };
+        let body = html! {
+            p {
+                @if suspects.is_empty() { "None stands out. " } @else { strong { (counted(suspects.len(), "label")) " to check. " } }
+                "A label is listed here when the model, which otherwise knows it well, firmly "
+                "disagrees with the data. Either may be wrong, so look before you change one. "
+                "Only the validation images are searched."
+            }
+            .cards { @for suspect in suspects.iter().take(SUSPECTS_SHOWN) { (self.card(suspect.image, caption(suspect))) } }
+            @if suspects.len() > SUSPECTS_SHOWN {
+                @let rows: Vec<_> = suspects.iter().take(SUSPECTS_LISTED).map(row).collect();
+                details {
+                    summary { "The " (count(rows.len())) " most doubtful, as a table" }
+                    (table::sortable("Doubtful labels", &["Image", "Labelled", "Doubt", "Probability"], &rows))
+                }
+            }
+        };
+        Section { id: "suspects", title: "Likely wrong labels", body }
+    }
+
+    fn card(&self, image: usize, caption: Markup) -> Markup {
+        let (shown, prediction) = (&self.page.images[image], self.page.prediction(image));
+        html! {
+            figure.card {
+                @if let Some(photo) = self.photos.get(&image) { (photo.markup(shown, prediction.points())) }
+                figcaption { (caption) p.file { (shown.name) } }
+            }
+        }
+    }
+}

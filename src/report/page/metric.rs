@@ -1,0 +1,72 @@
+//! What each figure is called, what it means and how it is written.
+
+use maud::{Markup, html};
+
+use super::format::{number, percent};
+
+#[derive(Clone, Copy)]
+pub struct Metric<'a> {
+    /// As the commands print it.
+    pub name: &'a str,
+    pub title: &'a str,
+    pub meaning: &'a str,
+    /// Whether it runs from 0 to 1, and is written as a percentage.
+    pub is_share: bool,
+}
+
+const SHARES: [(&str, &str, &str); 8] = [
+    ("accuracy", "Accuracy", "The share of images that get the right class."),
+    (
+        "map",
+        "Mean average precision",
+        "How well the images that have a label rank above those that do not, at any threshold.",
+    ),
+    ("f1_macro", "Mean F1", "High only when few labels are missed and few are given wrongly."),
+    (
+        "accuracy_multi",
+        "Yes-or-no accuracy",
+        "One answer for each image and label. Most are an easy no, so this is always high.",
+    ),
+    ("precision", "Precision", "How often a label that the model gives is right."),
+    ("recall", "Recall", "How often a label that is there is found."),
+    ("f1", "F1", "Precision and recall in one figure."),
+    ("ap", "AP", "Average precision: the area under the precision-recall curve."),
+];
+
+const AMOUNTS: [(&str, &str, &str); 6] = [
+    ("pixel_error", "Error in pixels", "The mean distance from a prediction to its target."),
+    ("mse", "Mean squared error", "With the image running from -1 to 1. Lower is better."),
+    ("rmse", "Typical error", "The root of the mean squared error, in the values' own units."),
+    ("r2", "R²", "1 is perfect, and 0 is no better than predicting the mean."),
+    ("train_loss", "Training loss", "The error on the images that the model learns from."),
+    ("valid_loss", "Validation loss", "The error on images that the model does not learn from."),
+];
+
+impl<'a> Metric<'a> {
+    pub fn named(name: &'a str) -> Self {
+        let known = SHARES.iter().chain(&AMOUNTS).find(|metric| metric.0 == name);
+        let &(_, title, meaning) = known.unwrap_or(&(name, name, ""));
+        Self { name, title, meaning, is_share: SHARES.iter().any(|metric| metric.0 == name) }
+    }
+
+    pub fn text(self, value: f64) -> String {
+        if self.is_share { percent(value, 1) } else { number(value) }
+    }
+
+    /// A share has a digit more than in [`Self::text`]: as many as the commands print.
+    pub fn exact_text(self, value: f64) -> String {
+        if self.is_share { percent(value, 2) } else { number(value) }
+    }
+
+    /// The figure in large type, above `details` and its meaning.
+    pub fn tile(self, value: f64, details: Markup) -> Markup {
+        html! {
+            .tile data-metric=(self.name) {
+                h3 { (self.title) }
+                data value=(value) { (self.exact_text(value)) }
+                (details)
+                p.quiet { (self.meaning) }
+            }
+        }
+    }
+}

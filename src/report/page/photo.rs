@@ -1,0 +1,112 @@
+//! A validation image as the page embeds it, with its heat map and points.
+
+use std::io::Cursor;
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use image::imageops::{self, FilterType};
+use image::{DynamicImage, GrayImage, ImageFormat, Rgba, RgbaImage};
+use maud::{Markup, html};
+
+use super::Image;
+use crate::data::{Size, thumbnail};
+
+/// The longer side of an embedded picture.
+const SIDE: usize = 360;
+/// The longer side of a heat map, which the browser stretches further.
+const HEAT_SIDE: u32 = 56;
+/// Width over height of the box that a picture is fitted in, as `page.css` has it.
+const BOX_ASPECT: f64 = 1.2;
+/// From where the network did not look to where it looked most. Dimming the rest keeps the map
+/// readable with any colour vision.
+const HEAT_COLOURS: [[f32; 4]; 4] = [
+    [10., 10., 40., 150.],
+    [110., 20., 120., 100.],
+    [250., 100., 30., 90.],
+    [255., 240., 90., 120.],
+];
+
+pub struct Photo {
+    /// Of the upright file.
+    size: Size,
+    address: String,
+    heat_address: Option<String>,
+}
+
+impl Photo {
+    pub fn read(image: &Image) -> Result<Self> {
+        let attempt = || {
+            let (info, pixels) = thumbnail(image.path, SIDE)?;
+            ensure!(info.digest == image.digest, "it has changed since it was scored");
+            let address = data_address(pixels.into(), ImageFormat::Jpeg)?;
+            Ok(Self { size: info.size(), address, heat_address: None })
+        };
+        attempt().with_context(|| image.path.display().to_string())
+    }
+
+    /// `attention` holds rows of numbers from 0 to 1, over what the network was shown.
+    pub fn set_heat(&mut self, attention: &[Vec<f32>]) -> Result<()> {
+        let (width, height) = (attention[0].len() as u32, attention.len() as u32);
+        let level = |x, y| [(255.0 * attention[y as usize][x as usize]) as u8].into();
+        let zoom = HEAT_SIDE.div_ceil(width.max(height));
+        let coarse = GrayImage::from_fn(width, height, level);
+        let smooth = imageops::resize(&coarse, width * zoom, height * zoom, FilterType::CatmullRom);
+        let heat =
+            RgbaImage::from_fn(smooth.width(), smooth.height(), |x, y| colour(smooth[(x, y)].0[0]));
+        self.heat_address = Some(data_address(heat.into(), ImageFormat::Png)?);
+        Ok(())
+    }
+
+    /// The whole picture. The heat map covers the part that the network was shown.
+    pub fn markup(&self, image: &Image, predicted: &[[f32; 2]]) -> Markup {
+        let (width, height) = (self.size.width as f64, self.size.height as f64);
+        let fit = 100.0 * (width / height / BOX_ASPECT).min(1.0);
+        let [[left, top], [right, bottom]] =
+            [-1.0, 1.0].map(|corner| image.sample.view.to_source([corner; 2]));
+        html! {
+            .photo {
+                svg viewBox={ "0 0 " (width) " " (height) } role="img" aria-label=(image.name)
+                    style=(format!("width:{fit:.1}%;aspect-ratio:{width}/{height}"))
+                {
+                    image href=(self.address) width=(width) height=(height) preserveAspectRatio="none" {}
+                    @if let Some(address) = &self.heat_address {
+                        image.heat href=(address) x=(left) y=(top) width=(right - left) height=(bottom - top)
+                            preserveAspectRatio="none" {}
+                    }
+                    @if !predicted.is_empty() { (points(image.sample.annotation.points(), predicted)) }
+                }
+            }
+        }
+    }
+}
+
+/// In the file's pixels. A line ties each prediction to its target.
+fn points(targets: &[Option<[f32; 2]>], predicted: &[[f32; 2]]) -> Markup {
+    let dot = |&[x, y]: &[f32; 2]| format!("M{x:.1},{y:.1}h.01");
+    let tie = |(from, [x, y]): (&Option<[f32; 2]>, &[f32; 2])| {
+        from.map(|[from_x, from_y]| format!("M{from_x:.1},{from_y:.1}L{x:.1},{y:.1}"))
+    };
+    let ties: String = targets.iter().zip(predicted).filter_map(tie).collect();
+    let layers: [(_, String); 2] = [
+        ("target", targets.iter().flatten().map(dot).collect()),
+        ("prediction", predicted.iter().map(dot).collect()),
+    ];
+    html! {
+        g.points.crowded[predicted.len() > 10] {
+            path.tie d=(ties) {}
+            @for (class, dots) in &layers { g.(class) { path.outline d=(dots) {} path d=(dots) {} } }
+        }
+    }
+}
+
+fn colour(level: u8) -> Rgba<u8> {
+    let place = f32::from(level) / 256.0 * (HEAT_COLOURS.len() - 1) as f32;
+    let (below, above) = (HEAT_COLOURS[place as usize], HEAT_COLOURS[place as usize + 1]);
+    Rgba(std::array::from_fn(|i| (below[i] + (above[i] - below[i]) * place.fract()) as u8))
+}
+
+fn data_address(image: DynamicImage, format: ImageFormat) -> Result<String> {
+    let mut bytes = Cursor::new(Vec::new());
+    image.write_to(&mut bytes, format)?;
+    Ok(format!("data:{};base64,{}", format.to_mime_type(), BASE64_STANDARD.encode(bytes.get_ref())))
+}

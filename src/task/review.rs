@@ -1,0 +1,133 @@
+//! A closer look at a model of labels, for the report: each label's precision-recall curve, its
+//! outcomes at every threshold, and the annotations that the model doubts.
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use super::loss::{log_sum_exp, sigmoid};
+use super::multi_label::Columns;
+use super::ranking::Ranking;
+use super::scores::mean;
+use super::vocabulary::Vocabulary;
+use super::{Counts, Sample, TaskSpec};
+
+/// Outcomes are counted at thresholds from 0 to 1 in this many steps.
+const THRESHOLD_STEPS: usize = 100;
+const CURVE_POINTS: usize = 50;
+/// The model's word counts against the data's only for a label with this average precision, on
+/// this many images.
+const TRUSTED_PRECISION: f64 = 0.6;
+const TRUSTED_SUPPORT: usize = 5;
+/// A probability that is firm however sure of the label the model usually is.
+const FIRM: f64 = 0.9;
+
+pub struct Review {
+    /// For each label, (recall, precision) as the threshold falls.
+    pub curves: Vec<Vec<(f64, f64)>>,
+    /// thresholds x labels. Empty for a single-label task.
+    pub by_threshold: Vec<Vec<Counts>>,
+    /// The most doubtful first.
+    pub suspects: Vec<Suspect>,
+}
+
+/// A label that an image probably has and is not given, or is given and probably lacks.
+pub struct Suspect {
+    pub image: usize,
+    pub label: usize,
+    /// Whether the data gives the image this label.
+    pub is_given: bool,
+    pub probability: f64,
+}
+
+impl Review {
+    /// `None` unless the task is one of labels. `outputs` have been scored, and so checked.
+    pub fn of(spec: &TaskSpec, outputs: &[f32], samples: &[Sample]) -> Result<Option<Self>> {
+        let (labels, is_multi) = match spec {
+            TaskSpec::MultiLabel { labels, .. } => (labels, true),
+            TaskSpec::SingleLabel { labels, .. } => (labels, false),
+            _ => return Ok(None),
+        };
+        let normalisers: Option<Vec<_>> =
+            (!is_multi).then(|| outputs.par_chunks(labels.len()).map(log_sum_exp).collect());
+        // A score ranks images as the probability does, but sure answers do not round to ties.
+        let score = |image: usize, logit: f32| match &normalisers {
+            Some(normalisers) => (f64::from(logit) - normalisers[image]) as f32,
+            None => logit,
+        };
+        let probability = |score| if is_multi { sigmoid(score) } else { f64::from(score).exp() };
+
+        let columns = Columns::new(&Vocabulary::new(labels)?, outputs, samples)?;
+        let reviewed = columns.labels().enumerate().map(|(label, images)| {
+            let scored = images.enumerate().map(|(image, (logit, has))| (score(image, logit), has));
+            let scored: Vec<_> = scored.collect();
+            let images: Vec<_> =
+                scored.iter().map(|&(score, has)| (probability(score), has)).collect();
+            let ranking = Ranking::new(scored.into_iter());
+            let mut doubted = Vec::new();
+            if ranking.average_precision() >= Some(TRUSTED_PRECISION) {
+                doubted = suspects(label, &images);
+                // An image of the wrong class is named once, for the class that it seems to be.
+                doubted.retain(|suspect| is_multi || !suspect.is_given);
+            }
+            (thinned(ranking.curve().collect()), (is_multi.then(|| counts(&images)), doubted))
+        });
+        let (curves, (by_label, suspects)): (_, (Vec<_>, Vec<_>)) = reviewed.unzip();
+
+        let mut suspects: Vec<_> = suspects.into_iter().flatten().collect();
+        let doubt = |suspect: &Suspect| (f64::from(suspect.is_given) - suspect.probability).abs();
+        suspects.sort_by(|a, b| doubt(b).total_cmp(&doubt(a)));
+        let by_threshold = (0..=THRESHOLD_STEPS)
+            .filter(|_| is_multi)
+            .map(|step| by_label.iter().flatten().map(|counts| counts[step]).collect());
+        Ok(Some(Self { curves, by_threshold: by_threshold.collect(), suspects }))
+    }
+}
+
+/// The very number that the threshold's decimal digits parse to.
+pub fn threshold_at(step: usize) -> f64 {
+    step as f64 / THRESHOLD_STEPS as f64
+}
+
+/// One label's outcomes at each threshold, from each image's probability and whether it has it.
+fn counts(images: &[(f64, bool)]) -> Vec<Counts> {
+    let thresholds: Vec<_> = (0..=THRESHOLD_STEPS).map(threshold_at).collect();
+    // The images by how many thresholds they pass.
+    let mut bins = vec![Counts::default(); thresholds.len()];
+    for &(probability, has_label) in images {
+        let bin = &mut bins[thresholds.partition_point(|&threshold| probability > threshold)];
+        *if has_label { &mut bin.true_positives } else { &mut bin.false_positives } += 1.0;
+    }
+    let all = bins.iter().copied().sum();
+    let drop_out = |counts: &mut Counts, &bin: &Counts| {
+        *counts = *counts - bin + bin.unpredicted();
+        Some(*counts)
+    };
+    bins.iter().scan(all, drop_out).collect()
+}
+
+/// The images that the model puts well among those on the other side of one label. The bars come
+/// from the label's own probabilities, so they suit a timid model and a bold one alike.
+fn suspects(label: usize, images: &[(f64, bool)]) -> Vec<Suspect> {
+    let side =
+        |has_label| images.iter().filter(move |image| image.1 == has_label).map(|image| image.0);
+    let mut without: Vec<_> = side(false).collect();
+    if side(true).count().min(without.len()) < TRUSTED_SUPPORT {
+        return Vec::new();
+    }
+    let high = mean(side(true)).unwrap_or(FIRM).clamp(0.5, FIRM);
+    // Stricter, because a small or hidden thing is easily missed though it is there.
+    let middle = without.len() / 2;
+    let low = without.select_nth_unstable_by(middle, f64::total_cmp).1.min(1.0 - FIRM);
+    let suspect = |(image, &(probability, is_given)): (usize, &(f64, bool))| {
+        let is_doubted = if is_given { probability <= low } else { probability >= high };
+        is_doubted.then_some(Suspect { image, label, is_given, probability })
+    };
+    images.iter().enumerate().filter_map(suspect).collect()
+}
+
+/// Evenly spaced points of `curve`, with its last one, and a start at no recall.
+fn thinned(curve: Vec<(f64, f64)>) -> Vec<(f64, f64)> {
+    let stride = curve.len().div_ceil(CURVE_POINTS).max(1);
+    let start = curve.first().map(|&(_, precision)| (0.0, precision));
+    start.into_iter().chain(curve.chunks(stride).flat_map(<[_]>::last).copied()).collect()
+}
