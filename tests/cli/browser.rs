@@ -95,6 +95,8 @@ impl Browser {
 
     #[track_caller]
     pub fn click(&self, selector: &str) {
+        // The driver would click on what lies under the page's sticky bar.
+        self.evaluate(&format!("document.querySelector({}).scrollIntoView()", json!(selector)));
         self.post(&format!("{}/click", self.element(selector)), json!({}));
     }
 
