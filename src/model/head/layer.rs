@@ -18,42 +18,37 @@ pub struct Layer {
 }
 
 impl Layer {
-    /// Starts with random weights, and has no bias.
-    pub fn random(
-        number: usize,
-        inputs: usize,
-        outputs: usize,
-        source: &VarBuilder,
-        device: &Device,
-    ) -> Result<Self> {
-        let source = source.pp(format!("head.fc{number}"));
-        let weight = variable(&source, (outputs, inputs), "weight", he_normal(inputs), device)?;
-        Ok(Self { norm: None, dropout: 0.0, weight, bias: None })
-    }
-
-    /// A head's only layer. It starts at zero, so it has no random answers to unlearn.
-    pub fn affine(
-        inputs: usize,
-        outputs: usize,
-        source: &VarBuilder,
-        device: &Device,
-    ) -> Result<Self> {
-        let (source, zero) = (source.pp("head.fc1"), Init::Const(0.0));
-        let weight = variable(&source, (outputs, inputs), "weight", zero, device)?;
-        let bias = Some(variable(&source, outputs, "bias", zero, device)?);
-        Ok(Self { norm: None, dropout: 0.0, weight, bias })
-    }
-
+    /// The book's: it starts with random weights, and has no bias.
     pub fn normalised(
-        self,
         number: usize,
+        (inputs, outputs): (usize, usize),
         dropout: f32,
         source: &VarBuilder,
         device: &Device,
     ) -> Result<Self> {
-        let source = source.pp(format!("head.bn{number}"));
-        let norm = Some(norm(&source, self.weight.value.dim(1)?, 1e-3, device)?);
-        Ok(Self { norm, dropout, ..self })
+        let part = |name| source.pp(format!("head.{name}{number}"));
+        Ok(Self {
+            norm: Some(norm(&part("bn"), inputs, 1e-3, device)?),
+            dropout,
+            weight: variable(&part("fc"), (outputs, inputs), "weight", he_normal(inputs), device)?,
+            bias: None,
+        })
+    }
+
+    /// A head's only layer. It starts at zero, so it has no random answers to unlearn.
+    pub fn affine(
+        (inputs, outputs): (usize, usize),
+        dropout: f32,
+        source: &VarBuilder,
+        device: &Device,
+    ) -> Result<Self> {
+        let (source, zero) = (source.pp("head.fc1"), Init::Const(0.0));
+        Ok(Self {
+            norm: None,
+            dropout,
+            weight: variable(&source, (outputs, inputs), "weight", zero, device)?,
+            bias: Some(variable(&source, outputs, "bias", zero, device)?),
+        })
     }
 
     pub fn set_bias(&mut self, values: &[f32]) -> Result<()> {

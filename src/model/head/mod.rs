@@ -17,6 +17,8 @@ use layer::Layer;
 
 /// The width between the book's two layers.
 const HIDDEN: usize = 512;
+/// The linear head's.
+const DROPOUT: f32 = 0.5;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -54,11 +56,12 @@ impl Head {
             HeadKind::Book => {
                 return Self::book([2 * channels, HIDDEN, outputs], [0.25, 0.5], source, device);
             }
-            HeadKind::Linear => Layer::affine(2 * channels, outputs, source, device)?
-                .normalised(1, 0.5, source, device)?,
+            // Not normalised: good weights have channels that are nearly always zero, and dividing
+            // by their deviation makes the rare image that lights one an outlier.
+            HeadKind::Linear => Layer::affine((2 * channels, outputs), DROPOUT, source, device)?,
             HeadKind::SoftArgmax => {
                 ensure!(outputs.is_multiple_of(2), "a soft-argmax head gives only points");
-                Layer::affine(channels, soft_argmax::VOTE * outputs / 2, source, device)?
+                Layer::affine((channels, soft_argmax::VOTE * outputs / 2), 0.0, source, device)?
             }
         };
         Ok(Self { kind, layers: vec![layer] })
@@ -71,8 +74,7 @@ impl Head {
         device: &Device,
     ) -> Result<Self> {
         let layers = (1..).zip(widths.windows(2)).zip(dropouts).map(|((number, pair), dropout)| {
-            Layer::random(number, pair[0], pair[1], source, device)?
-                .normalised(number, dropout, source, device)
+            Layer::normalised(number, (pair[0], pair[1]), dropout, source, device)
         });
         Ok(Self { kind: HeadKind::Book, layers: layers.collect::<Result<_>>()? })
     }
