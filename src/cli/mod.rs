@@ -3,6 +3,8 @@
 mod arguments;
 mod bench;
 mod check;
+mod compare;
+mod grid;
 mod init;
 mod interrupt;
 mod lr_find;
@@ -45,6 +47,7 @@ enum Command {
     SweepThreshold(sweep_threshold::Args),
     Predict(predict::Args),
     Report(report::Args),
+    Compare(compare::Args),
     LrFind(lr_find::Args),
     ShowBatch(show_batch::Args),
     Check(check::Args),
@@ -99,6 +102,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::SweepThreshold(args) => sweep_threshold::run(args, context),
         Command::Predict(args) => predict::run(args, context),
         Command::Report(args) => report::run(args, context),
+        Command::Compare(args) => compare::run(args, context),
         Command::LrFind(args) => lr_find::run(args, context),
         Command::Bench(args) => bench::run(args, context),
         Command::ShowBatch(args) => show_batch::run(args, context),

@@ -50,6 +50,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         } else {
             format!("the model now predicts at {:.4}", sweep.best.threshold)
         });
+        terminal.note("`onecycle report` brings a run's report.html up to date");
     }
     if context.json {
         return output::json(&sweep);

@@ -11,6 +11,7 @@ use onecycle::run::{Hardware, Run};
 use onecycle::train::{Epoch, Event, Interrupted, Observer};
 
 use super::arguments::RequestArgs;
+use super::grid::{self, GridArgs};
 use super::output::{self, figure, quoted};
 use super::{Context, scores};
 
@@ -22,17 +23,21 @@ use super::{Context, scores};
   onecycle train --config demo
   onecycle train --data photos/
   onecycle train --config pascal --set model.arch=resnet18 --set train.lr=auto
+  onecycle train --data photos/ --grid model.arch=resnet18,resnet50 --folds 5
   onecycle train --resume runs/pascal-1"
 )]
 pub struct Args {
     #[command(flatten)]
     request: RequestArgs,
-    /// The run folder, new or empty [default: a new one under runs/]
+    /// The run folder, new or empty; with --grid or --folds, the folder that holds the runs
+    /// [default: under runs/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Continue an interrupted run
     #[arg(long, value_name = "RUN", conflicts_with = "out")]
     resume: Option<PathBuf>,
+    #[command(flatten)]
+    grid: GridArgs,
 }
 
 impl Args {
@@ -47,6 +52,9 @@ impl Args {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let (request, terminal) = (args.request.request(), &context.terminal);
+    if args.grid.is_given() {
+        return grid::run(&args.grid, &request, args.out.as_deref(), context);
+    }
     let training = match &args.resume {
         None => Training::start(
             Experiment::load(&request, terminal)?,
@@ -70,7 +78,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     terminal.note(&format!("training in {}", folder.display()));
     let next = next_commands(training.experiment(), &folder);
 
-    let outcome = training.run(&Watcher(context));
+    let outcome = training.run(&Watcher { context, has_table: !context.json });
     terminal.finish();
     let outcome = outcome.map_err(|error| {
         if error.is::<Interrupted>() {
@@ -86,7 +94,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     Ok(())
 }
 
-fn is_out_of_space(error: &anyhow::Error) -> bool {
+pub fn is_out_of_space(error: &anyhow::Error) -> bool {
     use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
     let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
     causes.any(|cause| matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge))
@@ -129,7 +137,11 @@ fn next_commands(experiment: &Experiment, folder: &Path) -> String {
 }
 
 /// Shows the loop's events, and passes on Ctrl-C.
-struct Watcher<'a>(&'a Context);
+pub struct Watcher<'a> {
+    pub context: &'a Context,
+    /// Whether the epochs are a result, for stdout, and not only progress.
+    pub has_table: bool,
+}
 
 impl Watcher<'_> {
     fn print_epoch(&self, epoch: &Epoch) {
@@ -141,14 +153,14 @@ impl Watcher<'_> {
                 .chain([("seconds", format!("{:.1}", epoch.seconds))])
                 .map(|(name, cell)| (name.to_owned(), cell))
                 .unzip();
-        if self.0.json {
+        if !self.has_table {
             let pairs = names.iter().zip(&cells).map(|(name, cell)| format!("{name} {cell}"));
-            return self.0.terminal.note(&pairs.collect::<Vec<_>>().join(", "));
+            return self.context.terminal.note(&pairs.collect::<Vec<_>>().join(", "));
         }
         let widths: Vec<_> = names.iter().map(|name| name.len().max("unfrozen".len())).collect();
         let is_first = epoch.stage == 0 && epoch.epoch == 0;
         // The model matters more than the table, so training goes on if stdout is gone.
-        let _ = self.0.terminal.suspend(|| {
+        let _ = self.context.terminal.suspend(|| {
             if is_first {
                 output::row(&names, &widths)?;
             }
@@ -161,25 +173,25 @@ impl Observer for Watcher<'_> {
     fn event(&self, event: Event) {
         match event {
             Event::Started { history } => {
-                self.0.interrupt.defer();
+                self.context.interrupt.defer();
                 history.iter().for_each(|epoch| self.print_epoch(epoch));
-                self.0.terminal.start("training", None, Unit::Images);
+                self.context.terminal.start("training", None, Unit::Images);
             }
             Event::Batch { stage, epoch, train_loss, done } => {
                 let loss =
                     train_loss.map_or(String::new(), |loss| format!(", loss {}", figure(loss)));
                 let status = format!("{:.0}%: {} epoch {epoch}{loss}", 100.0 * done, stage.phase());
-                self.0.terminal.show(&status, done);
+                self.context.terminal.show(&status, done);
             }
             Event::Epoch(epoch) => self.print_epoch(epoch),
         }
     }
 
     fn interrupted(&self) -> bool {
-        self.0.interrupt.is_raised()
+        self.context.interrupt.is_raised()
     }
 
     fn progress(&self) -> &dyn Progress {
-        &self.0.terminal
+        &self.context.terminal
     }
 }

@@ -1,11 +1,9 @@
 //! A whole config. Each part owns its table.
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use toml::Value;
 
+use super::settings;
 use crate::data::{AugmentConfig, DataConfig, ImageConfig};
 use crate::model::ModelConfig;
 use crate::task::TaskConfig;
@@ -36,21 +34,7 @@ impl Config {
 
     /// The dotted keys whose values are not the same in `other`.
     pub fn differences(&self, other: &Self) -> Result<Vec<String>> {
-        let (ours, theirs) = (Value::try_from(self)?, Value::try_from(other)?);
-        Ok(differences(Some(&ours), Some(&theirs), &[]))
+        let (ours, theirs) = (settings::of(&self.to_toml()?)?, settings::of(&other.to_toml()?)?);
+        Ok(settings::differing(&[&ours, &theirs]).into_iter().collect())
     }
-}
-
-fn differences(ours: Option<&Value>, theirs: Option<&Value>, path: &[&str]) -> Vec<String> {
-    let tables = [ours, theirs].into_iter().flatten().filter_map(Value::as_table);
-    let keys: BTreeSet<_> = tables.flat_map(|table| table.keys()).collect();
-    if keys.is_empty() && ours != theirs {
-        return vec![path.join(".")];
-    }
-    (keys.into_iter())
-        .flat_map(|key| {
-            let [ours, theirs] = [ours, theirs].map(|table| table?.get(key));
-            differences(ours, theirs, &[path, &[key]].concat())
-        })
-        .collect()
 }

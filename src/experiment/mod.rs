@@ -17,22 +17,27 @@
 //! ```
 
 mod builtin;
+mod comparison;
 mod config;
 mod document;
 mod finish;
+mod grid;
 mod keys;
 mod load;
+mod out;
 mod overrides;
 mod report;
 mod root;
+mod settings;
 mod setup;
+mod shared;
 mod trained;
 mod training;
 
 #[cfg(test)]
 mod tests;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -40,13 +45,15 @@ use crate::data::{Dataset, Keep, TaskKind, Transforms};
 use crate::progress::Progress;
 
 pub use builtin::{CONFIGS, default_recipe};
+pub use comparison::{Comparison, Row};
 pub use config::Config;
 pub use finish::{Outcome, Summary};
+pub use grid::{Axis, Grid, Shard, Trial};
 pub use load::Request;
 pub use overrides::Override;
 pub use root::{DEMO, DEMO_FOLDER};
 pub use trained::{Selection, Trained};
-pub use training::{Resumption, Training};
+pub use training::{Claim, Resumption, Training};
 
 /// A checked config, its paths absolute and its defaults written out.
 #[derive(Clone, Debug)]
@@ -92,8 +99,7 @@ impl Experiment {
     /// Where results go that were given no place: the current folder or, if that is within the
     /// data, the folder above the data.
     pub fn output_folder(&self) -> PathBuf {
-        let within_data = root::around_current_folder(&self.config.data.root);
-        (within_data.as_deref().and_then(Path::parent)).map_or_else(PathBuf::new, Path::to_owned)
+        out::default_folder(&self.config.data.root)
     }
 
     fn configured_transforms(&self) -> Transforms {

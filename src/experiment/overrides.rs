@@ -14,7 +14,9 @@ const MAX_DEPTH: usize = 16;
 pub struct Override {
     /// Dotted, with positions in a list as numbers: `train.stages.0.lr`.
     pub(super) key: String,
-    text: String,
+    pub(super) text: String,
+    /// What messages say that it came from.
+    pub(super) flag: &'static str,
 }
 
 impl FromStr for Override {
@@ -26,17 +28,22 @@ impl FromStr for Override {
         let key = key.trim().replace('[', ".").replace(']', "");
         ensure!(key.split('.').all(|part| !part.is_empty()), FORM);
         ensure!(key.split('.').count() <= MAX_DEPTH, FORM);
-        Ok(Self { key, text: text.to_owned() })
+        Ok(Self { key, text: text.to_owned(), flag: "--set" })
     }
 }
 
 impl fmt::Display for Override {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "--set {}={}", self.key, self.text)
+        write!(f, "{} {}", self.flag, self.assignment())
     }
 }
 
 impl Override {
+    /// `key=value`.
+    pub(super) fn assignment(&self) -> String {
+        format!("{}={}", self.key, self.text)
+    }
+
     /// Whether this sets `key`, or a table that holds it.
     pub(super) fn covers(&self, key: &str) -> bool {
         is_within(key, &self.key)

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+use super::shared::Shared;
 use super::{Config, Experiment};
 use crate::data::{Dataset, Transforms};
 use crate::kernels::Compute;
@@ -20,19 +21,25 @@ pub(super) struct Setup<'a> {
     pub transforms: Transforms,
     pub spec: TaskSpec,
     pub task: Box<dyn Task>,
-    features: KeptFeatures,
+    features: &'a KeptFeatures,
 }
 
 impl Experiment {
     /// Runs the rate finder on the first stage.
     pub fn find_rate(&self, compute: &Compute, progress: &dyn Progress) -> Result<RateCurve> {
-        let setup = self.set_up(compute.clone(), progress)?;
+        let shared = Shared::default();
+        let setup = self.set_up(compute.clone(), &shared, progress)?;
         let mut model = setup.new_model(progress)?;
         setup.learner().find_rate(&mut model, progress)
     }
 
-    pub(super) fn set_up(&self, compute: Compute, progress: &dyn Progress) -> Result<Setup<'_>> {
-        let dataset = self.open_data(self.keep(), progress)?;
+    pub(super) fn set_up<'a>(
+        &'a self,
+        compute: Compute,
+        shared: &'a Shared,
+        progress: &dyn Progress,
+    ) -> Result<Setup<'a>> {
+        let dataset = shared.open_data(self, progress)?;
         dataset.require_usable()?;
         note_warnings(&dataset, progress);
         let spec = TaskSpec::fit(&self.config.task, &dataset)?;
@@ -41,7 +48,7 @@ impl Experiment {
             compute,
             transforms: self.transforms(&dataset, progress)?,
             task: spec.build()?,
-            features: KeptFeatures::default(),
+            features: &shared.features,
             spec,
             dataset,
         })
@@ -62,7 +69,7 @@ impl Setup<'_> {
             transforms: &self.transforms,
             config: &self.config.train,
             compute: &self.compute,
-            features: &self.features,
+            features: self.features,
             seed: self.config.seed,
         }
     }

@@ -229,7 +229,7 @@ fn newest(request: &mut Request) -> Result<Run> {
 
 /// Newest first: the finished runs under `runs/`, and those that were put in a folder above
 /// because the current one lies within their data.
-fn finished_runs() -> Vec<(Run, Record)> {
+pub(super) fn finished_runs() -> Vec<(Run, Record)> {
     let here = std::env::current_dir().unwrap_or_default();
     let above = (here.ancestors().skip(1))
         .flat_map(|folder| Run::finished(&folder.join(RUNS)))

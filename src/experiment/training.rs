@@ -1,14 +1,16 @@
 //! A run from its folder's creation, or from its checkpoint, to its end.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use anyhow::{Result, ensure};
 
 use super::load::reread;
 use super::setup::Setup;
-use super::{Experiment, Outcome, Request, Summary, root};
-use crate::data::Source;
+use super::shared::Shared;
+use super::{Experiment, Outcome, Request, Summary, out};
+use crate::data::DataDigest;
 use crate::kernels::Compute;
 use crate::model::Model;
 use crate::progress::Progress;
@@ -17,7 +19,8 @@ use crate::train::{Checkpoint, Observer, Rate, Start};
 
 /// Keys that may change between a run's start and its resumption. Data that has moved is
 /// recognised by its digest.
-const FREE_KEYS: [&str; 3] = ["data.root", "train.checkpoint_seconds", "images.cache_mb"];
+pub(super) const FREE_KEYS: [&str; 3] =
+    ["data.root", "train.checkpoint_seconds", "images.cache_mb"];
 
 /// A run shorter than this hardly moves the head or the normalisation's running statistics.
 const FEW_STEPS: usize = 30;
@@ -28,6 +31,7 @@ pub struct Training {
     run: LockedRun,
     record: Record,
     hardware: Hardware,
+    shared: Arc<Shared>,
     is_new: bool,
     clock: Instant,
 }
@@ -37,20 +41,22 @@ pub enum Resumption {
     Finished(Summary),
 }
 
+/// How a run of a grid was found.
+pub enum Claim {
+    Ours(Box<Training>),
+    Finished,
+    /// Another process is training it.
+    Busy,
+}
+
 impl Training {
     /// Creates the run folder, `out` or a new one under `runs/`, before any slow work, so that
     /// there is something to resume whenever the process is killed.
     pub fn start(experiment: Experiment, out: Option<&Path>, hardware: Hardware) -> Result<Self> {
-        let record = Record {
-            origin: experiment.origin.clone(),
-            started: SystemTime::now(),
-            hardware,
-            config: experiment.config.to_toml()?,
-            data: None,
-        };
+        let record = new_record(&experiment, hardware)?;
         let run = match out {
             Some(folder) => {
-                require_outside_classes(&experiment, folder)?;
+                out::require_outside(&experiment.config.data, folder)?;
                 LockedRun::create(folder, &record)?
             }
             None => LockedRun::create_numbered(
@@ -59,7 +65,39 @@ impl Training {
                 &record,
             )?,
         };
-        Ok(Self { experiment, run, record, hardware, is_new: true, clock: Instant::now() })
+        Ok(Self::new(experiment, run, record, hardware))
+    }
+
+    /// Begins or continues the run in `folder`, whose name stands for `experiment` and `data`.
+    pub(super) fn claim(
+        experiment: &Experiment,
+        folder: &Path,
+        data: &DataDigest,
+        hardware: Hardware,
+        shared: &Arc<Shared>,
+    ) -> Result<Claim> {
+        // A finished run needs no lock, and may be read-only.
+        if Run::open(folder).is_ok_and(|run| run.is_finished()) {
+            return Ok(Claim::Finished);
+        }
+        let record = Record { data: Some(data.clone()), ..new_record(experiment, hardware)? };
+        let Some(run) = LockedRun::claim(folder, &record)? else {
+            return Ok(Claim::Busy);
+        };
+        run.tidy();
+        if run.is_finished() {
+            return Ok(Claim::Finished);
+        }
+        Ok(Claim::Ours(Box::new(Self {
+            shared: shared.clone(),
+            is_new: !run.checkpoint().exists(),
+            ..Self::new(experiment.clone(), run, record, hardware)
+        })))
+    }
+
+    fn new(experiment: Experiment, run: LockedRun, record: Record, hardware: Hardware) -> Self {
+        let (shared, clock) = (Arc::default(), Instant::now());
+        Self { experiment, run, record, hardware, shared, is_new: true, clock }
     }
 
     /// `request` may say where the data is now; any other change to the config is refused.
@@ -97,14 +135,14 @@ impl Training {
             run.folder().display(),
             changed.join(", ")
         );
-        Ok(Resumption::Unfinished(Box::new(Self {
-            experiment,
-            run,
-            hardware: hardware.or(record.hardware),
-            record,
-            is_new: false,
-            clock: Instant::now(),
-        })))
+        let hardware = hardware.or(record.hardware);
+        let training = Self { is_new: false, ..Self::new(experiment, run, record, hardware) };
+        Ok(Resumption::Unfinished(Box::new(training)))
+    }
+
+    /// Whether it starts from the beginning.
+    pub fn is_new(&self) -> bool {
+        self.is_new
     }
 
     pub fn folder(&self) -> &Path {
@@ -118,9 +156,9 @@ impl Training {
     /// Trains to the end and writes the results. A new run that fails before its first step
     /// leaves no folder.
     pub fn run(mut self, observer: &dyn Observer) -> Result<Outcome> {
-        let experiment = self.experiment.clone();
+        let (experiment, shared) = (self.experiment.clone(), self.shared.clone());
         let prepared = Compute::new(self.hardware.options())
-            .and_then(|compute| experiment.set_up(compute, observer.progress()))
+            .and_then(|compute| experiment.set_up(compute, &shared, observer.progress()))
             .and_then(|setup| Ok((self.prepare(&setup, observer.progress())?, setup)));
         let ((mut model, start), setup) = match prepared {
             Ok(prepared) => prepared,
@@ -208,17 +246,12 @@ fn announce(setup: &Setup, progress: &dyn Progress) {
     }
 }
 
-/// Where folders are the annotations, a run's pictures among them would become data.
-fn require_outside_classes(experiment: &Experiment, out: &Path) -> Result<()> {
-    let data = &experiment.config.data;
-    let out = std::path::absolute(out)?;
-    let existing = out.ancestors().find_map(|folder| folder.canonicalize().ok());
-    let inside =
-        (root::folder(&data.root).zip(existing)).is_some_and(|(data, out)| out.starts_with(data));
-    ensure!(
-        !inside || data.source == Source::Table,
-        "{} lies within the data, where it would be read as data; choose another --out",
-        out.display()
-    );
-    Ok(())
+fn new_record(experiment: &Experiment, hardware: Hardware) -> Result<Record> {
+    Ok(Record {
+        origin: experiment.origin.clone(),
+        started: SystemTime::now(),
+        hardware,
+        config: experiment.config.to_toml()?,
+        data: None,
+    })
 }

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{Hardware, atomic, json};
@@ -103,13 +103,19 @@ impl Run {
 
     /// Takes the right to write. The system gives it back however this process ends.
     pub fn lock(self) -> Result<LockedRun> {
+        let busy = format!("another process is training in {}", self.folder.display());
+        self.try_lock()?.context(busy)
+    }
+
+    /// `None` if another process has the right.
+    fn try_lock(self) -> Result<Option<LockedRun>> {
         let folder = self.folder.display();
         let lock = (File::options().create(true).append(true))
             .open(self.folder.join(LOCK))
             .with_context(|| format!("cannot write to {folder}"))?;
         match lock.try_lock() {
-            Ok(()) => Ok(LockedRun { run: self, _lock: lock }),
-            Err(TryLockError::WouldBlock) => bail!("another process is training in {folder}"),
+            Ok(()) => Ok(Some(LockedRun { run: self, _lock: lock })),
+            Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => {
                 Err(error).with_context(|| format!("cannot lock {folder}"))
             }
@@ -162,6 +168,18 @@ impl LockedRun {
         run.require_vacant()?;
         run.save_record(record)?;
         run.save_config(&record.config)?;
+        Ok(run)
+    }
+
+    /// Takes `folder`, which holds no run or the one of `record`, unless another process has it.
+    pub fn claim(folder: &Path, record: &Record) -> Result<Option<Self>> {
+        fs::create_dir_all(folder)
+            .with_context(|| format!("cannot create {}", folder.display()))?;
+        let run = Run { folder: folder.to_owned() }.try_lock()?;
+        if let Some(run) = run.as_ref().filter(|run| !run.is_finished()) {
+            run.save_record(record)?;
+            run.save_config(&record.config)?;
+        }
         Ok(run)
     }
 

@@ -4,6 +4,7 @@ mod bench;
 mod browser;
 mod commands;
 mod configs;
+mod experiments;
 mod faults;
 mod fixtures;
 mod inputs;

@@ -96,7 +96,7 @@ fn fill_the_disk(sandbox: &Sandbox, run: &str) {
 }
 
 /// Starts the binary, and returns as soon as it has written `file`.
-fn spawn_until(sandbox: &Sandbox, arguments: &str, file: &str) -> Child {
+pub fn spawn_until(sandbox: &Sandbox, arguments: &str, file: &str) -> Child {
     let mut command = sandbox.command(arguments);
     let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     while child.try_wait().unwrap().is_none() && !sandbox.path(file).exists() {
@@ -106,7 +106,7 @@ fn spawn_until(sandbox: &Sandbox, arguments: &str, file: &str) -> Child {
     child
 }
 
-fn send(signal: &str, child: &Child) {
+pub fn send(signal: &str, child: &Child) {
     let kill = format!("kill -{signal} {}", child.id());
     assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
 }

@@ -1,0 +1,215 @@
+//! Finished runs side by side, the folds of one config as one row.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+use toml::Value;
+
+use super::settings::{self, FOLD, FOLDS, Settings};
+use super::trained::finished_runs;
+use super::{Summary, out};
+use crate::data::DataDigest;
+use crate::progress::Progress;
+use crate::run::{RUNS, Run};
+use crate::task::Metrics;
+
+/// What each task is ranked by.
+const HEADLINES: [&str; 4] = ["map", "accuracy", "mse", "rmse"];
+
+#[derive(Serialize)]
+pub struct Comparison {
+    /// The best first.
+    pub rows: Vec<Row>,
+    /// What a reader must know before trusting the order.
+    pub notes: Vec<String>,
+    /// Where a plot of them may go.
+    #[serde(skip)]
+    pub output_folder: PathBuf,
+}
+
+/// One run, or the folds of one config.
+#[derive(Serialize)]
+pub struct Row {
+    /// The run's folder. Folds have what their folders begin with, and a `*`.
+    pub name: String,
+    pub runs: Vec<String>,
+    /// How many folds the data was divided into, which is more than `runs` if some are missing.
+    pub folds: Option<usize>,
+    /// Only those that are not the same in every row.
+    pub settings: BTreeMap<String, Value>,
+    /// Means over `runs`, as are `seconds` and `epochs`.
+    pub metrics: Metrics,
+    /// The sample standard deviations. Empty for one run.
+    pub spread: Metrics,
+    pub seconds: f64,
+    /// The metrics after each epoch that all of `runs` have.
+    #[serde(skip)]
+    pub epochs: Vec<Metrics>,
+}
+
+/// A finished run, as far as it is compared.
+struct Entry {
+    summary: Summary,
+    fold: Option<Value>,
+    /// Without the fold.
+    settings: Settings,
+    data: Option<DataDigest>,
+}
+
+impl Comparison {
+    /// Each of `paths` is a run or a folder of runs. With none, those under `runs/`.
+    pub fn find(paths: &[PathBuf], progress: &dyn Progress) -> Result<Self> {
+        let mut runs = Vec::new();
+        if paths.is_empty() {
+            runs.extend(finished_runs().into_iter().map(|(run, _)| run));
+            ensure!(
+                !runs.is_empty(),
+                "there is no finished run under {RUNS}/; train one, or name some"
+            );
+        }
+        for path in paths {
+            let within = Run::finished(path);
+            match Run::open(path) {
+                Ok(run) if run.is_finished() => runs.push(run),
+                Err(_) if !within.is_empty() => runs.extend(within.into_iter().map(|(run, _)| run)),
+                Err(error) if !path.exists() => return Err(error),
+                // `runs/*` takes in whatever lies there.
+                _ => progress.note(&format!("passing over {}: not a finished run", path.display())),
+            }
+        }
+        ensure!(!runs.is_empty(), "there is no finished run to compare");
+        Self::new(runs)
+    }
+
+    pub(super) fn new(runs: impl IntoIterator<Item = Run>) -> Result<Self> {
+        let by_folder: BTreeMap<_, _> = (runs.into_iter())
+            .map(|run| Ok((run.folder().canonicalize()?, run)))
+            .collect::<Result<_>>()?;
+        let mut groups: Vec<Vec<Entry>> = Vec::new();
+        for run in by_folder.values() {
+            let entry = Entry::read(run)?;
+            match groups
+                .iter_mut()
+                .find(|group| group.iter().all(|other| entry.is_other_fold_of(other)))
+            {
+                Some(group) => group.push(entry),
+                None => groups.push(vec![entry]),
+            }
+        }
+        let firsts: Vec<_> = groups.iter().map(|group| &group[0]).collect();
+        let differing =
+            settings::differing(&Vec::from_iter(firsts.iter().map(|entry| &entry.settings)));
+        let mut rows: Vec<_> = groups.iter().map(|group| Row::new(group, &differing)).collect();
+        rows.sort_by(|a, b| {
+            let [(ours, a), (theirs, b)] = [a, b].map(Row::standing);
+            ours.cmp(&theirs).then(a.total_cmp(&b))
+        });
+
+        let mut notes = Vec::new();
+        if firsts.iter().any(|entry| entry.data != firsts[0].data) {
+            notes.push("the rows differ in their data or its split, which moves scores too".into());
+        }
+        if rows.iter().any(|row| row.folds.is_some_and(|folds| row.runs.len() < folds)) {
+            notes.push(
+                "a row that lacks some folds was scored on other images than the rest".into(),
+            );
+        }
+        let roots = firsts.iter().filter_map(|entry| entry.settings.get("data.root")?.as_str());
+        let output_folder = roots.map(out::default_folder).find(|folder| folder != Path::new(""));
+        Ok(Self { rows, notes, output_folder: output_folder.unwrap_or_default() })
+    }
+
+    /// The metric that ranks every row, or the loss for rows of different tasks.
+    pub fn headline(&self) -> &'static str {
+        let is_common = |name: &&str| self.rows.iter().all(|row| row.metrics.get(name).is_some());
+        HEADLINES.into_iter().find(is_common).unwrap_or("valid_loss")
+    }
+}
+
+impl Entry {
+    fn read(run: &Run) -> Result<Self> {
+        let record = run.record()?;
+        let mut settings = settings::of(&record.config)?;
+        let options = record.hardware.options();
+        settings.insert("--precision".into(), Value::try_from(options.precision)?);
+        settings.insert("--kernels".into(), Value::try_from(options.kernels)?);
+        Ok(Self {
+            summary: Summary::load(run)?,
+            fold: settings.remove(FOLD),
+            settings,
+            data: record.data,
+        })
+    }
+
+    fn is_other_fold_of(&self, other: &Self) -> bool {
+        self.fold != other.fold && self.data == other.data && self.settings == other.settings
+    }
+
+    /// A resumed run's last command did only a part of the work.
+    fn seconds(&self) -> f64 {
+        self.summary.seconds.max(self.summary.history.iter().map(|epoch| epoch.seconds).sum())
+    }
+}
+
+impl Row {
+    fn new(group: &[Entry], differing: &BTreeSet<String>) -> Self {
+        let runs: Vec<_> = group.iter().map(|entry| entry.summary.run.clone()).collect();
+        let mut settings = group[0].settings.clone();
+        let folds = settings.get(FOLDS).and_then(|folds| folds.as_integer()?.try_into().ok());
+        settings.retain(|key, _| differing.contains(key));
+        let finals: Vec<_> = group.iter().map(|entry| &entry.summary.metrics).collect();
+        let epoch = |index: usize| {
+            let epochs = group.iter().map(|entry| Some(&entry.summary.history.get(index)?.metrics));
+            Some(summarise(&epochs.collect::<Option<Vec<_>>>()?, mean))
+        };
+        Self {
+            name: common_name(&runs),
+            runs,
+            folds,
+            settings,
+            metrics: summarise(&finals, mean),
+            spread: if group.len() > 1 {
+                summarise(&finals, deviation)
+            } else {
+                Metrics::default()
+            },
+            seconds: mean(&group.iter().map(Entry::seconds).collect::<Vec<_>>()),
+            epochs: (0..).map_while(epoch).collect(),
+        }
+    }
+
+    /// Its task, and a figure that is lower for a better row.
+    fn standing(&self) -> (usize, f64) {
+        let standing = |(task, name)| {
+            let value = self.metrics.get(name)?;
+            Some((task, if Metrics::is_error(name) { value } else { -value }))
+        };
+        HEADLINES.into_iter().enumerate().find_map(standing).unwrap_or_default()
+    }
+}
+
+fn common_name(runs: &[String]) -> String {
+    let mut name = runs[0].clone();
+    while !runs.iter().all(|run| run.starts_with(&name)) {
+        name.pop();
+    }
+    if runs.len() > 1 { name + "*" } else { name }
+}
+
+/// `statistic` of each metric over `runs`.
+fn summarise(runs: &[&Metrics], statistic: fn(&[f64]) -> f64) -> Metrics {
+    let values = |name| runs.iter().filter_map(|run| run.get(name)).collect::<Vec<_>>();
+    Metrics::new(runs[0].iter().map(|(name, _)| (name, statistic(&values(name)))))
+}
+
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+fn deviation(values: &[f64]) -> f64 {
+    let centre = mean(values);
+    let squares: f64 = values.iter().map(|value| (value - centre).powi(2)).sum();
+    (squares / (values.len() - 1) as f64).sqrt()
+}

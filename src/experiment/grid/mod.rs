@@ -1,0 +1,192 @@
+//! Many runs from one request: every combination of some settings, in every fold.
+//!
+//! A run's folder is named after a digest of all that decides its result. So any process finds
+//! the same folder for the same run without a word to the others, and never for another run.
+
+mod axis;
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::shared::Shared;
+use super::training::{Claim, FREE_KEYS};
+use super::{Comparison, Experiment, Override, Request, Training, out, settings};
+use crate::data::DataDigest;
+use crate::kernels::Compute;
+use crate::model::WeightSource;
+use crate::progress::{Progress, Unit};
+use crate::run::{Hardware, RUNS, Run};
+
+pub use axis::{Axis, Shard};
+
+const MAX_RUNS: usize = 1000;
+
+/// Runs that have all been checked.
+pub struct Grid {
+    /// The last axis varies fastest, and the fold faster still.
+    pub trials: Vec<Trial>,
+    hardware: Hardware,
+    shared: Arc<Shared>,
+}
+
+/// One run of a grid.
+pub struct Trial {
+    /// What sets it apart, such as "train.lr=0.01, fold 2".
+    pub description: String,
+    pub folder: PathBuf,
+    experiment: Experiment,
+    data: DataDigest,
+}
+
+impl Grid {
+    /// Checks every config, then its data and its model, and writes no run. `out` is the folder
+    /// that holds the runs.
+    pub fn plan(
+        request: &Request,
+        axes: &[Axis],
+        folds: Option<usize>,
+        out: Option<&Path>,
+        hardware: Hardware,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let experiments = load(request, axes, folds, progress)?;
+        let mut grid = Self { trials: Vec::new(), hardware, shared: Arc::default() };
+        let compute = Compute::new(hardware.options())?;
+        for (description, experiment) in experiments {
+            let (folder, data) = (grid.check(&experiment, out, &compute, &Muted(progress)))
+                .with_context(|| format!("with {description}"))?;
+            grid.trials.push(Trial { description, folder, experiment, data });
+        }
+        Ok(grid)
+    }
+
+    /// Takes the trial's folder, to begin or to continue its run.
+    pub fn claim(&self, trial: &Trial) -> Result<Claim> {
+        let Trial { experiment, folder, data, .. } = trial;
+        Training::claim(experiment, folder, data, self.hardware, &self.shared)
+    }
+
+    /// Of the runs that are finished, whichever process trained them.
+    pub fn comparison(&self) -> Result<Comparison> {
+        Comparison::new(self.trials.iter().filter_map(Trial::finished))
+    }
+
+    /// The run's folder, and the digest of its data.
+    fn check(
+        &self,
+        experiment: &Experiment,
+        out: Option<&Path>,
+        compute: &Compute,
+        progress: &dyn Progress,
+    ) -> Result<(PathBuf, DataDigest)> {
+        out.iter().try_for_each(|out| out::require_outside(&experiment.config.data, out))?;
+        let setup = experiment.set_up(compute.clone(), &self.shared, progress)?;
+        let data = setup.dataset.digest();
+        let runs = out.map_or_else(|| experiment.output_folder().join(RUNS), Path::to_owned);
+        let folder = runs.join(folder_name(experiment, &data, self.hardware)?);
+        // The other folds have the first one's model.
+        if experiment.config.data.split.fold.is_none_or(|fold| fold == 1)
+            && finished(&folder).is_none()
+        {
+            setup.new_model(progress)?;
+        }
+        Ok((folder, data))
+    }
+}
+
+impl Trial {
+    pub fn finished(&self) -> Option<Run> {
+        finished(&self.folder)
+    }
+}
+
+fn finished(folder: &Path) -> Option<Run> {
+    Run::open(folder).ok().filter(Run::is_finished)
+}
+
+/// Each run's description and config.
+fn load(
+    request: &Request,
+    axes: &[Axis],
+    folds: Option<usize>,
+    progress: &dyn Progress,
+) -> Result<Vec<(String, Experiment)>> {
+    let mut keys = HashSet::new();
+    if let Some(axis) = axes.iter().find(|axis| !keys.insert(axis.key())) {
+        bail!("--grid names {} twice; give all of its values in one", axis.key());
+    }
+    let runs = axes.iter().fold(folds.unwrap_or(1), |runs, axis| runs.saturating_mul(axis.0.len()));
+    ensure!(runs <= MAX_RUNS, "that would be {runs} runs, and the limit is {MAX_RUNS}");
+
+    let (mut experiments, mut seen) = (Vec::new(), HashMap::new());
+    for settings in combinations(axes) {
+        let words: Vec<_> = settings.iter().map(Override::assignment).collect();
+        let overrides = [request.overrides.clone(), settings].concat();
+        // What loading has to say is the same each time.
+        let progress = if experiments.is_empty() { progress } else { &Muted(progress) };
+        let experiment = Experiment::load(&Request { overrides, ..request.clone() }, progress)?;
+        let description = words.join(", ");
+        if let Some(earlier) = seen.insert(experiment.config.to_toml()?, description.clone()) {
+            bail!("--grid: {earlier} and {description} come to the same config");
+        }
+        let Some(folds) = folds else {
+            experiments.push((description, experiment));
+            continue;
+        };
+        for fold in 1..=folds {
+            let mut experiment = experiment.clone();
+            let split = &mut experiment.config.data.split;
+            (split.folds, split.fold) = (Some(folds), Some(fold));
+            experiments
+                .push(([&words[..], &[format!("fold {fold}")]].concat().join(", "), experiment));
+        }
+    }
+    Ok(experiments)
+}
+
+fn combinations(axes: &[Axis]) -> Vec<Vec<Override>> {
+    axes.iter().fold(vec![Vec::new()], |combinations, axis| {
+        let extend = |earlier: Vec<Override>| {
+            axis.0.iter().map(move |setting| [&earlier[..], std::slice::from_ref(setting)].concat())
+        };
+        combinations.into_iter().flat_map(extend).collect()
+    })
+}
+
+/// `NAME-DIGEST`, and `NAME-DIGEST-fold2` for a fold.
+fn folder_name(experiment: &Experiment, data: &DataDigest, hardware: Hardware) -> Result<String> {
+    let config = &experiment.config;
+    let mut settings = settings::of(&config.to_toml()?)?;
+    settings.retain(|key, _| key != settings::FOLD && !FREE_KEYS.contains(&key.as_str()));
+    let mut digest = Xxh3::new();
+    if let WeightSource::File(path) = config.model.source(Path::new(".")) {
+        let cannot_read = || format!("`model.weights`: cannot read {}", path.display());
+        digest.update(&fs::read(&path).with_context(cannot_read)?);
+    }
+    let options = hardware.options();
+    digest.update(&serde_json::to_vec(&(settings, data, options.precision, options.kernels))?);
+    let fold = config.data.split.fold.map_or(String::new(), |fold| format!("-fold{fold}"));
+    Ok(format!("{}-{:010x}{fold}", experiment.name, digest.digest() >> 24))
+}
+
+/// Shows the work and drops the notes, which each run gives again as it begins.
+struct Muted<'a>(&'a dyn Progress);
+
+impl Progress for Muted<'_> {
+    fn start(&self, what: &str, total: Option<u64>, unit: Unit) {
+        self.0.start(what, total, unit);
+    }
+
+    fn advance(&self, amount: u64) {
+        self.0.advance(amount);
+    }
+
+    fn finish(&self) {
+        self.0.finish();
+    }
+}
