@@ -94,11 +94,9 @@ impl Trained {
 
     /// Only the whole set of images that chose the thresholds can be cross-validated.
     fn warn_of_tuned_images(&self, kept: &Validation, new: &Validation, progress: &dyn Progress) {
-        let tuning = self.file.card().task.tuning();
-        let both = new.digests.iter().filter(|digest| kept.digests.binary_search(digest).is_ok());
-        let both = both.count();
-        if both > 0 && new.digests != kept.digests && tuning.is_some_and(|t| t.images == kept.id())
-        {
+        let Some(tuning) = self.file.card().task.tuning() else { return };
+        let both = kept.digests().intersection(&new.digests()).count();
+        if both > 0 && tuning.images == kept.id() && tuning.images != new.id() {
             progress.note(&format!(
                 "warning: {both} of these images helped to choose the model's thresholds, and \
                  may flatter them"

@@ -1,6 +1,7 @@
 //! A model's outputs beside their targets. A run keeps these, so that another threshold or metric
 //! needs neither the images nor the weights.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -24,12 +25,6 @@ pub struct Validation {
     pub images: Vec<Scored>,
     /// The digests of the training images, to keep them out of later scores.
     pub trained_on: Vec<u128>,
-    /// The digests of `images`, sorted and distinct.
-    #[serde(default)]
-    pub digests: Vec<u128>,
-    /// For each of `images`, a number that it shares with those that it is not independent of.
-    #[serde(default)]
-    groups: Vec<usize>,
     /// Raw, a row per image.
     #[serde(skip)]
     pub outputs: Vec<f32>,
@@ -45,6 +40,8 @@ pub struct Scored {
     pub path: String,
     #[serde(default)]
     pub digest: u128,
+    /// Shared with the images that it is not independent of.
+    group: Option<usize>,
 }
 
 impl Validation {
@@ -61,6 +58,7 @@ impl Validation {
             view,
             path: String::new(),
             digest: 0,
+            group: None,
         }));
     }
 
@@ -70,11 +68,8 @@ impl Validation {
             let path = &dataset.items[item].path;
             image.path = std::path::absolute(path).as_ref().unwrap_or(path).display().to_string();
             image.digest = dataset.store.info(item).map_or(0, |info| info.digest);
+            image.group = Some(dataset.units[item]);
         }
-        self.digests = self.images.iter().map(|image| image.digest).collect();
-        self.digests.sort_unstable();
-        self.digests.dedup();
-        self.groups = dataset.valid.iter().map(|&item| dataset.units[item]).collect();
     }
 
     pub fn samples(&self) -> Vec<Sample<'_>> {
@@ -86,18 +81,22 @@ impl Validation {
     }
 
     pub fn evidence(&self) -> Evidence<'_> {
-        let group = |image| self.groups.get(image).copied().unwrap_or(image);
+        let groups = self.images.iter().enumerate().map(|(own, image)| image.group.unwrap_or(own));
         Evidence {
             outputs: &self.outputs,
             samples: self.samples(),
-            groups: Groups::new((0..self.images.len()).map(group)),
+            groups: Groups::new(groups),
             id: self.id(),
         }
     }
 
+    pub fn digests(&self) -> BTreeSet<u128> {
+        self.images.iter().map(|image| image.digest).collect()
+    }
+
     /// Identifies the set of images.
     pub fn id(&self) -> String {
-        let bytes: Vec<_> = self.digests.iter().flat_map(|digest| digest.to_le_bytes()).collect();
+        let bytes: Vec<_> = self.digests().into_iter().flat_map(u128::to_le_bytes).collect();
         format!("{:032x}", xxh3_128(&bytes))
     }
 
