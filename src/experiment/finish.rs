@@ -76,7 +76,7 @@ impl Setup<'_> {
         let folder = run.folder();
         fitted.validation.save(&run.validation())?;
         fitted.validation.save_table(&folder.join("valid.csv"), &*self.task, &scores.losses)?;
-        Epoch::save_all(&run.history(), &fitted.history)?;
+        Epoch::save_all(run, &fitted.history)?;
         loss_chart(&fitted.history).png(&folder.join("loss.png"))?;
         self.draw_predictions(&fitted, &folder.join("predictions.png"))?;
         let summary = Summary {

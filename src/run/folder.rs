@@ -79,6 +79,11 @@ impl Run {
         self.folder.join("history.csv")
     }
 
+    /// TensorBoard reads the files that have `tfevents` in their names.
+    pub fn events(&self) -> PathBuf {
+        self.folder.join("events.out.tfevents.onecycle")
+    }
+
     pub fn summary(&self) -> PathBuf {
         self.folder.join("summary.json")
     }
@@ -110,7 +115,8 @@ impl Run {
     /// `None` if another process has the right.
     fn try_lock(self) -> Result<Option<LockedRun>> {
         let folder = self.folder.display();
-        let lock = (File::options().create(true).append(true))
+        // Windows cannot lock a file that is open only for appending.
+        let lock = (File::options().create(true).write(true).truncate(false))
             .open(self.folder.join(LOCK))
             .with_context(|| format!("cannot write to {folder}"))?;
         match lock.try_lock() {

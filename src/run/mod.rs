@@ -6,6 +6,7 @@ mod hardware;
 pub mod json;
 pub mod sheet;
 pub mod tensor_file;
+pub mod tensorboard;
 
 pub use folder::{LockedRun, RUNS, Record, Run};
 pub use hardware::Hardware;

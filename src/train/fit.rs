@@ -190,7 +190,7 @@ impl Fit<'_> {
         if self.learner.config.keep_best && self.state.epochs_since_best() == 0 {
             self.best = model.tensors()?;
         }
-        self.tolerate(Epoch::save_all(&self.run.history(), &self.state.history));
+        self.tolerate(Epoch::save_all(self.run, &self.state.history));
         Ok(())
     }
 

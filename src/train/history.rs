@@ -1,11 +1,13 @@
 //! The epoch table.
 
 use std::path::Path;
+use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::run::sheet;
+use crate::run::tensorboard::{self, Scalar};
+use crate::run::{Run, sheet};
 use crate::task::Metrics;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,7 +46,39 @@ impl Epoch {
         [("train_loss", self.train_loss)].into_iter().chain(self.metrics.iter())
     }
 
-    pub fn save_all(path: &Path, history: &[Self]) -> Result<()> {
+    /// Writes `history` to the run's table, and to its file for TensorBoard.
+    pub fn save_all(run: &Run, history: &[Self]) -> Result<()> {
+        Self::save_table(&run.history(), history)?;
+        let started = run.record()?.started.duration_since(UNIX_EPOCH).unwrap_or_default();
+        let mut time = started.as_secs_f64();
+        let scalars = (1..).zip(history).flat_map(|(row, epoch)| {
+            time += epoch.seconds;
+            epoch.scalars(row, time)
+        });
+        tensorboard::save(&run.events(), scalars)
+    }
+
+    /// Its curve by step and its figures by `row`, for an epoch that ended at the time `end`.
+    fn scalars(&self, row: u64, end: f64) -> impl Iterator<Item = Scalar> {
+        let interval = self.seconds / self.curve.len() as f64;
+        let curve = (1..).zip(&self.curve).flat_map(move |(count, &Step { step, lr, loss })| {
+            let time = end - self.seconds + f64::from(count) * interval;
+            [("step/lr", lr), ("step/train_loss", loss)].map(|(tag, value)| Scalar {
+                tag: tag.into(),
+                step,
+                time,
+                value: value.into(),
+            })
+        });
+        curve.chain(self.figures().map(move |(name, value)| Scalar {
+            tag: format!("epoch/{name}"),
+            step: row,
+            time: end,
+            value,
+        }))
+    }
+
+    fn save_table(path: &Path, history: &[Self]) -> Result<()> {
         let header = history.first().map(|first| {
             let figures = first.figures().map(|(name, _)| name);
             let names = ["stage", "phase", "epoch"].into_iter().chain(figures).chain(["seconds"]);

@@ -38,7 +38,7 @@ fn a_multi_label_run_is_learnt_scored_tuned_and_used() {
 fn the_folder_holds_the_results(sandbox: &Sandbox) {
     assert_eq!(
         sandbox.list(RUN).join(" "),
-        "check.json config.toml history.csv loss.png model.safetensors predictions.png \
+        "check.json config.toml events.out.tfevents.onecycle history.csv loss.png model.safetensors predictions.png \
          report.html run.json summary.json valid.csv validation.safetensors"
     );
     assert_eq!(sandbox.read(&format!("{RUN}/history.csv")).lines().count(), 1 + 8);
