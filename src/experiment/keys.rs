@@ -62,15 +62,58 @@ fn below(path: &[&str]) -> Vec<String> {
     }
 }
 
+/// Holds `docs/config.md` to the code.
 #[cfg(test)]
 mod tests {
-    #[test]
-    fn the_reference_lists_every_key() {
-        let reference = include_str!("../../docs/config.md");
-        let keys = super::all();
-        assert!(keys.contains(&"data.split.fraction".to_owned()));
-        for key in keys {
-            assert!(reference.contains(&format!("| `{key}` |")), "docs/config.md lacks {key}");
+    use std::collections::{BTreeMap, BTreeSet};
+
+    use super::*;
+    use crate::experiment::load::reread;
+    use crate::train::Stage;
+
+    /// Each key in the tables whose first column has `heading`, with the cell of its default.
+    fn documented(heading: &str) -> BTreeMap<&'static str, &'static str> {
+        let header = format!("| {heading} |");
+        let mut lines = include_str!("../../docs/config.md").lines();
+        let mut rows = BTreeMap::new();
+        while lines.any(|line| line.starts_with(&header)) {
+            for row in lines.by_ref().skip(1).take_while(|line| line.starts_with('|')) {
+                let cells: Vec<_> = row.split('|').map(str::trim).collect();
+                rows.insert(cells[1].trim_matches('`'), cells[2]);
+            }
         }
+        rows
+    }
+
+    #[track_caller]
+    fn assert_documents<'a>(heading: &str, keys: impl IntoIterator<Item = &'a str>) {
+        let (keys, listed) = (BTreeSet::from_iter(keys), documented(heading).into_keys().collect());
+        let (missing, stale) = (&keys - &listed, &listed - &keys);
+        assert!(missing.is_empty() && stale.is_empty(), "add {missing:?}, remove {stale:?}");
+    }
+
+    #[test]
+    fn the_reference_lists_every_key_and_no_other() {
+        assert_documents("Key", all().iter().map(String::as_str));
+        let refusal = toml::from_str::<Stage>("'?' = 0").unwrap_err();
+        assert_documents("Key of a stage", Unknown::from_message(refusal.message()).unwrap().valid);
+    }
+
+    #[test]
+    fn the_reference_gives_the_defaults_that_a_run_writes_out() {
+        const LEAST: &str = "[data]\nroot = '/data'\ntask = 'multi-label'";
+        let plain = reread(LEAST, &[]).unwrap();
+        let written = Value::try_from(&plain).unwrap();
+        let mut checked = 0;
+        for (key, cell) in documented("Key") {
+            let is_written = key.split('.').try_fold(&written, Value::get).is_some();
+            if let Some(default) = cell.split('`').nth(1).filter(|_| is_written) {
+                let default = default.replace("ARCH", &plain.model.arch.to_string());
+                let stated = reread(LEAST, &[format!("{key}={default}").parse().unwrap()]).unwrap();
+                assert!(stated.differences(&plain).unwrap().is_empty(), "{key} is not {default}");
+                checked += 1;
+            }
+        }
+        assert!(checked > 15);
     }
 }
