@@ -5,6 +5,8 @@ mod bench;
 mod check;
 mod compare;
 mod grid;
+mod completions;
+mod export;
 mod init;
 mod interrupt;
 mod lr_find;
@@ -15,6 +17,8 @@ mod scores;
 mod show_batch;
 mod sweep_threshold;
 mod terminal;
+#[cfg(test)]
+mod tests;
 mod train;
 mod validate;
 
@@ -48,11 +52,13 @@ enum Command {
     Predict(predict::Args),
     Report(report::Args),
     Compare(compare::Args),
+    Export(export::Args),
     LrFind(lr_find::Args),
     ShowBatch(show_batch::Args),
     Check(check::Args),
     Init(init::Args),
     Bench(bench::Args),
+    Completions(completions::Args),
 }
 
 /// What every command is given.
@@ -103,10 +109,12 @@ fn run(cli: Cli) -> Result<()> {
         Command::Predict(args) => predict::run(args, context),
         Command::Report(args) => report::run(args, context),
         Command::Compare(args) => compare::run(args, context),
+        Command::Export(args) => export::run(args, context),
         Command::LrFind(args) => lr_find::run(args, context),
         Command::Bench(args) => bench::run(args, context),
         Command::ShowBatch(args) => show_batch::run(args, context),
         Command::Check(args) => check::run(args, context),
         Command::Init(args) => init::run(args, context),
+        Command::Completions(args) => completions::run(args),
     }
 }

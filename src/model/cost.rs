@@ -9,9 +9,14 @@ impl Model {
         self.body.sizes(size).into_iter().map(|(unit, size)| (unit.conv, size))
     }
 
+    /// The size of the body's output.
+    pub fn map_size(&self, size: Size) -> Size {
+        self.convolutions(size).last().map_or(size, |(_, map)| map)
+    }
+
     /// The shape of one image's [`Self::features`].
     pub fn feature_shape(&self, size: Size) -> Vec<usize> {
-        let map = self.convolutions(size).last().map_or(size, |(_, map)| map);
+        let map = self.map_size(size);
         match self.spec.head {
             HeadKind::Book | HeadKind::Linear => vec![2 * self.body.features()],
             HeadKind::SoftArgmax => vec![map.height, map.width, self.body.features()],

@@ -7,7 +7,7 @@ use super::YRange;
 
 /// What an output without a range is multiplied by. A fresh head's outputs have a deviation of
 /// about 2 under dropout, and that noise would drown targets whose deviation is 1.
-const UNBOUNDED_GAIN: f64 = 0.1;
+pub const UNBOUNDED_GAIN: f64 = 0.1;
 
 /// max(x, 0) − x·t + ln(1 + e^−|x|), which no logit overflows. Candle's own version takes the
 /// logarithm of a sigmoid, and is NaN past a logit of 17.

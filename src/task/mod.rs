@@ -36,7 +36,7 @@ pub use config::{Loss, Smoothing, TaskConfig, Threshold, YRange};
 pub use counts::{Counts, accuracy_multi, f1_macro};
 pub use evidence::Evidence;
 pub use groups::Groups;
-pub use loss::binary_cross_entropy;
+pub use loss::{UNBOUNDED_GAIN, binary_cross_entropy};
 pub use prediction::Prediction;
 pub use review::{Review, Suspect, threshold_at};
 pub use scores::{Baseline, Breakdown, Confusion, Metrics, Scores};

@@ -195,12 +195,23 @@ impl Transforms {
     }
 
     fn valid_window(&self, source: Size) -> Rect {
-        let resize = match self.resize() {
+        self.fixed_window(self.valid_resize(), source, window::CENTRE)
+    }
+
+    /// The rule by which validation and prediction choose their window.
+    pub fn valid_resize(&self) -> Resize {
+        match self.resize() {
             // Not padded, since a reflection could show the point a second time.
             Resize::RandomCrop | Resize::Crop if self.whole => Resize::Squish,
             resize => resize,
-        };
-        self.fixed_window(resize, source, window::CENTRE)
+        }
+    }
+
+    /// The shares of the height and width that validation sees of an image of the frame's shape.
+    /// Under `RandomCrop` and `Squish` they hold for every shape.
+    pub fn valid_shares(&self) -> [f64; 2] {
+        let (window, whole) = (self.valid_window(self.frame()), Rect::covering(self.frame()));
+        [window.height / whole.height, window.width / whole.width]
     }
 
     /// The window whose size needs no draw.
@@ -218,7 +229,7 @@ impl Transforms {
     }
 
     /// The size that a window is resized to, before augmentation.
-    fn frame(&self) -> Size {
+    pub fn frame(&self) -> Size {
         self.images.presize.unwrap_or(self.images.size)
     }
 }

@@ -1,0 +1,24 @@
+//! `onecycle completions`.
+
+use anyhow::Result;
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+use super::{Cli, output};
+
+/// Print a script that makes a shell complete commands and flags
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  onecycle completions bash > ~/.local/share/bash-completion/completions/onecycle
+  onecycle completions fish > ~/.config/fish/completions/onecycle.fish")]
+pub struct Args {
+    /// The shell that will read the script
+    shell: Shell,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    // Through a buffer, because the generator panics at a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), env!("CARGO_BIN_NAME"), &mut script);
+    output::line(String::from_utf8(script)?.trim_end())
+}

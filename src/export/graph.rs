@@ -1,0 +1,99 @@
+//! An ONNX graph under construction. Values are known by their names.
+
+use anyhow::{Context, Result};
+use candle_core::Tensor;
+
+use super::proto::{self, Attribute, Node, ValueInfo};
+use crate::model::Tensors;
+
+pub struct Graph {
+    /// The model's tensors that no node has taken yet.
+    weights: Tensors,
+    nodes: Vec<Node>,
+    constants: Vec<proto::Tensor>,
+}
+
+impl Graph {
+    pub fn new(weights: Tensors) -> Self {
+        Self { weights, nodes: Vec::new(), constants: Vec::new() }
+    }
+
+    /// Applies an operator, and names its result.
+    pub fn node(&mut self, operator: &str, inputs: &[&str], attributes: &[Attribute]) -> String {
+        let name = format!("{operator}_{}", self.nodes.len());
+        self.nodes.push(Node {
+            input: inputs.iter().map(|&input| input.into()).collect(),
+            output: vec![name.clone()],
+            name: name.clone(),
+            op_type: operator.into(),
+            attribute: attributes.to_vec(),
+        });
+        name
+    }
+
+    /// Applies an elementwise operator, such as `Mul`, to `input` and constants that broadcast.
+    pub fn with_constant(
+        &mut self,
+        operator: &str,
+        input: &str,
+        dims: &[usize],
+        values: &[f32],
+    ) -> String {
+        let name = self.constant_name();
+        self.add_constant(&name, proto::FLOAT, dims, bytemuck::cast_slice(values));
+        self.node(operator, &[input, &name], &[])
+    }
+
+    /// Gives each member of the batch the shape `dims`.
+    pub fn reshape(&mut self, input: &str, dims: &[usize]) -> String {
+        // A 0 keeps the input's length.
+        let shape: Vec<_> = [0].iter().chain(dims).map(|&dim| dim as i64).collect();
+        let name = self.constant_name();
+        self.add_constant(&name, proto::INT64, &[shape.len()], bytemuck::cast_slice(&shape));
+        self.node("Reshape", &[input, &name], &[])
+    }
+
+    /// Moves one of the model's tensors into the graph, under its own name.
+    pub fn weight(&mut self, name: &str) -> Result<String> {
+        let tensor = self.take(name)?;
+        self.tensor(name, &tensor)
+    }
+
+    /// One of the model's tensors, to be rearranged and then given to [`Self::tensor`].
+    pub fn take(&mut self, name: &str) -> Result<Tensor> {
+        self.weights.remove(name).with_context(|| format!("the model has no tensor {name}"))
+    }
+
+    pub fn tensor(&mut self, name: &str, tensor: &Tensor) -> Result<String> {
+        let values = tensor.flatten_all()?.to_vec1::<f32>()?;
+        self.add_constant(name, proto::FLOAT, tensor.dims(), bytemuck::cast_slice(&values));
+        Ok(name.into())
+    }
+
+    /// The last node's result becomes `output`.
+    pub fn finish(mut self, name: String, input: ValueInfo, output: ValueInfo) -> proto::Graph {
+        if let Some(last) = self.nodes.last_mut() {
+            last.output = vec![output.name.clone()];
+        }
+        proto::Graph {
+            node: self.nodes,
+            name,
+            initializer: self.constants,
+            input: vec![input],
+            output: vec![output],
+        }
+    }
+
+    fn constant_name(&self) -> String {
+        format!("constant_{}", self.constants.len())
+    }
+
+    fn add_constant(&mut self, name: &str, data_type: i32, dims: &[usize], bytes: &[u8]) {
+        self.constants.push(proto::Tensor {
+            dims: dims.iter().map(|&dim| dim as i64).collect(),
+            data_type,
+            name: name.into(),
+            raw_data: bytes.to_vec(),
+        });
+    }
+}

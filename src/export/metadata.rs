@@ -1,0 +1,65 @@
+//! What a program needs to know of an exported model, beside its graph.
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::proto::Entry;
+use crate::data::{Resize, TaskKind};
+use crate::task::TaskSpec;
+use crate::train::ModelFile;
+
+/// An export's metadata. Every pair is a height and a width.
+#[derive(Clone, Debug, Serialize)]
+pub struct Metadata {
+    /// The digest of the weights, as in the model file.
+    pub id: String,
+    pub task: TaskKind,
+    /// The names of the output's columns.
+    pub labels: Vec<String>,
+    /// Multi-label: the probability above which each label is predicted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thresholds: Option<Vec<f64>>,
+    /// Of the input.
+    pub size: [usize; 2],
+    /// Which window of an image is resized to `size`.
+    pub resize: Resize,
+    /// `crop` and `pad` take a window of this shape.
+    pub frame: [usize; 2],
+    /// The other rules take these shares of the image, around its centre.
+    pub keep: [f64; 2],
+}
+
+impl Metadata {
+    pub(super) fn of(file: &ModelFile) -> Self {
+        let card = file.card();
+        let transforms = &card.transforms;
+        let [size, frame] =
+            [transforms.images.size, transforms.frame()].map(|size| [size.height, size.width]);
+        Self {
+            id: card.id.clone(),
+            task: card.task.kind(),
+            labels: match &card.task {
+                TaskSpec::MultiLabel { labels, .. } | TaskSpec::SingleLabel { labels, .. } => {
+                    labels.clone()
+                }
+                TaskSpec::Points { .. } | TaskSpec::Values { .. } => file.task.csv_header(),
+            },
+            thresholds: card.task.thresholds(),
+            size,
+            resize: transforms.valid_resize(),
+            frame,
+            keep: transforms.valid_shares(),
+        }
+    }
+
+    /// ONNX holds only text, so lists become JSON.
+    pub(super) fn entries(&self) -> Result<Vec<Entry>> {
+        let fields: Map<_, _> = serde_json::from_value(serde_json::to_value(self)?)?;
+        let entries = fields.into_iter().map(|(key, value)| match value {
+            Value::String(value) => Entry { key, value },
+            list => Entry { key, value: list.to_string() },
+        });
+        Ok(entries.collect())
+    }
+}

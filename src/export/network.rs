@@ -1,0 +1,166 @@
+//! The network in ONNX's operators. Maps are N x channels x height x width.
+
+use anyhow::Result;
+use candle_core::Tensor;
+
+use super::Graph;
+use super::proto::Attribute;
+use crate::kernels::{Norm, PIXEL_DEVIATION, PIXEL_MEAN, Size, Unit};
+use crate::model::{HeadKind, Model, ModelSpec};
+use crate::task::{TaskSpec, UNBOUNDED_GAIN, YRange};
+
+impl Graph {
+    /// From images to the last map.
+    pub fn body(&mut self, model: &Model, images: &str) -> Result<String> {
+        let centred = self.with_constant("Sub", images, &[3, 1, 1], &PIXEL_MEAN);
+        let normalised = self.with_constant("Div", &centred, &[3, 1, 1], &PIXEL_DEVIATION);
+        model.walk_body(&normalised, |unit, input, skip| self.unit(unit, input, skip))
+    }
+
+    /// From a map of so many `cells` to the N x outputs that [`Model::infer`] gives.
+    pub fn head(&mut self, spec: ModelSpec, cells: Size, map: &str) -> Result<String> {
+        match spec.head {
+            HeadKind::Book => {
+                let pooled = self.concat_pool(map);
+                let hidden = self.normalised_dense(1, &pooled)?;
+                let hidden = self.node("Relu", &[&hidden], &[]);
+                self.normalised_dense(2, &hidden)
+            }
+            HeadKind::Linear => {
+                let pooled = self.concat_pool(map);
+                self.dense("head.fc1", &["weight", "bias"], &pooled)
+            }
+            HeadKind::SoftArgmax => self.soft_argmax(map, cells, spec.outputs / 2),
+        }
+    }
+
+    /// From the head's outputs to probabilities, points from -1 to 1, or values in their own units.
+    pub fn answers(&mut self, task: &TaskSpec, outputs: &str) -> String {
+        match task {
+            TaskSpec::MultiLabel { .. } => self.node("Sigmoid", &[outputs], &[]),
+            TaskSpec::SingleLabel { .. } => self.softmax(outputs, 1),
+            TaskSpec::Points { y_range: Some(range), .. } => self.press(outputs, *range),
+            TaskSpec::Points { y_range: None, .. } => outputs.into(),
+            TaskSpec::Values { columns, bounded } => {
+                let unit = match bounded {
+                    true => self.press(outputs, YRange::UNIT),
+                    false => self.with_constant("Mul", outputs, &[], &[UNBOUNDED_GAIN as f32]),
+                };
+                let (scales, centres): (Vec<_>, Vec<_>) =
+                    columns.iter().map(|c| (c.scale as f32, c.centre as f32)).unzip();
+                self.affine(&unit, &scales, &centres)
+            }
+        }
+    }
+
+    fn unit(&mut self, unit: &Unit, input: &str, skip: Option<&String>) -> Result<String> {
+        let weight = self.weight(&unit.weight.name)?;
+        let map = self.node("Conv", &[input, &weight], &window(unit.conv.kernel, unit.conv.stride));
+        let mut map = self.norm(unit.norm.scale.name.trim_end_matches(".weight"), &map)?;
+        if let Some(skip) = skip {
+            map = self.node("Add", &[&map, skip], &[]);
+        }
+        if unit.relu {
+            map = self.node("Relu", &[&map], &[]);
+        }
+        if unit.pool {
+            map = self.node("MaxPool", &[&map], &window(Unit::POOL.0, Unit::POOL.1));
+        }
+        Ok(map)
+    }
+
+    /// Left apart from the convolution, under torchvision's names: runtimes fuse the two.
+    fn norm(&mut self, name: &str, input: &str) -> Result<String> {
+        let parts = ["weight", "bias", "running_mean", "running_var"];
+        let epsilon = Attribute::float("epsilon", Norm::EPSILON as f32);
+        self.layer("BatchNormalization", input, name, &parts, &[epsilon])
+    }
+
+    /// One layer of the book's head.
+    fn normalised_dense(&mut self, number: usize, input: &str) -> Result<String> {
+        let normalised = self.norm(&format!("head.bn{number}"), input)?;
+        self.dense(&format!("head.fc{number}"), &["weight"], &normalised)
+    }
+
+    fn dense(&mut self, name: &str, parts: &[&str], input: &str) -> Result<String> {
+        self.layer("Gemm", input, name, parts, &[Attribute::int("transB", 1)])
+    }
+
+    /// An operator that takes `input`, and then the model's tensors `NAME.PART`.
+    fn layer(
+        &mut self,
+        operator: &str,
+        input: &str,
+        name: &str,
+        parts: &[&str],
+        attributes: &[Attribute],
+    ) -> Result<String> {
+        let weights = parts.iter().map(|part| self.weight(&format!("{name}.{part}")));
+        let weights: Vec<_> = weights.collect::<Result<_>>()?;
+        let inputs: Vec<_> = [input].into_iter().chain(weights.iter().map(|w| &**w)).collect();
+        Ok(self.node(operator, &inputs, attributes))
+    }
+
+    fn concat_pool(&mut self, map: &str) -> String {
+        let [max, mean] =
+            ["GlobalMaxPool", "GlobalAveragePool"].map(|pool| self.node(pool, &[map], &[]));
+        let both = self.node("Concat", &[&max, &mean], &[Attribute::int("axis", 1)]);
+        self.node("Flatten", &[&both], &[])
+    }
+
+    fn soft_argmax(&mut self, map: &str, cells: Size, points: usize) -> Result<String> {
+        // The rows are all points' logits, then their x offsets, then their y offsets.
+        let weight = self.take("head.fc1.weight")?.reshape((3, points, ()))?;
+        let bias = self.take("head.fc1.bias")?.reshape((3, points))?;
+        let mut project = |name: &str, first: usize, count: usize| -> Result<String> {
+            let by_point =
+                |rows: &Tensor| rows.narrow(0, first, count)?.transpose(0, 1)?.flatten_to(1);
+            let weight = by_point(&weight)?.unsqueeze(2)?.unsqueeze(3)?;
+            let weight = self.tensor(&format!("head.{name}.weight"), &weight)?;
+            let bias = self.tensor(&format!("head.{name}.bias"), &by_point(&bias)?)?;
+            Ok(self.node("Conv", &[map, &weight, &bias], &window(1, 1)))
+        };
+        let (logits, offsets) = (project("logits", 0, 1)?, project("offsets", 1, 2)?);
+
+        let area = cells.area();
+        let logits = self.reshape(&logits, &[points, area, 1]);
+        let shares = self.softmax(&logits, 2);
+        let offsets = self.reshape(&offsets, &[points, 2, area]);
+        let places = self.with_constant("Add", &offsets, &[2, area], &centres(cells));
+        let means = self.node("MatMul", &[&places, &shares], &[]);
+        Ok(self.node("Flatten", &[&means], &[]))
+    }
+
+    fn softmax(&mut self, input: &str, axis: i64) -> String {
+        self.node("Softmax", &[input], &[Attribute::int("axis", axis)])
+    }
+
+    /// Presses `input` into `range`.
+    fn press(&mut self, input: &str, range: YRange) -> String {
+        let shares = self.node("Sigmoid", &[input], &[]);
+        self.affine(&shares, &[range.width() as f32], &[range.low() as f32])
+    }
+
+    /// With one scale and shift, or one for each column.
+    fn affine(&mut self, input: &str, scales: &[f32], shifts: &[f32]) -> String {
+        let scaled = self.with_constant("Mul", input, &[scales.len()], scales);
+        self.with_constant("Add", &scaled, &[shifts.len()], shifts)
+    }
+}
+
+/// A square window, padded by half its side.
+fn window(side: usize, stride: usize) -> [Attribute; 3] {
+    [
+        Attribute::ints("kernel_shape", &[side; 2]),
+        Attribute::ints("strides", &[stride; 2]),
+        Attribute::ints("pads", &[side / 2; 4]),
+    ]
+}
+
+/// The x of every cell's centre and then every y, from -1 to 1.
+fn centres(cells: Size) -> Vec<f32> {
+    let centre = |index: usize, count: usize| (2 * index + 1) as f32 / count as f32 - 1.0;
+    let xs = (0..cells.area()).map(|cell| centre(cell % cells.width, cells.width));
+    let ys = (0..cells.area()).map(|cell| centre(cell / cells.width, cells.height));
+    xs.chain(ys).collect()
+}
