@@ -1,0 +1,75 @@
+name: Release
+
+# A tag such as v0.1.0 drafts a release. A run by hand only builds the archives.
+on:
+  push:
+    tags: ["v*"]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  build:
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          # An older Ubuntu, since a binary needs a glibc as new as the one it was linked with.
+          - { os: ubuntu-22.04, target: x86_64-unknown-linux-gnu }
+          - { os: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu }
+          - { os: macos-15, target: aarch64-apple-darwin }
+          - { os: macos-15-intel, target: x86_64-apple-darwin }
+          # The C runtime is linked in, so that users need not install it.
+          - { os: windows-2022, target: x86_64-pc-windows-msvc, flags: -C target-feature=+crt-static }
+    runs-on: ${{ matrix.os }}
+    env:
+      TARGET: ${{ matrix.target }}
+      RUSTFLAGS: ${{ matrix.flags }}
+    steps:
+      - uses: actions/checkout@v4
+      - name: Build
+        run: |
+          rustup toolchain install stable --profile minimal --no-self-update
+          cargo +stable install --locked --path . --target "$TARGET" --root staged
+      - name: Hold the kernels to their reference, then train and predict
+        run: |
+          staged/bin/onecycle bench --arch resnet18 --size 32 --phase unfrozen --verify
+          staged/bin/onecycle train --config demo --set model.weights=none
+          staged/bin/onecycle predict demo-data/images > predictions.csv
+      - name: Pack
+        run: |
+          name="onecycle-$TARGET"
+          mkdir "$name" dist
+          cp -R staged/bin/* README.md LICENSE docs "$name"
+          if [ "$RUNNER_OS" = Windows ]; then
+            7z a "dist/$name.zip" "$name"
+          else
+            tar -czf "dist/$name.tar.gz" "$name"
+          fi
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.target }}
+          path: dist/*
+
+  draft:
+    if: github.ref_type == 'tag'
+    needs: build
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          merge-multiple: true
+      - name: Draft the release
+        env:
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
+        run: |
+          sha256sum onecycle-* > SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes onecycle-* SHA256SUMS
