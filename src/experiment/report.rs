@@ -69,6 +69,7 @@ impl Report<'_> {
             images: images.collect(),
             outputs: &validation.outputs,
             scores,
+            is_held_out: run.is_some(),
             other_data,
             history: run.and_then(|run| optional(Summary::load(run), progress)).map(history),
             check: run.and_then(|run| optional(json::load(&run.check()), progress)),

@@ -7,7 +7,6 @@ use rayon::prelude::*;
 use super::loss::{log_sum_exp, sigmoid};
 use super::multi_label::Columns;
 use super::ranking::Ranking;
-use super::scores::mean;
 use super::vocabulary::Vocabulary;
 use super::{Counts, Sample, TaskSpec};
 
@@ -18,8 +17,10 @@ const CURVE_POINTS: usize = 50;
 /// this many images.
 const TRUSTED_PRECISION: f64 = 0.6;
 const TRUSTED_SUPPORT: usize = 5;
-/// A probability that is firm however sure of the label the model usually is.
-const FIRM: f64 = 0.9;
+/// The probability from which the model is sure that a label is there.
+const FIRM_YES: f64 = 0.9;
+/// Stricter, because a small or hidden thing is easily missed though it is there.
+const FIRM_NO: f64 = 0.005;
 
 pub struct Review {
     /// For each label, (recall, precision) as the threshold falls.
@@ -105,8 +106,7 @@ fn counts(images: &[(f64, bool)]) -> Vec<Counts> {
     bins.iter().scan(all, drop_out).collect()
 }
 
-/// The images that the model puts well among those on the other side of one label. The bars come
-/// from the label's own probabilities, so they suit a timid model and a bold one alike.
+/// The images for which the model firmly disagrees with the data about one label.
 fn suspects(label: usize, images: &[(f64, bool)]) -> Vec<Suspect> {
     let side =
         |has_label| images.iter().filter(move |image| image.1 == has_label).map(|image| image.0);
@@ -114,12 +114,11 @@ fn suspects(label: usize, images: &[(f64, bool)]) -> Vec<Suspect> {
     if side(true).count().min(without.len()) < TRUSTED_SUPPORT {
         return Vec::new();
     }
-    let high = mean(side(true)).unwrap_or(FIRM).clamp(0.5, FIRM);
-    // Stricter, because a small or hidden thing is easily missed though it is there.
+    // A rare label is unlikely everywhere, so it must also be less likely than it mostly is.
     let middle = without.len() / 2;
-    let low = without.select_nth_unstable_by(middle, f64::total_cmp).1.min(1.0 - FIRM);
+    let low = without.select_nth_unstable_by(middle, f64::total_cmp).1.min(FIRM_NO);
     let suspect = |(image, &(probability, is_given)): (usize, &(f64, bool))| {
-        let is_doubted = if is_given { probability <= low } else { probability >= high };
+        let is_doubted = if is_given { probability <= low } else { probability >= FIRM_YES };
         is_doubted.then_some(Suspect { image, label, is_given, probability })
     };
     images.iter().enumerate().filter_map(suspect).collect()

@@ -42,6 +42,7 @@ fn the_command_writes_the_page_that_training_did_and_follows_the_model() {
     sandbox.ok("report --model shipped.safetensors --data data");
     let lone = sandbox.read("shipped.report.html");
     assert!(pictures(&lone) == 4 && !lone.contains("Learning rate"));
+    assert!(page.contains("did not train on") && !lone.contains("did not train on"));
 }
 
 #[test]
@@ -107,8 +108,8 @@ fn a_wrong_label_is_doubted_but_only_by_a_model_that_has_learnt() {
         let review = Review::of(spec, &logits(skill), &samples).unwrap().unwrap();
         review.suspects.iter().map(|one| (one.image, one.label, one.is_given)).collect::<Vec<_>>()
     };
-    assert_eq!(suspects(&multi, 8.0), [(30, 1, true), (30, 0, false)]);
-    assert_eq!(suspects(&single, 8.0), [(30, 0, false)]);
+    assert_eq!(suspects(&multi, 12.0), [(30, 1, true), (30, 0, false)]);
+    assert_eq!(suspects(&single, 12.0), [(30, 0, false)]);
     assert_eq!([suspects(&multi, 0.0), suspects(&single, 0.0)], [[], []]);
 }
 

@@ -103,6 +103,8 @@ fn assert_sorts(browser: &Browser, section: &str, column: usize) {
 
 const MULTI_LABEL: &str =
     "Result, Training, Threshold, Labels, Images, Likely wrong labels, Data check, Config";
+const SINGLE_LABEL: &str =
+    "Result, Training, Labels, Confusion, Images, Likely wrong labels, Data check, Config";
 const REGRESSION: &str = "Result, Training, Errors, Images, Data check, Config";
 
 #[test]
@@ -131,10 +133,6 @@ fn the_slider_agrees_with_validate_and_the_labels_sort() {
     browser.click("#threshold button");
     assert_agrees(&browser, &sandbox.json("validate --run run"));
 
-    let is_shown = "getComputedStyle(element).display !== 'none'";
-    assert_eq!(browser.each("image.heat", is_shown)[0], true);
-    browser.click("#heat");
-    assert_eq!(browser.each("image.heat", is_shown)[0], false);
     assert_sound(&browser, &sandbox, MULTI_LABEL);
 }
 
@@ -161,9 +159,7 @@ fn the_confusion_matrix_holds_what_validate_counts() {
     let expected = cells.map(|cell| cell.as_u64().map_or(String::new(), |count| count.to_string()));
     assert_eq!(browser.texts(".matrix tbody td"), expected.collect::<Vec<_>>());
     assert_sorts(&browser, "#labels", 6);
-    let sections =
-        "Result, Training, Labels, Confusion, Images, Likely wrong labels, Data check, Config";
-    assert_sound(&browser, &sandbox, sections);
+    assert_sound(&browser, &sandbox, SINGLE_LABEL);
 }
 
 #[test]
@@ -224,4 +220,25 @@ fn a_thousand_labels_can_be_searched_and_slid() {
     browser.press("#labels input", "TAG999");
     assert_eq!(browser.texts("#labels tbody tr:not([hidden]) th"), ["tag999"]);
     assert_sound(&browser, &sandbox, MULTI_LABEL);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_matrix_of_many_classes_keeps_the_most_confused_and_all_of_their_images() {
+    let sandbox = Sandbox::with_colours(90);
+    let mut table = "fname,label,is_valid\n".to_owned();
+    for image in 0..90 {
+        writeln!(table, "{image:03}.png,class{},{}", image % 30, image >= 30).unwrap();
+    }
+    sandbox.write("data/train.csv", table);
+    sandbox.ok(&format!("train --data data {TINY} {BRIEFLY} --out run"));
+    let browser = open(&sandbox);
+
+    let total = "[...element.querySelectorAll('td')].reduce((sum, td) => sum + +td.textContent, 0)";
+    assert_eq!(browser.each(".matrix tbody tr", total), [2; 20]);
+    let classes = browser.texts(".matrix tbody th");
+    let commonest_mistake =
+        browser.texts("#confusion .sortable tbody tr:first-child :is(th, .text)");
+    assert!(commonest_mistake.iter().all(|class| classes.contains(class)));
+    assert_sound(&browser, &sandbox, SINGLE_LABEL);
 }

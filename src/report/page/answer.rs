@@ -13,6 +13,7 @@ const NAMED: usize = 6;
 
 pub fn markup(page: &Page, image: usize) -> Markup {
     let annotation = page.images[image].sample.annotation;
+    let actuals = annotation.values();
     let rows = match page.prediction(image) {
         Prediction::Labels { labels, probabilities } => {
             let answer = Labels {
@@ -30,9 +31,12 @@ pub fn markup(page: &Page, image: usize) -> Markup {
             html! { dt { "off by" } dd { (number(total / offsets.len() as f64)) " pixels" } }
         }
         Prediction::Values { values } => html! {
-            @for ((name, predicted), &actual) in values.iter().zip(annotation.values()).take(NAMED) {
+            @for ((name, predicted), &actual) in values.iter().take(NAMED).zip(actuals) {
                 dt { (name) }
-                dd { (number(actual)) ", predicted " b { (number(*predicted)) } }
+                dd {
+                    (number(actual)) ", predicted " b { (number(*predicted)) }
+                    ", off by " (number((predicted - actual).abs()))
+                }
             }
         },
     };
@@ -45,7 +49,7 @@ pub fn direction(page: &Page, image: usize) -> Vec<f32> {
         Prediction::Labels { labels, probabilities } => {
             let target = page.images[image].sample.annotation.labels();
             let answer = Labels { target, predicted: &labels, probabilities: &probabilities };
-            let explained = answer.explained(page.spec.kind());
+            let explained = answer.explained();
             (0..probabilities.len()).map(|label| f32::from(label == explained)).collect()
         }
         // What moved each number away from the middle.
@@ -61,7 +65,10 @@ pub fn given(labels: &[String]) -> Markup {
 /// `verdict` is a class of `page.css`, which marks it with a colour and a sign.
 pub fn chip(label: &str, probability: Option<f64>, verdict: &str) -> Markup {
     html! {
-        span.chip.(verdict) { bdi { (label) } @if let Some(p) = probability { " " small { (chance(p)) } } }
+        span.chip.(verdict) {
+            bdi { (label) }
+            @if let Some(probability) = probability { " " small { (chance(probability)) } }
+        }
         " "
     }
 }
@@ -85,9 +92,10 @@ impl Labels<'_> {
         let probability = |label: &String| {
             self.probabilities.iter().find(|known| known.0 == *label).map(|known| known.1.into())
         };
+        let missed = if kind == TaskKind::MultiLabel { "missed" } else { "plain" };
         let target = self.target.iter().map(|label| match self.predicted.contains(label) {
             true => chip(label, None, "plain"),
-            false => chip(label, probability(label), "missed"),
+            false => chip(label, probability(label), missed),
         });
         let mut surest: Vec<_> =
             self.predicted.iter().map(|label| (label, probability(label))).collect();
@@ -99,19 +107,16 @@ impl Labels<'_> {
             dt { "target" } dd { (chips(target.collect())) }
             dt { "model" } dd { (chips(predicted.collect())) }
             @if kind == TaskKind::MultiLabel {
-                dt.heat { "heat map" } dd.heat { (self.probabilities[self.explained(kind)].0) }
+                dt { "heat map" } dd { (self.probabilities[self.explained()].0) }
             }
         }
     }
 
-    /// The index of the multi-label model's worst mistake, or else of the likeliest label.
-    fn explained(&self, kind: TaskKind) -> usize {
+    /// The index of the likeliest label among those given wrongly, or else among all. A label that
+    /// the model missed has nothing in the image that speaks for it, and so nothing to show.
+    fn explained(&self) -> usize {
         let interest = |(label, probability): &(String, f32)| {
-            let is_there = self.target.contains(label);
-            match kind == TaskKind::MultiLabel && is_there != self.predicted.contains(label) {
-                true => 1.0 + (f32::from(is_there) - probability).abs(),
-                false => *probability,
-            }
+            probability + f32::from(self.predicted.contains(label) && !self.target.contains(label))
         };
         let interests = self.probabilities.iter().map(interest).enumerate();
         interests.max_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(label, _)| label)

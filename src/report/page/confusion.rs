@@ -11,6 +11,7 @@ use crate::task::Confusion;
 /// A matrix of more classes cannot be read, so it keeps the most confused of them.
 const MATRIX_CLASSES: usize = 20;
 const MISTAKES: usize = 100;
+const HEADER: [&str; 4] = ["Class", "Taken for", "Images", "Share"];
 
 pub fn section(confusion: &Confusion) -> Section {
     let (all, mistakes) = (confusion.classes(), confusion.mistakes());
@@ -42,8 +43,8 @@ pub fn section(confusion: &Confusion) -> Section {
     let rows: Vec<_> = mistakes.iter().take(MISTAKES).map(row).collect();
     let body = html! {
         p {
-            "Each row holds the images of one class, and each column those that the model gave a "
-            "class. Everything off the diagonal is a mistake."
+            "A row holds the images of one class, spread over the classes that the model took "
+            "them for. Everything off the diagonal is a mistake."
             @if !is_whole {
                 " Of " (count(all.len())) " classes, these are the " (shown.len())
                 " in the most frequent mistakes."
@@ -54,7 +55,7 @@ pub fn section(confusion: &Confusion) -> Section {
             @if !rows.is_empty() {
                 div {
                     h3 { "The most frequent mistakes" }
-                    (table::sortable("Mistakes", &["Class", "Taken for", "Images", "Of the class"], &rows))
+                    (table::sortable("Mistakes", &HEADER, &rows))
                 }
             }
         }
@@ -73,15 +74,23 @@ fn matrix(
         // The root keeps a few mistakes visible beside a full diagonal.
         let shade = (images as f64 / totals[actual].max(1) as f64).sqrt();
         html! {
-            @if images == 0 { td {} } @else { td.(class) style={ "--shade:" (percent(shade, 0)) } { (images) } }
+            @if images == 0 {
+                td {}
+            } @else {
+                td.(class) style={ "--shade:" (percent(shade, 0)) } { (images) }
+            }
         }
     };
+    let elsewhere = |actual: &str| {
+        totals[actual] - classes.iter().map(|given| confusion.count(actual, given)).sum::<usize>()
+    };
+    let is_small = classes.len() <= MATRIX_CLASSES / 2;
     html! {
-        .scroll.matrix tabindex="0" role="region" aria-label="Confusion matrix" {
+        .scroll.matrix.roomy[is_small] tabindex="0" role="region" aria-label="Confusion matrix" {
             table {
                 thead {
                     tr {
-                        td { "given →" br; "actual ↓" }
+                        td { "predicted →" br; "true ↓" }
                         @for class in classes { th scope="col" title=(class) { span { (class) } } }
                         @if !is_whole { th scope="col" { span { i { "any other" } } } }
                     }
@@ -91,12 +100,10 @@ fn matrix(
                         tr {
                             th scope="row" title=(actual) { (actual) }
                             @for &given in classes {
-                                (cell(if given == actual { "right" } else { "wrong" }, actual, confusion.count(actual, given)))
+                                @let verdict = if given == actual { "right" } else { "wrong" };
+                                (cell(verdict, actual, confusion.count(actual, given)))
                             }
-                            @if !is_whole {
-                                @let listed: usize = classes.iter().map(|given| confusion.count(actual, given)).sum();
-                                (cell("wrong", actual, totals[actual] - listed))
-                            }
+                            @if !is_whole { (cell("wrong", actual, elsewhere(actual))) }
                         }
                     }
                 }

@@ -8,6 +8,9 @@ use super::plot::{Plot, Point};
 use super::{Page, Section, table};
 use crate::report::chart::axis::Axis;
 
+/// The shares of the predictions that the spread is told by, and their titles.
+const QUANTILES: [f64; 3] = [0.5, 0.9, 1.0];
+const POINT_HEADER: [&str; 5] = ["Point", "Half within", "Nine in ten within", "Worst", "Images"];
 const BINS: usize = 30;
 /// The columns of values that get a plot.
 const PLOTTED: usize = 12;
@@ -29,7 +32,9 @@ pub fn of_points(page: &Page) -> Section {
         html! {
             tr {
                 (table::name(&format!("point {point}")))
-                @for share in [0.5, 0.9, 1.0] { (table::figure(Metric::named("pixel_error"), spread.quantile(share))) }
+                @for share in QUANTILES {
+                    (table::figure(Metric::named("pixel_error"), spread.quantile(share)))
+                }
                 (table::count(offsets.len()))
             }
         }
@@ -40,7 +45,7 @@ pub fn of_points(page: &Page) -> Section {
         @if offsets.len() > 1 {
             @let rows: Vec<_> = offsets.iter().enumerate().map(row).collect();
             h3 { "Each point's error, in pixels" }
-            (table::sortable("Errors of each point", &["Point", "Half within", "Nine in ten within", "Worst", "Images"], &rows))
+            (table::sortable("Errors of each point", &POINT_HEADER, &rows))
         }
     };
     Section { id: "errors", title: "Errors", body }
@@ -62,7 +67,7 @@ fn target(offsets: &[Point]) -> Markup {
     )
     .guide((-reach, 0.0), (reach, 0.0))
     .guide((0.0, -reach), (0.0, reach));
-    html! { (plot.scatter(&upright)) }
+    html! { .square { (plot.scatter(&upright)) } }
 }
 
 pub fn of_values(page: &Page) -> Section {
@@ -80,12 +85,15 @@ pub fn of_values(page: &Page) -> Section {
         Spread::of(pairs.iter().map(|(actual, predicted)| (predicted - actual).abs()))
     };
     let metrics = ["rmse", "r2"].map(Metric::named);
+    let header = ["Value", metrics[0].title, metrics[1].title, "Nine in ten within"];
     let rows: Vec<_> = (columns.iter().zip(&pairs))
         .map(|(column, pairs)| {
             html! {
                 tr {
                     (table::name(&column.name))
-                    @for metric in metrics { (table::figure(metric, column.metrics.get(metric.name))) }
+                    @for metric in metrics {
+                        (table::figure(metric, column.metrics.get(metric.name)))
+                    }
                     (table::figure(metrics[0], spread(pairs).quantile(0.9)))
                 }
             }
@@ -98,11 +106,13 @@ pub fn of_values(page: &Page) -> Section {
             @if columns.len() > PLOTTED { "The first " (PLOTTED) " values are plotted." }
         }
         .plots {
-            @for (column, pairs) in columns.iter().zip(&pairs).take(PLOTTED) { (against_truth(&column.name, pairs)) }
+            @for (column, pairs) in columns.iter().zip(&pairs).take(PLOTTED) {
+                (against_truth(&column.name, pairs))
+            }
             @if let [only] = &pairs[..] { (spread(only).histogram("size of the error")) }
         }
         @if columns.len() > 1 {
-            (table::sortable("Errors of each value", &["Value", metrics[0].title, metrics[1].title, "Nine in ten within"], &rows))
+            (table::sortable("Errors of each value", &header, &rows))
         }
     };
     Section { id: "errors", title: "Errors", body }
@@ -139,8 +149,7 @@ impl Spread {
     }
 
     fn in_words(&self, unit: &str) -> Markup {
-        let [half, most, all] =
-            [0.5, 0.9, 1.0].map(|share| number(self.quantile(share).unwrap_or(0.0)));
+        let [half, most, all] = QUANTILES.map(|share| number(self.quantile(share).unwrap_or(0.0)));
         html! {
             "Half of the predictions are within " strong { (half) (unit) } " of their targets, and "
             "nine in ten within " strong { (most) } ". The worst is off by " strong { (all) } "."

@@ -17,9 +17,10 @@ use crate::task::Suspect;
 
 // Each of the worst and the typical costs a pass through the network.
 const WORST: usize = 12;
-const TYPICAL: usize = 4;
+const TYPICAL: usize = 3;
 const SUSPECTS_SHOWN: usize = 8;
 const SUSPECTS_LISTED: usize = 200;
+const SUSPECT_HEADER: [&str; 4] = ["Image", "Labelled", "Doubt", "Probability"];
 /// Small enough for any machine that could train the model.
 const BATCH: usize = 8;
 
@@ -88,14 +89,16 @@ impl<'a> Gallery<'a> {
 
     pub fn images_section(&self) -> Section {
         let has_points = self.page.spec.kind() == TaskKind::Points;
+        let card = |image| self.card(image, true, answer::markup(self.page, image));
         let cards = |images: &[usize]| {
-            html! { .cards { @for &image in images { (self.card(image, answer::markup(self.page, image))) } } }
+            html! { .cards.pairs.large[has_points] { @for &image in images { (card(image)) } } }
         };
         let body = html! {
             p {
-                "The images with the highest loss show what the model finds hard, or where the data "
-                "is wrong. The heat map is brightest where the network looked; a margin without it "
-                "was cropped away. " code { "valid.csv" } " has every image, worst first."
+                "The images with the highest loss show what the model finds hard, or where the "
+                "data is wrong. Beside each is the part of it that the network was shown, with a "
+                "heat map that is brightest where it looked. "
+                code { "valid.csv" } " in the run's folder ranks all of its validation images."
             }
             @if let Some(trouble) = &self.trouble {
                 p.notice {
@@ -103,15 +106,15 @@ impl<'a> Gallery<'a> {
                     code { "onecycle report --data FOLDER" } "."
                 }
             }
-            @if !self.photos.is_empty() {
-                p.controls {
-                    label { input #heat type="checkbox" checked[!has_points]; " Show heat maps" }
-                    @if has_points { span.key.target { "target" } span.key.prediction { "prediction" } }
-                }
+            @if has_points {
+                p.keys { span.key.target { "target" } " " span.key.prediction { "prediction" } }
             }
             h3 { "The worst" }
             (cards(&self.worst))
-            @if !self.typical.is_empty() { h3 { "Typical ones, from the middle" } (cards(&self.typical)) }
+            @if !self.typical.is_empty() {
+                h3 { "Typical ones, from the middle of the ranking" }
+                (cards(&self.typical))
+            }
         };
         Section { id: "images", title: "Images", body }
     }
@@ -131,7 +134,8 @@ impl<'a> Gallery<'a> {
             html! {
                 dl {
                     dt { "labelled" } dd { (given(suspect)) }
-                    dt { (doubt(suspect)) } dd { (answer::chip(label(suspect), Some(suspect.probability), "doubt")) }
+                    dt { (doubt(suspect)) }
+                    dd { (answer::chip(label(suspect), Some(suspect.probability), "doubt")) }
                 }
             }
         };
@@ -147,28 +151,39 @@ impl<'a> Gallery<'a> {
         };
         let body = html! {
             p {
-                @if suspects.is_empty() { "None stands out. " } @else { strong { (counted(suspects.len(), "label")) " to check. " } }
+                @match suspects.len() {
+                    0 => "None stands out. ",
+                    found => strong { (counted(found, "label")) " to check. " }
+                }
                 "A label is listed here when the model, which otherwise knows it well, firmly "
                 "disagrees with the data. Either may be wrong, so look before you change one. "
                 "Only the validation images are searched."
             }
-            .cards { @for suspect in suspects.iter().take(SUSPECTS_SHOWN) { (self.card(suspect.image, caption(suspect))) } }
+            .cards {
+                @for suspect in suspects.iter().take(SUSPECTS_SHOWN) {
+                    (self.card(suspect.image, false, caption(suspect)))
+                }
+            }
             @if suspects.len() > SUSPECTS_SHOWN {
                 @let rows: Vec<_> = suspects.iter().take(SUSPECTS_LISTED).map(row).collect();
                 details {
-                    summary { "The " (count(rows.len())) " most doubtful, as a table" }
-                    (table::sortable("Doubtful labels", &["Image", "Labelled", "Doubt", "Probability"], &rows))
+                    summary { "The first " (count(rows.len())) " as a table" }
+                    (table::sortable("Doubtful labels", &SUSPECT_HEADER, &rows))
                 }
             }
         };
         Section { id: "suspects", title: "Likely wrong labels", body }
     }
 
-    fn card(&self, image: usize, caption: Markup) -> Markup {
+    fn card(&self, image: usize, with_heat: bool, caption: Markup) -> Markup {
         let (shown, prediction) = (&self.page.images[image], self.page.prediction(image));
+        let id = with_heat.then(|| format!("photo-{image}"));
         html! {
             figure.card {
-                @if let Some(photo) = self.photos.get(&image) { (photo.markup(shown, prediction.points())) }
+                @if let Some(photo) = self.photos.get(&image) {
+                    (photo.whole(shown, prediction.points(), id.as_deref()))
+                    @if let Some(id) = &id { (photo.heat_map(shown, id)) }
+                }
                 figcaption { (caption) p.file { (shown.name) } }
             }
         }

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::metric::Metric;
-use super::plot::Plot;
+use super::plot::{Plot, Point};
 use super::{Page, Section, table, threshold};
 use crate::report::chart::axis::Axis;
 use crate::task::{Breakdown, Review};
@@ -30,10 +30,13 @@ pub fn section(page: &Page, review: &Review) -> Section {
     let row = |&index: &usize| {
         let label = &labels[index];
         html! {
-            tr data-label=(index) data-support=(label.support) data-counts=[threshold::counts_of(review, index)] {
+            @let counts = threshold::counts_of(review, index);
+            tr data-label=(index) data-support=(label.support) data-counts=[counts] {
                 (table::name(&label.name))
                 @for metric in metrics { (table::figure(metric, label.metrics.get(metric.name))) }
-                @if let Some(own) = &thresholds { (table::cell(own[index], &format!("{:.2}", own[index]))) }
+                @if let Some(own) = &thresholds {
+                    (table::cell(own[index], &format!("{:.2}", own[index])))
+                }
                 (table::count(label.support))
                 @if let Some(check) = &page.check { (table::count(check.trained_on(&label.name))) }
             }
@@ -45,7 +48,9 @@ pub fn section(page: &Page, review: &Review) -> Section {
         .beside {
             div {
                 (table::sortable("Scores of each label", &header, &rows))
-                ul.quiet { @for metric in metrics { li { b { (metric.title) ". " } (metric.meaning) } } }
+                ul.quiet {
+                    @for metric in metrics { li { b { (metric.title) ". " } (metric.meaning) } }
+                }
             }
             div { (curves(labels, review, order[0])) }
         }
@@ -60,11 +65,12 @@ fn curves(labels: &[Breakdown], review: &Review, chosen: usize) -> Markup {
         ("recall, percent", axis()),
         ("precision, percent", axis()),
     );
+    let in_percent = |&(recall, precision): &Point| (100.0 * recall, 100.0 * precision);
     let plot = plot.drawn(|plot| {
         html! {
             g.curves.crowded[labels.len() > MOST_CURVES] {
                 @for (index, curve) in review.curves.iter().enumerate() {
-                    @let points: Vec<_> = curve.iter().map(|&(x, y)| (100.0 * x, 100.0 * y)).collect();
+                    @let points: Vec<_> = curve.iter().map(in_percent).collect();
                     path.chosen[index == chosen] d=(plot.path(&points)) {}
                 }
             }

@@ -47,6 +47,8 @@ pub struct Page<'a> {
     /// Raw, a row for each of `images`.
     pub outputs: &'a [f32],
     pub scores: &'a Scores,
+    /// Whether it is known that the model was trained on none of `images`.
+    pub is_held_out: bool,
     /// Where `images` come from, if they are not the run's own.
     pub other_data: Option<String>,
     pub history: Option<History>,
@@ -83,7 +85,9 @@ impl Page<'_> {
         let (kind, review) = (self.spec.kind(), review.as_ref());
         let sections = [
             Some(result::section(self)),
-            self.history.as_ref().and_then(training::section),
+            self.history
+                .as_ref()
+                .and_then(|history| training::section(history, result::headline(kind))),
             review.and_then(|review| threshold::section(self, review)),
             review.map(|review| labels::section(self, review)),
             self.scores.confusion.as_ref().map(confusion::section),
@@ -129,7 +133,9 @@ impl Page<'_> {
                         @for section in sections { a href={ "#" (section.id) } { (section.title) } }
                     }
                     main {
-                        @for Section { id, title, body } in sections { section #(id) { h2 { (title) } (body) } }
+                        @for Section { id, title, body } in sections {
+                            section #(id) { h2 { (title) } (body) }
+                        }
                     }
                     footer.quiet { "Written by onecycle " (env!("CARGO_PKG_VERSION")) }
                     script type="module" { (PreEscaped(include_str!("page.js"))) }

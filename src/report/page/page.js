@@ -27,6 +27,7 @@ function makeSortable(box) {
   const table = one("table", box);
   const headings = all("thead th", table);
   headings.forEach((heading, column) => {
+    heading.className = table.tBodies[0].rows[0].cells[column].className; // Aligned as its column.
     const button = document.createElement("button");
     button.append(...heading.childNodes);
     heading.append(button);

@@ -15,15 +15,13 @@ use crate::data::{Size, thumbnail};
 const SIDE: usize = 360;
 /// The longer side of a heat map, which the browser stretches further.
 const HEAT_SIDE: u32 = 56;
-/// Width over height of the box that a picture is fitted in, as `page.css` has it.
-const BOX_ASPECT: f64 = 1.2;
-/// From where the network did not look to where it looked most. Dimming the rest keeps the map
-/// readable with any colour vision.
+/// From where the network did not look to where it looked most. They grow lighter, so the map
+/// can be read with any colour vision.
 const HEAT_COLOURS: [[f32; 4]; 4] = [
-    [10., 10., 40., 150.],
-    [110., 20., 120., 100.],
-    [250., 100., 30., 90.],
-    [255., 240., 90., 120.],
+    [10., 10., 50., 130.],
+    [130., 20., 130., 130.],
+    [250., 100., 30., 140.],
+    [255., 240., 70., 160.],
 ];
 
 pub struct Photo {
@@ -57,25 +55,38 @@ impl Photo {
         Ok(())
     }
 
-    /// The whole picture. The heat map covers the part that the network was shown.
-    pub fn markup(&self, image: &Image, predicted: &[[f32; 2]]) -> Markup {
-        let (width, height) = (self.size.width as f64, self.size.height as f64);
-        let fit = 100.0 * (width / height / BOX_ASPECT).min(1.0);
+    /// The whole picture. `id` lets [`Self::heat_map`] show it again without embedding it twice.
+    pub fn whole(&self, image: &Image, predicted: &[[f32; 2]], id: Option<&str>) -> Markup {
+        let (width, height) = (self.size.width as f32, self.size.height as f32);
+        let content = html! {
+            image id=[id] href=(self.address) width=(width) height=(height)
+                preserveAspectRatio="none" {}
+            @if !predicted.is_empty() { (points(image.sample.annotation.points(), predicted)) }
+        };
+        framed([0.0, 0.0, width, height], image.name, content)
+    }
+
+    /// The part of the picture `id` that the network was shown, under its heat map.
+    pub fn heat_map(&self, image: &Image, id: &str) -> Markup {
         let [[left, top], [right, bottom]] =
             [-1.0, 1.0].map(|corner| image.sample.view.to_source([corner; 2]));
-        html! {
-            .photo {
-                svg viewBox={ "0 0 " (width) " " (height) } role="img" aria-label=(image.name)
-                    style=(format!("width:{fit:.1}%;aspect-ratio:{width}/{height}"))
-                {
-                    image href=(self.address) width=(width) height=(height) preserveAspectRatio="none" {}
-                    @if let Some(address) = &self.heat_address {
-                        image.heat href=(address) x=(left) y=(top) width=(right - left) height=(bottom - top)
-                            preserveAspectRatio="none" {}
-                    }
-                    @if !predicted.is_empty() { (points(image.sample.annotation.points(), predicted)) }
-                }
-            }
+        let (width, height) = (right - left, bottom - top);
+        let content = html! {
+            use href={ "#" (id) } {}
+            image href=[&self.heat_address] x=(left) y=(top) width=(width) height=(height)
+                preserveAspectRatio="none" {}
+        };
+        framed([left, top, width, height], "its heat map", content)
+    }
+}
+
+/// A window onto `content`, which is SVG in the file's pixels, fitted into a square.
+fn framed([left, top, width, height]: [f32; 4], label: &str, content: Markup) -> Markup {
+    let fit = 100.0 * (width / height).min(1.0);
+    html! {
+        .photo {
+            svg viewBox=(format!("{left} {top} {width} {height}")) role="img" aria-label=(label)
+                style=(format!("width:{fit:.1}%;aspect-ratio:{width}/{height}")) { (content) }
         }
     }
 }
@@ -94,7 +105,9 @@ fn points(targets: &[Option<[f32; 2]>], predicted: &[[f32; 2]]) -> Markup {
     html! {
         g.points.crowded[predicted.len() > 10] {
             path.tie d=(ties) {}
-            @for (class, dots) in &layers { g.(class) { path.outline d=(dots) {} path d=(dots) {} } }
+            @for (class, dots) in &layers {
+                g.(class) { path.outline d=(dots) {} path d=(dots) {} }
+            }
         }
     }
 }

@@ -45,7 +45,8 @@ impl Plot {
         let stride = points.len().div_ceil(MOST_DOTS).max(1);
         // A path for each, so that a crowd of faint dots looks dense.
         self.drawn(|plot| {
-            html! { g.scatter { @for dot in points.chunks(stride) { path d=(plot.dots(&dot[..1])) {} } } }
+            let dots = points.iter().step_by(stride).map(|&point| plot.dots(&[point]));
+            html! { g.scatter { @for dot in dots { path d=(dot) {} } } }
         })
     }
 
@@ -129,8 +130,12 @@ impl Render for Plot {
                         path.grid d=(grid) {}
                         @for markup in &self.drawn { (markup) }
                     }
-                    @for tick in &x_ticks { span.x style=(at("left", tick.position)) { (tick.label) } }
-                    @for tick in &y_ticks { span.y style=(at("bottom", tick.position)) { (tick.label) } }
+                    @for tick in &x_ticks {
+                        span.x style=(at("left", tick.position)) { (tick.label) }
+                    }
+                    @for tick in &y_ticks {
+                        span.y style=(at("bottom", tick.position)) { (tick.label) }
+                    }
                     @for markup in &self.written { (markup) }
                 }
                 .x-label { (x_label) }

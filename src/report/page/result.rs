@@ -17,7 +17,7 @@ pub fn section(page: &Page) -> Section {
     let others = scores.baseline.metrics.iter().map(|(name, _)| name);
     let names = [headline].into_iter().chain(others.filter(|&name| name != headline));
     let body = html! {
-        p.lead { (sentence(kind, scores, page.images.len())) }
+        p.lead { (sentence(page)) }
         @if !beats_baseline(scores, headline) {
             p.notice {
                 strong { "Do not rely on this model yet. " }
@@ -37,6 +37,12 @@ pub fn section(page: &Page) -> Section {
                     "other validation images of the same kind."
                 }
             }
+            @if !page.is_held_out {
+                li {
+                    "A model outside its run does not know its training images. "
+                    "Any that are among these flatter it."
+                }
+            }
             @if page.images.len() < FEW_IMAGES {
                 li { "With so few validation images, every figure is rough." }
             }
@@ -46,7 +52,7 @@ pub fn section(page: &Page) -> Section {
     Section { id: "result", title: "Result", body }
 }
 
-fn headline(kind: TaskKind) -> &'static str {
+pub fn headline(kind: TaskKind) -> &'static str {
     match kind {
         TaskKind::MultiLabel => "map",
         TaskKind::SingleLabel => "accuracy",
@@ -60,11 +66,14 @@ fn figures(scores: &Scores, name: &str) -> [f64; 2] {
     [&scores.metrics, &scores.baseline.metrics].map(|metrics| metrics.get(name).unwrap_or(f64::NAN))
 }
 
-fn sentence(kind: TaskKind, scores: &Scores, images: usize) -> Markup {
+fn sentence(page: &Page) -> Markup {
+    let (scores, kind) = (page.scores, page.spec.kind());
     let [model, baseline] = figures(scores, headline(kind));
     let trivial = &scores.baseline.description;
     html! {
-        "On " (counted(images, "image")) " that it did not train on, the model "
+        "On " (counted(page.images.len(), "image"))
+        @if page.is_held_out { " that it did not train on" }
+        ", the model "
         @match kind {
             TaskKind::SingleLabel => {
                 "names the right class " strong { (percent(model, 1)) } " of the time, where "
@@ -72,9 +81,11 @@ fn sentence(kind: TaskKind, scores: &Scores, images: usize) -> Markup {
             }
             TaskKind::MultiLabel => {
                 @let all: Counts = scores.breakdown.iter().map(|label| label.counts).sum();
-                @if all.true_positives + all.false_positives == 0.0 { "gives " strong { "no label at all" } } @else {
-                    "finds " strong { (percent(all.recall(), 0)) } " of the labels, and "
-                    strong { (percent(all.precision(), 0)) } " of those that it gives are right"
+                @if all.true_positives + all.false_positives == 0.0 {
+                    "gives " strong { "no label at all" }
+                } @else {
+                    "finds " strong { (percent(all.recall(), 1)) } " of the labels, and "
+                    strong { (percent(all.precision(), 1)) } " of those that it gives are right"
                 }
                 ". Its mean average precision is " strong { (percent(model, 1)) }
                 ", where guessing scores " (percent(baseline, 1)) "."
@@ -82,6 +93,12 @@ fn sentence(kind: TaskKind, scores: &Scores, images: usize) -> Markup {
             TaskKind::Points => {
                 "misses a point by " strong { (number(model)) " pixels" } " on average, where "
                 (trivial) " would miss it by " (number(baseline)) "."
+            }
+            // The values may each have their own unit.
+            TaskKind::Values if scores.breakdown.len() > 1 => {
+                "explains on average " strong { (percent(figures(scores, "r2")[0].max(0.0), 1)) }
+                " of how the " (scores.breakdown.len()) " values vary, where " (trivial)
+                " would explain nothing."
             }
             TaskKind::Values => {
                 "is typically off by " strong { (number(model)) } ", where " (trivial)

@@ -42,7 +42,11 @@ pub fn section(page: &Page, review: &Review) -> Option<Section> {
             button type="button" disabled { "Back to the saved one" }
         }
         .beside {
-            .tiles { @for (metric, value) in metrics.iter().zip(figures(&own)) { (metric.tile(value, html! {})) } }
+            .tiles {
+                @for (metric, value) in metrics.iter().zip(figures(&own)) {
+                    (metric.tile(value, html! {}))
+                }
+            }
             (plot(&steps, &metrics[..3]))
         }
         p.quiet {

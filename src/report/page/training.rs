@@ -30,28 +30,25 @@ pub struct Round {
     pub losses: Vec<f64>,
 }
 
-pub fn section(history: &History) -> Option<Section> {
+/// `headline` names the metric to plot. Shares are plotted together.
+pub fn section(history: &History, headline: &str) -> Option<Section> {
     let names = history.rounds.first()?.metrics.iter().map(|(name, _)| name);
     let metrics: Vec<_> = names.map(Metric::named).collect();
-    let (shares, amounts): (Vec<_>, Vec<_>) = (metrics.iter().copied())
-        .filter(|metric| metric.name != "valid_loss")
-        .partition(|metric| metric.is_share);
-    let rates = history.within_rounds(|round| &round.rates);
+    let is_share = Metric::named(headline).is_share;
+    let plotted = |metric: &Metric| metric.name == headline || (is_share && metric.is_share);
+    let plotted: Vec<_> = metrics.iter().copied().filter(plotted).collect();
     let body = html! {
         p {
             "The loss is the error that training drives down. If it keeps falling on the training "
             "images while it rises on the validation images, the model is learning them by heart."
             @if history.kept + 1 < history.rounds.len() {
-                " The saved model is that of round " (history.kept + 1) ", the best."
+                " The saved model is that of round " (history.kept + 1) ", which did best."
             }
         }
         .plots {
             (history.loss_plot())
-            @if !shares.is_empty() { (history.metric_plot("Scores", "percent", &shares)) }
-            @for metric in amounts { (history.metric_plot(metric.title, metric.name, &[metric])) }
-            @if !rates.is_empty() {
-                (history.plot("Learning rate", "the head's rate", heights(&rates), false).line("rate", &rates))
-            }
+            (history.metric_plot(&plotted, if is_share { "percent" } else { "lower is better" }))
+            (history.rate_plot())
         }
         details { summary { "Each round in figures" } (history.table(&metrics)) }
     };
@@ -64,23 +61,29 @@ fn heights(points: &[Point]) -> impl Iterator<Item = f64> + Clone {
 
 impl History {
     fn loss_plot(&self) -> Plot {
-        let mut train = self.within_rounds(|round| &round.losses);
-        if train.is_empty() {
-            train = (1..).map(f64::from).zip(self.rounds.iter().map(|r| r.train_loss)).collect();
-        }
+        let train = self.within_rounds(|round| &round.losses);
         let valid = self.after_rounds(Metric::named("valid_loss"));
         let losses = heights(&train).chain(heights(&valid));
         let least = losses.clone().fold(f64::INFINITY, f64::min);
         let log = least > 0.0 && losses.clone().any(|loss| loss > LOG_FROM * least);
+        let losses = losses.chain((!log).then_some(0.0));
         (self.plot("Loss", if log { "loss, logarithmic" } else { "loss" }, losses, log))
             .line("training", &train)
             .dotted_line("validation", &valid)
     }
 
-    fn metric_plot(&self, title: &str, unit: &str, metrics: &[Metric]) -> Plot {
+    fn rate_plot(&self) -> Plot {
+        let rates = self.within_rounds(|round| &round.rates);
+        self.plot("Learning rate", "of the head", heights(&rates).chain([0.0]), false)
+            .line("rate", &rates)
+    }
+
+    /// `metrics` are all shares, which can reach 100, or else one error, which can reach 0.
+    fn metric_plot(&self, metrics: &[Metric], unit: &str) -> Plot {
         let lines: Vec<_> = metrics.iter().map(|&metric| self.after_rounds(metric)).collect();
-        let title = if let [only] = metrics { only.title } else { title };
-        let plot = self.plot(title, unit, heights(&lines.concat()), false);
+        let title = if let [only] = metrics { only.title } else { "Scores" };
+        let perfect = metrics.iter().map(|metric| if metric.is_share { 100.0 } else { 0.0 });
+        let plot = self.plot(title, unit, heights(&lines.concat()).chain(perfect), false);
         (metrics.iter().zip(&lines))
             .fold(plot, |plot, (metric, line)| plot.dotted_line(metric.title, line))
     }
@@ -96,7 +99,7 @@ impl History {
         let has_probe = self.rounds.iter().any(|round| round.phase == "probe");
         let x_label = if has_probe { "round: a probe or an epoch" } else { "epoch" };
         let x = Axis::around([0.0, self.rounds.len() as f64].into_iter(), false);
-        let y = Axis::around(heights.chain((!log).then_some(0.0)), log);
+        let y = Axis::around(heights, log);
         let mut plot = Plot::new(title, (x_label, x), (unit, y));
         let mut start = 0.0;
         for stage in self.rounds.chunk_by(|a, b| a.stage == b.stage) {
@@ -134,7 +137,9 @@ impl History {
                 tr {
                     (table::name(&format!("{number}, {}", round.phase)))
                     (table::figure(train_loss, Some(round.train_loss)))
-                    @for &metric in metrics { (table::figure(metric, round.metrics.get(metric.name))) }
+                    @for &metric in metrics {
+                        (table::figure(metric, round.metrics.get(metric.name)))
+                    }
                     (table::cell(round.seconds, &duration(round.seconds)))
                 }
             }
