@@ -119,6 +119,12 @@ fn as_typed(value: &Value) -> String {
             small if small != 0.0 && small.abs() < 1e-3 => format!("{small:e}"),
             number => number.to_string(),
         },
+        // One rate stands for all layer groups.
+        Value::Array(list)
+            if list.len() > 1 && list.iter().all(|one| one.is_float() && *one == list[0]) =>
+        {
+            as_typed(&list[0])
+        }
         Value::Array(list) => {
             format!("[{}]", list.iter().map(as_typed).collect::<Vec<_>>().join(","))
         }

@@ -71,7 +71,8 @@ pub fn run(
     let finished = grid.trials.iter().filter_map(Trial::finished).count();
     terminal.note(&format!("\n{finished} of {total} runs are finished"));
     let comparison = grid.comparison()?;
-    if finished > 0 {
+    // A shard leaves the plot to the last one that ends.
+    if finished == total || (finished > 0 && args.shard.is_none()) {
         compare::draw(&comparison, out.unwrap_or(&comparison.output_folder), context);
     }
     if finished > 0 || context.json {

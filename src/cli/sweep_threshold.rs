@@ -63,6 +63,15 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         figure(sweep.cross_validated),
         figure(sweep.baseline),
     ))?;
+    let untuned = Threshold::default().get();
+    if let Some(point) = sweep.curve.iter().find(|point| point.threshold == untuned)
+        && point.score > sweep.cross_validated
+    {
+        output::line(format!(
+            "an untuned {untuned} scores {}, so these images give no reason to leave it",
+            figure(point.score)
+        ))?;
+    }
     sweep.per_label.iter().try_for_each(|per_label| print_per_label(per_label, &sweep))
 }
 

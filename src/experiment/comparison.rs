@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use toml::Value;
 
-use super::settings::{self, FOLD, FOLDS, Settings};
+use super::settings::{self, FOLD, FOLDS, FREE_KEYS, ROOT, Settings};
 use super::trained::finished_runs;
 use super::{Summary, out};
 use crate::data::DataDigest;
@@ -87,20 +87,16 @@ impl Comparison {
         let by_folder: BTreeMap<_, _> = (runs.into_iter())
             .map(|run| Ok((run.folder().canonicalize()?, run)))
             .collect::<Result<_>>()?;
-        let mut groups: Vec<Vec<Entry>> = Vec::new();
-        for run in by_folder.values() {
-            let entry = Entry::read(run)?;
-            match groups
-                .iter_mut()
-                .find(|group| group.iter().all(|other| entry.is_other_fold_of(other)))
-            {
-                Some(group) => group.push(entry),
-                None => groups.push(vec![entry]),
-            }
-        }
+        let groups = gather_folds(by_folder.values().map(Entry::read).collect::<Result<_>>()?)?;
         let firsts: Vec<_> = groups.iter().map(|group| &group[0]).collect();
-        let differing =
+        let is_same_data = firsts.iter().all(|entry| entry.data == firsts[0].data);
+        let mut differing =
             settings::differing(&Vec::from_iter(firsts.iter().map(|entry| &entry.settings)));
+        differing.retain(|key| match key.as_str() {
+            FOLDS => false,
+            ROOT => !is_same_data,
+            key => !FREE_KEYS.contains(&key),
+        });
         let mut rows: Vec<_> = groups.iter().map(|group| Row::new(group, &differing)).collect();
         rows.sort_by(|a, b| {
             let [(ours, a), (theirs, b)] = [a, b].map(Row::standing);
@@ -108,7 +104,7 @@ impl Comparison {
         });
 
         let mut notes = Vec::new();
-        if firsts.iter().any(|entry| entry.data != firsts[0].data) {
+        if !is_same_data {
             notes.push("the rows differ in their data or its split, which moves scores too".into());
         }
         if rows.iter().any(|row| row.folds.is_some_and(|folds| row.runs.len() < folds)) {
@@ -116,7 +112,7 @@ impl Comparison {
                 "a row that lacks some folds was scored on other images than the rest".into(),
             );
         }
-        let roots = firsts.iter().filter_map(|entry| entry.settings.get("data.root")?.as_str());
+        let roots = firsts.iter().filter_map(|entry| entry.settings.get(ROOT)?.as_str());
         let output_folder = roots.map(out::default_folder).find(|folder| folder != Path::new(""));
         Ok(Self { rows, notes, output_folder: output_folder.unwrap_or_default() })
     }
@@ -141,10 +137,6 @@ impl Entry {
             settings,
             data: record.data,
         })
-    }
-
-    fn is_other_fold_of(&self, other: &Self) -> bool {
-        self.fold != other.fold && self.data == other.data && self.settings == other.settings
     }
 
     /// A resumed run's last command did only a part of the work.
@@ -188,6 +180,21 @@ impl Row {
         };
         HEADLINES.into_iter().enumerate().find_map(standing).unwrap_or_default()
     }
+}
+
+/// The folds of one config on the same data come together. A fold that was trained twice starts
+/// another group, as does every run that is no fold.
+fn gather_folds(entries: Vec<Entry>) -> Result<Vec<Vec<Entry>>> {
+    let mut by_config = BTreeMap::<_, Vec<Vec<Entry>>>::new();
+    for entry in entries {
+        let key = serde_json::to_string(&(settings::deciding(&entry.settings), &entry.data))?;
+        let groups = by_config.entry(key).or_default();
+        match groups.iter_mut().find(|group| group.iter().all(|other| other.fold != entry.fold)) {
+            Some(group) => group.push(entry),
+            None => groups.push(vec![entry]),
+        }
+    }
+    Ok(by_config.into_values().flatten().collect())
 }
 
 fn common_name(runs: &[String]) -> String {

@@ -7,6 +7,11 @@ use toml::Value;
 
 pub(super) const FOLD: &str = "data.split.fold";
 pub(super) const FOLDS: &str = "data.split.folds";
+pub(super) const ROOT: &str = "data.root";
+
+/// Keys that change no result, and so may change between a run's start and its resumption. Data
+/// that has moved is recognised by its digest.
+pub(super) const FREE_KEYS: [&str; 3] = [ROOT, "train.checkpoint_seconds", "images.cache_mb"];
 
 /// By dotted key, such as `train.stages.1.lr`.
 pub(super) type Settings = BTreeMap<String, Value>;
@@ -17,6 +22,11 @@ pub(super) fn of(config: &str) -> Result<Settings> {
         flatten(key, value, &mut settings);
     }
     Ok(settings)
+}
+
+/// Those that decide the results of a config's folds.
+pub(super) fn deciding(settings: &Settings) -> Vec<(&String, &Value)> {
+    settings.iter().filter(|(key, _)| *key != FOLD && !FREE_KEYS.contains(&key.as_str())).collect()
 }
 
 /// The keys that do not have the same value in all of `configs`.

@@ -7,6 +7,7 @@ use std::time::{Instant, SystemTime};
 use anyhow::{Result, ensure};
 
 use super::load::reread;
+use super::settings::FREE_KEYS;
 use super::setup::Setup;
 use super::shared::Shared;
 use super::{Experiment, Outcome, Request, Summary, out};
@@ -16,11 +17,6 @@ use crate::model::Model;
 use crate::progress::Progress;
 use crate::run::{Hardware, LockedRun, RUNS, Record, Run};
 use crate::train::{Checkpoint, Observer, Rate, Start};
-
-/// Keys that may change between a run's start and its resumption. Data that has moved is
-/// recognised by its digest.
-pub(super) const FREE_KEYS: [&str; 3] =
-    ["data.root", "train.checkpoint_seconds", "images.cache_mb"];
 
 /// A run shorter than this hardly moves the head or the normalisation's running statistics.
 const FEW_STEPS: usize = 30;

@@ -14,7 +14,7 @@ use anyhow::{Context, Result, bail, ensure};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::shared::Shared;
-use super::training::{Claim, FREE_KEYS};
+use super::training::Claim;
 use super::{Comparison, Experiment, Override, Request, Training, out, settings};
 use crate::data::DataDigest;
 use crate::kernels::Compute;
@@ -161,15 +161,19 @@ fn combinations(axes: &[Axis]) -> Vec<Vec<Override>> {
 /// `NAME-DIGEST`, and `NAME-DIGEST-fold2` for a fold.
 fn folder_name(experiment: &Experiment, data: &DataDigest, hardware: Hardware) -> Result<String> {
     let config = &experiment.config;
-    let mut settings = settings::of(&config.to_toml()?)?;
-    settings.retain(|key, _| key != settings::FOLD && !FREE_KEYS.contains(&key.as_str()));
+    let settings = settings::of(&config.to_toml()?)?;
     let mut digest = Xxh3::new();
     if let WeightSource::File(path) = config.model.source(Path::new(".")) {
         let cannot_read = || format!("`model.weights`: cannot read {}", path.display());
         digest.update(&fs::read(&path).with_context(cannot_read)?);
     }
     let options = hardware.options();
-    digest.update(&serde_json::to_vec(&(settings, data, options.precision, options.kernels))?);
+    digest.update(&serde_json::to_vec(&(
+        settings::deciding(&settings),
+        data,
+        options.precision,
+        options.kernels,
+    ))?);
     let fold = config.data.split.fold.map_or(String::new(), |fold| format!("-fold{fold}"));
     Ok(format!("{}-{:010x}{fold}", experiment.name, digest.digest() >> 24))
 }
