@@ -52,8 +52,12 @@ fn a_grid_of_folds_is_trained_once_and_ends_in_the_table_of_compare() {
     sandbox.ok(&format!("train --config {}/config.toml --out alone", folds[1]));
     assert!(sandbox.model("alone") == sandbox.model(folds[1]));
 
-    let again = sandbox.ok(&grid);
-    assert_eq!((trained(&again), again.stdout), (0, first.stdout));
+    // Only what is missing is trained again, wherever the data now lies.
+    fs::rename(sandbox.path("data"), sandbox.path("moved")).unwrap();
+    fs::remove_dir_all(sandbox.path(folds[0])).unwrap();
+    let moved = sandbox.ok(&format!("{grid} --data moved --json"));
+    assert_eq!(trained(&moved), 1);
+    assert_eq!(rows(&serde_json::from_str(&moved.stdout).unwrap())[0]["spread"], best["spread"]);
 }
 
 #[test]

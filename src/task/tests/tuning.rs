@@ -96,15 +96,15 @@ fn thresholds_for_each_label_mend_biased_labels_on_new_images() {
 #[test]
 fn a_label_with_few_independent_images_keeps_the_shared_threshold() {
     // Label 0 has 3 images and label 1 has 30, which only a low threshold finds.
-    let simulation = Simulation::new(200, 6, |image, label| {
-        let has = image < [3, 30, 100, 100, 100, 100][label];
+    let simulation = Simulation::new(200, 12, |image, label| {
+        let has = image < [3, 30, 100][label.min(2)];
         (if label < 2 { -3.0 } else { 0.0 } + if has { 1.0 } else { -1.0 }, has)
     });
     let own = |groups| {
         let evidence = Evidence { groups, ..simulation.evidence() };
         let sweep = Sweep::new(&simulation.spec, &evidence, SweepMetric::F1, true).unwrap();
         let thresholds = sweep.tuned.thresholds().unwrap();
-        (0..6).filter(|&label| thresholds[label] != sweep.best.threshold).collect::<Vec<_>>()
+        (0..12).filter(|&label| thresholds[label] != sweep.best.threshold).collect::<Vec<_>>()
     };
     assert_eq!(own(Groups::new(0..200)), [1]);
     assert_eq!(own(Groups::new((0..200).map(|image| image / 10))), [0; 0]);
