@@ -11,7 +11,7 @@ use super::format::counted;
 use crate::data::{Dataset, ProblemGroup};
 
 /// The problems of each kind that are kept.
-const LISTED: usize = 20;
+const LISTED: usize = 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DataCheck {
