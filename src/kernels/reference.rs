@@ -47,7 +47,7 @@ impl Operands {
         let patches = Tensor::cat(&taps(&self.input, unit.conv.kernel, unit.conv.stride)?, 3)?;
         let (count, height, width, _) = patches.dims4()?;
         let convolved = (patches.flatten_to(2)?).matmul(&self.weight.flatten_to(2)?)?;
-        let [mean, variance] = if phase == Phase::Infer {
+        let [mean, variance] = if phase == Phase::Infer || unit.norm.pinned {
             [&unit.norm.running_mean, &unit.norm.running_variance].map(Tensor::clone)
         } else {
             let mean = convolved.mean(0)?;
@@ -127,7 +127,7 @@ impl Kernels for Reference {
         let skip = skip.map(|skip| &skip.open::<Activation>().value);
         let (value, [mean, variance]) = Operands::new(unit, input, skip).apply(unit, self.phase)?;
         let training = self.phase != Phase::Infer;
-        if training {
+        if training && !unit.norm.pinned {
             let (count, height, width, _) = input.dims4()?;
             let size = unit.conv.output_size(super::Size::new(height, width));
             let variance = (variance * Norm::unbiasing(count * size.area()))?;

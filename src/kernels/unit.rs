@@ -66,6 +66,8 @@ pub struct Norm {
     pub shift: Parameter,
     pub running_mean: Tensor,
     pub running_variance: Tensor,
+    /// Whether training too normalises by the running statistics, and leaves them as they are.
+    pub pinned: bool,
 }
 
 impl Norm {

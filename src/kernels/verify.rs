@@ -20,6 +20,8 @@ pub struct Case {
     /// Rounding flips a few ReLUs, and each flip is a whole error in a gradient. Without them the
     /// comparison can be far stricter.
     pub relu: bool,
+    /// As [`Norm::pinned`].
+    pub pinned: bool,
     pub phase: Phase,
     pub seed: u64,
 }
@@ -97,6 +99,7 @@ impl Case {
                     shift: parameter("shift", draw(&[outputs], -0.3, 0.5)?),
                     running_mean: draw(&[outputs], -0.5, 0.5)?,
                     running_variance: draw(&[outputs], 0.5, 2.0)?,
+                    pinned: self.pinned,
                 },
                 relu,
                 pool: name == "stem" && self.pool,

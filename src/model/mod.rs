@@ -104,6 +104,11 @@ impl Model {
         self.head.start_at(prior)
     }
 
+    /// Whether the body keeps its running statistics while it trains, instead of using the batch's.
+    pub fn pin_statistics(&mut self, pinned: bool) {
+        self.body.grouped_units().for_each(|(_, unit)| unit.norm.pinned = pinned);
+    }
+
     pub fn kernels(&mut self) -> &mut dyn Kernels {
         &mut *self.kernels
     }

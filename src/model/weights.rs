@@ -148,6 +148,7 @@ pub fn norm(source: &VarBuilder, channels: usize, shift: f64, device: &Device) -
         shift: load("bias", shift)?,
         running_mean: load("running_mean", 0.0)?.value,
         running_variance: load("running_var", 1.0)?.value,
+        pinned: false,
     })
 }
 

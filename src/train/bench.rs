@@ -118,6 +118,7 @@ impl<'a> Bench<'a> {
                 size: Size::new(output.height * conv.stride, output.width * conv.stride),
                 pool: with_stem,
                 relu: with_stem,
+                pinned: false,
                 phase: self.phase,
                 seed,
             };

@@ -176,6 +176,7 @@ impl Shorthand {
             min_steps: 0,
             probe: false,
             frozen,
+            keep_statistics: false,
             lr: Rates(rates),
             size: None,
             div: Divisor::default(),

@@ -62,13 +62,15 @@ impl<'a> Learner<'a> {
         Inputs::Images { loader: self.loader(stage), frozen: stage.frozen }
     }
 
-    /// For a probe this runs the body, and after each batch tells `report` how many images it has seen.
+    /// Readies the model for `stage`. For a probe this runs the body, and after each batch tells
+    /// `report` how many images it has seen.
     pub(super) fn inputs(
         &self,
         model: &mut Model,
         stage: &Stage,
         report: impl FnMut(&Model, usize) -> Result<()>,
     ) -> Result<Inputs<'a>> {
+        model.pin_statistics(stage.keep_statistics);
         Ok(match stage.probe {
             true => Inputs::Kept(self.features(model, stage, report)?),
             false => self.images(stage),

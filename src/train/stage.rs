@@ -20,6 +20,9 @@ pub struct Stage {
     /// Keeps the body's convolutions fixed. Its normalisation layers still train.
     #[serde(default)]
     pub frozen: bool,
+    /// Has the body normalise by the statistics that it came with, as it does in a probe.
+    #[serde(default)]
+    pub keep_statistics: bool,
     /// The peak of the cycle.
     pub lr: Rates,
     /// `None` is `images.size`.

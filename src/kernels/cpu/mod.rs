@@ -119,7 +119,10 @@ impl<I: Isa> Kernels for Cpu<I> {
             return self.infer(unit, input, added);
         }
         let (convolved, sums) = self.convolve(unit, input, Finish::Measure)?;
-        let statistics = Statistics::of_batch(&unit.norm, &sums, convolved.shape.pixels())?;
+        let statistics = match unit.norm.pinned {
+            true => Statistics::running(&unit.norm)?,
+            false => Statistics::of_batch(&unit.norm, &sums, convolved.shape.pixels())?,
+        };
         let (convolved, affine) = (Arc::new(convolved), statistics.affine(&unit.norm, unit.relu)?);
         let (planes, pending, winners) = if unit.pool {
             let pooled = self.max_pool(unit, (&convolved, &affine));

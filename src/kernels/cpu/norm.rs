@@ -79,10 +79,12 @@ impl Statistics {
     ///
     /// Returns the mix of `z` and `g` that is the gradient of `z`.
     pub fn backward(&self, norm: &mut Norm, sums: &[[f64; 3]], count: usize) -> Result<Mix> {
+        // Each pixel's part in the statistics.
+        let part = if norm.pinned { 0.0 } else { 1.0 / count as f64 };
         let channels = self.0.iter().zip(sums).map(|(channel, &[of_shift, products, _])| {
             let of_scale = (products - channel.mean * of_shift) * channel.precision;
-            let slope = -channel.gain * channel.precision * of_scale / count as f64;
-            let offset = -channel.gain * of_shift / count as f64 - slope * channel.mean;
+            let slope = -channel.gain * channel.precision * of_scale * part;
+            let offset = -channel.gain * of_shift * part - slope * channel.mean;
             [of_scale, of_shift, slope, offset, channel.gain].map(|value| value as f32)
         });
         let channels: Vec<_> = channels.collect();

@@ -12,6 +12,7 @@ fn case(conv: [usize; 4], count: usize, [height, width]: [usize; 2]) -> Case {
         size: Size::new(height, width),
         pool: false,
         relu: false,
+        pinned: false,
         phase: Phase::Unfrozen,
         seed: 0,
     }
@@ -46,6 +47,7 @@ fn kernels_match_the_reference_on_random_shapes() {
             pool: pick(&[0, 0, 1]) == 1,
             relu: pick(&[0, 1]) == 1,
             phase: PHASES[pick(&[0, 0, 0, 1, 2])],
+            pinned: seed % 4 == 3,
             seed,
             ..case(conv, pick(&[1, 2, 5]), size)
         };
