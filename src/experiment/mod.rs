@@ -82,7 +82,7 @@ impl Experiment {
         if self.config.data.task == TaskKind::Points {
             transforms = transforms.whole();
         }
-        transforms.keep().all_validating(first.is_some_and(|stage| stage.probe))
+        transforms.keep().all_validating(first.is_some_and(|stage| stage.probe || stage.plain))
     }
 
     /// What `dataset`'s images go through on their way to the network.

@@ -95,6 +95,11 @@ pub trait Task: Send + Sync {
         vec![0.0; self.outputs()]
     }
 
+    /// The loss of perfect outputs.
+    fn least_loss(&self) -> f64 {
+        0.0
+    }
+
     /// Gives the error that [`Task::blend`] would, before any pass is spent.
     fn check_tta(&self) -> Result<()> {
         Ok(())

@@ -29,7 +29,7 @@ impl Task for SingleLabel {
         let Some(class) = self.vocabulary.index(class_of(sample)?) else {
             return Ok(vec![None; self.outputs()]);
         };
-        let spread = self.smoothing.get() / self.outputs() as f64;
+        let spread = self.spread();
         let mut target = vec![Some(spread as f32); self.outputs()];
         target[class] = Some((1.0 - self.smoothing.get() + spread) as f32);
         Ok(target)
@@ -97,6 +97,13 @@ impl Task for SingleLabel {
         self.vocabulary.shares(training).map(|share| share.ln() as f32).collect()
     }
 
+    /// The entropy of a smoothed target.
+    fn least_loss(&self) -> f64 {
+        let (others, spread) = (self.outputs() as f64 - 1.0, self.spread());
+        let term = |share: f64| if share > 0.0 { -share * share.ln() } else { 0.0 };
+        term(1.0 - others * spread) + others * term(spread)
+    }
+
     fn csv_header(&self) -> Vec<String> {
         self.vocabulary.csv_header("label")
     }
@@ -107,6 +114,11 @@ impl Task for SingleLabel {
 }
 
 impl SingleLabel {
+    /// The share of a target that smoothing gives to each class.
+    fn spread(&self) -> f64 {
+        self.smoothing.get() / self.outputs() as f64
+    }
+
     /// Each class against all the others.
     fn breakdown(
         &self,

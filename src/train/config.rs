@@ -177,6 +177,7 @@ impl Shorthand {
             probe: false,
             frozen,
             keep_statistics: false,
+            plain: false,
             lr: Rates(rates),
             size: None,
             div: Divisor::default(),

@@ -25,7 +25,7 @@ pub struct Learner<'a> {
 
 /// What a stage feeds the model.
 pub(super) enum Inputs<'a> {
-    Images { loader: Loader<'a>, frozen: bool },
+    Images { loader: Loader<'a>, frozen: bool, plain: bool },
     Kept(Arc<Features>),
 }
 
@@ -59,7 +59,7 @@ impl<'a> Learner<'a> {
     }
 
     pub(super) fn images(&self, stage: &Stage) -> Inputs<'a> {
-        Inputs::Images { loader: self.loader(stage), frozen: stage.frozen }
+        Inputs::Images { loader: self.loader(stage), frozen: stage.frozen, plain: stage.plain }
     }
 
     /// Readies the model for `stage`. For a probe this runs the body, and after each batch tells
@@ -110,8 +110,9 @@ impl<'a> Learner<'a> {
         step: u64,
     ) -> Result<f32> {
         match inputs {
-            Inputs::Images { loader, frozen } => {
-                let batch = loader.batch(items, Pass::Train { epoch: *pass })?;
+            Inputs::Images { loader, frozen, plain } => {
+                let pass = if *plain { Pass::Valid } else { Pass::Train { epoch: *pass } };
+                let batch = loader.batch(items, pass)?;
                 let targets = self.targets(items, &batch.views)?;
                 model.learn(batch.images(), *frozen, step, |y| self.task.loss(y, &targets))
             }

@@ -20,22 +20,21 @@ impl Learner<'_> {
         };
         let constant = self.prior().repeat(latest.images.len());
         let untrained = self.task.score(&constant, &latest.samples())?.metrics.get("valid_loss");
-        Ok(reason_to_skip(history, untrained.unwrap_or(f64::INFINITY), wanted.0))
+        let span = [self.task.least_loss(), untrained.unwrap_or(f64::INFINITY)];
+        Ok(reason_to_skip(history, span, wanted.0))
     }
 }
 
-fn reason_to_skip(history: &[Epoch], untrained: f64, wanted: f64) -> Option<String> {
+/// Only the loss above `least` counts, which is more than 0 with label smoothing.
+fn reason_to_skip(history: &[Epoch], [least, untrained]: [f64; 2], wanted: f64) -> Option<String> {
     let last = history.last()?;
     let before = history.iter().rfind(|row| row.stage < last.stage);
     let (before, after) = (before.map_or(untrained, Epoch::valid_loss), last.valid_loss());
-    if after <= SOLVED * untrained {
-        return Some("there is hardly any valid_loss left".into());
+    if after - least <= SOLVED * (untrained - least) {
+        return Some("there is hardly anything left to learn".into());
     }
-    (after > (1.0 - wanted) * before).then(|| {
-        format!(
-            "the last one took valid_loss from {before:.4} to {after:.4}, which is not {:.0}% lower",
-            100.0 * wanted
-        )
+    (before - after < wanted * (before - least)).then(|| {
+        format!("the last one gained little, with valid_loss from {before:.4} to {after:.4}")
     })
 }
 
@@ -44,7 +43,7 @@ mod tests {
     use super::*;
 
     /// Rows of a stage and a loss, where a constant answer has a loss of 2.
-    fn skips(rows: &[(usize, f64)]) -> bool {
+    fn skips(least: f64, rows: &[(usize, f64)]) -> bool {
         let row = |&(stage, loss): &(usize, f64)| {
             let row = serde_json::json!({
                 "stage": stage, "phase": "", "epoch": 0, "train_loss": 0, "valid_loss": loss,
@@ -52,20 +51,26 @@ mod tests {
             });
             serde_json::from_value(row).unwrap()
         };
-        reason_to_skip(&rows.iter().map(row).collect::<Vec<_>>(), 2.0, 0.1).is_some()
+        reason_to_skip(&rows.iter().map(row).collect::<Vec<_>>(), [least, 2.0], 0.1).is_some()
     }
 
     #[test]
     fn a_stage_is_judged_from_its_start_to_its_end() {
-        assert!(!skips(&[(0, 1.0), (1, 0.5), (1, 0.85)]));
-        assert!(skips(&[(0, 1.0), (1, 3.0), (1, 0.95)]));
-        assert!(!skips(&[(0, 1.7)]));
-        assert!(skips(&[(0, 1.9)]));
+        assert!(!skips(0.0, &[(0, 1.0), (1, 0.5), (1, 0.85)]));
+        assert!(skips(0.0, &[(0, 1.0), (1, 3.0), (1, 0.95)]));
+        assert!(!skips(0.0, &[(0, 1.7)]));
+        assert!(skips(0.0, &[(0, 1.9)]));
     }
 
     #[test]
     fn a_solved_task_gets_no_more_training() {
-        assert!(skips(&[(0, 1.0), (1, 0.015)]));
-        assert!(!skips(&[(0, 1.0), (1, 0.03)]));
+        assert!(skips(0.0, &[(0, 1.0), (1, 0.015)]));
+        assert!(!skips(0.0, &[(0, 1.0), (1, 0.03)]));
+    }
+
+    #[test]
+    fn loss_that_smoothing_leaves_is_not_counted() {
+        assert!(!skips(0.5, &[(0, 1.0), (1, 0.93)]));
+        assert!(skips(0.5, &[(0, 1.0), (1, 0.51)]));
     }
 }

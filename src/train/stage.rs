@@ -23,6 +23,9 @@ pub struct Stage {
     /// Has the body normalise by the statistics that it came with, as it does in a probe.
     #[serde(default)]
     pub keep_statistics: bool,
+    /// Trains on the images as validation shows them, with no random crop or augmentation.
+    #[serde(default)]
+    pub plain: bool,
     /// The peak of the cycle.
     pub lr: Rates,
     /// `None` is `images.size`.
