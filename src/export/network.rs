@@ -6,7 +6,7 @@ use candle_core::Tensor;
 use super::Graph;
 use super::proto::Attribute;
 use crate::kernels::{Norm, PIXEL_DEVIATION, PIXEL_MEAN, Size, Unit};
-use crate::model::{HeadKind, Model, ModelSpec};
+use crate::model::{HeadKind, Model, ModelSpec, cell_centres};
 use crate::task::{TaskSpec, UNBOUNDED_GAIN, YRange};
 
 impl Graph {
@@ -27,8 +27,9 @@ impl Graph {
                 self.normalised_dense(2, &hidden)
             }
             HeadKind::Linear => {
-                let pooled = self.concat_pool(map);
-                self.dense("head.fc1", &["weight", "bias"], &pooled)
+                let (pooled, moments) = (self.concat_pool(map), self.moments(map, cells));
+                let both = self.node("Concat", &[&pooled, &moments], &[Attribute::int("axis", 1)]);
+                self.dense("head.fc1", &["weight", "bias"], &both)
             }
             HeadKind::SoftArgmax => self.soft_argmax(map, cells, spec.outputs / 2),
         }
@@ -104,7 +105,25 @@ impl Graph {
     fn concat_pool(&mut self, map: &str) -> String {
         let [max, mean] =
             ["GlobalMaxPool", "GlobalAveragePool"].map(|pool| self.node(pool, &[map], &[]));
-        let both = self.node("Concat", &[&max, &mean], &[Attribute::int("axis", 1)]);
+        self.side_by_side(&max, &mean)
+    }
+
+    /// Each channel's mean when weighted by x, then by y.
+    fn moments(&mut self, map: &str, cells: Size) -> String {
+        let means = cell_centres(cells)
+            .chunks(cells.area())
+            .map(|centres| {
+                let weighted =
+                    self.with_constant("Mul", map, &[cells.height, cells.width], centres);
+                self.node("GlobalAveragePool", &[&weighted], &[])
+            })
+            .collect::<Vec<_>>();
+        self.side_by_side(&means[0], &means[1])
+    }
+
+    /// Two N x C x 1 x 1 as one N x 2C.
+    fn side_by_side(&mut self, first: &str, second: &str) -> String {
+        let both = self.node("Concat", &[first, second], &[Attribute::int("axis", 1)]);
         self.node("Flatten", &[&both], &[])
     }
 
@@ -126,7 +145,7 @@ impl Graph {
         let logits = self.reshape(&logits, &[points, area, 1]);
         let shares = self.softmax(&logits, 2);
         let offsets = self.reshape(&offsets, &[points, 2, area]);
-        let places = self.with_constant("Add", &offsets, &[2, area], &centres(cells));
+        let places = self.with_constant("Add", &offsets, &[2, area], &cell_centres(cells));
         let means = self.node("MatMul", &[&places, &shares], &[]);
         Ok(self.node("Flatten", &[&means], &[]))
     }
@@ -155,12 +174,4 @@ fn window(side: usize, stride: usize) -> [Attribute; 3] {
         Attribute::ints("strides", &[stride; 2]),
         Attribute::ints("pads", &[side / 2; 4]),
     ]
-}
-
-/// The x of every cell's centre and then every y, from -1 to 1.
-fn centres(cells: Size) -> Vec<f32> {
-    let centre = |index: usize, count: usize| (2 * index + 1) as f32 / count as f32 - 1.0;
-    let xs = (0..cells.area()).map(|cell| centre(cell % cells.width, cells.width));
-    let ys = (0..cells.area()).map(|cell| centre(cell / cells.width, cells.height));
-    xs.chain(ys).collect()
 }

@@ -18,7 +18,8 @@ impl Model {
     pub fn feature_shape(&self, size: Size) -> Vec<usize> {
         let map = self.map_size(size);
         match self.spec.head {
-            HeadKind::Book | HeadKind::Linear => vec![2 * self.body.features()],
+            HeadKind::Book => vec![2 * self.body.features()],
+            HeadKind::Linear => vec![4 * self.body.features()],
             HeadKind::SoftArgmax => vec![map.height, map.width, self.body.features()],
         }
     }

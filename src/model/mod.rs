@@ -15,7 +15,7 @@ use candle_core::Tensor;
 use candle_nn::VarBuilder;
 
 pub use arch::{Arch, Layers, Topology};
-pub use head::HeadKind;
+pub use head::{HeadKind, cell_centres};
 pub use weights::{ModelConfig, Tensors, WeightSource, to_stored};
 
 use crate::kernels::{Compute, Images, Kernels, Parameter, Phase, Unit};

@@ -246,19 +246,20 @@ fn each_head_gives_the_map_the_gradient_that_finite_differences_do() -> Result<(
 fn a_fresh_linear_head_answers_the_prior() -> Result<()> {
     let mut head = Head::new(HeadKind::Linear, (2, 2), &weights::seeded(0), &Device::Cpu)?;
     head.start_at(&[-3.0, 0.5])?;
-    let features = Tensor::new(&[[1f32, 2.0, 3.0, 4.0]], &Device::Cpu)?;
+    let features = Tensor::new(&[[1f32; 8]], &Device::Cpu)?;
     assert_eq!(head.forward(&features, None)?.to_vec2::<f32>()?, [[-3.0, 0.5]]);
     Ok(())
 }
 
 #[test]
 fn evidence_lies_where_the_channel_behind_an_output_is_active() -> Result<()> {
-    // Output 0 reads the mean of channel 1, and output 1 that of channel 0.
+    // Output 0 reads the mean of channel 1, and output 1 channel 0 on the left.
     let head = Head::new(HeadKind::Linear, (2, 2), &weights::seeded(0), &Device::Cpu)?;
     let weight = &head.parameters().find(|p| p.value.rank() == 2).unwrap().value;
-    weight.slice_set(&Tensor::new(&[[0f32, 0., 0., 1.], [0., 0., 1., 0.]], &Device::Cpu)?, 0, 0)?;
-    let map = Tensor::new(&[[[[5f32, 0.], [0., 0.], [0., 2.]]]], &Device::Cpu)?;
-    for (direction, expected) in [([1f32, 0.], [0., 0., 2.]), ([-1., 1.], [5., 0., 0.])] {
+    let rows = [[0f32, 0., 0., 1., 0., 0., 0., 0.], [0., 0., 0., 0., -3., 0., 0., 0.]];
+    weight.slice_set(&Tensor::new(&rows, &Device::Cpu)?, 0, 0)?;
+    let map = Tensor::new(&[[[[5f32, 0.], [0., 0.], [1., 2.]]]], &Device::Cpu)?;
+    for (direction, expected) in [([1f32, 0.], [0., 0., 2.]), ([-1., 1.], [10., 0., 0.])] {
         let evidence = head.evidence(&map, &Tensor::new(&[direction], &Device::Cpu)?)?;
         assert_eq!(evidence.round()?.to_vec3::<f32>()?, [[expected]]);
     }

@@ -174,6 +174,7 @@ impl Shorthand {
         let stage = |epochs, frozen, rates| Stage {
             epochs,
             min_steps: 0,
+            max_steps: None,
             probe: false,
             frozen,
             keep_statistics: false,

@@ -23,6 +23,7 @@ impl Learner<'_> {
     /// The steps between two validations.
     pub(super) fn steps_per_row(&self, stage: &Stage) -> usize {
         let epoch = (self.dataset.train.len() / self.batch_size()).max(stage.min_steps as usize);
+        let epoch = stage.max_steps.map_or(epoch, |most| epoch.min(most.get() as usize));
         epoch.saturating_mul((stage.epochs / stage.rows()) as usize)
     }
 

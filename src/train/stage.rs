@@ -1,5 +1,7 @@
 //! A stage: some epochs at one size, as a probe, frozen or unfrozen, under one cycle of the learning rate.
 
+use std::num::NonZeroU32;
+
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +16,8 @@ pub struct Stage {
     /// An epoch goes through the training images again until it has this many steps.
     #[serde(default)]
     pub min_steps: u32,
+    /// An epoch ends after this many steps.
+    pub max_steps: Option<NonZeroU32>,
     /// Runs the body once, and trains the head alone on the features that it gave.
     #[serde(default)]
     pub probe: bool,

@@ -38,14 +38,13 @@ impl Layer {
     /// A head's only layer. It starts at zero, so it has no random answers to unlearn.
     pub fn affine(
         (inputs, outputs): (usize, usize),
-        dropout: f32,
         source: &VarBuilder,
         device: &Device,
     ) -> Result<Self> {
         let (source, zero) = (source.pp("head.fc1"), Init::Const(0.0));
         Ok(Self {
             norm: None,
-            dropout,
+            dropout: 0.0,
             weight: variable(&source, (outputs, inputs), "weight", zero, device)?,
             bias: Some(variable(&source, outputs, "bias", zero, device)?),
         })
@@ -66,7 +65,7 @@ impl Layer {
             // The statistics of a single image would write NaN into the running variance.
             values = normalise(norm, input, dropout.is_some() && input.dim(1)? > 1)?;
         }
-        if let Some(generator) = dropout {
+        if let Some(generator) = dropout.filter(|_| self.dropout > 0.0) {
             let survivor = 1.0 / (1.0 - self.dropout);
             let draws = generator.random_iter::<f32>().take(values.elem_count());
             let mask = draws.map(|draw| f32::from(draw >= self.dropout) * survivor);

@@ -1,6 +1,7 @@
 //! The heads, in ordinary candle under autograd.
 
 mod layer;
+mod place;
 mod soft_argmax;
 
 use std::fmt;
@@ -14,11 +15,10 @@ use serde::{Deserialize, Serialize};
 use crate::kernels::{Norm, Parameter, concat_pool};
 use crate::random::Generator;
 use layer::Layer;
+pub use place::cell_centres;
 
 /// The width between the book's two layers.
 const HIDDEN: usize = 512;
-/// The linear head's.
-const DROPOUT: f32 = 0.5;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -26,7 +26,8 @@ pub enum HeadKind {
     /// The largest and the mean value of each channel, then two layers with a ReLU between them.
     #[default]
     Book,
-    /// The same pooling, then one layer that starts at the best constant answer.
+    /// The same pooling and where each channel is active, then one layer that starts at the best
+    /// constant answer.
     Linear,
     /// For points: each cell of the map votes for a position.
     SoftArgmax,
@@ -58,10 +59,10 @@ impl Head {
             }
             // Not normalised: good weights have channels that are nearly always zero, and dividing
             // by their deviation makes the rare image that lights one an outlier.
-            HeadKind::Linear => Layer::affine((2 * channels, outputs), DROPOUT, source, device)?,
+            HeadKind::Linear => Layer::affine((4 * channels, outputs), source, device)?,
             HeadKind::SoftArgmax => {
                 ensure!(outputs.is_multiple_of(2), "a soft-argmax head gives only points");
-                Layer::affine((channels, soft_argmax::VOTE * outputs / 2), 0.0, source, device)?
+                Layer::affine((channels, soft_argmax::VOTE * outputs / 2), source, device)?
             }
         };
         Ok(Self { kind, layers: vec![layer] })
@@ -90,7 +91,10 @@ impl Head {
     /// What the head's layers read of an N x H x W x C map. Nothing in this step learns.
     pub fn features(&self, map: &Tensor) -> Result<Tensor> {
         match self.kind {
-            HeadKind::Book | HeadKind::Linear => Ok(concat_pool::forward(map)?),
+            HeadKind::Book => Ok(concat_pool::forward(map)?),
+            HeadKind::Linear => {
+                Ok(Tensor::cat(&[concat_pool::forward(map)?, place::moments(map)?], 1)?)
+            }
             HeadKind::SoftArgmax => Ok(map.clone()),
         }
     }
@@ -129,7 +133,12 @@ impl Head {
         let (loss, mut gradients) = self.learn(&features, dropout, loss)?;
         let gradient = gradients.remove(&features).context("the loss ignores the model")?;
         let gradient = match self.kind {
-            HeadKind::Book | HeadKind::Linear => concat_pool::backward(map, &features, &gradient)?,
+            HeadKind::Book => concat_pool::backward(map, &features, &gradient)?,
+            HeadKind::Linear => {
+                let (features, gradient) = (features.detach().chunk(2, 1)?, gradient.chunk(2, 1)?);
+                let of_moments = place::moments_backward(&map, &gradient[1])?;
+                (concat_pool::backward(map, &features[0], &gradient[0])? + of_moments)?
+            }
             HeadKind::SoftArgmax => gradient.contiguous()?,
         };
         Ok((loss, gradient))
@@ -145,8 +154,13 @@ impl Head {
         let gradients = (self.forward(&features, None)? * direction)?.sum_all()?.backward()?;
         let gradient = gradients.get(&features).context("the outputs ignore the map")?;
         let (count, height, width, channels) = map.dims4()?;
-        let weights = gradient.reshape((count, 2, channels, 1))?.sum(1)?;
-        Ok(map.flatten(1, 2)?.matmul(&weights)?.reshape((count, height, width))?.relu()?)
+        // N x cells x the parts of the features: largest, mean, and for a linear head x and y.
+        let gradient = gradient.contiguous()?.reshape((count, (), channels))?;
+        let parts = map.flatten(1, 2)?.matmul(&gradient.t()?)?;
+        let centres = place::centres(map)?;
+        let weights =
+            Tensor::cat(&[centres.ones_like()?, centres], 0)?.narrow(0, 0, parts.dim(2)?)?;
+        Ok(parts.broadcast_mul(&weights.t()?)?.sum(2)?.reshape((count, height, width))?.relu()?)
     }
 
     /// The layers applied to each cell of a map.

@@ -6,6 +6,8 @@
 use anyhow::Result;
 use candle_core::Tensor;
 
+use super::place;
+
 /// The numbers in one cell's vote on one point.
 pub const VOTE: usize = 3;
 
@@ -18,17 +20,13 @@ pub fn shares(votes: &Tensor) -> Result<Tensor> {
 
 /// N x 2P: x0, y0, x1, y1 and so on, where the image spans [-1, 1].
 pub fn points(votes: &Tensor) -> Result<Tensor> {
-    let shares = shares(votes)?;
-    let coordinate = |offsets: usize, axis: usize| -> Result<Tensor> {
-        let cells = votes.dim(axis)?;
-        let centres = (0..cells).map(|cell| (2 * cell + 1) as f32 / cells as f32 - 1.0);
-        let mut shape = [1; 4];
-        shape[axis] = cells;
-        let centres = Tensor::from_vec(centres.collect(), &shape, votes.device())?;
-        let positions = part(votes, offsets)?.broadcast_add(&centres)?;
-        Ok((positions * &shares)?.flatten(1, 2)?.sum(1)?)
+    let (shares, centres) = (shares(votes)?.flatten(1, 2)?, place::centres(votes)?);
+    let coordinate = |axis: usize| -> Result<Tensor> {
+        let offsets = part(votes, 1 + axis)?.flatten(1, 2)?;
+        let positions = offsets.broadcast_add(&centres.get(axis)?.unsqueeze(1)?)?;
+        Ok((positions * &shares)?.sum(1)?)
     };
-    Ok(Tensor::stack(&[coordinate(1, 2)?, coordinate(2, 1)?], 2)?.flatten_from(1)?)
+    Ok(Tensor::stack(&[coordinate(0)?, coordinate(1)?], 2)?.flatten_from(1)?)
 }
 
 fn part(votes: &Tensor, index: usize) -> Result<Tensor> {
