@@ -1,4 +1,4 @@
-//! The body's arithmetic, behind one trait: [`reference`] in candle's own operations, and the
+//! The body's arithmetic, behind one trait: `reference` in candle's own operations, and the
 //! tuned `cpu` back end.
 #![allow(unsafe_code)]
 
