@@ -5,11 +5,14 @@ use std::path::Path;
 use crate::data::TaskKind;
 
 /// By name.
-pub const CONFIGS: [(&str, &str); 4] = [
+pub const CONFIGS: [(&str, &str); 7] = [
     ("biwi", include_str!("../../configs/biwi.toml")),
+    ("biwi-fast", include_str!("../../configs/biwi-fast.toml")),
     ("demo", include_str!("../../configs/demo.toml")),
     ("folders", include_str!("../../configs/folders.toml")),
     ("pascal", include_str!("../../configs/pascal.toml")),
+    ("pascal-best", include_str!("../../configs/pascal-best.toml")),
+    ("pascal-fast", include_str!("../../configs/pascal-fast.toml")),
 ];
 
 /// The name and text of the config called `NAME`, `NAME.toml` or `configs/NAME.toml`.

@@ -123,13 +123,13 @@ fn resolve(document: &Document, base: &Path, data: Option<&str>) -> Result<Confi
         }
     });
 
+    let head = config.task.choose_head(config.data.task, config.model.head);
+    config.model.head = Some(head.map_err(|error| document.blame("model.head", error))?);
     (config.task.check(config.data.task)).map_err(|error| {
         // The message begins with its key.
         let message = error.to_string();
         document.blame(message.split(' ').next().unwrap_or_default(), &message)
     })?;
-    let head = config.task.choose_head(config.data.task, config.model.head);
-    config.model.head = Some(head.map_err(|error| document.blame("model.head", error))?);
     (config.train.check())
         .map_err(|bad| document.blame(&format!("train.{}", bad.key), bad.reason))?;
     config.train.fill_defaults();

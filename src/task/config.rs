@@ -25,7 +25,8 @@ impl TaskConfig {
     /// but the soft-argmax needs a range, and gets the image's unless it has one.
     pub fn choose_head(&mut self, kind: TaskKind, asked: Option<HeadKind>) -> Result<HeadKind> {
         let (points, ranged) = (kind == TaskKind::Points, self.y_range.is_some());
-        let usual = if points && !ranged { HeadKind::SoftArgmax } else { HeadKind::Book };
+        let squared = self.loss == Some(Loss::Mse);
+        let usual = if points && !ranged && !squared { HeadKind::SoftArgmax } else { HeadKind::Book };
         let head = asked.unwrap_or(usual);
         if head == HeadKind::SoftArgmax {
             ensure!(points, "\"{head}\" finds points, and does not fit a {kind} task");
@@ -36,14 +37,23 @@ impl TaskConfig {
         Ok(head)
     }
 
+    fn fitting_loss(&self, kind: TaskKind) -> Loss {
+        match kind {
+            TaskKind::MultiLabel => Loss::Bce,
+            TaskKind::SingleLabel => Loss::CrossEntropy,
+            TaskKind::Points if self.y_range.is_none() => Loss::L1,
+            TaskKind::Points | TaskKind::Values => Loss::Mse,
+        }
+    }
+
     /// Checks that the settings fit a task of this kind.
     pub fn check(&self, kind: TaskKind) -> Result<()> {
         use TaskKind::*;
-        let fitting = Loss::of(kind);
+        let fitting = self.fitting_loss(kind);
         if let Some(loss) = self.loss {
             ensure!(
                 loss == fitting,
-                "task.loss = \"{loss}\" does not fit a {kind} task, which trains with \"{fitting}\": \
+                "task.loss = \"{loss}\" does not fit this {kind} task, which trains with \"{fitting}\": \
                  remove the key, or change data.task"
             );
         }
@@ -69,16 +79,8 @@ pub enum Loss {
     Bce,
     CrossEntropy,
     Mse,
-}
-
-impl Loss {
-    pub fn of(kind: TaskKind) -> Self {
-        match kind {
-            TaskKind::MultiLabel => Self::Bce,
-            TaskKind::SingleLabel => Self::CrossEntropy,
-            TaskKind::Points | TaskKind::Values => Self::Mse,
-        }
-    }
+    /// The mean absolute error.
+    L1,
 }
 
 impl fmt::Display for Loss {

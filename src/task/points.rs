@@ -30,7 +30,8 @@ impl Task for Points {
     fn loss_terms(&self, outputs: &Tensor, targets: &Tensor) -> Result<Tensor> {
         match self.range {
             Some(_) => squared_error(outputs, targets, self.range),
-            None => Ok((outputs - targets)?.sqr()?),
+            // Squares would stop pulling on a point once it is roughly right.
+            None => Ok((outputs - targets)?.abs()?),
         }
     }
 
