@@ -108,7 +108,6 @@ mod tests {
         for (key, cell) in documented("Key") {
             let is_written = key.split('.').try_fold(&written, Value::get).is_some();
             if let Some(default) = cell.split('`').nth(1).filter(|_| is_written) {
-                let default = default.replace("ARCH", &plain.model.arch.to_string());
                 let stated = reread(LEAST, &[format!("{key}={default}").parse().unwrap()]).unwrap();
                 assert!(stated.differences(&plain).unwrap().is_empty(), "{key} is not {default}");
                 checked += 1;

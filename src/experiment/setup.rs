@@ -97,9 +97,7 @@ impl Setup<'_> {
     pub(super) fn new_model(&self, progress: &dyn Progress) -> Result<Model> {
         let (spec, pretrained) = (self.model_spec(), self.pretrained(progress)?);
         let mut model = Model::new(spec, &self.compute, self.config.seed, pretrained.as_deref())?;
-
         model.start_at(&self.learner().prior())?;
-
         self.learner().require_feasible(&model)?;
         Ok(model)
     }

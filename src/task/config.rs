@@ -26,7 +26,8 @@ impl TaskConfig {
     pub fn choose_head(&mut self, kind: TaskKind, asked: Option<HeadKind>) -> Result<HeadKind> {
         let (points, ranged) = (kind == TaskKind::Points, self.y_range.is_some());
         let squared = self.loss == Some(Loss::Mse);
-        let usual = if points && !ranged && !squared { HeadKind::SoftArgmax } else { HeadKind::Book };
+        let usual =
+            if points && !ranged && !squared { HeadKind::SoftArgmax } else { HeadKind::Book };
         let head = asked.unwrap_or(usual);
         if head == HeadKind::SoftArgmax {
             ensure!(points, "\"{head}\" finds points, and does not fit a {kind} task");

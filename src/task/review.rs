@@ -43,9 +43,12 @@ pub struct Suspect {
 impl Review {
     /// `None` unless the task is one of labels. `outputs` have been scored, and so checked.
     pub fn of(spec: &TaskSpec, outputs: &[f32], samples: &[Sample]) -> Result<Option<Self>> {
-        let (labels, is_multi) = match spec {
-            TaskSpec::MultiLabel { labels, .. } => (labels, true),
-            TaskSpec::SingleLabel { labels, .. } => (labels, false),
+        let (labels, is_multi, firm_yes) = match spec {
+            TaskSpec::MultiLabel { labels, .. } => (labels, true, FIRM_YES),
+            // Smoothing teaches the model never to be quite sure.
+            TaskSpec::SingleLabel { labels, label_smoothing } => {
+                (labels, false, FIRM_YES * (1.0 - label_smoothing.get()))
+            }
             _ => return Ok(None),
         };
         let normalisers: Option<Vec<_>> =
@@ -66,7 +69,7 @@ impl Review {
             let ranking = Ranking::new(scored.into_iter());
             let mut doubted = Vec::new();
             if ranking.average_precision() >= Some(TRUSTED_PRECISION) {
-                doubted = suspects(label, &images);
+                doubted = suspects(label, &images, firm_yes);
                 // An image of the wrong class is named once, for the class that it seems to be.
                 doubted.retain(|suspect| is_multi || !suspect.is_given);
             }
@@ -107,7 +110,7 @@ fn counts(images: &[(f64, bool)]) -> Vec<Counts> {
 }
 
 /// The images for which the model firmly disagrees with the data about one label.
-fn suspects(label: usize, images: &[(f64, bool)]) -> Vec<Suspect> {
+fn suspects(label: usize, images: &[(f64, bool)], firm_yes: f64) -> Vec<Suspect> {
     let side =
         |has_label| images.iter().filter(move |image| image.1 == has_label).map(|image| image.0);
     let mut without: Vec<_> = side(false).collect();
@@ -118,7 +121,7 @@ fn suspects(label: usize, images: &[(f64, bool)]) -> Vec<Suspect> {
     let middle = without.len() / 2;
     let low = without.select_nth_unstable_by(middle, f64::total_cmp).1.min(FIRM_NO);
     let suspect = |(image, &(probability, is_given)): (usize, &(f64, bool))| {
-        let is_doubted = if is_given { probability <= low } else { probability >= FIRM_YES };
+        let is_doubted = if is_given { probability <= low } else { probability >= firm_yes };
         is_doubted.then_some(Suspect { image, label, is_given, probability })
     };
     images.iter().enumerate().filter_map(suspect).collect()

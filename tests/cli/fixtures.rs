@@ -12,6 +12,10 @@ use crate::sandbox::Sandbox;
 /// Makes any recipe small enough for a test.
 pub const TINY: &str = "--set model.arch=resnet18 --set model.weights=none --set images.size=32";
 
+/// The same, for a recipe of many steps.
+pub const SMALL: &str = "--set model.arch=resnet18 --set model.weights=none --set images.size=32 \
+                         --set model.layers=1";
+
 /// The labels of the colour channels. A spreadsheet would run the first, and a browser the second.
 pub const LABELS: [&str; 3] = ["=red", "<b>green", "blue"];
 
@@ -87,7 +91,7 @@ impl Sandbox {
         sandbox
     }
 
-    /// The point is the corner up to which red and green reach. To look at, not to learn.
+    /// The point is the corner up to which red and green reach.
     pub fn with_corners(count: usize) -> Self {
         let sandbox = Self::new();
         sandbox.table(count, "x,y", |index| {

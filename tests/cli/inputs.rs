@@ -100,9 +100,8 @@ fn awkward_numbers_of_images_train_at_batch_64() {
             "label,is_valid",
             (0..=training).map(|index| format!("c{},{}", index % 2, index == training)),
         );
-        let summary = sandbox.json(&format!(
-            "train --data data {TINY} --set train.batch_size=64 --set train.epochs=1"
-        ));
+        let summary = sandbox
+            .json(&format!("train --data data {TINY} --set train={{batch_size=64,epochs=1}}"));
         // JSON has no NaN, so these would be missing.
         assert!(number(&summary, "/history/0/train_loss") > 0.0);
         assert!(number(&summary, "/metrics/valid_loss") >= 0.0);

@@ -14,5 +14,6 @@ mod report_in_browser;
 mod resuming;
 mod sandbox;
 mod show_batch;
+mod stages;
 mod tensorboard;
 mod training;

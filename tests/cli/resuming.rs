@@ -29,6 +29,25 @@ fn a_stopped_run_resumes_to_the_same_model() {
     sandbox.ok("train --resume whole").says(&["already finished"]);
 }
 
+#[test]
+fn a_run_resumes_within_a_probe_and_within_a_stretched_epoch() {
+    let sandbox = Sandbox::with_colours(32);
+    let train = "train --config colours.toml --threads 1 --set model.layers=1 --set model.head=linear \
+                 --set train={batch_size=8,stages=[{probe=true,epochs=100,lr=1e-3},\
+                 {epochs=1,min_steps=40,keep_statistics=true,after_gain=0.01,lr=1e-3}]}";
+    sandbox.ok(&format!("{train} --out whole"));
+    let start = format!("{train} {EAGER} --out run");
+    for (arguments, file) in
+        [(&*start, "run/checkpoint.safetensors"), ("train --resume run", "run/history.csv")]
+    {
+        let child = spawn_until(&sandbox, arguments, file);
+        send("INT", &child);
+        child.wait_with_output().unwrap();
+    }
+    sandbox.ok("train --resume run");
+    assert!(sandbox.model("run") == sandbox.model("whole"));
+}
+
 fn signal(sandbox: &Sandbox, run: &str) {
     let resume = format!("train --resume {run}");
     let child =

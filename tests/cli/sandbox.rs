@@ -114,3 +114,9 @@ pub fn number(json: &Value, pointer: &str) -> f64 {
     let number = json.pointer(pointer).and_then(Value::as_f64);
     number.unwrap_or_else(|| panic!("no number at {pointer} in {json}"))
 }
+
+/// One column of the epoch table in what `train --json` prints.
+pub fn column(summary: &Value, name: &str) -> Vec<Value> {
+    let history = summary["history"].as_array().unwrap();
+    history.iter().map(|epoch| epoch[name].clone()).collect()
+}

@@ -2,17 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::fixtures::TINY;
-use crate::sandbox::{Ran, Sandbox, number};
+use crate::fixtures::{SMALL, TINY};
+use crate::sandbox::{Ran, Sandbox, column, number};
 
-/// One frozen stage, the cheapest kind, long enough for the running statistics to settle.
-const LEARN: &str =
-    "--set train={schedule='one-cycle',frozen=true,epochs=10,lr=2e-3,batch_size=16}";
-
-fn column(summary: &Value, name: &str) -> Vec<Value> {
-    let history = summary["history"].as_array().unwrap();
-    history.iter().map(|epoch| epoch[name].clone()).collect()
-}
+/// The book's head in one frozen stage, long enough for the running statistics to settle.
+const LEARN: &str = "--set model.head=book \
+     --set train={schedule='one-cycle',frozen=true,epochs=10,lr=2e-3,batch_size=16}";
 
 #[test]
 fn classes_are_learnt_from_folders_without_a_config() {
@@ -74,18 +69,16 @@ fn large_numbers_are_learnt_in_their_own_units_with_or_without_a_range() {
 }
 
 #[test]
-fn each_default_recipe_runs_to_its_end() {
-    for (sandbox, metric, epochs) in [
-        // 65 training images: one batch, and one image over.
-        (Sandbox::with_colours(86), "map", 7),
-        (Sandbox::with_classes(12), "accuracy", 3),
-        (Sandbox::with_points(12), "pixel_error", 5),
-        (Sandbox::with_prices(12), "rmse", 6),
+fn each_default_recipe_learns_from_a_few_images() {
+    for (sandbox, metric) in [
+        // 33 training images: one batch, and one image over.
+        (Sandbox::with_colours(43), "map"),
+        (Sandbox::with_classes(12), "accuracy"),
+        (Sandbox::with_prices(12), "r2"),
     ] {
-        let summary = sandbox.json(&format!("train --data data {TINY}"));
-        let figures = column(&summary, metric);
-        assert_eq!(figures.len(), epochs);
-        assert!(figures.iter().all(Value::is_f64), "{summary}");
+        let ran = sandbox.ok(&format!("train --data data {SMALL} --json")).says(&["a probe at"]);
+        let summary: Value = serde_json::from_str(&ran.stdout).unwrap();
+        assert!(number(&summary, &format!("/metrics/{metric}")) > 0.9, "{summary}");
     }
 }
 
