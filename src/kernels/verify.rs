@@ -119,7 +119,7 @@ impl Case {
             if self.pool { 4 * side - self.seed as usize % 4 } else { side }
         };
         let size = Size::new(side(self.size.height), side(self.size.width));
-        (draws.random_iter().take(self.count * size.area() * 3).collect(), size)
+        (draws.random_iter::<u8>().take(self.count * size.area() * 3).collect(), size)
     }
 
     /// The output, the running statistics, every gradient, and a weight after two updates.
