@@ -57,6 +57,7 @@ impl Learner<'_> {
             stages: &stages,
             state,
             best,
+            best_outputs: None,
             run,
             writer: Writer::new(run.checkpoint(), self.config.checkpoint_seconds),
             clock: Instant::now(),
@@ -74,6 +75,8 @@ struct Fit<'a> {
     stages: &'a [Stage],
     state: State,
     best: Tensors,
+    /// The outputs of `best`, unless they were made before the run was resumed.
+    best_outputs: Option<Validation>,
     run: &'a LockedRun,
     writer: Writer,
     clock: Instant,
@@ -188,7 +191,7 @@ impl Fit<'_> {
         let metrics = self.finite_metrics(stage, validation)?;
         self.observer.event(Event::Epoch(self.state.next_epoch(stage, metrics)));
         if self.learner.config.keep_best && self.state.epochs_since_best() == 0 {
-            self.best = model.tensors()?;
+            (self.best, self.best_outputs) = (model.tensors()?, Some(validation.clone()));
         }
         self.tolerate(Epoch::save_all(self.run, &self.state.history));
         Ok(())
@@ -231,7 +234,12 @@ impl Fit<'_> {
             latest
         } else {
             model.set_tensors(&self.best)?;
-            self.learner.validate(model, &self.learner.images(&stage), |_, _| Ok(()))?
+            match self.best_outputs {
+                Some(outputs) => outputs,
+                None => {
+                    self.learner.validate(model, &self.learner.images(&stage), |_, _| Ok(()))?
+                }
+            }
         };
         Ok(Fitted { history: self.state.history, kept, stage, validation })
     }
