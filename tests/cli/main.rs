@@ -8,6 +8,7 @@ mod experiments;
 mod export;
 mod faults;
 mod fixtures;
+mod format;
 mod inputs;
 mod report;
 mod report_in_browser;
