@@ -95,6 +95,7 @@ fn run(cli: Cli) -> Result<()> {
     if let Command::Train(args) = &cli.command {
         hardware = hardware.or(args.earlier_hardware()?);
     }
+    kernels::keep_freed_memory();
     kernels::use_threads(hardware.threads)?;
     let context = &Context {
         json: cli.global.json,

@@ -20,7 +20,7 @@ use candle_core::Tensor;
 
 pub use compute::{Compute, ComputeOptions, DeviceChoice, KernelChoice, Precision, use_threads};
 pub(crate) use cpu::VECTORS;
-pub use host::transpose;
+pub use host::{keep_freed_memory, transpose};
 pub use profile::{Pass, Profile, Timing};
 pub use size::Size;
 pub use unit::{Conv, Norm, Parameter, Unit};
