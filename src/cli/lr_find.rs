@@ -30,7 +30,8 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         output::chart(&chart)?;
         let rows = suggestions(&found).map(|(name, rate)| vec![name.into(), format!("{rate:.2e}")]);
         output::table(&["suggestion", "lr"], rows)?;
-        output::line(format!("\nTo train at the valley: --set train.lr={:.2e}", found.valley))?;
+        let key = experiment.config.train.key_of(0, "lr");
+        output::line(format!("\nTo train at the valley: --set {key}={:.2e}", found.valley))?;
     }
     let folder = args.out.unwrap_or_else(|| experiment.output_folder());
     std::fs::create_dir_all(&folder)?;

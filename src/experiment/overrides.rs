@@ -23,7 +23,7 @@ impl FromStr for Override {
     type Err = anyhow::Error;
 
     fn from_str(setting: &str) -> Result<Self> {
-        const FORM: &str = "write it as key=value, such as train.epochs=5";
+        const FORM: &str = "write it as key=value, such as train.batch_size=16";
         let (key, text) = setting.split_once('=').context(FORM)?;
         let key = key.trim().replace('[', ".").replace(']', "");
         ensure!(key.split('.').all(|part| !part.is_empty()), FORM);

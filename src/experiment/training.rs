@@ -237,7 +237,8 @@ fn announce(setup: &Setup, progress: &dyn Progress) {
     if steps < FEW_STEPS {
         progress.note(&format!(
             "warning: the run has only {steps} steps, and may learn little; \
-             raise `train.epochs` or lower `train.batch_size`"
+             raise `{}` or lower `train.batch_size`",
+            config.train.key_of(0, "epochs"),
         ));
     }
 }

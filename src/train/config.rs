@@ -93,7 +93,8 @@ impl TrainConfig {
                 !given || self.stages.is_empty(),
                 key,
                 "is shorthand for a list of stages and cannot be mixed with `train.stages`; \
-                 give each stage its own, as in `train.stages.1.epochs`, counting from 0",
+                 give each stage its own, as in `train.stages.0.epochs` for the first \
+                 (`onecycle init DIR` prints the stages of the default recipe)",
             )?;
         }
         if self.shorthand().schedule == Schedule::FineTune {
@@ -140,6 +141,15 @@ impl TrainConfig {
         };
         stages.retain(|stage| stage.epochs > 0);
         stages
+    }
+
+    /// The dotted key that sets `name`, "lr" or "epochs", for that one of [`Self::stages`].
+    pub fn key_of(&self, stage: usize, name: &str) -> String {
+        let mut running = self.stages.iter().enumerate().filter(|(_, stage)| stage.epochs > 0);
+        match running.nth(stage) {
+            Some((position, _)) => format!("train.stages.{position}.{name}"),
+            None => format!("train.{name}"),
+        }
     }
 
     fn shorthand(&self) -> Shorthand {

@@ -14,9 +14,6 @@ use crate::optim::AdamW;
 use crate::run::LockedRun;
 use crate::task::Metrics;
 
-const DIVERGED: &str =
-    "No model was saved; lower `train.lr`, or let `onecycle lr-find` suggest a rate";
-
 pub struct Fitted {
     pub history: Vec<Epoch>,
     /// The index in `history` of the epoch whose weights the model now has.
@@ -136,11 +133,12 @@ impl Fit<'_> {
             ensure!(
                 loss.is_finite(),
                 "the loss is not finite ({loss}) at step {} of {} epoch {}, where the learning \
-                 rate was {:.1e}. {DIVERGED}",
+                 rate was {:.1e}. {}",
                 self.state.batch,
                 stage.phase(),
                 self.state.epoch,
                 settings.rates[2],
+                self.divergence_advice(),
             );
             self.writer.wait_until_read();
             optimiser.step(model, settings.rates, settings.beta1)?;
@@ -207,11 +205,19 @@ impl Fit<'_> {
         }
         bail!(
             "the validation loss is not finite after {} epoch {}, where the learning rate peaks \
-             at {:.1e}. {DIVERGED}",
+             at {:.1e}. {}",
             stage.phase(),
             self.state.epoch,
             stage.lr.0[2],
+            self.divergence_advice(),
         )
+    }
+
+    fn divergence_advice(&self) -> String {
+        // The finder tries only the first stage.
+        let [key, found] = [self.state.stage, 0].map(|at| self.learner.config.key_of(at, "lr"));
+        let finder = if key == found { ", or let `onecycle lr-find` suggest a rate" } else { "" };
+        format!("No model was saved; lower `{key}`{finder}")
     }
 
     fn stops_early(&self, stage: &Stage) -> bool {

@@ -78,7 +78,7 @@ impl RateCurve {
         ensure!(
             curve.len() >= SKIP_FIRST + 2 + SKIP_LAST,
             "the loss diverged after {} steps, too soon to suggest a rate; \
-             try a larger `train.batch_size`, or set `train.lr` yourself",
+             try a larger `train.batch_size`, or choose a rate yourself",
             curve.len()
         );
         let points = &curve[SKIP_FIRST..curve.len() - SKIP_LAST];

@@ -89,9 +89,9 @@ impl<'de> Deserialize<'de> for Rates {
         match Rate::deserialize(deserializer)? {
             Rate::One(rate) => Ok(Self([rate; 3])),
             Rate::PerGroup(rates) => Ok(rates),
-            Rate::Auto => {
-                Err(de::Error::custom("a stage needs a number here; \"auto\" is for `train.lr`"))
-            }
+            Rate::Auto => Err(de::Error::custom(
+                "a stage needs a number here; `onecycle lr-find` suggests one for the first",
+            )),
         }
     }
 }

@@ -71,6 +71,20 @@ fn a_stage_runs_only_after_the_gain_that_it_asks_for() {
 }
 
 #[test]
+fn advice_names_the_key_of_the_stage_that_it_is_about() {
+    let sandbox = Sandbox::with_colours(12);
+    let stages = "{epochs=0,lr=1},{probe=true,epochs=1,lr=1e-3},{epochs=3,lr=1e30}";
+    let flags = format!(
+        "--config colours.toml --set model.layers=1 --set model.head=linear \
+         --set train={{batch_size=4,stages=[{stages}]}}"
+    );
+    let advice = ["raise `train.stages.1.epochs`", "lower `train.stages.2.lr`"];
+    sandbox.fails(&format!("train {flags}"), &advice);
+    let found = sandbox.ok(&format!("lr-find {flags}")).stdout;
+    assert!(found.contains("--set train.stages.1.lr="), "{found}");
+}
+
+#[test]
 fn an_epoch_is_stretched_or_cut_to_its_steps() {
     // Three batches make a pass.
     let sandbox = Sandbox::with_colours(32);
@@ -108,7 +122,7 @@ fn a_head_that_does_not_fit_is_refused() {
         ("--set task.y_range=[-1,1]", "remove task.y_range"),
         ("--set task.loss=mse", "\"l1\""),
         ("--set model.layers=5", "from 1 to 4"),
-        ("--set train.epochs=1", "train.stages.1.epochs"),
+        ("--set train.epochs=1", "train.stages.0.epochs"),
     ] {
         sandbox.fails(&format!("train --data data {TINY} {settings}"), &[phrase]);
     }

@@ -20,7 +20,7 @@ impl FromStr for Axis {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        const FORM: &str = "write it as key=a,b,c, such as train.lr=1e-3,3e-3";
+        const FORM: &str = "write it as key=a,b,c, such as train.batch_size=16,32";
         let (key, values) = text.split_once('=').context(FORM)?;
         let setting = |value: &str| {
             ensure!(!value.is_empty(), "a value is empty; {FORM}");
