@@ -8,8 +8,8 @@ use onecycle::experiment::{Axis, Claim, Grid, Request, Shard, Trial};
 use onecycle::progress::Progress;
 use onecycle::train::Interrupted;
 
-use super::train::{Watcher, is_out_of_space};
-use super::{Context, compare};
+use super::watcher::Watcher;
+use super::{Context, compare, is_out_of_space};
 
 const AGAIN: &str = "run the same command again to continue";
 

@@ -21,6 +21,7 @@ mod terminal;
 mod tests;
 mod train;
 mod validate;
+mod watcher;
 
 use std::process::ExitCode;
 
@@ -118,4 +119,10 @@ fn run(cli: Cli) -> Result<()> {
         Command::Init(args) => init::run(args, context),
         Command::Completions(args) => completions::run(args),
     }
+}
+
+fn is_out_of_space(error: &anyhow::Error) -> bool {
+    use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+    causes.any(|cause| matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge))
 }
