@@ -46,7 +46,8 @@ impl GlobalArgs {
 /// Flags that name a config and its data. None of them is required.
 #[derive(Args)]
 pub struct RequestArgs {
-    /// A TOML file, or a built-in config: demo, pascal, biwi or folders
+    /// A TOML file, or a built-in config: demo, folders, pascal, pascal-fast, pascal-best, biwi
+    /// or biwi-fast
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// The data's folder or table, in place of the config's data.root. Without a config, its

@@ -1,4 +1,4 @@
-//! The head's first step, and the only one that sees the body's whole map.
+//! The pooling with which the book's head and the linear head begin.
 //!
 //! Its backward pass is explicit: autograd would copy the map four times, and candle's `max` hands
 //! the whole gradient to each of several equal values.

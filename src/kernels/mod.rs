@@ -121,7 +121,7 @@ pub trait Kernels: Send {
     fn input(&mut self, images: Images, phase: Phase) -> Result<Map>;
 
     /// Convolves, normalises, adds `skip`, rectifies and pools, as far as the unit does each.
-    /// Training also moves the unit's running statistics.
+    /// Training also moves the unit's running statistics, unless they are pinned.
     fn forward(&mut self, unit: &Unit, input: &Map, skip: Option<&Map>) -> Result<Map>;
 
     /// Hands a map over to candle, as N x H x W x C in f32.

@@ -99,7 +99,7 @@ impl Model {
         Ok(Self { spec, compute: compute.clone(), kernels: compute.kernels(), body, head, seed })
     }
 
-    /// Makes a fresh head that has a bias answer `prior` to every image.
+    /// Makes a fresh linear head answer `prior` to every image. The others start as they are.
     pub fn start_at(&mut self, prior: &[f32]) -> Result<()> {
         self.head.start_at(prior)
     }
