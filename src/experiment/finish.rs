@@ -59,13 +59,16 @@ impl Setup<'_> {
         progress: &dyn Progress,
     ) -> Result<Outcome> {
         let weights = &model.tensors()?;
+        let mut transforms = self.transforms.at(self.learner().size(&fitted.stage));
+        // It changes no pixel, and may change on resuming.
+        transforms.images.cache_mb = None;
         let card = ModelCard {
             id: ModelCard::identify(weights)?,
             arch: self.config.model.arch,
             layers: self.config.model.layers,
             head: self.model_spec().head,
             task: self.spec.clone(),
-            transforms: self.transforms.at(self.learner().size(&fitted.stage)),
+            transforms,
         };
         let infos = self.dataset.train.iter().flat_map(|&item| self.dataset.store.info(item));
         fitted.validation.trained_on = infos.map(|info| info.digest).collect();
