@@ -100,6 +100,17 @@ pub fn f1_macro(labels: impl Iterator<Item = Counts>) -> f64 {
     mean(labels.map(Counts::f1)).unwrap_or(0.0)
 }
 
+/// One label's outcomes as a rising threshold passes each of `bins` in turn. A bin holds the images
+/// between two thresholds, counted as if the label were predicted for all of them.
+pub(super) fn as_threshold_rises(bins: &[Counts]) -> impl Iterator<Item = Counts> {
+    let all: Counts = bins.iter().copied().sum();
+    let drop_out = |counts: &mut Counts, &bin: &Counts| {
+        *counts = *counts - bin + bin.unpredicted();
+        Some(*counts)
+    };
+    bins.iter().scan(all, drop_out)
+}
+
 /// The images behind [`Counts`], but for the true negatives, which are nearly all of them.
 #[derive(Default)]
 pub struct Outcomes {

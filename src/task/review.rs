@@ -4,6 +4,7 @@
 use anyhow::Result;
 use rayon::prelude::*;
 
+use super::counts::as_threshold_rises;
 use super::loss::{log_sum_exp, sigmoid};
 use super::multi_label::Columns;
 use super::ranking::Ranking;
@@ -101,12 +102,7 @@ fn counts(images: &[(f64, bool)]) -> Vec<Counts> {
         let bin = &mut bins[thresholds.partition_point(|&threshold| probability > threshold)];
         *if has_label { &mut bin.true_positives } else { &mut bin.false_positives } += 1.0;
     }
-    let all = bins.iter().copied().sum();
-    let drop_out = |counts: &mut Counts, &bin: &Counts| {
-        *counts = *counts - bin + bin.unpredicted();
-        Some(*counts)
-    };
-    bins.iter().scan(all, drop_out).collect()
+    as_threshold_rises(&bins).collect()
 }
 
 /// The images for which the model firmly disagrees with the data about one label.

@@ -9,7 +9,7 @@ use anyhow::{Error, Result, bail};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::counts::{Counts, accuracy_multi, f1_macro};
+use super::counts::{Counts, accuracy_multi, as_threshold_rises, f1_macro};
 use super::loss::sigmoid;
 use super::scores::largest;
 use super::{Groups, Threshold};
@@ -111,18 +111,12 @@ impl Curve {
     fn of<'a>(folds: impl Iterator<Item = &'a Histogram>) -> Self {
         let mut curve = Self::default();
         for fold in folds {
-            let [positives, negatives] =
-                [fold.positives, fold.negatives].map(|bins| bins.map(f64::from));
-            let mut counts = Counts {
-                true_positives: positives.iter().sum(),
-                false_positives: negatives.iter().sum(),
+            let bins: [Counts; CANDIDATES + 1] = array::from_fn(|passed| Counts {
+                true_positives: f64::from(fold.positives[passed]),
+                false_positives: f64::from(fold.negatives[passed]),
                 ..Counts::default()
-            };
-            for (index, total) in curve.counts.iter_mut().enumerate() {
-                counts.true_positives -= positives[index];
-                counts.false_negatives += positives[index];
-                counts.false_positives -= negatives[index];
-                counts.true_negatives += negatives[index];
+            });
+            for (total, counts) in curve.counts.iter_mut().zip(as_threshold_rises(&bins)) {
                 *total = *total + counts;
             }
             curve.positive_groups += fold.positive_groups;
