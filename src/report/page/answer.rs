@@ -1,5 +1,7 @@
 //! One image's target beside the model's answer, and which part of that its heat map explains.
 
+use std::collections::{HashMap, HashSet};
+
 use maud::{Markup, html};
 
 use super::Page;
@@ -89,9 +91,9 @@ struct Labels<'a> {
 
 impl Labels<'_> {
     fn rows(&self, kind: TaskKind) -> Markup {
-        let probability = |label: &String| {
-            self.probabilities.iter().find(|known| known.0 == *label).map(|known| known.1.into())
-        };
+        let known: HashMap<&str, f64> =
+            self.probabilities.iter().map(|(label, p)| (label.as_str(), f64::from(*p))).collect();
+        let probability = |label: &String| known.get(label.as_str()).copied();
         let missed = if kind == TaskKind::MultiLabel { "missed" } else { "plain" };
         let target = self.target.iter().map(|label| match self.predicted.contains(label) {
             true => chip(label, None, "plain"),
@@ -115,8 +117,10 @@ impl Labels<'_> {
     /// The index of the likeliest label among those given wrongly, or else among all. A label that
     /// the model missed has nothing in the image that speaks for it, and so nothing to show.
     fn explained(&self) -> usize {
+        let wrong = self.predicted.iter().filter(|&label| !self.target.contains(label));
+        let wrong: HashSet<&str> = wrong.map(String::as_str).collect();
         let interest = |(label, probability): &(String, f32)| {
-            probability + f32::from(self.predicted.contains(label) && !self.target.contains(label))
+            probability + f32::from(wrong.contains(label.as_str()))
         };
         let interests = self.probabilities.iter().map(interest).enumerate();
         interests.max_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(label, _)| label)
