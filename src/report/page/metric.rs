@@ -25,7 +25,7 @@ const SHARES: [(&str, &str, &str); 8] = [
     (
         "accuracy_multi",
         "Yes-or-no accuracy",
-        "One answer for each image and label. Most are an easy no, so this is always high.",
+        "One answer for each image and label. With rare labels most are an easy no, so it is high.",
     ),
     ("precision", "Precision", "How often a label that the model gives is right."),
     ("recall", "Recall", "How often a label that is there is found."),
