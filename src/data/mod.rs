@@ -24,7 +24,7 @@ mod transform;
 pub use crate::kernels::Size;
 pub use config::{DataConfig, DecimalMark, Fraction, Source, SplitConfig, TableConfig};
 pub use dataset::{DataDigest, Dataset, LabelCount};
-pub use decode::{ImageInfo, decode, thumbnail};
+pub use decode::{ImageInfo, thumbnail};
 pub use files::image_files;
 pub use geometry::View;
 pub use item::{Annotation, Item, Origin, TaskKind};

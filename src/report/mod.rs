@@ -1,7 +1,7 @@
 //! Pictures of a run, and its report.
 
 mod chart;
-pub mod font;
+mod font;
 pub mod grid;
 pub mod page;
 

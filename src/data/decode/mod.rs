@@ -80,11 +80,6 @@ impl Picture {
     }
 }
 
-/// The image at `path`, at its full size.
-pub fn decode(path: &Path) -> Result<RgbImage> {
-    Ok(decode_at_least(path, |full| full)?.1.pixels)
-}
-
 /// The image at `path`, with no side longer than `side`.
 pub fn thumbnail(path: &Path, side: usize) -> Result<(ImageInfo, RgbImage)> {
     let fitted = |full: Size| {

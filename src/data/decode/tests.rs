@@ -260,7 +260,7 @@ fn unreadable_files_are_named_for_what_they_are() {
     assert!(cause(b"\0\0\0\x1cftypavif\0\0\0\0avifmif1").starts_with("AVIF"));
     assert!(cause(b"<html>404</html>").contains("not a JPEG"));
     let folder = tempfile::tempdir().unwrap();
-    let missing = decode(&folder.path().join("none.jpg")).unwrap_err();
+    let missing = thumbnail(&folder.path().join("none.jpg"), 8).unwrap_err();
     assert_eq!(missing.to_string(), "the file is missing");
 }
 

@@ -90,6 +90,7 @@ impl Default for AugmentConfig {
     }
 }
 
+#[cfg(test)]
 impl AugmentConfig {
     /// The defaults of fastai's `aug_transforms`.
     pub fn standard() -> AugmentConfig {
