@@ -53,6 +53,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let mut file = args.model.open(context)?.file;
     file.task = args.threshold.apply(&file.card().task)?.build()?;
     let mut predictor = Predictor::new(&file, &context.compute()?, args.tta)?;
+    predictor.warn_of_idle_tta(terminal);
     if !context.json {
         output::csv(&[vec!["path".into()], file.task.csv_header()].concat())?;
     }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::{Summary, Trained};
 use crate::kernels::Compute;
 use crate::model::Model;
+use crate::net::{self, archive};
 use crate::progress::Progress;
 use crate::report::page::{History, Image, Page, Round};
 use crate::run::{Hardware, Run, atomic, json};
@@ -75,7 +76,7 @@ impl Report<'_> {
             check: run.and_then(|run| optional(json::load(&run.check()), progress)),
             config: run
                 .and_then(|run| optional(run.record(), progress))
-                .map(|record| record.config),
+                .map(|record| without_secrets(&record.config)),
         };
         atomic::write_text(path, &page.html(model, progress)?)
     }
@@ -86,6 +87,18 @@ fn optional<T>(read: Result<T>, progress: &dyn Progress) -> Option<T> {
     let warn =
         |error: &_| progress.note(&format!("warning: {error:#}; the report goes without it"));
     read.inspect_err(warn).ok()
+}
+
+/// The page is made to be passed on, and the data's address may hold a password or a signature.
+fn without_secrets(config: &str) -> String {
+    let lines = config.lines().map(|line| {
+        let root = line.strip_prefix("root = ").and_then(|root| root.parse::<toml::Value>().ok());
+        match root.as_ref().and_then(toml::Value::as_str).filter(|root| archive::is_address(root)) {
+            Some(address) => format!("root = {}\n", toml::Value::from(net::public(address))),
+            None => format!("{line}\n"),
+        }
+    });
+    lines.collect()
 }
 
 fn history(summary: Summary) -> History {
@@ -99,4 +112,17 @@ fn history(summary: Summary) -> History {
         seconds: epoch.seconds,
     };
     History { rounds: summary.history.into_iter().map(round).collect(), kept: summary.kept }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_loses_its_password_and_query_and_a_path_nothing() {
+        let config = |root| format!("seed = 0\n[data]\nroot = \"{root}\"\n");
+        let signed = config("https://me:secret@example.org/a.zip?key=secret");
+        assert_eq!(without_secrets(&signed), config("https://example.org/a.zip"));
+        assert_eq!(without_secrets(&config("/me@home/a#1")), config("/me@home/a#1"));
+    }
 }

@@ -73,6 +73,7 @@ impl Trained {
         };
         let trained_on = kept.as_ref().map(|kept| kept.trained_on.iter().copied().collect());
         let mut predictor = Predictor::new(&self.file, &Compute::new(hardware.options())?, tta)?;
+        predictor.warn_of_idle_tta(progress);
         let dataset = self.scoring_data(trained_on, progress)?;
         let items: Vec<_> = dataset.valid.iter().map(|&item| &dataset.items[item]).collect();
         if let TaskSpec::Values { columns, .. } = &self.file.card().task {
@@ -142,10 +143,10 @@ impl Trained {
         }
         ensure!(data.task == kind, "the model is {kind}, but the data is {}", data.task);
 
-        // Only the config's own split can tell which of its images a lone model has seen, and
-        // which are a run's fold.
-        let is_fold = data.split.folds.is_some() && request.data.is_none();
-        let mut dataset = if is_fold || (trained_on.is_none() && request.config.is_some()) {
+        // A run's own data is split as it was in training. Only a config's split can tell which
+        // images a lone model has seen.
+        let is_own = self.request.config.is_none() && request.data.is_none();
+        let mut dataset = if is_own || (trained_on.is_none() && request.config.is_some()) {
             experiment.open_data(Keep::nothing(), progress)?
         } else {
             let root = root::fetch(&data.root, progress)?;

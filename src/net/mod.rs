@@ -15,6 +15,8 @@ use anyhow::{Context, Result};
 
 use crate::progress::Progress;
 
+pub use http::public;
+
 /// The user's cache for this program. The hub's files have one of their own.
 pub fn cache_dir() -> Result<PathBuf> {
     let cache = dirs::cache_dir().context("there is no home folder to keep a cache in")?;

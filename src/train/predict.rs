@@ -41,6 +41,12 @@ impl<'a> Predictor<'a> {
         Ok(Self { file, model: file.model(compute)?, passes })
     }
 
+    pub fn warn_of_idle_tta(&self, progress: &dyn Progress) {
+        if self.passes.len() > 1 && !self.file.card().transforms.vary() {
+            progress.note("warning: --tta only costs time, as this model had no augmentation");
+        }
+    }
+
     /// How many files to give [`Self::predict`] at once.
     pub fn batch_size(&self) -> usize {
         (BATCH_PIXELS / self.pixels()).clamp(1, MAX_BATCH)

@@ -186,3 +186,12 @@ fn every_command_has_an_example_and_wrong_usage_exits_with_2() {
     }
     sandbox.fails("validate", &["no finished run"]);
 }
+
+#[test]
+fn a_new_pass_scores_the_drawn_split_and_not_the_datas_own() {
+    let sandbox = Sandbox::with_colours(20);
+    sandbox.ok("train --config colours.toml --set data.split.fraction=0.5 --set model.layers=1 \
+         --set images.resize=squish");
+    assert_eq!(sandbox.json("validate --tta")["images"], sandbox.json("validate")["images"]);
+    sandbox.ok("validate --tta").says(&["no augmentation"]);
+}

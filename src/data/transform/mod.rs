@@ -69,6 +69,11 @@ impl Transforms {
         resized
     }
 
+    /// Whether one image's training samples differ from each other.
+    pub fn vary(&self) -> bool {
+        self.resize() != Resize::Squish || self.augment != AugmentConfig::default()
+    }
+
     /// Never crops an image for validation or prediction: a model cannot find a point that it is
     /// not shown.
     pub fn whole(mut self) -> Transforms {
