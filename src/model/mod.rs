@@ -109,6 +109,12 @@ impl Model {
         self.body.grouped_units().for_each(|(_, unit)| unit.norm.pinned = pinned);
     }
 
+    /// Frees the gradients and the back end's buffers, which are most of training's memory.
+    pub fn release_buffers(&mut self) {
+        self.kernels = self.compute.kernels();
+        self.for_update().1.into_iter().for_each(|(_, parameter)| parameter.gradient = None);
+    }
+
     pub fn kernels(&mut self) -> &mut dyn Kernels {
         &mut *self.kernels
     }

@@ -112,6 +112,7 @@ impl Fit<'_> {
                 self.close_epoch(model, stage, &validation)?;
                 latest = Some(validation);
             }
+            model.release_buffers();
             self.state.next_stage();
         }
         let latest = latest.context("the checkpoint lies past the end of this run's stages")?;
