@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 use candle_core::{DType, Tensor};
-use xxhash_rust::xxh3::Xxh3;
 
+use super::model_file::digest_of;
 use super::{Learner, Stage};
 use crate::data::{Pass, View};
 use crate::model::Model;
@@ -76,11 +76,8 @@ impl Learner<'_> {
         let images: Vec<_> = items.iter().zip(infos.map(|info| Some(info?.digest))).collect();
         let computed = (self.compute.to_string(), self.batch_size(), model.feature_shape(size));
 
-        let mut digest = Xxh3::new();
+        let mut digest = digest_of(model.body_tensors())?;
         digest.update(&serde_json::to_vec(&(transforms, images, computed))?);
-        for tensor in model.body_tensors() {
-            digest.update(bytemuck::cast_slice(&tensor.flatten_all()?.to_vec1::<f32>()?));
-        }
         Ok(digest.digest128())
     }
 }

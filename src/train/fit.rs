@@ -126,9 +126,8 @@ impl Fit<'_> {
         optimiser: &mut AdamW,
     ) -> Result<()> {
         let (learner, stage) = (self.learner, &self.stages[self.state.stage]);
-        let steps = learner.steps_per_row(stage);
+        let (steps, whole) = (learner.steps_per_row(stage), learner.steps_of(stage));
         for lesson in learner.lessons(self.state.history.len()).take(steps).skip(self.state.batch) {
-            let whole = steps.saturating_mul(stage.rows() as usize);
             let settings = one_cycle(stage, self.state.stage_steps(steps), whole);
             let loss = learner.learn(model, inputs, &lesson, self.state.steps)?;
             ensure!(

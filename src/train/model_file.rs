@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use candle_core::Tensor;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -30,11 +31,7 @@ pub struct ModelCard {
 
 impl ModelCard {
     pub fn identify(weights: &Tensors) -> Result<String> {
-        let mut digest = Xxh3::new();
-        for tensor in weights.values() {
-            digest.update(bytemuck::cast_slice(&tensor.flatten_all()?.to_vec1::<f32>()?));
-        }
-        Ok(format!("{:016x}", digest.digest()))
+        Ok(format!("{:016x}", digest_of(weights.values())?.digest()))
     }
 
     pub fn save(&self, path: &Path, weights: &Tensors) -> Result<()> {
@@ -80,13 +77,22 @@ impl ModelFile {
     }
 }
 
+/// Of the tensors' values, in order.
+pub(super) fn digest_of<'a>(tensors: impl Iterator<Item = &'a Tensor>) -> Result<Xxh3> {
+    let mut digest = Xxh3::new();
+    for tensor in tensors {
+        digest.update(bytemuck::cast_slice(&tensor.flatten_all()?.to_vec1::<f32>()?));
+    }
+    Ok(digest)
+}
+
 fn damaged(path: &Path) -> String {
     format!("the model {} is damaged", path.display())
 }
 
 #[cfg(test)]
 mod tests {
-    use candle_core::{Device, Tensor};
+    use candle_core::Device;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
     use serde_json::{Value, json};

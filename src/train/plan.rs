@@ -27,9 +27,14 @@ impl Learner<'_> {
         epoch.saturating_mul((stage.epochs / stage.rows()) as usize)
     }
 
+    /// The length of a stage's cycle.
+    pub(super) fn steps_of(&self, stage: &Stage) -> usize {
+        self.steps_per_row(stage).saturating_mul(stage.rows() as usize)
+    }
+
     /// The steps of the whole run, if no stage is skipped.
     pub fn steps(&self) -> usize {
-        let steps = |stage: &Stage| self.steps_per_row(stage).saturating_mul(stage.rows() as usize);
+        let steps = |stage: &Stage| self.steps_of(stage);
         self.config.stages(None).iter().map(steps).fold(0, usize::saturating_add)
     }
 
