@@ -1,4 +1,4 @@
-"""Runs onecycle and its peers in turn, and prints the tables of docs/performance.md.
+"""Runs onecycle and its peers in turn on the CPU, and prints the tables of docs/performance.md.
 
     cargo build --release
     pip install -r benchmarks/requirements.txt
@@ -13,65 +13,17 @@ import json
 import os
 import re
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-HERE = Path(__file__).resolve().parent
+from timing import BINARY, RECIPES, STEPS, Ran, header, peer, row, run, step_flags
+
 PARTS = ["runs", "steps", "threads", "predict", "latency"]
 AVX2 = {
     "ONECYCLE_ISA": "avx2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "ATEN_CPU_CAPABILITY": "avx2",
 }
-STEPS = [
-    "resnet50,128x128,frozen",
-    "resnet50,128x128,unfrozen",
-    "resnet18,240x320,frozen",
-    "resnet34,224x224,unfrozen",
-]
-
-
-@dataclass
-class Ran:
-    seconds: float
-    gigabytes: float
-    stdout: str
-
-    def result(self) -> Any:
-        return json.loads(self.stdout.splitlines()[-1])
-
-
-def run(*command: object) -> Ran:
-    """Times a whole command, and reads the peak memory of its largest process."""
-    with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
-        started = time.perf_counter()
-        child = subprocess.Popen(list(map(str, command)), stdout=stdout, stderr=stderr)
-        _, status, usage = os.wait4(child.pid, 0)
-        seconds = time.perf_counter() - started
-        stdout.seek(0)
-        stderr.seek(0)
-        if status:
-            sys.exit(f"{command} failed:\n{stderr.read()}")
-        return Ran(seconds, usage.ru_maxrss * 1024 / 1e9, stdout.read())
-
-
-def peer(script: str, *arguments: object) -> Ran:
-    return run(sys.executable, HERE / "peers" / script, *arguments)
-
-
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def header(*cells: str) -> None:
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
 
 
 class Benchmarks:
@@ -83,18 +35,15 @@ class Benchmarks:
         return run(self.args.binary, *arguments, "--json")
 
     def bench(self, step: str, *flags: object) -> float:
-        arch, size, phase = step.split(",")
-        shape = ["--arch", arch, "--size", size, "--phase", phase]
-        return float(self.ours("bench", *shape, *flags).result()["images_per_second"])
+        result = self.ours("bench", *step_flags(step), *flags).result()
+        return float(result["images_per_second"])
 
     def runs(self) -> None:
         def described(ran: Ran) -> str:
-            metrics = ran.result()["metrics"].items()
-            figures = ", ".join(f"{name} {value:.4f}" for name, value in metrics)
-            return f"{ran.seconds:.0f} s, {ran.gigabytes:.2f} GB; {figures}"
+            return f"{ran.seconds:.0f} s, {ran.gigabytes:.2f} GB; {ran.metrics()}"
 
         header("whole `train`", "onecycle", "tuned fastai", "speed", "memory")
-        for recipe in ("pascal", "biwi", "folders"):
+        for recipe in RECIPES:
             if data := getattr(self.args, recipe):
                 out = self.scratch / recipe
                 ours = self.ours(
@@ -181,20 +130,20 @@ def main() -> None:
     formatter = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=formatter)
     add = parser.add_argument
-    add("--pascal", type=Path, help="PASCAL VOC 2007: train.csv and train/")
-    add("--biwi", type=Path, help="frames in BIWI's layout")
-    add("--folders", type=Path, help="train/CLASS/ and valid/CLASS/")
+    for recipe, layout in RECIPES.items():
+        add(f"--{recipe}", type=Path, help=layout)
     add("--avx2", action="store_true", help="hold onecycle and PyTorch to AVX2")
     add("--only", nargs="+", choices=PARTS, default=PARTS)
     add("--step", action="append", help=f"such as {STEPS[0]}; repeatable")
     add("--repeats", type=int, default=3, help="of each step; the median counts")
     add("--run", type=Path, help="a run of pascal.toml, where `runs` is left out")
-    add("--binary", type=Path, default=HERE.parent / "target/release/onecycle")
+    add("--binary", type=Path, default=BINARY)
     args = parser.parse_args()
     if {"predict", "latency"} & set(args.only) and not (
         args.pascal and (args.run or "runs" in args.only)
     ):
         parser.error("predict and latency need --pascal, and either runs or --run")
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
     if args.avx2:
         os.environ.update(AVX2)
 

@@ -4,7 +4,7 @@ book.py pascal DIR    DIR/train.csv and DIR/train/
 book.py biwi DIR      DIR/NN/frame_*_rgb.jpg, with poses and rgb.cal
 book.py folders DIR   DIR/train/CLASS/ and DIR/valid/CLASS/
 
-Tuned means channels-last, bf16 where the processor has it, and a malloc that keeps its pages.
+Tuned means channels-last, bf16 where the hardware has it, and a malloc that keeps its pages.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""The book's model in PyTorch, and the settings that make PyTorch fastest on a CPU."""
+"""The book's model in PyTorch, and the settings that make PyTorch fastest."""
 
 import os
 import sys
@@ -14,12 +14,17 @@ import torch
 import torchvision
 from torch import Tensor, nn
 
-CAPPED = os.environ.get("ATEN_CPU_CAPABILITY") == "avx2"
-BF16 = not CAPPED and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+if DEVICE == "cuda":
+    BF16 = torch.cuda.is_bf16_supported(including_emulation=False)
+else:
+    CAPPED = os.environ.get("ATEN_CPU_CAPABILITY") == "avx2"
+    BF16 = not CAPPED and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
 
 
 def autocast() -> torch.autocast:
-    return torch.autocast("cpu", torch.bfloat16, enabled=BF16)
+    # A CUDA graph cannot hold autocast's cache.
+    return torch.autocast(DEVICE, torch.bfloat16, BF16, cache_enabled=False)
 
 
 class ConcatPool(nn.Module):

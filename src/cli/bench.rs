@@ -1,7 +1,7 @@
 //! `onecycle bench`.
 
 use anyhow::{Result, ensure};
-use onecycle::kernels::{Phase, Size, Timing};
+use onecycle::kernels::{Compute, Phase, Size, Timing};
 use onecycle::model::Arch;
 use onecycle::progress::Progress;
 use onecycle::train::{Bench, Speed};
@@ -31,12 +31,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let (compute, count) = (context.compute()?, usize::from(args.batch_size));
+    let compute = Compute::start(context.hardware.options())?.wait(&context.terminal)?;
+    let count = usize::from(args.batch_size);
     context.terminal.note(&format!("{} at {}, batch {count}, on {compute}", args.arch, args.size));
     let mut bench = Bench::new(&compute, args.arch, (count, args.size), args.phase)?;
     bench.require_room()?;
     let verified = args.verify.then(|| verify(&bench, context)).transpose()?;
-    let speed = bench.speed()?;
+    let speed = bench.speed(false)?;
+    let profiled = args.profile.then(|| bench.speed(true)).transpose()?;
     let peak = args.profile.then(|| bench.peak()).flatten();
     let (images, ms, gflops) =
         (count as f64 / speed.seconds, speed.seconds * 1e3, speed.flops / speed.seconds / 1e9);
@@ -45,26 +47,24 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         if let Some(verified) = verified {
             result["verified"] = verified;
         }
-        if let Some(peak) = peak {
-            result["peak_gflops"] = json!(peak / 1e9);
-            result["profile"] = json!(speed.timings);
+        if let Some(profiled) = profiled {
+            result["peak_gflops"] = json!(peak.map(|peak| peak / 1e9));
+            result["profile"] = json!(profiled.timings);
         }
         return output::json(&result);
     }
-    if let Some(peak) = peak {
-        profile(&speed, peak)?;
+    if let Some(profiled) = profiled {
+        profile(&profiled, peak)?;
     }
     output::line(format!(
-        "{images:.1} images/s, {ms:.1} ms a step, {gflops:.0} GFLOP/s of direct convolution"
+        "{images:.1} images/s, {ms:.2} ms a step, {gflops:.0} GFLOP/s of direct convolution"
     ))
 }
 
 fn verify(bench: &Bench, context: &Context) -> Result<Value> {
     let (mut checks, mut failed) = (Vec::new(), 0);
     for check in bench.verify() {
-        let (case, difference) = check?;
-        let stem = if case.pool { ", after the stem" } else { "" };
-        let kernel = format!("{} at {}{stem}", case.conv, case.size);
+        let (kernel, difference) = check?;
         let verdict = if difference.passes() { "ok" } else { "FAILED" };
         context.terminal.note(&format!(
             "{verdict}: {kernel}: error {:.1e} of {:.0e} allowed ({})",
@@ -83,14 +83,15 @@ fn verify(bench: &Bench, context: &Context) -> Result<Value> {
     Ok(checks.into())
 }
 
-fn profile(speed: &Speed, peak: f64) -> Result<()> {
+/// A GPU has no `peak`, and its passes overlap in a real step, so they leave no rest.
+fn profile(speed: &Speed, peak: Option<f64>) -> Result<()> {
     let row = |names: [String; 3], seconds: f64, flops: f64| {
         let rate = [
             format!("{:.0}", flops / seconds / 1e9),
-            format!("{:.0}%", 100.0 * flops / seconds / peak),
+            peak.map_or(String::new(), |peak| format!("{:.0}%", 100.0 * flops / seconds / peak)),
         ];
         let rate = rate.map(|cell| if flops > 0.0 { cell } else { String::new() });
-        names.into_iter().chain([format!("{:.2}", seconds * 1e3)]).chain(rate).collect()
+        names.into_iter().chain([format!("{:.3}", seconds * 1e3)]).chain(rate).collect()
     };
     let mut passes: Vec<_> = speed.timings.iter().map(|timing| timing.pass).collect();
     passes.sort();
@@ -120,8 +121,11 @@ fn profile(speed: &Speed, peak: f64) -> Result<()> {
     );
     output::table(
         &["layer", "convolution", "pass", "ms", "GFLOP/s", "of peak"],
-        layers.chain(totals).chain([rest]),
+        layers.chain(totals).chain(peak.map(|_| rest)),
     )?;
+    let Some(peak) = peak else {
+        return output::line("\nEach pass was timed alone. In a real step they overlap.");
+    };
     output::line(format!(
         "\nThe peak is {:.0} GFLOP/s. Winograd's layers can pass it: they multiply less than is counted.",
         peak / 1e9

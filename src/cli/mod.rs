@@ -72,7 +72,7 @@ pub struct Context {
 
 impl Context {
     pub fn compute(&self) -> Result<Compute> {
-        Compute::new(self.hardware.options())
+        Compute::announced(self.hardware.options(), &self.terminal)
     }
 }
 

@@ -35,7 +35,7 @@ impl Trained {
     ) -> Result<PathBuf> {
         let (file, run) = (&self.file, self.own_run()?);
         let validation = self.validation(false, hardware, progress)?;
-        let mut model = file.model(&Compute::new(hardware.options())?)?;
+        let mut model = file.model(&Compute::announced(hardware.options(), progress)?)?;
         let report = Report {
             subject: run.map_or(&file.path, Run::folder),
             run,

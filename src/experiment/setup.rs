@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::shared::Shared;
 use super::{Config, Experiment};
 use crate::data::{Dataset, Transforms};
-use crate::kernels::Compute;
+use crate::kernels::{Compute, Starting};
 use crate::model::{Model, ModelConfig, ModelSpec, Tensors, WeightSource};
 use crate::net::hub;
 use crate::progress::Progress;
@@ -28,14 +28,15 @@ impl Experiment {
     /// Runs the rate finder on the first stage.
     pub fn find_rate(&self, compute: &Compute, progress: &dyn Progress) -> Result<RateCurve> {
         let shared = Shared::default();
-        let setup = self.set_up(compute.clone(), &shared, progress)?;
+        let setup = self.set_up(compute.clone().into(), &shared, progress)?;
         let mut model = setup.new_model(progress)?;
         setup.learner().find_rate(&mut model, progress)
     }
 
+    /// Reads the images while the device starts.
     pub(super) fn set_up<'a>(
         &'a self,
-        compute: Compute,
+        compute: Starting,
         shared: &'a Shared,
         progress: &dyn Progress,
     ) -> Result<Setup<'a>> {
@@ -45,7 +46,7 @@ impl Experiment {
         let spec = TaskSpec::fit(&self.config.task, &dataset)?;
         Ok(Setup {
             config: &self.config,
-            compute,
+            compute: compute.wait(progress)?,
             transforms: self.transforms(&dataset, progress)?,
             task: spec.build()?,
             features: &shared.features,

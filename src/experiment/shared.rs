@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::Experiment;
 use crate::data::{Dataset, ImageStore};
+use crate::kernels::{Compute, ComputeOptions, Starting};
 use crate::progress::Progress;
 use crate::train::KeptFeatures;
 
@@ -13,10 +14,20 @@ use crate::train::KeptFeatures;
 #[derive(Default)]
 pub(super) struct Shared {
     pub features: KeptFeatures,
+    /// Kept features serve only on the very device that made them.
+    compute: Option<Compute>,
     images: Mutex<Option<Arc<ImageStore>>>,
 }
 
 impl Shared {
+    pub(super) fn on(compute: Compute) -> Self {
+        Self { compute: Some(compute), ..Self::default() }
+    }
+
+    pub(super) fn compute(&self, options: ComputeOptions) -> Result<Starting> {
+        self.compute.clone().map_or_else(|| Compute::start(options), |compute| Ok(compute.into()))
+    }
+
     pub(super) fn open_data(
         &self,
         experiment: &Experiment,

@@ -72,7 +72,8 @@ impl Trained {
             other => other.map(|(kept, _)| kept),
         };
         let trained_on = kept.as_ref().map(|kept| kept.trained_on.iter().copied().collect());
-        let mut predictor = Predictor::new(&self.file, &Compute::new(hardware.options())?, tta)?;
+        let compute = Compute::announced(hardware.options(), progress)?;
+        let mut predictor = Predictor::new(&self.file, &compute, tta)?;
         predictor.warn_of_idle_tta(progress);
         let dataset = self.scoring_data(trained_on, progress)?;
         let items: Vec<_> = dataset.valid.iter().map(|&item| &dataset.items[item]).collect();

@@ -12,7 +12,6 @@ use super::setup::Setup;
 use super::shared::Shared;
 use super::{Experiment, Outcome, Request, Summary, out};
 use crate::data::DataDigest;
-use crate::kernels::Compute;
 use crate::model::Model;
 use crate::progress::Progress;
 use crate::run::{Hardware, LockedRun, RUNS, Record, Run};
@@ -153,7 +152,8 @@ impl Training {
     /// leaves no folder.
     pub fn run(mut self, observer: &dyn Observer) -> Result<Outcome> {
         let (experiment, shared) = (self.experiment.clone(), self.shared.clone());
-        let prepared = Compute::new(self.hardware.options())
+        let prepared = shared
+            .compute(self.hardware.options())
             .and_then(|compute| experiment.set_up(compute, &shared, observer.progress()))
             .and_then(|setup| Ok((self.prepare(&setup, observer.progress())?, setup)));
         let ((mut model, start), setup) = match prepared {

@@ -17,7 +17,7 @@ use anyhow::{Context, Result, ensure};
 use prost::Message;
 
 use crate::data::TaskKind;
-use crate::kernels::{Compute, ComputeOptions};
+use crate::kernels::{Compute, ComputeOptions, DeviceChoice};
 use crate::run::atomic;
 use crate::train::ModelFile;
 use graph::Graph;
@@ -62,7 +62,8 @@ pub fn onnx(file: &ModelFile, path: &Path) -> Result<Metadata> {
 }
 
 fn graph(file: &ModelFile) -> Result<proto::Graph> {
-    let (card, model) = (file.card(), file.model(&Compute::new(ComputeOptions::default())?)?);
+    let cpu = Compute::new(ComputeOptions { device: DeviceChoice::Cpu, ..Default::default() })?;
+    let (card, model) = (file.card(), file.model(&cpu)?);
     let size = card.transforms.images.size;
     let mut graph = Graph::new(model.tensors()?);
     let map = graph.body(&model, INPUT)?;

@@ -1,137 +1,197 @@
 //! Choosing the device, the back end, the precision and the threads.
 
 use std::fmt;
-use std::str::FromStr;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use candle_core::Device;
-use clap::ValueEnum;
-use serde::{Deserialize, Serialize};
 
-use super::Kernels;
 use super::cpu::Target;
+use super::cuda::{self, Gpu};
 use super::reference::Reference;
+use super::{ComputeOptions, DeviceChoice, KernelChoice, Kernels, Precision};
+use crate::memory::Memory;
+use crate::progress::{Progress, Silent};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum DeviceChoice {
-    #[default]
-    Auto,
-    Cpu,
-    Cuda(usize),
-}
-
-impl FromStr for DeviceChoice {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text {
-            "auto" => Ok(Self::Auto),
-            "cpu" => Ok(Self::Cpu),
-            "cuda" => Ok(Self::Cuda(0)),
-            _ => (text.strip_prefix("cuda:"))
-                .and_then(|index| index.parse().ok())
-                .map(Self::Cuda)
-                .ok_or("expected auto, cpu, cuda or cuda:N"),
-        }
-    }
-}
-
-/// The number format of the body's activations. Weights and statistics are always f32.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Precision {
-    /// The fastest that loses no quality on this hardware
-    #[default]
-    Auto,
-    Bf16,
-    F32,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum KernelChoice {
-    /// Our own kernels for this hardware
-    #[default]
-    Tuned,
-    /// The slow reference, in candle's own operations
-    Candle,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct ComputeOptions {
-    pub device: DeviceChoice,
-    pub precision: Precision,
-    pub kernels: KernelChoice,
-}
-
-/// Where and how the arithmetic runs.
+/// Where and how the arithmetic runs. On a GPU its clones share one queue of work, so each thread
+/// that computes needs a [`Compute::new`] of its own.
 #[derive(Clone)]
 pub struct Compute {
-    device: Device,
-    /// `None` for the reference.
-    target: Option<Target>,
+    hardware: Hardware,
+    tuned: bool,
+}
+
+#[derive(Clone)]
+enum Hardware {
+    Cpu(Target),
+    Gpu(Arc<Gpu>),
+}
+
+/// A [`Compute`] whose GPU starts on another thread. Dropping it waits for that thread.
+pub struct Starting {
+    options: ComputeOptions,
+    ready: Option<Compute>,
+    gpu: Option<Receiver<Result<Gpu>>>,
 }
 
 impl Compute {
     pub fn new(options: ComputeOptions) -> Result<Self> {
-        if let DeviceChoice::Cuda(_) = options.device {
-            bail!("this build has no CUDA support; use --device cpu");
-        }
-        let target = match (options.kernels, options.precision) {
-            (KernelChoice::Tuned, precision) => Some(Target::choose(precision)?),
-            (KernelChoice::Candle, Precision::Bf16) => {
-                bail!("--kernels candle computes in f32 only")
-            }
-            (KernelChoice::Candle, _) => None,
-        };
-        Ok(Self { device: Device::Cpu, target })
+        Self::start(options)?.wait(&Silent)
     }
 
-    /// The reference, then every instruction set and precision that this machine has.
+    /// [`Self::new`], which says so if it takes a GPU.
+    pub fn announced(options: ComputeOptions, progress: &dyn Progress) -> Result<Self> {
+        let compute = Self::start(options)?.wait(progress)?;
+        if !compute.device().is_cpu() {
+            progress.note(&format!("computing on {compute}"));
+        }
+        Ok(compute)
+    }
+
+    /// Refuses at once what cannot work, and leaves the slow part to [`Starting::wait`].
+    pub fn start(options: ComputeOptions) -> Result<Starting> {
+        let precision = match options.kernels {
+            KernelChoice::Tuned => options.precision,
+            KernelChoice::Candle => {
+                ensure!(
+                    options.precision != Precision::Bf16,
+                    "--kernels candle computes in f32 only"
+                );
+                Precision::F32
+            }
+        };
+        let ordinal = match options.device {
+            DeviceChoice::Cuda(ordinal) => cuda::require(ordinal, precision).map(|()| ordinal)?,
+            DeviceChoice::Auto if cuda::has_driver() => 0,
+            _ => return Ok(Self::cpu(options)?.into()),
+        };
+        let (sender, gpu) = mpsc::channel();
+        std::thread::spawn(move || sender.send(Gpu::open(ordinal, precision)).ok());
+        Ok(Starting { options, ready: None, gpu: Some(gpu) })
+    }
+
+    fn cpu(options: ComputeOptions) -> Result<Self> {
+        Ok(Self::on(Hardware::Cpu(Target::choose(options.precision)?), options))
+    }
+
+    fn on(hardware: Hardware, options: ComputeOptions) -> Self {
+        Self { hardware, tuned: options.kernels == KernelChoice::Tuned }
+    }
+
+    /// The reference, then every instruction set and precision that this processor has.
     pub fn all() -> impl Iterator<Item = Self> {
-        let targets = std::iter::once(None).chain(Target::available().map(Some));
-        targets.map(|target| Self { device: Device::Cpu, target })
+        let tuned = |target| Self { hardware: Hardware::Cpu(target), tuned: true };
+        let all = move || Target::available().map(tuned);
+        all().take(1).map(|first| first.reference()).chain(all())
     }
 
     /// The reference kernels on the same device.
     pub fn reference(&self) -> Self {
-        Self { target: None, ..self.clone() }
+        Self { tuned: false, ..self.clone() }
     }
 
     pub fn device(&self) -> &Device {
-        &self.device
+        match &self.hardware {
+            Hardware::Cpu(_) => &Device::Cpu,
+            Hardware::Gpu(gpu) => gpu.device(),
+        }
     }
 
     pub fn is_bf16(&self) -> bool {
-        self.target.is_some_and(|target| target.bf16)
+        match &self.hardware {
+            _ if !self.tuned => false,
+            Hardware::Cpu(target) => target.bf16,
+            Hardware::Gpu(gpu) => gpu.is_bf16(),
+        }
     }
 
     /// A fresh back end, for one model.
     pub fn kernels(&self) -> Box<dyn Kernels> {
-        let tuned = self.target.and_then(|target| (target.kernels)());
-        tuned.unwrap_or_else(|| Box::new(Reference::new(self.device.clone())))
+        let tuned = match &self.hardware {
+            _ if !self.tuned => None,
+            Hardware::Cpu(target) => (target.kernels)(),
+            Hardware::Gpu(gpu) => Some(gpu.kernels()),
+        };
+        tuned.unwrap_or_else(|| Box::new(Reference::new(self.device().clone())))
     }
 
     /// About the memory that training takes for each value that a convolution puts out: the value,
-    /// the blocks' sums, and the gradients in flight.
+    /// the blocks' sums, and the gradients in flight. A GPU keeps the normalised value too.
     pub fn bytes_per_activation(&self) -> usize {
-        match self.target {
-            Some(_) if self.is_bf16() => 4,
-            Some(_) => 8,
-            None => 16,
+        let copies = if self.device().is_cpu() { 2 } else { 3 };
+        match self.tuned {
+            true if self.is_bf16() => 2 * copies,
+            true => 4 * copies,
+            false => 16,
+        }
+    }
+
+    /// The bytes that the device can still give.
+    pub fn free_memory(&self) -> Result<u64> {
+        match &self.hardware {
+            Hardware::Cpu(_) => Ok(Memory::now().available),
+            Hardware::Gpu(gpu) => gpu.free_memory(),
         }
     }
 }
 
 impl fmt::Display for Compute {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let threads = rayon::current_num_threads();
-        write!(f, "cpu, {threads} thread{}, ", if threads == 1 { "" } else { "s" })?;
-        match self.target {
-            Some(target) => target.fmt(f),
-            None => f.write_str("candle's kernels, f32"),
+        match &self.hardware {
+            Hardware::Cpu(target) => {
+                let threads = rayon::current_num_threads();
+                write!(f, "cpu, {threads} thread{}, ", if threads == 1 { "" } else { "s" })?;
+                if self.tuned {
+                    write!(f, "{}, ", target.name)?;
+                }
+            }
+            Hardware::Gpu(gpu) => write!(f, "{}, ", gpu.name())?,
         }
+        let kernels = if self.tuned { "" } else { "candle's kernels, " };
+        write!(f, "{kernels}{}", if self.is_bf16() { "bf16" } else { "f32" })
+    }
+}
+
+impl Starting {
+    /// Any later start takes less than this.
+    const USUAL: Duration = Duration::from_secs(2);
+
+    /// Where the device was left to us and the GPU cannot be used, this gives the CPU.
+    pub fn wait(mut self, progress: &dyn Progress) -> Result<Compute> {
+        let Some(gpu) = self.gpu.take() else {
+            return self.ready.take().context("no device is starting");
+        };
+        let opened = gpu.recv_timeout(Self::USUAL).or_else(|cause| {
+            if cause == RecvTimeoutError::Timeout {
+                progress.note(
+                    "the GPU's driver is compiling kernels; it keeps them, so later runs start sooner",
+                );
+            }
+            gpu.recv()
+        });
+        match opened.context("the GPU's start broke off")? {
+            Ok(gpu) => Ok(Compute::on(Hardware::Gpu(Arc::new(gpu)), self.options)),
+            Err(cause) if self.options.device == DeviceChoice::Auto => {
+                progress.note(&format!("using the CPU, because {cause:#}"));
+                Compute::cpu(self.options)
+            }
+            Err(cause) => Err(cause),
+        }
+    }
+}
+
+impl From<Compute> for Starting {
+    fn from(compute: Compute) -> Self {
+        Self { options: ComputeOptions::default(), ready: Some(compute), gpu: None }
+    }
+}
+
+impl Drop for Starting {
+    fn drop(&mut self) {
+        // NVIDIA's libraries may crash if the process ends while they start.
+        self.gpu.take().map(|gpu| gpu.recv());
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::cell::Cell;
 
-use candle_core::{CpuStorage, Device, InplaceOp1, Layout, Result, Storage, Tensor, bail};
+use candle_core::{
+    CpuStorage, Device, InplaceOp1, Layout, Result, Storage, Tensor, WithDType, bail,
+};
 use rayon::prelude::*;
 
 fn span(layout: &Layout) -> Result<std::ops::Range<usize>> {
@@ -12,17 +14,12 @@ fn span(layout: &Layout) -> Result<std::ops::Range<usize>> {
     }
 }
 
-/// The values of a contiguous f32 tensor's storage.
-pub fn values<'a>(storage: &'a CpuStorage, layout: &Layout) -> Result<&'a [f32]> {
-    Ok(&storage.as_slice()?[span(layout)?])
-}
-
-/// Lends the values of an f32 tensor on the CPU.
-pub fn read<R>(tensor: &Tensor, work: impl FnOnce(&[f32]) -> R) -> Result<R> {
+/// Lends the values of a tensor on the CPU.
+pub fn read<T: WithDType, R>(tensor: &Tensor, work: impl FnOnce(&[T]) -> R) -> Result<R> {
     let tensor = tensor.contiguous()?;
     let (storage, layout) = tensor.storage_and_layout();
     match &*storage {
-        Storage::Cpu(storage) => Ok(work(values(storage, layout)?)),
+        Storage::Cpu(storage) => Ok(work(&storage.as_slice()?[span(layout)?])),
         _ => bail!("expected a tensor on the CPU"),
     }
 }
@@ -54,7 +51,7 @@ pub fn transpose(tensor: &Tensor) -> Result<Tensor> {
     const STRIP: usize = 16;
     let (a, b, c) = tensor.dims3()?;
     let mut result = vec![0f32; a * b * c];
-    read(tensor, |source| {
+    read(tensor, |source: &[f32]| {
         let strips = result.par_chunks_mut(STRIP * b * a).enumerate();
         strips.for_each(|(strip, rows)| {
             for (j, i) in (0..b).flat_map(|j| (0..a).map(move |i| (j, i))) {

@@ -1,15 +1,19 @@
 //! The body's arithmetic, behind one trait: `reference` in candle's own operations, and the
-//! tuned `cpu` back end.
+//! tuned `cpu` and `cuda` back ends.
 #![allow(unsafe_code)]
 
+mod choice;
 mod compute;
-pub mod concat_pool;
 mod cpu;
+#[cfg_attr(not(feature = "cuda"), path = "no_cuda.rs")]
+mod cuda;
 mod host;
+mod job;
 mod profile;
 mod reference;
 mod size;
 mod unit;
+mod update;
 pub mod verify;
 
 use std::any::Any;
@@ -18,25 +22,21 @@ use std::sync::Arc;
 use anyhow::Result;
 use candle_core::Tensor;
 
-pub use compute::{Compute, ComputeOptions, DeviceChoice, KernelChoice, Precision, use_threads};
+pub use choice::{ComputeOptions, DeviceChoice, KernelChoice, Precision};
+pub use compute::{Compute, Starting, use_threads};
 pub(crate) use cpu::VECTORS;
 pub use host::{keep_freed_memory, transpose};
+pub(crate) use job::on_pool;
+pub use job::{Backlog, Images, Input, Job, Pending, Work};
 pub use profile::{Pass, Profile, Timing};
 pub use size::Size;
 pub use unit::{Conv, Norm, Parameter, Unit};
+pub use update::{Tracked, Update};
 
 /// ImageNet's mean of each colour, on a scale of 0 to 1.
 pub const PIXEL_MEAN: [f32; 3] = [0.485, 0.456, 0.406];
 /// ImageNet's standard deviation of each colour.
 pub const PIXEL_DEVIATION: [f32; 3] = [0.229, 0.224, 0.225];
-
-/// A batch as the loader makes it: `count` x height x width x RGB bytes.
-#[derive(Clone, Copy)]
-pub struct Images<'a> {
-    pub pixels: &'a [u8],
-    pub count: usize,
-    pub size: Size,
-}
 
 /// What a pass through the body is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -96,29 +96,13 @@ pub struct Gradients {
     pub skip: Option<Gradient>,
 }
 
-/// One AdamW update of one tensor.
-#[derive(Clone, Copy, Debug)]
-pub struct Update {
-    pub rate: f32,
-    pub weight_decay: f32,
-    pub beta1: f32,
-    pub beta2: f32,
-    pub epsilon: f32,
-    /// Counted from 1.
-    pub step: u64,
-}
-
-impl Update {
-    /// What the two moments are divided by, to undo their start at zero.
-    fn bias_corrections(&self) -> [f32; 2] {
-        [self.beta1, self.beta2].map(|beta| (1.0 - f64::from(beta).powf(self.step as f64)) as f32)
-    }
-}
-
 /// A back end. It owns its packed weights and its buffers, so it is free to fuse and transform.
 pub trait Kernels: Send {
-    /// Normalises a batch's bytes, and begins a pass.
-    fn input(&mut self, images: Images, phase: Phase) -> Result<Map>;
+    /// Does a job, or queues it.
+    fn run(&mut self, job: Job) -> Result<Pending>;
+
+    /// Normalises N x H x W x 3 bytes, and begins a pass.
+    fn input(&mut self, images: &Tensor, phase: Phase) -> Result<Map>;
 
     /// Convolves, normalises, adds `skip`, rectifies and pools, as far as the unit does each.
     /// Training also moves the unit's running statistics, unless they are pinned.
@@ -139,13 +123,32 @@ pub trait Kernels: Send {
         upstream: Upstream,
     ) -> Result<Gradients>;
 
-    /// Applies AdamW to a parameter and its two moments, in place.
-    fn update(
-        &mut self,
-        parameter: &mut Parameter,
-        moments: &[Tensor; 2],
-        update: Update,
-    ) -> Result<()>;
+    /// The pooling with which two of the heads begin, N x H x W x C into N x 2C: each channel's
+    /// largest value, then its mean.
+    fn concat_pool(&self, map: &Tensor) -> Result<Tensor>;
+
+    /// Turns `map` into its gradient, given what [`Self::concat_pool`] made of it and the gradient
+    /// of that. The first of several equal values takes the maximum's gradient, as in PyTorch;
+    /// candle's `max` would hand it to each of them.
+    fn concat_pool_gradient(
+        &self,
+        map: Tensor,
+        pooled: &Tensor,
+        gradient: &Tensor,
+    ) -> Result<Tensor>;
+
+    /// A head's batch normalisation of features x N, which autograd can follow.
+    fn normalise_features(&self, norm: &Norm, input: &Tensor, training: bool) -> Result<Tensor> {
+        reference::normalise_features(norm, input, training)
+    }
+
+    /// What the latest backward pass found for `parameter`, in f32 and in the value's layout.
+    fn gradient(&self, parameter: &Parameter) -> Result<Tensor> {
+        parameter.gradient().cloned()
+    }
+
+    /// Applies AdamW in place. `updates` is an [`Update::table`] with a row for each parameter.
+    fn update(&mut self, parameters: &mut [Tracked], updates: &Tensor) -> Result<()>;
 
     /// The back end's record of where its time goes.
     fn profile(&mut self) -> &mut Profile;

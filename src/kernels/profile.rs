@@ -7,12 +7,14 @@ use serde::Serialize;
 
 use super::{Conv, Unit};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Pass {
     Forward,
     DataGradient,
     WeightGradient,
+    /// Normalising, in either direction, where that is a pass of its own.
+    Normalise,
     /// Adding a block's skip.
     Add,
     /// The stem's pool, in either direction.
@@ -45,6 +47,10 @@ impl Profile {
         self.0 = Some(Vec::new());
     }
 
+    pub fn is_on(&self) -> bool {
+        self.0.is_some()
+    }
+
     pub fn stop(&mut self) -> Vec<Timing> {
         self.0.take().unwrap_or_default()
     }
@@ -59,15 +65,19 @@ impl Profile {
     ) -> R {
         let started = Instant::now();
         let result = work();
+        self.record(unit, pass, pixels, started.elapsed().as_secs_f64());
+        result
+    }
+
+    pub(super) fn record(&mut self, unit: &Unit, pass: Pass, pixels: usize, seconds: f64) {
         if let Some(timings) = &mut self.0 {
             timings.push(Timing {
                 layer: unit.weight.name.trim_end_matches(".weight").to_owned(),
                 conv: unit.conv,
                 pass,
                 flops: unit.conv.flops(pixels),
-                seconds: started.elapsed().as_secs_f64(),
+                seconds,
             });
         }
-        result
     }
 }

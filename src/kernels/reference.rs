@@ -2,11 +2,13 @@
 //! tuned ones must compute.
 
 use anyhow::{Context, Result};
-use candle_core::{DType, Device, Tensor, Var};
+use candle_core::{DType, Device, ModuleT, Tensor, Var};
+use candle_nn::BatchNorm;
 
+use super::update::Factors;
 use super::{
-    Gradient, Gradients, Images, Kernels, Map, Norm, PIXEL_DEVIATION, PIXEL_MEAN, Parameter, Phase,
-    Profile, Unit, Update, Upstream,
+    Gradient, Gradients, Job, Kernels, Map, Norm, PIXEL_DEVIATION, PIXEL_MEAN, Pending, Phase,
+    Profile, Tracked, Unit, Upstream,
 };
 
 pub struct Reference {
@@ -100,6 +102,19 @@ fn max_pool(map: &Tensor) -> Result<Tensor> {
     Ok(largest)
 }
 
+pub fn normalise_features(norm: &Norm, input: &Tensor, training: bool) -> Result<Tensor> {
+    let norm = BatchNorm::new_with_momentum(
+        input.dim(0)?,
+        norm.running_mean.clone(),
+        norm.running_variance.clone(),
+        norm.scale.value.clone(),
+        norm.shift.value.clone(),
+        Norm::EPSILON,
+        Norm::MOMENTUM,
+    )?;
+    Ok(norm.forward_t(&input.t()?, training)?.t()?)
+}
+
 fn overwrite(tensor: &Tensor, value: Tensor) -> Result<()> {
     Ok(tensor.slice_set(&value.contiguous()?, 0, 0)?)
 }
@@ -111,11 +126,14 @@ impl Reference {
 }
 
 impl Kernels for Reference {
-    fn input(&mut self, images: Images, phase: Phase) -> Result<Map> {
+    fn run(&mut self, job: Job) -> Result<Pending> {
+        let device = self.device.clone();
+        job.run(self, &device)
+    }
+
+    fn input(&mut self, images: &Tensor, phase: Phase) -> Result<Map> {
         self.phase = phase;
-        let shape = (images.count, images.size.height, images.size.width, 3);
-        let bytes = Tensor::from_slice(images.pixels, shape, &self.device)?;
-        let value = (bytes.to_dtype(DType::F32)? / 255.0)?
+        let value = (images.to_dtype(DType::F32)? / 255.0)?
             .broadcast_sub(&Tensor::new(&PIXEL_MEAN, &self.device)?)?
             .broadcast_div(&Tensor::new(&PIXEL_DEVIATION, &self.device)?)?;
         let inputs = None;
@@ -188,23 +206,43 @@ impl Kernels for Reference {
         })
     }
 
-    fn update(
-        &mut self,
-        parameter: &mut Parameter,
-        [mean, square]: &[Tensor; 2],
-        update: Update,
-    ) -> Result<()> {
-        let [rate, decay, beta1, beta2, epsilon] =
-            [update.rate, update.weight_decay, update.beta1, update.beta2, update.epsilon]
-                .map(f64::from);
-        let [first, second] = update.bias_corrections().map(f64::from);
-        let gradient = parameter.gradient()?;
-        overwrite(mean, ((mean * beta1)? + (gradient * (1.0 - beta1))?)?)?;
-        overwrite(square, ((square * beta2)? + (gradient.sqr()? * (1.0 - beta2))?)?)?;
-        let change = ((mean * (rate / first))? / ((square / second)?.sqrt()? + epsilon)?)?;
-        let decayed = (parameter.value.detach() * (1.0 - rate * decay))?;
-        parameter.revision += 1;
-        overwrite(&parameter.value, (decayed - change)?)
+    fn concat_pool(&self, map: &Tensor) -> Result<Tensor> {
+        let map = map.flatten(1, 2)?;
+        Ok(Tensor::cat(&[map.max(1)?, map.mean(1)?], 1)?)
+    }
+
+    fn concat_pool_gradient(
+        &self,
+        map: Tensor,
+        pooled: &Tensor,
+        gradient: &Tensor,
+    ) -> Result<Tensor> {
+        let cells = map.flatten(1, 2)?;
+        let (_, count, channels) = cells.dims3()?;
+        let largest = pooled.detach().narrow(1, 0, channels)?.unsqueeze(1)?;
+        // Which of several equals `argmax` gives depends on the device.
+        let earliness = Tensor::arange_step(count as f32, 0.0, -1.0, &self.device)?;
+        let claims = (cells.broadcast_eq(&largest)?.to_dtype(DType::F32)?)
+            .broadcast_mul(&earliness.unsqueeze(1)?)?;
+        let winners = claims.broadcast_eq(&claims.max_keepdim(1)?)?.to_dtype(DType::F32)?;
+        let halves = gradient.unsqueeze(1)?.chunk(2, 2)?;
+        let sum =
+            winners.broadcast_mul(&halves[0])?.broadcast_add(&(&halves[1] / count as f64)?)?;
+        Ok(sum.reshape(map.shape())?)
+    }
+
+    fn update(&mut self, parameters: &mut [Tracked], updates: &Tensor) -> Result<()> {
+        for ((parameter, [mean, square]), row) in parameters.iter_mut().zip(Factors::of(updates)?) {
+            let [beta1, beta2, kept, rate, unbias, epsilon] =
+                [row.beta1, row.beta2, row.kept, row.rate, row.unbias, row.epsilon].map(f64::from);
+            let gradient = parameter.gradient()?;
+            overwrite(mean, ((mean * beta1)? + (gradient * (1.0 - beta1))?)?)?;
+            overwrite(square, ((square * beta2)? + (gradient.sqr()? * (1.0 - beta2))?)?)?;
+            let change = ((mean * rate)? / ((square * unbias)?.sqrt()? + epsilon)?)?;
+            parameter.revision += 1;
+            overwrite(&parameter.value, ((parameter.value.detach() * kept)? - change)?)?;
+        }
+        Ok(())
     }
 
     fn profile(&mut self) -> &mut Profile {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::Size;
 
 /// A square convolution without bias, padded by half its kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Conv {
     pub inputs: usize,
     pub outputs: usize,
@@ -43,7 +43,7 @@ impl fmt::Display for Conv {
 pub struct Parameter {
     pub name: String,
     pub value: Tensor,
-    /// From the latest backward pass that reached it.
+    /// From the latest backward pass that reached it, unless the back end keeps it in its own form.
     pub gradient: Option<Tensor>,
     /// Counts the updates, so that a back end knows when its packed copy is stale.
     pub(super) revision: u64,
@@ -97,7 +97,10 @@ impl Unit {
     pub const POOL: (usize, usize) = (3, 2);
 
     pub fn output_size(&self, input: Size) -> Size {
-        let stride = if self.pool { Self::POOL.1 } else { 1 };
-        self.conv.output_size(input).divided(stride)
+        self.pooled_size(self.conv.output_size(input))
+    }
+
+    pub(super) fn pooled_size(&self, convolved: Size) -> Size {
+        convolved.divided(if self.pool { Self::POOL.1 } else { 1 })
     }
 }

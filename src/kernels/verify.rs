@@ -4,7 +4,7 @@ use anyhow::Result;
 use candle_core::{Device, Tensor};
 use rand::Rng;
 
-use super::{Compute, Conv, Images, Norm, Parameter, Phase, Size, Unit, Update, Upstream};
+use super::{Compute, Conv, Kernels, Norm, Parameter, Phase, Size, Unit, Update, Upstream};
 use crate::random::{Generator, Purpose, generator};
 
 /// A small network around one convolution, which takes every path through a back end: a stem
@@ -113,20 +113,22 @@ impl Case {
         ])
     }
 
-    fn images(&self, draws: &mut Generator) -> (Vec<u8>, Size) {
+    fn images(&self, draws: &mut Generator, device: &Device) -> Result<Tensor> {
         // Short of a multiple of the stem's stride, so that its windows meet the padding.
         let side = |side: usize| {
             if self.pool { 4 * side - self.seed as usize % 4 } else { side }
         };
-        let size = Size::new(side(self.size.height), side(self.size.width));
-        (draws.random_iter::<u8>().take(self.count * size.area() * 3).collect(), size)
+        let shape = [self.count, side(self.size.height), side(self.size.width), 3];
+        let bytes = draws.random_iter::<u8>().take(shape.iter().product());
+        Ok(Tensor::from_vec(bytes.collect(), &shape, device)?)
     }
 
     /// The output, the running statistics, every gradient, and a weight after two updates.
     fn run(&self, compute: &Compute) -> Result<Results> {
         let mut draws = generator(self.seed, Purpose::Weights, [0, 0]);
         let mut units = self.units(&mut draws, compute.device())?;
-        let (output, _) = self.pass(compute, &mut units, &mut draws)?;
+        let mut kernels = compute.kernels();
+        let (output, _) = self.pass(&mut *kernels, &mut units, &mut draws)?;
         let mut results = vec![("output".to_owned(), output)];
         for Unit { weight, norm, .. } in &units {
             let name = weight.name.trim_end_matches("weight");
@@ -136,9 +138,9 @@ impl Case {
             if let (Some(scale), Some(shift)) = (&norm.scale.gradient, &norm.shift.gradient) {
                 results.push((format!("{name}norm's gradient"), Tensor::cat(&[scale, shift], 0)?));
             }
-            results.extend(
-                weight.gradient.clone().map(|found| (format!("{name}weight's gradient"), found)),
-            );
+            if self.phase == Phase::Unfrozen {
+                results.push((format!("{name}weight's gradient"), kernels.gradient(weight)?));
+            }
         }
 
         let weight = &mut units[2].weight;
@@ -149,7 +151,8 @@ impl Case {
                 Some(uniform(&mut draws, before.dims(), -1e-3..1e-3, before.device())?);
             let update =
                 Update { rate: 0.1, weight_decay: 0.5, beta1, beta2: 0.99, epsilon: 1e-5, step };
-            compute.kernels().update(weight, &moments, update)?;
+            let updates = Update::table(&[update])?.to_device(compute.device())?;
+            compute.kernels().update(&mut [(weight, &moments)], &updates)?;
         }
         results.push(("AdamW's change".to_owned(), (&weight.value - before)?));
         Ok(results)
@@ -159,21 +162,19 @@ impl Case {
     /// which is returned with it.
     fn pass(
         &self,
-        compute: &Compute,
+        kernels: &mut dyn Kernels,
         units: &mut [Unit; 4],
         draws: &mut Generator,
     ) -> Result<(Tensor, Tensor)> {
-        let mut kernels = compute.kernels();
         let [stem, shortcut, conv, last] = units;
-        let (pixels, size) = self.images(draws);
-        let images =
-            kernels.input(Images { pixels: &pixels, count: self.count, size }, self.phase)?;
+        let device = &stem.weight.value.device().clone();
+        let images = kernels.input(&self.images(draws, device)?, self.phase)?;
         let of_stem = kernels.forward(stem, &images, None)?;
         let of_shortcut = kernels.forward(shortcut, &of_stem, None)?;
         let of_conv = kernels.forward(conv, &of_stem, None)?;
         let of_last = kernels.forward(last, &of_conv, Some(&of_shortcut))?;
         let output = kernels.output(&of_last)?;
-        let slopes = uniform(draws, output.dims(), -1.0..1.0, compute.device())?;
+        let slopes = uniform(draws, output.dims(), -1.0..1.0, device)?;
         if self.phase != Phase::Infer {
             let owed =
                 |gradient: Option<_>| anyhow::Context::context(gradient, "a gradient is missing");

@@ -5,7 +5,7 @@ use candle_core::{Device, Tensor};
 use candle_nn::VarBuilder;
 
 use super::{Topology, weights};
-use crate::kernels::{Conv, Gradient, Images, Kernels, Map, Phase, Size, Unit, Upstream};
+use crate::kernels::{Conv, Gradient, Kernels, Map, Phase, Size, Unit, Upstream};
 
 pub struct Body {
     stem: Unit,
@@ -120,7 +120,7 @@ impl Body {
     pub fn forward(
         &self,
         kernels: &mut dyn Kernels,
-        images: Images,
+        images: &Tensor,
         phase: Phase,
     ) -> Result<(Tensor, Tape)> {
         let images = kernels.input(images, phase)?;

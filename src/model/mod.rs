@@ -4,6 +4,7 @@ mod arch;
 mod body;
 mod cost;
 mod head;
+mod pass;
 #[cfg(test)]
 mod tests;
 mod weights;
@@ -16,10 +17,10 @@ use candle_nn::VarBuilder;
 
 pub use arch::{Arch, Layers, Topology};
 pub use head::{HeadKind, cell_centres};
+pub use pass::{Adjustment, Loss};
 pub use weights::{ModelConfig, Tensors, WeightSource, to_stored};
 
-use crate::kernels::{Compute, Images, Kernels, Parameter, Phase, Unit};
-use crate::random::{Purpose, generator};
+use crate::kernels::{Compute, Kernels, Parameter, Unit};
 use body::Body;
 use head::Head;
 
@@ -112,7 +113,8 @@ impl Model {
     /// Frees the gradients and the back end's buffers, which are most of training's memory.
     pub fn release_buffers(&mut self) {
         self.kernels = self.compute.kernels();
-        self.for_update().1.into_iter().for_each(|(_, parameter)| parameter.gradient = None);
+        let parameters = grouped(&mut self.body, &mut self.head, Learning::Everything);
+        parameters.for_each(|(_, parameter)| parameter.gradient = None);
     }
 
     pub fn kernels(&mut self) -> &mut dyn Kernels {
@@ -135,7 +137,8 @@ impl Model {
     }
 
     /// The parameters themselves, which the optimiser's next step changes, and a copy of the
-    /// running statistics. A convolution's weights are kernel x kernel x inputs x outputs.
+    /// running statistics, on the device. A convolution's weights are kernel x kernel x inputs x
+    /// outputs.
     pub fn live_tensors(&self) -> Result<Tensors> {
         let parameters = self.parameters(Learning::Everything);
         let values = parameters.map(|p| Ok((p.name.clone(), p.value.detach())));
@@ -165,84 +168,18 @@ impl Model {
         });
         body.chain(self.head.parameters())
     }
-
-    /// The back end that updates the parameters, and all of them with their layer groups.
-    pub fn for_update(&mut self) -> (&mut dyn Kernels, Vec<(usize, &mut Parameter)>) {
-        let body = self.body.grouped_units().flat_map(|(group, Unit { weight, norm, .. })| {
-            [&mut norm.scale, &mut norm.shift, weight].map(|parameter| (group, parameter))
-        });
-        let head = self.head.parameters_mut().map(|parameter| (GROUPS - 1, parameter));
-        (&mut *self.kernels, body.chain(head).collect())
-    }
-
-    /// The N x outputs of any number of images, with running statistics and no dropout.
-    pub fn infer(&mut self, images: Images) -> Result<Tensor> {
-        let features = self.features(images)?;
-        self.answer(&features)
-    }
-
-    /// The first half of [`Self::infer`]: what the head reads of each image.
-    pub fn features(&mut self, images: Images) -> Result<Tensor> {
-        on_pool(|| {
-            let map = self.map(images)?;
-            self.head.features(&map)
-        })
-    }
-
-    /// The second half of [`Self::infer`].
-    pub fn answer(&mut self, features: &Tensor) -> Result<Tensor> {
-        let head = &self.head;
-        on_pool(|| Ok(head.forward(features, None)?.detach()))
-    }
-
-    /// Where the network looked: N x H x W over the body's map, with 1 where an image speaks most
-    /// for the outputs that `direction` (N x outputs) weighs.
-    pub fn attention(&mut self, images: Images, direction: &Tensor) -> Result<Tensor> {
-        on_pool(|| {
-            let map = self.map(images)?;
-            let evidence = self.head.evidence(&map, &direction.to_device(map.device())?)?;
-            let peaks = evidence.max_keepdim(2)?.max_keepdim(1)?.maximum(f32::MIN_POSITIVE)?;
-            Ok(evidence.broadcast_div(&peaks)?)
-        })
-    }
-
-    fn map(&mut self, images: Images) -> Result<Tensor> {
-        Ok(self.body.forward(&mut *self.kernels, images, Phase::Infer)?.0)
-    }
-
-    /// Runs forward and backward, and returns the loss. The gradients stay with the parameters.
-    /// Each `step` has its own dropout.
-    pub fn learn(
-        &mut self,
-        images: Images,
-        frozen: bool,
-        step: u64,
-        loss: impl FnOnce(&Tensor) -> Result<Tensor> + Send,
-    ) -> Result<f32> {
-        on_pool(|| {
-            let phase = if frozen { Phase::Frozen } else { Phase::Unfrozen };
-            let (map, tape) = self.body.forward(&mut *self.kernels, images, phase)?;
-            let mut dropout = generator(self.seed, Purpose::Dropout, [step, 0]);
-            let (loss, gradient) = self.head.learn_through(map, &mut dropout, loss)?;
-            self.body.backward(&mut *self.kernels, tape, &gradient)?;
-            Ok(loss.to_scalar()?)
-        })
-    }
-
-    /// [`Self::learn`] for the head alone, from [`Self::features`].
-    pub fn learn_head(
-        &mut self,
-        features: &Tensor,
-        step: u64,
-        loss: impl FnOnce(&Tensor) -> Result<Tensor> + Send,
-    ) -> Result<f32> {
-        let mut dropout = generator(self.seed, Purpose::Dropout, [step, 0]);
-        on_pool(|| Ok(self.head.learn(features, &mut dropout, loss)?.0.to_scalar()?))
-    }
 }
 
-/// Runs `work` on a thread of the pool. From outside, each of a pass's hundreds of parallel
-/// regions would put the caller to sleep and wake it again.
-pub(crate) fn on_pool<R: Send>(work: impl FnOnce() -> R + Send) -> R {
-    rayon::scope(|_| work())
+/// The parameters that learn, each with its layer group.
+fn grouped<'a>(
+    body: &'a mut Body,
+    head: &'a mut Head,
+    learning: Learning,
+) -> impl Iterator<Item = (usize, &'a mut Parameter)> {
+    let units = body.grouped_units().filter(move |_| learning != Learning::Head);
+    let body = units.flat_map(move |(group, Unit { weight, norm, .. })| {
+        let weight = (learning == Learning::Everything).then_some(weight);
+        [&mut norm.scale, &mut norm.shift].into_iter().chain(weight).map(move |it| (group, it))
+    });
+    body.chain(head.parameters_mut().map(|parameter| (GROUPS - 1, parameter)))
 }

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use candle_core::Device;
 
 use super::*;
-use crate::kernels::Size;
 use crate::kernels::verify::{Results, compare};
-use crate::optim::AdamW;
+use crate::kernels::{Images, Input, Size};
+use crate::optim::{AdamW, Example, Hyperparameters};
+use crate::random::{Purpose, generator};
 
 const RATES: [f32; GROUPS] = [1e-5, 3e-5, 3e-4];
 /// So strong that a missing or a misplaced decay shows.
@@ -64,20 +65,28 @@ impl Fixture {
         })
     }
 
-    /// The loss and the logits.
-    fn learn(&self, model: &mut Model, frozen: bool) -> Result<(f32, Tensor)> {
-        let mut seen = None;
-        let loss = model.learn(self.images(), frozen, 0, |logits| {
-            seen = Some(logits.detach());
-            Ok(candle_nn::loss::binary_cross_entropy_with_logit(logits, &self.tensors["targets"])?)
-        })?;
-        Ok((loss, seen.context("the loss was never asked for")?))
+    /// Takes a step with the momentum `beta1`, and gives the loss and the logits.
+    fn learn(&self, model: &mut Model, optimiser: &mut AdamW, beta1: f32) -> Result<(f32, Tensor)> {
+        let seen = std::sync::OnceLock::new();
+        let loss = &|logits: &Tensor, targets: &Tensor| {
+            seen.get_or_init(|| logits.detach());
+            Ok(candle_nn::loss::binary_cross_entropy_with_logit(logits, targets)?)
+        };
+        let (batch, targets) = (Input::Images(self.images()), self.tensors["targets"].clone());
+        let example = Example { batch, targets, loss, step: 0 };
+        let loss =
+            optimiser.step(model, example, Hyperparameters { rates: RATES, beta1 }, || {})?;
+        Ok((loss.read()?[0], seen.into_inner().context("the loss was never asked for")?))
     }
 
     fn assert_close(&self, found: &Tensor, name: &str, tolerance: f64, compute: &Compute) {
         let one = |tensor: &Tensor| Tensors::from([(name.to_owned(), tensor.clone())]);
         assert_all_close(one(found), one(&self.tensors[name]), tolerance, compute);
     }
+}
+
+fn cpu() -> Box<dyn Kernels> {
+    Compute::all().nth(1).unwrap().kernels()
 }
 
 fn assert_all_close(found: Tensors, expected: Tensors, tolerance: f64, compute: &Compute) {
@@ -94,10 +103,16 @@ fn logits_match_pytorch() -> Result<()> {
     {
         let mut model = fixture.model(&compute)?;
         let tolerance = if compute.is_bf16() { 0.02 } else { 1e-5 };
-        fixture.assert_close(&model.infer(fixture.images())?, "inferred", tolerance, &compute);
+        fixture.assert_close(
+            &model.infer(fixture.images())?.tensor,
+            "inferred",
+            tolerance,
+            &compute,
+        );
+        let mut optimiser = AdamW::new(&model, Learning::Everything, 0.0)?;
         // Statistics of only eight images magnify rounding.
         fixture.assert_close(
-            &fixture.learn(&mut model, false)?.1,
+            &fixture.learn(&mut model, &mut optimiser, 0.9)?.1,
             "logits",
             20.0 * tolerance,
             &compute,
@@ -116,7 +131,9 @@ fn gradients_and_ten_steps_match_pytorch() -> Result<()> {
             let mut optimiser = AdamW::new(&model, Learning::with_body(frozen), WEIGHT_DECAY)?;
             let mut losses = Vec::new();
             for step in 0..10u8 {
-                losses.push(fixture.learn(&mut model, frozen)?.0);
+                losses.push(
+                    fixture.learn(&mut model, &mut optimiser, 0.95 - 0.01 * f32::from(step))?.0,
+                );
                 if step == 0 {
                     let gradients = (model.parameters(Learning::Everything)).filter_map(|p| {
                         Some((p.name.clone(), weights::to_stored(p.gradient.as_ref()?).unwrap()))
@@ -124,7 +141,6 @@ fn gradients_and_ten_steps_match_pytorch() -> Result<()> {
                     let expected = fixture.under(&format!("{phase}-gradient"));
                     assert_all_close(gradients.collect(), expected, 2e-3, &compute);
                 }
-                optimiser.step(&mut model, RATES, 0.95 - 0.01 * f32::from(step))?;
             }
             let losses = Tensor::new(losses, &Device::Cpu)?;
             fixture.assert_close(&losses, &format!("{phase}-losses"), 1e-3, &compute);
@@ -150,7 +166,11 @@ fn one_image_leaves_the_running_statistics_finite() -> Result<()> {
     for compute in Compute::all() {
         let mut model = fixture.model(&compute)?;
         let images = Images { pixels: &fixture.pixels[..3 * 64], count: 1, size: Size::square(8) };
-        model.learn(images, false, 0, |outputs| Ok(outputs.sum_all()?))?;
+        let targets = Tensor::new(1f32, &Device::Cpu)?;
+        let loss = &|outputs: &Tensor, _: &Tensor| Ok(outputs.sum_all()?);
+        let example = Example { batch: Input::Images(images), targets, loss, step: 0 };
+        let mut optimiser = AdamW::new(&model, Learning::Everything, 0.0)?;
+        optimiser.step(&mut model, example, Hyperparameters { rates: RATES, beta1: 0.9 }, || {})?;
         for (name, tensor) in model.tensors()? {
             assert!(tensor.sum_all()?.to_scalar::<f32>()?.is_finite(), "{compute}: {name}");
         }
@@ -164,8 +184,8 @@ fn a_prediction_does_not_depend_on_its_batch() -> Result<()> {
     for compute in Compute::all() {
         let (mut model, images) = (fixture.model(&compute)?, fixture.images());
         let pixels = &images.pixels[..images.size.area() * 3];
-        let alone = model.infer(Images { pixels, count: 1, ..images })?;
-        let difference = (alone - model.infer(images)?.narrow(0, 0, 1)?)?;
+        let alone = model.infer(Images { pixels, count: 1, ..images })?.tensor;
+        let difference = (alone - model.infer(images)?.tensor.narrow(0, 0, 1)?)?;
         assert!(difference.norm()?.to_scalar::<f32>()? < 1e-5, "{compute}");
     }
     Ok(())
@@ -201,9 +221,9 @@ fn fresh_weights_and_dropout_follow_the_seed() -> Result<()> {
     let loss = |weights_seed, step| -> Result<f32> {
         let mut head =
             Head::new(HeadKind::Book, (32, 3), &weights::seeded(weights_seed), &Device::Cpu)?;
-        let mut dropout = generator(0, Purpose::Dropout, [step, 0]);
+        let masks = head.masks(4, &mut generator(0, Purpose::Dropout, [step, 0]))?;
         let (loss, _) =
-            head.learn_through(map.copy()?, &mut dropout, |y| Ok(y.sqr()?.mean_all()?))?;
+            head.learn_through(&*cpu(), map.copy()?, &masks, |y| Ok(y.sqr()?.mean_all()?))?;
         Ok(loss.to_scalar()?)
     };
     assert_eq!(loss(1, 1)?, loss(1, 1)?);
@@ -229,10 +249,9 @@ fn each_head_gives_the_map_the_gradient_that_finite_differences_do() -> Result<(
     for kind in [HeadKind::Linear, HeadKind::SoftArgmax] {
         let mut head = trained_head(kind)?;
         let mut learn = |step: f64| -> Result<(f32, Tensor)> {
-            let mut dropout = generator(0, Purpose::Dropout, [0, 0]);
             let moved = (&map + (&direction * step)?)?;
             let (loss, gradient) =
-                head.learn_through(moved, &mut dropout, |y| Ok(y.sqr()?.mean_all()?))?;
+                head.learn_through(&*cpu(), moved, &[], |y| Ok(y.sqr()?.mean_all()?))?;
             Ok((loss.to_scalar()?, gradient))
         };
         let measured = (learn(1e-3)?.0 - learn(-1e-3)?.0) / 2e-3;
@@ -247,7 +266,7 @@ fn a_fresh_linear_head_answers_the_prior() -> Result<()> {
     let mut head = Head::new(HeadKind::Linear, (2, 2), &weights::seeded(0), &Device::Cpu)?;
     head.start_at(&[-3.0, 0.5])?;
     let features = Tensor::new(&[[1f32; 8]], &Device::Cpu)?;
-    assert_eq!(head.forward(&features, None)?.to_vec2::<f32>()?, [[-3.0, 0.5]]);
+    assert_eq!(head.forward(&*cpu(), &features, None)?.to_vec2::<f32>()?, [[-3.0, 0.5]]);
     Ok(())
 }
 
@@ -260,7 +279,7 @@ fn evidence_lies_where_the_channel_behind_an_output_is_active() -> Result<()> {
     weight.slice_set(&Tensor::new(&rows, &Device::Cpu)?, 0, 0)?;
     let map = Tensor::new(&[[[[5f32, 0.], [0., 0.], [1., 2.]]]], &Device::Cpu)?;
     for (direction, expected) in [([1f32, 0.], [0., 0., 2.]), ([-1., 1.], [10., 0., 0.])] {
-        let evidence = head.evidence(&map, &Tensor::new(&[direction], &Device::Cpu)?)?;
+        let evidence = head.evidence(&*cpu(), &map, &Tensor::new(&[direction], &Device::Cpu)?)?;
         assert_eq!(evidence.round()?.to_vec3::<f32>()?, [[expected]]);
     }
     Ok(())

@@ -5,16 +5,35 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use candle_core::Tensor;
 
-use crate::kernels::Update;
-use crate::model::{GROUPS, Learning, Model, Tensors, on_pool};
+use crate::kernels::{Input, Parameter, Pending, Update};
+use crate::model::{Adjustment, GROUPS, Learning, Loss, Model, Tensors};
 
 const BETA2: f32 = 0.99;
 const EPSILON: f32 = 1e-5;
 /// The stored names of a parameter's two moments end in these.
 const MOMENTS: [&str; 2] = ["mean", "square"];
 
+/// The optimiser's settings for one step.
+#[derive(Clone, Copy, Debug)]
+pub struct Hyperparameters {
+    /// By layer group: early body, late body, head.
+    pub rates: [f32; GROUPS],
+    pub beta1: f32,
+}
+
+/// What one step learns from.
+pub struct Example<'a> {
+    /// Images or, where only the head learns, their features.
+    pub batch: Input<'a>,
+    pub targets: Tensor,
+    pub loss: &'a Loss<'a>,
+    /// Counts through the whole run, and seeds dropout.
+    pub step: u64,
+}
+
 /// The optimiser of one stage. Unlike candle's, its state can be saved.
 pub struct AdamW {
+    learning: Learning,
     /// Of each parameter that learns, by its name.
     moments: BTreeMap<String, [Tensor; 2]>,
     weight_decay: f32,
@@ -27,32 +46,30 @@ impl AdamW {
             let zeros = || parameter.value.zeros_like();
             Ok((parameter.name.clone(), [zeros()?, zeros()?]))
         });
-        Ok(Self { moments: moments.collect::<Result<_>>()?, weight_decay, steps: 0 })
+        Ok(Self { learning, moments: moments.collect::<Result<_>>()?, weight_decay, steps: 0 })
     }
 
-    /// Applies the gradients that [`Model::learn`] left, with a rate for each layer group.
-    pub fn step(&mut self, model: &mut Model, rates: [f32; GROUPS], beta1: f32) -> Result<()> {
+    /// Takes one step, and gives the loss before it. A CPU calls `before_update` between the
+    /// backward pass and the first change to a weight or a moment.
+    pub fn step(
+        &mut self,
+        model: &mut Model,
+        Example { batch, targets, loss, step }: Example,
+        Hyperparameters { rates, beta1 }: Hyperparameters,
+        mut before_update: impl FnMut() + Send,
+    ) -> Result<Pending> {
         self.steps += 1;
-        let (kernels, parameters) = model.for_update();
-        on_pool(|| {
-            for (group, parameter) in parameters {
-                let Some(moments) = self.moments.get(&parameter.name) else {
-                    continue;
-                };
-                // Scales, shifts and biases do not decay.
-                let decays = parameter.value.rank() > 1;
-                let update = Update {
-                    rate: rates[group],
-                    weight_decay: if decays { self.weight_decay } else { 0.0 },
-                    beta1,
-                    beta2: BETA2,
-                    epsilon: EPSILON,
-                    step: self.steps,
-                };
-                kernels.update(parameter, moments, update)?;
-            }
-            Ok(())
-        })
+        let update = &|parameter: &Parameter, group: usize| Update {
+            rate: rates[group],
+            // Scales, shifts and biases do not decay.
+            weight_decay: if parameter.value.rank() > 1 { self.weight_decay } else { 0.0 },
+            beta1,
+            beta2: BETA2,
+            epsilon: EPSILON,
+            step: self.steps,
+        };
+        let (learning, moments, before) = (self.learning, &self.moments, &mut before_update);
+        model.learn((batch, targets), loss, step, Adjustment { learning, moments, update, before })
     }
 
     fn named(&self) -> impl Iterator<Item = (String, &Tensor)> {

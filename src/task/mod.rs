@@ -52,11 +52,11 @@ pub struct Sample<'a> {
     pub view: &'a View,
 }
 
-/// What a batch is trained towards. Both tensors are N x outputs.
+/// What a batch is trained towards.
 pub struct Targets {
-    values: Tensor,
-    /// Each cell's share of the loss: 0 where it is masked, and equal everywhere else.
-    weights: Tensor,
+    /// 2 x N x outputs: each cell's value, then its share of the loss, which is 0 where it is
+    /// masked and equal everywhere else.
+    pub cells: Tensor,
     /// How many cells are not masked.
     counted: usize,
 }
@@ -105,9 +105,9 @@ pub trait Task: Send + Sync {
         Ok(())
     }
 
-    fn targets(&self, samples: &[Sample], device: &Device) -> Result<Targets> {
-        let shape = (samples.len(), self.outputs());
-        let mut cells = Vec::with_capacity(shape.0 * shape.1);
+    fn targets(&self, samples: &[Sample]) -> Result<Targets> {
+        let shape = (2, samples.len(), self.outputs());
+        let mut cells = Vec::with_capacity(shape.1 * shape.2);
         for &sample in samples {
             cells.extend(self.target(sample)?);
         }
@@ -115,17 +115,14 @@ pub trait Task: Send + Sync {
         let share = 1.0 / counted.max(1) as f32;
         let values = cells.iter().map(|cell| cell.unwrap_or(0.0));
         let weights = cells.iter().map(|cell| cell.map_or(0.0, |_| share));
-        Ok(Targets {
-            values: Tensor::from_vec(values.collect(), shape, device)?,
-            weights: Tensor::from_vec(weights.collect(), shape, device)?,
-            counted,
-        })
+        let cells = Tensor::from_vec(values.chain(weights).collect(), shape, &Device::Cpu)?;
+        Ok(Targets { cells, counted })
     }
 
-    /// The mean over all cells that are not masked, or 0 if there is none.
-    fn loss(&self, outputs: &Tensor, targets: &Targets) -> Result<Tensor> {
-        let terms = self.loss_terms(outputs, &targets.values)?;
-        Ok((terms * &targets.weights)?.sum_all()?)
+    /// The mean over all of [`Targets::cells`] that are not masked, or 0 if there is none.
+    fn loss(&self, outputs: &Tensor, cells: &Tensor) -> Result<Tensor> {
+        let terms = self.loss_terms(outputs, &cells.get(0)?)?;
+        Ok((terms * cells.get(1)?)?.sum_all()?)
     }
 
     /// The loss and metrics of a whole validation set.
@@ -163,8 +160,8 @@ struct ImageLoss {
 impl ImageLoss {
     fn new(task: &(impl Task + ?Sized), row: &[f32], sample: Sample) -> Result<Self> {
         let outputs = Tensor::from_slice(row, (1, row.len()), &Device::Cpu)?;
-        let targets = task.targets(&[sample], &Device::Cpu)?;
-        Ok(Self { mean: task.loss(&outputs, &targets)?.to_scalar()?, cells: targets.counted })
+        let targets = task.targets(&[sample])?;
+        Ok(Self { mean: task.loss(&outputs, &targets.cells)?.to_scalar()?, cells: targets.counted })
     }
 
     fn total(&self) -> f64 {

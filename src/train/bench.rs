@@ -1,16 +1,15 @@
-//! Timing the real step, and holding each of a model's kernels to the reference.
+//! Timing the real step.
 
 use std::time::Instant;
 
 use anyhow::Result;
+use candle_core::{DType, Device, Tensor};
 use rand::Rng;
 
-use super::memory;
-use crate::kernels::verify::{Case, Difference};
-use crate::kernels::{Compute, Images, Phase, Size, Timing};
-use crate::memory::Memory;
+use super::{Check, memory, verify};
+use crate::kernels::{Backlog, Compute, Images, Input, Phase, Size, Timing};
 use crate::model::{Arch, HeadKind, Layers, Learning, Model, ModelSpec};
-use crate::optim::AdamW;
+use crate::optim::{AdamW, Example, Hyperparameters};
 use crate::random::{Purpose, generator};
 use crate::task::binary_cross_entropy;
 
@@ -54,39 +53,52 @@ impl<'a> Bench<'a> {
     /// Refuses a batch that would not fit in memory.
     pub fn require_room(&self) -> Result<()> {
         let bytes = |count| self.model.training_bytes(count, self.size);
-        memory::require_room(self.count, self.size, Memory::now().available, "--batch-size ", bytes)
+        let available = (self.compute.free_memory()?, self.compute);
+        memory::require_room(self.count, self.size, available, "--batch-size ", bytes)
     }
 
-    /// Forward, and when training also the loss, backward and AdamW.
-    pub fn speed(&mut self) -> Result<Speed> {
+    /// Forward, and when training also the loss, backward and AdamW. A step lasts from one result
+    /// to the next, so on a GPU it includes whatever the uploads fail to hide.
+    pub fn speed(&mut self, profile: bool) -> Result<Speed> {
         let Self { size, count, phase, ref mut model, .. } = *self;
         let mut pixels = vec![0; count * size.area() * 3];
         generator(0, Purpose::Augment, [0, 0]).fill(&mut pixels[..]);
         let images = Images { pixels: &pixels, count, size };
-        let frozen = phase != Phase::Unfrozen;
-        let mut optimiser = AdamW::new(model, Learning::with_body(frozen), 0.01)?;
+        let mut optimiser = AdamW::new(model, Learning::with_body(phase != Phase::Unfrozen), 0.01)?;
+        let targets = Tensor::zeros((count, LABELS), DType::F32, &Device::Cpu)?;
+        let loss = &|logits: &Tensor, targets: &Tensor| {
+            Ok(binary_cross_entropy(logits, targets)?.mean_all()?)
+        };
+        let flops = model.flops(size, phase) * count as f64;
 
         let mut steps: Vec<Speed> = Vec::new();
         let enough = |timed: &[Speed]| {
             timed.len() >= LEAST_STEPS
-                && timed.iter().map(|step| step.seconds).sum::<f64>() >= LEAST_SECONDS
+                && timed.iter().map(|step| step.seconds).sum::<f64>()
+                    >= if std::env::var("OC_QUICK").is_ok() { 0.2 } else { LEAST_SECONDS }
         };
+        let (mut unread, mut clock) = (Backlog::default(), Instant::now());
         while !steps.get(WARM_UP_STEPS..).is_some_and(enough) {
-            model.kernels().profile().start();
-            let started = Instant::now();
-            if phase == Phase::Infer {
-                model.infer(images)?;
-            } else {
-                model.learn(images, frozen, steps.len() as u64, |logits| {
-                    Ok(binary_cross_entropy(logits, &logits.zeros_like()?)?.mean_all()?)
-                })?;
-                optimiser.step(model, [1e-4; 3], 0.9)?;
+            if profile {
+                model.kernels().profile().start();
             }
-            steps.push(Speed {
-                seconds: started.elapsed().as_secs_f64(),
-                flops: model.flops(size, phase) * count as f64,
-                timings: model.kernels().profile().stop(),
-            });
+            let result = if phase == Phase::Infer {
+                model.infer(images)?
+            } else {
+                let (batch, step) = (Input::Images(images), steps.len() as u64);
+                let example = Example { batch, targets: targets.clone(), loss, step };
+                optimiser.step(
+                    model,
+                    example,
+                    Hyperparameters { rates: [1e-4; 3], beta1: 0.9 },
+                    || {},
+                )?
+            };
+            unread.push(model.kernels().profile().stop(), result);
+            if let Some((timings, _)) = unread.pop(false)? {
+                let started = std::mem::replace(&mut clock, Instant::now());
+                steps.push(Speed { seconds: (clock - started).as_secs_f64(), flops, timings });
+            }
         }
         let mut timed = steps.split_off(WARM_UP_STEPS);
         timed.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
@@ -98,31 +110,9 @@ impl<'a> Bench<'a> {
         self.model.kernels().peak()
     }
 
-    /// Each distinct convolution of the model at its real size, inside a [`Case`]'s small network:
-    /// the stem's case with ReLUs and the pool, and the others strictly, without.
-    pub fn verify(&self) -> impl Iterator<Item = Result<(Case, Difference)>> {
-        /// Enough for the statistics to be steady and for every algorithm to be chosen.
-        const PIXELS: usize = 4096;
-        let mut layers = Vec::new();
-        for layer in self.model.convolutions(self.size).skip(1) {
-            if !layers.contains(&layer) {
-                layers.push(layer);
-            }
-        }
-        let with_stem = layers.first().map(|&layer| (layer, true));
-        let layers = with_stem.into_iter().chain(layers.into_iter().map(|layer| (layer, false)));
-        layers.zip(0..).map(|(((conv, output), with_stem), seed)| {
-            let case = Case {
-                conv,
-                count: PIXELS.div_ceil(output.area() * conv.outputs.div_ceil(512)),
-                size: Size::new(output.height * conv.stride, output.width * conv.stride),
-                pool: with_stem,
-                relu: with_stem,
-                pinned: false,
-                phase: self.phase,
-                seed,
-            };
-            Ok((case, case.verify(self.compute)?))
-        })
+    /// Compares each of the model's kernels with the reference, and then whole steps.
+    pub fn verify(&self) -> impl Iterator<Item = Result<Check>> {
+        let kernels = verify::kernels(&self.model, self.compute, (self.size, self.phase));
+        kernels.chain(verify::steps(self.compute, self.phase))
     }
 }

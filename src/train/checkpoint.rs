@@ -1,7 +1,8 @@
 //! Checkpoints, and the thread that writes them while the loop goes on.
 //!
 //! That thread reads the weights and moments where they lie, since a copy would add a sixth to a
-//! run's memory. It has the next forward and backward pass to do so, before they change.
+//! run's memory. It has the next forward and backward pass to do so, before they change. From
+//! a GPU they are copied first.
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver};
@@ -9,6 +10,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use anyhow::Result;
+use candle_core::Device;
 
 use super::State;
 use crate::model::{Tensors, to_stored};
@@ -78,11 +80,15 @@ impl Writer {
         self.pending.as_ref().is_some_and(|write| !write.is_finished())
     }
 
-    pub(super) fn start(&mut self, checkpoint: Checkpoint) {
+    pub(super) fn start(&mut self, mut checkpoint: Checkpoint) -> Result<()> {
+        for tensor in checkpoint.model.values_mut().chain(checkpoint.optimiser.values_mut()) {
+            *tensor = tensor.to_device(&Device::Cpu)?;
+        }
         let path = self.path.clone();
         let (hold, reading) = mpsc::channel();
         self.pending = Some(thread::spawn(move || checkpoint.save(&path, || drop(hold))));
         (self.last, self.reading) = (Instant::now(), Some(reading));
+        Ok(())
     }
 
     /// Must come before any change to the weights or the moments.

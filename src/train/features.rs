@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::Result;
 use candle_core::{DType, Tensor};
 
+use super::ahead::ahead;
 use super::model_file::digest_of;
 use super::{Learner, Stage};
 use crate::data::{Pass, View};
@@ -59,12 +60,16 @@ impl Learner<'_> {
         let shape = [vec![items.len()], model.feature_shape(self.size(stage))].concat();
         let rows = Tensor::zeros(shape, DType::F32, self.compute.device())?;
         let (loader, mut views) = (self.loader(stage), Vec::new());
-        for items in items.chunks(self.batch_size()) {
-            let (batch, first) = (loader.batch(items, Pass::Valid)?, views.len());
-            rows.slice_set(&model.features(batch.images())?, 0, first)?;
-            views.extend(batch.views);
-            report(model, views.len())?;
-        }
+        let batches = items.chunks(self.batch_size()).map(|items| loader.batch(items, Pass::Valid));
+        ahead(self.compute, batches, |batches| {
+            for batch in batches {
+                let batch = batch?;
+                rows.slice_set(&model.features(batch.images())?, 0, views.len())?;
+                views.extend(batch.views);
+                report(model, views.len())?;
+            }
+            anyhow::Ok(())
+        })?;
         Ok(kept.insert(Arc::new(Features { key, items, views, rows })).clone())
     }
 

@@ -4,11 +4,14 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::ahead::ahead;
 use super::checkpoint::Writer;
 use super::learner::Inputs;
 use super::pace::{Pace, Work};
 use super::schedule::one_cycle;
+use super::state::Taken;
 use super::{Checkpoint, Epoch, Event, Interrupted, Learner, Observer, Stage, State, Validation};
+use crate::kernels::Backlog;
 use crate::model::{Model, Tensors};
 use crate::optim::AdamW;
 use crate::run::LockedRun;
@@ -53,6 +56,7 @@ impl Learner<'_> {
             learner: self,
             stages: &stages,
             state,
+            unread: Backlog::default(),
             best,
             best_outputs: None,
             run,
@@ -71,6 +75,8 @@ struct Fit<'a> {
     learner: &'a Learner<'a>,
     stages: &'a [Stage],
     state: State,
+    /// The losses that `state` still lacks.
+    unread: Backlog<Taken>,
     best: Tensors,
     /// The outputs of `best`, unless they were made before the run was resumed.
     best_outputs: Option<Validation>,
@@ -127,23 +133,36 @@ impl Fit<'_> {
     ) -> Result<()> {
         let (learner, stage) = (self.learner, &self.stages[self.state.stage]);
         let (steps, whole) = (learner.steps_per_row(stage), learner.steps_of(stage));
-        for lesson in learner.lessons(self.state.history.len()).take(steps).skip(self.state.batch) {
-            let settings = one_cycle(stage, self.state.stage_steps(steps), whole);
-            let loss = learner.learn(model, inputs, &lesson, self.state.steps)?;
+        let lessons = learner.lessons(self.state.history.len()).take(steps).skip(self.state.batch);
+        ahead(learner.compute, lessons.map(|lesson| inputs.lesson(lesson)), |lessons| {
+            for lesson in lessons {
+                let settings = one_cycle(stage, self.state.stage_steps(steps), whole);
+                let (step, writer) = ((self.state.steps, settings), &mut self.writer);
+                let loss = learner
+                    .learn((model, optimiser), &lesson?, step, || writer.wait_until_read())?;
+                self.unread.push(self.state.next_step(settings.rates[2], steps), loss);
+                self.read_losses(self.state.batch == steps)?;
+                self.after_batch(model, optimiser, inputs.kept())?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Takes in the losses that are due, or `all`.
+    fn read_losses(&mut self, all: bool) -> Result<()> {
+        while let Some((taken, loss)) = self.unread.pop(all)? {
+            let loss = loss[0];
             ensure!(
                 loss.is_finite(),
                 "the loss is not finite ({loss}) at step {} of {} epoch {}, where the learning \
                  rate was {:.1e}. {}",
-                self.state.batch,
-                stage.phase(),
+                taken.batch,
+                self.stages[self.state.stage].phase(),
                 self.state.epoch,
-                settings.rates[2],
+                taken.lr,
                 self.divergence_advice(),
             );
-            self.writer.wait_until_read();
-            optimiser.step(model, settings.rates, settings.beta1)?;
-            self.state.next_step(loss, settings.rates[2], steps);
-            self.after_batch(model, optimiser, inputs.kept())?;
+            self.state.add_loss(taken, loss);
         }
         Ok(())
     }
@@ -170,12 +189,13 @@ impl Fit<'_> {
             self.tolerate(written);
         }
         if interrupted || self.writer.is_due() {
+            self.read_losses(true)?;
             self.writer.start(Checkpoint {
                 state: self.state.clone(),
                 model: model.live_tensors()?,
                 optimiser: optimiser.live_tensors(),
                 best: self.best.clone(),
-            });
+            })?;
         }
         if interrupted {
             let written = self.writer.wait();

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use candle_core::Tensor;
 
+use super::ahead::ahead;
 use super::features::Features;
 use super::plan::Lesson;
 use super::{KeptFeatures, Stage, TrainConfig, Validation};
-use crate::data::{Dataset, Loader, Pass, Transforms, View};
-use crate::kernels::{Compute, Size};
+use crate::data::{Batch, Dataset, Loader, Pass, Transforms, View};
+use crate::kernels::{Backlog, Compute, Input, Pending, Size};
 use crate::model::Model;
-use crate::optim::AdamW;
-use crate::task::{Sample, Targets, Task};
+use crate::optim::{AdamW, Example, Hyperparameters};
+use crate::task::{Sample, Task};
 
 pub struct Learner<'a> {
     pub dataset: &'a Dataset,
@@ -25,11 +27,48 @@ pub struct Learner<'a> {
 
 /// What a stage feeds the model.
 pub(super) enum Inputs<'a> {
-    Images { loader: Loader<'a>, frozen: bool, plain: bool },
+    Images { loader: Loader<'a>, plain: bool },
     Kept(Arc<Features>),
 }
 
+/// A batch, as far as it is made without the device.
+pub(super) enum Loaded<'a> {
+    Images(Batch),
+    Kept(&'a Features, Vec<usize>),
+}
+
+impl Loaded<'_> {
+    fn items(&self) -> &[usize] {
+        match self {
+            Self::Images(batch) => &batch.items,
+            Self::Kept(_, items) => items,
+        }
+    }
+
+    fn open(&self) -> Result<(Input<'_>, Vec<View>)> {
+        match self {
+            Self::Images(batch) => Ok((Input::Images(batch.images()), batch.views.clone())),
+            Self::Kept(features, items) => {
+                features.of(items).map(|(rows, views)| (Input::Numbers(rows), views))
+            }
+        }
+    }
+}
+
 impl Inputs<'_> {
+    fn load(&self, items: &[usize], pass: Pass) -> Result<Loaded<'_>> {
+        match self {
+            Self::Images { loader, plain } => {
+                loader.batch(items, if *plain { Pass::Valid } else { pass }).map(Loaded::Images)
+            }
+            Self::Kept(features) => Ok(Loaded::Kept(features, items.to_vec())),
+        }
+    }
+
+    pub(super) fn lesson(&self, Lesson { items, pass }: Lesson) -> Result<Loaded<'_>> {
+        self.load(&items, Pass::Train { epoch: pass })
+    }
+
     /// How many images the body has seen once and for all.
     pub(super) fn kept(&self) -> usize {
         match self {
@@ -59,7 +98,7 @@ impl<'a> Learner<'a> {
     }
 
     pub(super) fn images(&self, stage: &Stage) -> Inputs<'a> {
-        Inputs::Images { loader: self.loader(stage), frozen: stage.frozen, plain: stage.plain }
+        Inputs::Images { loader: self.loader(stage), plain: stage.plain }
     }
 
     /// Readies the model for `stage`. For a probe this runs the body, and after each batch tells
@@ -84,50 +123,44 @@ impl<'a> Learner<'a> {
         inputs: &Inputs,
         mut report: impl FnMut(&Model, usize) -> Result<()>,
     ) -> Result<Validation> {
-        let mut validation = Validation::default();
-        for items in self.dataset.valid.chunks(self.batch_size()) {
-            let (features, views) = match inputs {
-                Inputs::Images { loader, .. } => {
-                    let batch = loader.batch(items, Pass::Valid)?;
-                    (model.features(batch.images())?, batch.views)
+        let (mut validation, mut unread) = (Validation::default(), Backlog::default());
+        let batches = self.dataset.valid.chunks(self.batch_size());
+        ahead(self.compute, batches.map(|items| inputs.load(items, Pass::Valid)), |batches| {
+            let mut seen = 0;
+            for batch in batches {
+                let batch = batch?;
+                let (input, views) = batch.open()?;
+                let outputs = match input {
+                    Input::Images(images) => model.infer(images)?,
+                    Input::Numbers(features) => model.answer(features)?,
+                };
+                seen += views.len();
+                unread.push((batch.items().to_vec(), views), outputs);
+                let is_last = seen == self.dataset.valid.len();
+                while let Some(((items, views), outputs)) = unread.pop(is_last)? {
+                    let items = items.iter().map(|&item| &self.dataset.items[item]);
+                    validation.extend(items, views, &outputs);
                 }
-                Inputs::Kept(features) => features.of(items)?,
-            };
-            let outputs = model.answer(&features)?.flatten_all()?.to_vec1()?;
-            validation.extend(items.iter().map(|&item| &self.dataset.items[item]), views, &outputs);
-            report(model, validation.images.len())?;
-        }
-        Ok(validation)
+                report(model, seen)?;
+            }
+            Ok(validation)
+        })
     }
 
-    /// Gives the lesson's loss, and leaves its gradients in the model. `step` counts through the
-    /// whole run, and seeds dropout.
+    /// Takes one step, and gives its loss. `step` counts through the whole run.
     pub(super) fn learn(
         &self,
-        model: &mut Model,
-        inputs: &Inputs,
-        Lesson { items, pass }: &Lesson,
-        step: u64,
-    ) -> Result<f32> {
-        match inputs {
-            Inputs::Images { loader, frozen, plain } => {
-                let pass = if *plain { Pass::Valid } else { Pass::Train { epoch: *pass } };
-                let batch = loader.batch(items, pass)?;
-                let targets = self.targets(items, &batch.views)?;
-                model.learn(batch.images(), *frozen, step, |y| self.task.loss(y, &targets))
-            }
-            Inputs::Kept(features) => {
-                let (features, views) = features.of(items)?;
-                let targets = self.targets(items, &views)?;
-                model.learn_head(&features, step, |y| self.task.loss(y, &targets))
-            }
-        }
-    }
-
-    fn targets(&self, items: &[usize], views: &[View]) -> Result<Targets> {
-        let samples: Vec<_> = (items.iter().zip(views))
+        (model, optimiser): (&mut Model, &mut AdamW),
+        lesson: &Loaded,
+        (step, settings): (u64, Hyperparameters),
+        before_update: impl FnMut() + Send,
+    ) -> Result<Pending> {
+        let (batch, views) = lesson.open()?;
+        let samples: Vec<_> = (lesson.items().iter().zip(&views))
             .map(|(&item, view)| Sample { annotation: &self.dataset.items[item].annotation, view })
             .collect();
-        self.task.targets(&samples, self.compute.device())
+        let targets = self.task.targets(&samples)?.cells;
+        let loss = &|outputs: &Tensor, cells: &Tensor| self.task.loss(outputs, cells);
+        optimiser.step(model, Example { batch, targets, loss, step }, settings, before_update)
     }
 }

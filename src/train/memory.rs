@@ -3,8 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::Learner;
-use crate::kernels::Size;
-use crate::memory::Memory;
+use crate::kernels::{Compute, Size};
 use crate::model::Model;
 
 impl Learner<'_> {
@@ -14,7 +13,7 @@ impl Learner<'_> {
             self.batch_size() >= 2,
             "training needs at least two images: a batch of one cannot be normalised"
         );
-        let available = Memory::now().available;
+        let available = self.compute.free_memory()?;
         let images = (self.dataset.train.len() + self.dataset.valid.len()) as u64;
         // A probe's features stay until another's replace them.
         let mut kept = 0;
@@ -36,7 +35,7 @@ impl Learner<'_> {
                 false => model.training_bytes(batch, size),
             };
             let flag = "--set train.batch_size=";
-            require_room(self.batch_size(), size, available - kept, flag, bytes)?;
+            require_room(self.batch_size(), size, (available - kept, self.compute), flag, bytes)?;
         }
         Ok(())
     }
@@ -46,7 +45,7 @@ impl Learner<'_> {
 pub(super) fn require_room(
     batch: usize,
     size: Size,
-    available: u64,
+    (available, compute): (u64, &Compute),
     flag: &str,
     bytes: impl Fn(usize) -> u64,
 ) -> Result<()> {
@@ -60,8 +59,9 @@ pub(super) fn require_room(
         None => "no batch size fits: choose a smaller `images.size` or `model.arch`".to_owned(),
     };
     bail!(
-        "a batch of {batch} images at {size} needs {:.1} GB of memory, and {:.1} GB is free; {advice}",
+        "a batch of {batch} images at {size} needs {:.1} GB of {}memory, and {:.1} GB is free; {advice}",
         bytes(batch) as f64 / 1e9,
+        if compute.device().is_cpu() { "" } else { "GPU " },
         available as f64 / 1e9,
     )
 }
@@ -72,9 +72,11 @@ mod tests {
 
     #[test]
     fn a_refusal_names_a_batch_that_fits() {
-        let size = Size::square(8);
+        let (size, cpu) = (Size::square(8), Compute::all().next().unwrap());
         let attempt = |batch, available| {
-            require_room(batch, size, available, "train.batch_size=", |n| 100 + 10 * n as u64)
+            require_room(batch, size, (available, &cpu), "train.batch_size=", |n| {
+                100 + 10 * n as u64
+            })
         };
         assert!(attempt(64, 740).is_ok());
         let refusal = |available| attempt(64, available).unwrap_err().to_string();

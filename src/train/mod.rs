@@ -1,5 +1,6 @@
 //! Training and evaluation. The loop knows no task, and tells an [`Observer`] instead of printing.
 
+mod ahead;
 mod bench;
 mod checkpoint;
 mod config;
@@ -19,6 +20,7 @@ mod schedule;
 mod stage;
 mod state;
 mod validation;
+mod verify;
 
 pub use bench::{Bench, Speed};
 pub use checkpoint::Checkpoint;
@@ -33,5 +35,6 @@ pub use predict::Predictor;
 pub use rate_finder::{RateCurve, RatePoint};
 pub use stage::{Divisor, Rate, Rates, Share, Stage};
 pub use validation::{Scored, Validation};
+pub use verify::Check;
 
 use state::State;

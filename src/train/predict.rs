@@ -117,7 +117,7 @@ impl<'a> Predictor<'a> {
                 count: files.len(),
                 size: self.file.card().transforms.images.size,
             };
-            by_pass.push(self.model.infer(images)?.flatten_all()?.to_vec1()?);
+            by_pass.push(self.model.infer(images)?.read()?);
         }
         let plain = by_pass.remove(0);
         if by_pass.is_empty() { Ok(plain) } else { self.file.task.blend(&plain, &by_pass) }

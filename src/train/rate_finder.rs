@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::Learner;
 use super::state::SmoothedLoss;
 use crate::model::Model;
+use crate::optim::Hyperparameters;
 use crate::progress::{Progress, Unit};
 
 const STEPS: usize = 100;
@@ -54,8 +55,10 @@ impl Learner<'_> {
             (Vec::new(), SmoothedLoss::default(), f64::INFINITY);
         for (step, lesson) in self.lessons(0).take(STEPS).enumerate() {
             let lr = FIRST_RATE * (LAST_RATE / FIRST_RATE).powf(step as f64 / STEPS as f64);
-            smoothed.add(self.learn(model, &inputs, &lesson, step as u64)?);
-            optimiser.step(model, [lr as f32; 3], BETA1)?;
+            let settings = (step as u64, Hyperparameters { rates: [lr as f32; 3], beta1: BETA1 });
+            let loss =
+                self.learn((model, &mut optimiser), &inputs.lesson(lesson)?, settings, || {})?;
+            smoothed.add(loss.read()?[0]);
             progress.advance(images);
             let loss = smoothed.get();
             if !loss.is_finite() {

@@ -3,19 +3,12 @@
 use std::f64::consts::PI;
 
 use super::Stage;
+use crate::optim::Hyperparameters;
 
 /// The last rate is the peak divided by this.
 const FINAL_DIV: f64 = 1e5;
 const HIGH_MOMENTUM: f64 = 0.95;
 const LOW_MOMENTUM: f64 = 0.85;
-
-/// The optimiser's settings for one step.
-#[derive(Clone, Copy, Debug)]
-pub struct Hyperparameters {
-    /// By layer group: early body, late body, head.
-    pub rates: [f32; 3],
-    pub beta1: f32,
-}
 
 /// The settings for `step` of a stage of `steps`, counted from 0.
 pub fn one_cycle(stage: &Stage, step: usize, steps: usize) -> Hyperparameters {

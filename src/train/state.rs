@@ -28,6 +28,15 @@ pub(super) struct State {
     pub loss: SmoothedLoss,
 }
 
+/// A step whose loss is yet to be added.
+pub(super) struct Taken {
+    /// In its epoch, counted from 0.
+    pub batch: usize,
+    steps: u64,
+    pub lr: f32,
+    is_plotted: bool,
+}
+
 impl State {
     pub(super) fn new(found_rate: Option<f64>) -> Self {
         Self { found_rate, ..Self::default() }
@@ -39,11 +48,17 @@ impl State {
     }
 
     /// Counts a step at the rate `lr`, in an epoch of `batches`.
-    pub(super) fn next_step(&mut self, loss: f32, lr: f32, batches: usize) {
+    pub(super) fn next_step(&mut self, lr: f32, batches: usize) -> Taken {
+        let batch = self.batch;
+        (self.batch, self.steps) = (batch + 1, self.steps + 1);
+        let is_plotted = (batches - self.batch).is_multiple_of(batches.div_ceil(CURVE_STEPS));
+        Taken { batch, steps: self.steps, lr, is_plotted }
+    }
+
+    pub(super) fn add_loss(&mut self, taken: Taken, loss: f32) {
         self.loss.add(loss);
-        (self.batch, self.steps) = (self.batch + 1, self.steps + 1);
-        if (batches - self.batch).is_multiple_of(batches.div_ceil(CURVE_STEPS)) {
-            self.curve.push(Step { step: self.steps, lr, loss: self.loss.get() as f32 });
+        if taken.is_plotted {
+            self.curve.push(Step { step: taken.steps, lr: taken.lr, loss: self.loss.get() as f32 });
         }
     }
 

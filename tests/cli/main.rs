@@ -9,6 +9,7 @@ mod export;
 mod faults;
 mod fixtures;
 mod format;
+mod gpu;
 mod inputs;
 mod report;
 mod report_in_browser;

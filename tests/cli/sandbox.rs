@@ -7,15 +7,23 @@ use std::process::{Command, Output};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub struct Sandbox(TempDir);
+pub struct Sandbox {
+    folder: TempDir,
+    hides_gpus: bool,
+}
 
 impl Sandbox {
     pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self { folder: tempfile::tempdir().unwrap(), hides_gpus: true }
+    }
+
+    #[cfg(feature = "cuda")]
+    pub fn on_gpu(self) -> Self {
+        Self { hides_gpus: false, ..self }
     }
 
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
-        self.0.path().join(relative)
+        self.folder.path().join(relative)
     }
 
     /// Makes the folders on the way.
@@ -46,8 +54,9 @@ impl Sandbox {
     /// `arguments` are split at white space.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_onecycle"));
-        command.args(arguments.split_whitespace()).current_dir(self.0.path());
+        command.args(arguments.split_whitespace()).current_dir(self.folder.path());
         command.env("HF_HUB_OFFLINE", "1").env("HF_HOME", self.path("hub"));
+        command.envs(self.hides_gpus.then_some(("CUDA_VISIBLE_DEVICES", "")));
         command
     }
 

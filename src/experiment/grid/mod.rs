@@ -55,10 +55,10 @@ impl Grid {
         progress: &dyn Progress,
     ) -> Result<Self> {
         let experiments = load(request, axes, folds, progress)?;
-        let mut grid = Self { trials: Vec::new(), hardware, shared: Arc::default() };
-        let compute = Compute::new(hardware.options())?;
+        let shared = Shared::on(Compute::start(hardware.options())?.wait(progress)?);
+        let mut grid = Self { trials: Vec::new(), hardware, shared: Arc::new(shared) };
         for (description, experiment) in experiments {
-            let (folder, data) = (grid.check(&experiment, out, &compute, &Muted(progress)))
+            let (folder, data) = (grid.check(&experiment, out, &Muted(progress)))
                 .with_context(|| format!("with {description}"))?;
             grid.trials.push(Trial { description, folder, experiment, data });
         }
@@ -81,11 +81,11 @@ impl Grid {
         &self,
         experiment: &Experiment,
         out: Option<&Path>,
-        compute: &Compute,
         progress: &dyn Progress,
     ) -> Result<(PathBuf, DataDigest)> {
         out.iter().try_for_each(|out| out::require_outside(&experiment.config.data, out))?;
-        let setup = experiment.set_up(compute.clone(), &self.shared, progress)?;
+        let compute = self.shared.compute(self.hardware.options())?;
+        let setup = experiment.set_up(compute, &self.shared, progress)?;
         let data = setup.dataset.digest();
         let runs = out.map_or_else(|| experiment.output_folder().join(RUNS), Path::to_owned);
         let folder = runs.join(folder_name(experiment, &data, self.hardware)?);

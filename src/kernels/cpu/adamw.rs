@@ -5,7 +5,8 @@ use candle_core::Tensor;
 use rayon::prelude::*;
 
 use super::isa::{Isa, vectorised};
-use crate::kernels::{Parameter, Update, host};
+use crate::kernels::update::Factors;
+use crate::kernels::{Parameter, host};
 
 const VALUES_AT_ONCE: usize = 1 << 15;
 
@@ -13,11 +14,8 @@ pub fn update<I: Isa>(
     isa: I,
     parameter: &Parameter,
     [mean, square]: &[Tensor; 2],
-    update: Update,
+    Factors { beta1, beta2, kept, rate, unbias, epsilon }: Factors,
 ) -> Result<()> {
-    let Update { rate, weight_decay, beta1, beta2, epsilon, .. } = update;
-    let [first, second] = update.bias_corrections();
-    let (kept, rate, unbias) = (1.0 - rate * weight_decay, rate / first, second.recip());
     let apply = |values: &mut [f32], gradients: &[f32], means: &mut [f32], squares: &mut [f32]| {
         let runs = (
             values.par_chunks_mut(VALUES_AT_ONCE),

@@ -1,6 +1,5 @@
 //! What this processor has: its instruction set and its caches.
 
-use std::fmt;
 use std::sync::LazyLock;
 
 use anyhow::{Result, bail};
@@ -29,7 +28,7 @@ pub static VECTORS: LazyLock<pulp::Arch> = LazyLock::new(|| match cap().as_str()
 /// An instruction set that this processor has, with its precision.
 #[derive(Clone, Copy)]
 pub struct Target {
-    name: &'static str,
+    pub name: &'static str,
     pub bf16: bool,
     pub kernels: fn() -> Option<Box<dyn Kernels>>,
 }
@@ -81,12 +80,6 @@ impl Target {
                  use --precision auto"
             ),
         }
-    }
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}, {}", self.name, if self.bf16 { "bf16" } else { "f32" })
     }
 }
 

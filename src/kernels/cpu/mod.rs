@@ -3,6 +3,7 @@
 mod activation;
 mod adamw;
 mod ahead;
+mod concat_pool;
 mod convolution;
 mod direct;
 mod exchange;
@@ -30,8 +31,9 @@ use candle_core::{Device, Tensor};
 pub use machine::{Target, VECTORS};
 
 use super::profile::{Pass, Profile};
+use super::update::Factors;
 use super::{
-    Gradient, Gradients, Images, Kernels, Map, Parameter, Phase, Unit, Update, Upstream, host,
+    Gradient, Gradients, Job, Kernels, Map, Pending, Phase, Size, Tracked, Unit, Upstream, host,
 };
 use activation::{Activation, Features, Flow, Tape};
 use convolution::Convolutions;
@@ -101,15 +103,18 @@ impl<I: Isa> Cpu<I> {
 }
 
 impl<I: Isa> Kernels for Cpu<I> {
-    fn input(&mut self, images: Images, phase: Phase) -> Result<Map> {
-        let shape = Shape { count: images.count, size: images.size, channels: 3 };
-        let whole = images.count > 0 && images.pixels.len() == shape.pixels() * 3;
-        anyhow::ensure!(whole, "a batch's bytes do not match its shape");
+    fn run(&mut self, job: Job) -> Result<Pending> {
+        job.run(self, &Device::Cpu)
+    }
+
+    fn input(&mut self, images: &Tensor, phase: Phase) -> Result<Map> {
+        let (count, height, width, channels) = images.dims4()?;
+        let shape = Shape { count, size: Size::new(height, width), channels };
         self.convolutions.begin(phase);
         if phase != Phase::Infer && self.sized_for.replace((shape, phase)) != Some((shape, phase)) {
             self.pool.clear();
         }
-        let values = exchange::normalise(self.isa, &self.pool, images.pixels);
+        let values = host::read(images, |bytes| exchange::normalise(self.isa, &self.pool, bytes))?;
         Ok(Map::new(Activation::Images(shape, values)))
     }
 
@@ -207,14 +212,25 @@ impl<I: Isa> Kernels for Cpu<I> {
         Ok(Gradients { input, skip })
     }
 
-    fn update(
-        &mut self,
-        parameter: &mut Parameter,
-        moments: &[Tensor; 2],
-        update: Update,
-    ) -> Result<()> {
-        parameter.revision += 1;
-        adamw::update(self.isa, parameter, moments, update)
+    fn concat_pool(&self, map: &Tensor) -> Result<Tensor> {
+        Ok(concat_pool::forward(map)?)
+    }
+
+    fn concat_pool_gradient(
+        &self,
+        map: Tensor,
+        pooled: &Tensor,
+        gradient: &Tensor,
+    ) -> Result<Tensor> {
+        Ok(concat_pool::backward(map, pooled, gradient)?)
+    }
+
+    fn update(&mut self, parameters: &mut [Tracked], updates: &Tensor) -> Result<()> {
+        for ((parameter, moments), factors) in parameters.iter_mut().zip(Factors::of(updates)?) {
+            parameter.revision += 1;
+            adamw::update(self.isa, parameter, moments, factors)?;
+        }
+        Ok(())
     }
 
     fn profile(&mut self) -> &mut Profile {

@@ -107,13 +107,13 @@ fn the_references_gradients_match_finite_differences() -> Result<()> {
         let moved = |unit: usize, index: usize, distance: f64| -> Result<(f64, f64)> {
             let mut draws = generator(seed, Purpose::Weights, [0, 0]);
             let mut units = case.units(&mut draws, &Device::Cpu)?;
-            case.pass(&reference, &mut units, &mut draws.clone())?;
+            case.pass(&mut *reference.kernels(), &mut units, &mut draws.clone())?;
             let Unit { weight, norm, .. } = &mut units[unit];
             let parameter =
                 [weight, &mut norm.scale, &mut norm.shift].into_iter().nth(index).unwrap();
             let length = f64::from(parameter.gradient()?.norm()?.to_scalar::<f32>()?);
             parameter.value = (&parameter.value + (parameter.gradient()? * (distance / length))?)?;
-            let (output, slopes) = case.pass(&reference, &mut units, &mut draws)?;
+            let (output, slopes) = case.pass(&mut *reference.kernels(), &mut units, &mut draws)?;
             Ok(((output * slopes)?.sum_all()?.to_scalar::<f32>()?.into(), length))
         };
         for (unit, index) in (0..12).map(|i| (i / 3, i % 3)) {
@@ -142,10 +142,23 @@ fn adamw_gives_fastais_values() -> Result<()> {
             weight.gradient = Some(scalar(gradient)?);
             let update =
                 Update { rate: 0.1, weight_decay: 0.01, beta1, beta2: 0.99, epsilon: 1e-5, step };
-            compute.kernels().update(&mut weight, &moments, update)?;
+            compute.kernels().update(&mut [(&mut weight, &moments)], &Update::table(&[update])?)?;
             let found = weight.value.to_vec1::<f32>()?[0];
             assert!((found - expected).abs() < 2e-6, "{compute}: {found}");
         }
+    }
+    Ok(())
+}
+
+#[test]
+fn only_the_first_of_a_tie_takes_the_gradient_of_the_maximum() -> Result<()> {
+    for kernels in Compute::all().map(|compute| compute.kernels()) {
+        let map = Tensor::new(&[[[[1f32, 7.], [5., 7.], [5., -3.], [1., 1.]]]], &Device::Cpu)?;
+        let pooled = kernels.concat_pool(&map)?;
+        assert_eq!(pooled.to_vec2::<f32>()?, [[5., 7., 3., 3.]]);
+        let gradient = Tensor::new(&[[10f32, 20., 4., 8.]], &Device::Cpu)?;
+        let found = kernels.concat_pool_gradient(map, &pooled, &gradient)?.flatten_to(2)?;
+        assert_eq!(found.to_vec2::<f32>()?, [[1., 22.], [11., 2.], [1., 2.], [1., 2.]]);
     }
     Ok(())
 }

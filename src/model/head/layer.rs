@@ -1,11 +1,11 @@
 //! A head's layer: normalise, drop out, multiply and add a bias, as far as it has each.
 
 use anyhow::Result;
-use candle_core::{Device, ModuleT, Tensor};
-use candle_nn::{BatchNorm, Init, VarBuilder};
+use candle_core::{Device, Tensor};
+use candle_nn::{Init, VarBuilder};
 use rand::Rng;
 
-use crate::kernels::{Norm, Parameter};
+use crate::kernels::{Kernels, Norm, Parameter};
 use crate::model::weights::{he_normal, norm, variable};
 use crate::random::Generator;
 
@@ -57,20 +57,33 @@ impl Layer {
         Ok(())
     }
 
+    /// What dropout multiplies the inputs of `count` images by, if this layer has any.
+    pub fn mask(&self, count: usize, generator: &mut Generator) -> Result<Option<Tensor>> {
+        if self.dropout == 0.0 {
+            return Ok(None);
+        }
+        let (inputs, survivor) = (self.weight.value.dim(1)?, 1.0 / (1.0 - self.dropout));
+        let draws = generator.random_iter::<f32>().take(inputs * count);
+        let mask = draws.map(|draw| f32::from(draw >= self.dropout) * survivor);
+        Ok(Some(Tensor::from_vec(mask.collect(), (inputs, count), &Device::Cpu)?))
+    }
+
     /// Takes and returns features x N. In that order neither the normalisation nor the weights'
     /// gradient needs a transposed copy.
-    pub fn forward(&self, input: &Tensor, dropout: Option<&mut Generator>) -> Result<Tensor> {
+    pub fn forward(
+        &self,
+        kernels: &dyn Kernels,
+        input: &Tensor,
+        training: bool,
+        mask: Option<&Tensor>,
+    ) -> Result<Tensor> {
         let mut values = input.clone();
         if let Some(norm) = &self.norm {
             // The statistics of a single image would write NaN into the running variance.
-            values = normalise(norm, input, dropout.is_some() && input.dim(1)? > 1)?;
+            values = kernels.normalise_features(norm, input, training && input.dim(1)? > 1)?;
         }
-        if let Some(generator) = dropout.filter(|_| self.dropout > 0.0) {
-            let survivor = 1.0 / (1.0 - self.dropout);
-            let draws = generator.random_iter::<f32>().take(values.elem_count());
-            let mask = draws.map(|draw| f32::from(draw >= self.dropout) * survivor);
-            values =
-                (&values * Tensor::from_vec(mask.collect(), values.shape(), values.device())?)?;
+        if let Some(mask) = mask {
+            values = (&values * mask)?;
         }
         let products = self.weight.value.matmul(&values)?;
         Ok(match &self.bias {
@@ -88,17 +101,4 @@ impl Layer {
         let norm = self.norm.iter_mut().flat_map(|norm| [&mut norm.scale, &mut norm.shift]);
         norm.chain([&mut self.weight]).chain(&mut self.bias)
     }
-}
-
-fn normalise(norm: &Norm, input: &Tensor, training: bool) -> Result<Tensor> {
-    let norm = BatchNorm::new_with_momentum(
-        input.dim(0)?,
-        norm.running_mean.clone(),
-        norm.running_variance.clone(),
-        norm.scale.value.clone(),
-        norm.shift.value.clone(),
-        Norm::EPSILON,
-        Norm::MOMENTUM,
-    )?;
-    Ok(norm.forward_t(&input.t()?, training)?.t()?)
 }

@@ -12,7 +12,7 @@ use candle_core::{Device, Tensor, Var};
 use candle_nn::VarBuilder;
 use serde::{Deserialize, Serialize};
 
-use crate::kernels::{Norm, Parameter, concat_pool};
+use crate::kernels::{Kernels, Norm, Parameter};
 use crate::random::Generator;
 use layer::Layer;
 pub use place::cell_centres;
@@ -89,32 +89,45 @@ impl Head {
     }
 
     /// What the head's layers read of an N x H x W x C map. Nothing in this step learns.
-    pub fn features(&self, map: &Tensor) -> Result<Tensor> {
+    pub fn features(&self, kernels: &dyn Kernels, map: &Tensor) -> Result<Tensor> {
         match self.kind {
-            HeadKind::Book => Ok(concat_pool::forward(map)?),
+            HeadKind::Book => kernels.concat_pool(map),
             HeadKind::Linear => {
-                Ok(Tensor::cat(&[concat_pool::forward(map)?, place::moments(map)?], 1)?)
+                Ok(Tensor::cat(&[kernels.concat_pool(map)?, place::moments(map)?], 1)?)
             }
             HeadKind::SoftArgmax => Ok(map.clone()),
         }
     }
 
-    /// N x outputs. With a generator for dropout, it is training.
-    pub fn forward(&self, features: &Tensor, dropout: Option<&mut Generator>) -> Result<Tensor> {
+    /// The dropout of one step on `count` images: a mask for each layer, or for none.
+    pub fn masks(&self, count: usize, generator: &mut Generator) -> Result<Vec<Tensor>> {
+        self.layers.iter().filter_map(|layer| layer.mask(count, generator).transpose()).collect()
+    }
+
+    /// N x outputs. With [`Self::masks`], it is training.
+    pub fn forward(
+        &self,
+        kernels: &dyn Kernels,
+        features: &Tensor,
+        masks: Option<&[Tensor]>,
+    ) -> Result<Tensor> {
         match self.kind {
-            HeadKind::Book | HeadKind::Linear => Ok(self.apply(features, dropout)?.contiguous()?),
-            HeadKind::SoftArgmax => soft_argmax::points(&self.votes(features)?),
+            HeadKind::Book | HeadKind::Linear => {
+                Ok(self.apply(kernels, features, masks)?.contiguous()?)
+            }
+            HeadKind::SoftArgmax => soft_argmax::points(&self.votes(kernels, features)?),
         }
     }
 
     /// Sets the gradients of the head's parameters, and returns the loss and the other gradients.
     pub fn learn(
         &mut self,
+        kernels: &dyn Kernels,
         features: &Tensor,
-        dropout: &mut Generator,
+        masks: &[Tensor],
         loss: impl FnOnce(&Tensor) -> Result<Tensor>,
     ) -> Result<(Tensor, GradStore)> {
-        let loss = loss(&self.forward(features, Some(dropout))?)?;
+        let loss = loss(&self.forward(kernels, features, Some(masks))?)?;
         let mut gradients = loss.backward()?;
         for parameter in self.parameters_mut() {
             parameter.gradient = gradients.remove(&parameter.value);
@@ -125,19 +138,20 @@ impl Head {
     /// [`Self::learn`] from a map. Returns the loss and the map's gradient.
     pub fn learn_through(
         &mut self,
+        kernels: &dyn Kernels,
         map: Tensor,
-        dropout: &mut Generator,
+        masks: &[Tensor],
         loss: impl FnOnce(&Tensor) -> Result<Tensor>,
     ) -> Result<(Tensor, Tensor)> {
-        let features = Var::from_tensor(&self.features(&map)?)?;
-        let (loss, mut gradients) = self.learn(&features, dropout, loss)?;
+        let features = Var::from_tensor(&self.features(kernels, &map)?)?;
+        let (loss, mut gradients) = self.learn(kernels, &features, masks, loss)?;
         let gradient = gradients.remove(&features).context("the loss ignores the model")?;
         let gradient = match self.kind {
-            HeadKind::Book => concat_pool::backward(map, &features, &gradient)?,
+            HeadKind::Book => kernels.concat_pool_gradient(map, &features, &gradient)?,
             HeadKind::Linear => {
                 let (features, gradient) = (features.detach().chunk(2, 1)?, gradient.chunk(2, 1)?);
                 let of_moments = place::moments_backward(&map, &gradient[1])?;
-                (concat_pool::backward(map, &features[0], &gradient[0])? + of_moments)?
+                (kernels.concat_pool_gradient(map, &features[0], &gradient[0])? + of_moments)?
             }
             HeadKind::SoftArgmax => gradient.contiguous()?,
         };
@@ -146,12 +160,18 @@ impl Head {
 
     /// How much each cell of the map speaks for the outputs that `direction` weighs: N x H x W.
     /// It is Grad-CAM for a head that pools, and the largest share of any point's vote otherwise.
-    pub fn evidence(&self, map: &Tensor, direction: &Tensor) -> Result<Tensor> {
+    pub fn evidence(
+        &self,
+        kernels: &dyn Kernels,
+        map: &Tensor,
+        direction: &Tensor,
+    ) -> Result<Tensor> {
         if self.kind == HeadKind::SoftArgmax {
-            return Ok(soft_argmax::shares(&self.votes(map)?)?.max(3)?.detach());
+            return Ok(soft_argmax::shares(&self.votes(kernels, map)?)?.max(3)?.detach());
         }
-        let features = Var::from_tensor(&self.features(map)?)?;
-        let gradients = (self.forward(&features, None)? * direction)?.sum_all()?.backward()?;
+        let features = Var::from_tensor(&self.features(kernels, map)?)?;
+        let gradients =
+            (self.forward(kernels, &features, None)? * direction)?.sum_all()?.backward()?;
         let gradient = gradients.get(&features).context("the outputs ignore the map")?;
         let (count, height, width, channels) = map.dims4()?;
         // N x cells x the parts of the features: largest, mean, and for a linear head x and y.
@@ -164,17 +184,27 @@ impl Head {
     }
 
     /// The layers applied to each cell of a map.
-    fn votes(&self, map: &Tensor) -> Result<Tensor> {
+    fn votes(&self, kernels: &dyn Kernels, map: &Tensor) -> Result<Tensor> {
         let (count, height, width, _) = map.dims4()?;
-        Ok(self.apply(&map.flatten_to(2)?, None)?.reshape((count, height, width, ()))?)
+        Ok(self.apply(kernels, &map.flatten_to(2)?, None)?.reshape((count, height, width, ()))?)
     }
 
     /// The layers applied to each row.
-    fn apply(&self, rows: &Tensor, mut dropout: Option<&mut Generator>) -> Result<Tensor> {
+    fn apply(
+        &self,
+        kernels: &dyn Kernels,
+        rows: &Tensor,
+        masks: Option<&[Tensor]>,
+    ) -> Result<Tensor> {
         let mut values = rows.t()?;
         for (index, layer) in self.layers.iter().enumerate() {
             let input = if index == 0 { values } else { values.relu()? };
-            values = layer.forward(&input, dropout.as_deref_mut())?;
+            values = layer.forward(
+                kernels,
+                &input,
+                masks.is_some(),
+                masks.and_then(|all| all.get(index)),
+            )?;
         }
         Ok(values.t()?)
     }

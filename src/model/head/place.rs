@@ -5,18 +5,24 @@ use candle_core::Tensor;
 
 use crate::kernels::Size;
 
-/// The x of every cell's centre, row by row, and then every y. The map spans [-1, 1].
-pub fn cell_centres(cells: Size) -> Vec<f32> {
-    let centre = |index: usize, count: usize| (2 * index + 1) as f32 / count as f32 - 1.0;
-    let xs = (0..cells.area()).map(|cell| centre(cell % cells.width, cells.width));
-    let ys = (0..cells.area()).map(|cell| centre(cell / cells.width, cells.height));
-    xs.chain(ys).collect()
+/// The centres of `count` cells that span [-1, 1].
+fn along(count: usize) -> impl Iterator<Item = f32> + Clone {
+    (0..count).map(move |index| (2 * index + 1) as f32 / count as f32 - 1.0)
 }
 
-/// [`cell_centres`] of an N x H x W x C map, as 2 x cells.
+/// The x of every cell's centre, row by row, and then every y.
+pub fn cell_centres(cells: Size) -> Vec<f32> {
+    let xs = along(cells.width).cycle().take(cells.area());
+    xs.chain(along(cells.height).flat_map(|y| std::iter::repeat_n(y, cells.width))).collect()
+}
+
+/// [`cell_centres`] of an N x H x W x C map, as 2 x cells. It is made from one row and one column,
+/// because a GPU can replay only a small upload.
 pub fn centres(map: &Tensor) -> Result<Tensor> {
     let (_, height, width, _) = map.dims4()?;
-    Ok(Tensor::from_vec(cell_centres(Size::new(height, width)), (2, ()), map.device())?)
+    let [xs, ys] = [width, height].map(|count| Tensor::from_iter(along(count), map.device()));
+    let planes = [xs?.broadcast_left(height)?, ys?.unsqueeze(1)?.broadcast_as((height, width))?];
+    Ok(Tensor::stack(&planes, 0)?.reshape((2, ()))?)
 }
 
 /// N x H x W x C into N x 2C: each channel's mean when weighted by x, then by y.

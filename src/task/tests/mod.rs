@@ -40,8 +40,8 @@ impl Images {
         let task = spec.build().unwrap();
         let shape = (self.annotations.len(), task.outputs());
         let outputs = Var::from_slice(outputs, shape, &Device::Cpu).unwrap();
-        let targets = task.targets(&self.samples(), &Device::Cpu).unwrap();
-        let loss = task.loss(&outputs, &targets).unwrap();
+        let targets = task.targets(&self.samples()).unwrap();
+        let loss = task.loss(&outputs, &targets.cells).unwrap();
         let gradient = loss.backward().unwrap().remove(&outputs).unwrap();
         (loss.to_scalar().unwrap(), gradient.flatten_all().unwrap().to_vec1().unwrap())
     }

@@ -1,0 +1,233 @@
+//! Finding a GPU and starting it, or saying why that cannot be done.
+
+use std::sync::Arc;
+use std::thread;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use candle_core::Device;
+use candle_core::cuda::cudarc::driver::{CudaContext, CudaStream, result, sys};
+use candle_core::cuda::kernels as candle;
+use sys::CUdevice_attribute::*;
+
+use super::Cuda;
+use super::cudnn::Cudnn;
+use super::libraries::{CUBLAS, CUDNN, CURAND, DRIVER, MAJOR, NVRTC};
+use super::program::{self, Program, mark};
+use crate::kernels::{Kernels, Precision};
+
+/// The first compute capability with bf16.
+const AMPERE: i32 = 80;
+
+pub struct Gpu {
+    device: Device,
+    name: String,
+    bf16: bool,
+    pub(super) program: Program,
+    /// On candle's stream.
+    pub(super) main: Cudnn,
+    /// For weight gradients, which nothing needs before the update.
+    pub(super) side: Cudnn,
+    pub(super) transfers: Arc<CudaStream>,
+}
+
+pub fn has_driver() -> bool {
+    DRIVER.load().is_ok()
+}
+
+/// Fails if the GPU is missing or does not suit this build.
+pub fn require(ordinal: usize, precision: Precision) -> Result<()> {
+    capability(ordinal, precision).map(drop)
+}
+
+/// Such as 90 for an H100.
+fn capability(ordinal: usize, precision: Precision) -> Result<i32> {
+    mark("require");
+    DRIVER.load().map_err(|cause| {
+        anyhow!("there is no NVIDIA driver ({cause}); install one, or use --device cpu")
+    })?;
+    let mut version = 0;
+    // SAFETY: it writes one integer.
+    unsafe { sys::cuDriverGetVersion(&mut version) }.result()?;
+    let dotted = |version: u32| format!("{}.{}", version / 1000, version % 1000 / 10);
+    ensure!(
+        version as u32 >= sys::CUDA_VERSION,
+        "the NVIDIA driver serves CUDA {}, and this build needs {}; update the driver, or build \
+         with an older toolkit",
+        dotted(version as u32),
+        dotted(sys::CUDA_VERSION),
+    );
+    let count = match CudaContext::device_count() {
+        Err(result::DriverError(sys::CUresult::CUDA_ERROR_NO_DEVICE)) => 0,
+        count => count.context("the NVIDIA driver does not start; see what `nvidia-smi` says")?,
+    };
+    mark("init");
+    match count as usize {
+        0 => bail!(
+            "the NVIDIA driver finds no GPU; see `nvidia-smi` and CUDA_VISIBLE_DEVICES, or use --device cpu"
+        ),
+        count => ensure!(
+            ordinal < count,
+            "there is no cuda:{ordinal}; the last GPU here is cuda:{}",
+            count - 1
+        ),
+    }
+    let device = result::device::get(ordinal as i32)?;
+    // SAFETY: the driver has just given this device.
+    let [major, minor, has_pools] = [
+        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+        CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED,
+    ]
+    .map(|attribute| unsafe { result::device::get_attribute(device, attribute) });
+    let (capability, name) = (10 * major? + minor?, result::device::get_name(device)?);
+    ensure!(has_pools? != 0, "the {name}'s driver has no memory pools; use --device cpu");
+    let target = candle::FILL.ptx().lines().find_map(|line| line.strip_prefix(".target sm_"));
+    ensure!(
+        target.is_none_or(|target| serves(target, capability)),
+        "this build does not serve the {name}; build it with CUDA_COMPUTE_CAP={capability}"
+    );
+    ensure!(
+        precision != Precision::Bf16 || capability >= AMPERE,
+        "the {name} has no bf16; use --precision auto"
+    );
+    Ok(capability)
+}
+
+/// Code for `90` runs on any later GPU too, and code for `90a` does not.
+fn serves(target: &str, capability: i32) -> bool {
+    let least = target.trim_end_matches(char::is_alphabetic);
+    least.parse().is_ok_and(|number| capability == number || capability > number && least == target)
+}
+
+fn missing(cause: anyhow::Error) -> anyhow::Error {
+    anyhow!(
+        "a library of CUDA {MAJOR} or cuDNN 9 is missing ({cause}); install it, or add its folder \
+         to LD_LIBRARY_PATH as docs/cuda.md describes"
+    )
+}
+
+fn joined<T>(thread: thread::ScopedJoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+impl Gpu {
+    /// The parts that do not depend on each other start side by side.
+    pub fn open(ordinal: usize, precision: Precision) -> Result<Self> {
+        let capability = capability(ordinal, precision)?;
+        let bf16 = precision != Precision::F32 && capability >= AMPERE;
+        thread::scope(|scope| {
+            let code = scope.spawn(|| {
+                NVRTC.load().map_err(missing)?;
+                let code = program::compile(capability, bf16).context("cannot compile our kernels");
+                mark("compiled");
+                code
+            });
+            let libraries = scope.spawn(|| {
+                let loaded = [&CUBLAS, &CURAND, &CUDNN].into_iter().try_for_each(|it| it.load());
+                mark("libraries");
+                loaded
+            });
+            let context = CudaContext::new(ordinal)?;
+            mark("context");
+            // Candle would load these one by one, and on a machine's first run each takes seconds.
+            let modules = [
+                candle::BINARY,
+                candle::UNARY,
+                candle::INDEXING,
+                candle::REDUCE,
+                candle::CAST,
+                candle::AFFINE,
+                candle::FILL,
+            ];
+            for module in modules {
+                let context = context.clone();
+                scope.spawn(move || {
+                    drop(context.load_module(module.ptx().into()));
+                    mark(&format!("module {}", module.index()));
+                });
+            }
+            joined(libraries).map_err(missing)?;
+            let device = Device::new_cuda_with_stream(ordinal)?;
+            mark("candle");
+            let stream = device.as_cuda_device()?.cuda_stream();
+            let context = stream.context().clone();
+            // SAFETY: candle has one stream, and we order the others' work by events of our own.
+            unsafe { context.disable_event_tracking() };
+            keep_freed_memory(&context)?;
+            let (main, side) =
+                (Cudnn::new(stream, bf16)?, Cudnn::new(context.new_stream()?, bf16)?);
+            mark("cudnn");
+            Ok(Self {
+                name: format!("cuda:{ordinal}, {}", context.name()?),
+                main,
+                side,
+                transfers: context.new_stream()?,
+                program: Program::load(&context, joined(code)?)?,
+                device,
+                bf16,
+            })
+        })
+        .inspect(|_| mark("open"))
+    }
+
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn is_bf16(&self) -> bool {
+        self.bf16
+    }
+
+    pub(super) fn stream(&self) -> &Arc<CudaStream> {
+        &self.main.stream
+    }
+
+    /// The bytes of so many activations.
+    pub(super) fn bytes(&self, count: usize) -> usize {
+        count * if self.bf16 { 2 } else { 4 }
+    }
+
+    pub fn free_memory(&self) -> Result<u64> {
+        self.stream().synchronize()?;
+        let context = self.stream().context();
+        // SAFETY: the pool is the device's own, and gives back only what is unused.
+        unsafe { sys::cuMemPoolTrimTo(memory_pool(context)?, 0) }.result()?;
+        Ok(context.mem_get_info()?.0 as u64)
+    }
+
+    pub fn kernels(self: &Arc<Self>) -> Box<dyn Kernels> {
+        Box::new(Cuda::new(self.clone()))
+    }
+}
+
+fn memory_pool(context: &CudaContext) -> Result<sys::CUmemoryPool> {
+    // SAFETY: the context keeps its device.
+    Ok(unsafe { result::device::get_default_mem_pool(context.cu_device()) }?)
+}
+
+/// By default the driver unmaps freed memory at every synchronisation, and maps it again.
+fn keep_freed_memory(context: &CudaContext) -> Result<()> {
+    let (attribute, mut all) =
+        (sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, u64::MAX);
+    // SAFETY: this attribute is a `u64`.
+    Ok(unsafe {
+        sys::cuMemPoolSetAttribute(memory_pool(context)?, attribute, (&raw mut all).cast())
+    }
+    .result()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_build_serves_later_cards_unless_it_is_for_one_alone() {
+        let served = |target| [75, 89, 90, 120].map(|capability| serves(target, capability));
+        assert_eq!(served("80"), [false, true, true, true]);
+        assert_eq!(served("90a"), [false, false, true, false]);
+    }
+}

@@ -1,0 +1,126 @@
+//! The normalisation in the book's head as one operation under candle's autograd, which would
+//! otherwise launch over a hundred kernels for it. The kernels are in `head.cu`.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use candle_core::{CpuStorage, CudaStorage, CustomOp3, Error, Layout, Shape, Tensor};
+
+use super::Gpu;
+use super::memory::{Address, address, blank, start};
+use super::program::{launch, one_each};
+use crate::kernels::Norm;
+
+const WARP: usize = 32;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Features {
+    values: Address,
+    /// The scale, the shift, and the running mean and variance.
+    norm: [Address; 4],
+    shape: [i32; 2],
+    steps: [i32; 2],
+    batch_statistics: i32,
+}
+
+/// Autograd keeps the three arguments alive for the backward pass, and the model the statistics.
+struct Normalise {
+    gpu: Arc<Gpu>,
+    features: Features,
+}
+
+pub fn normalise(gpu: &Arc<Gpu>, norm: &Norm, input: &Tensor, training: bool) -> Result<Tensor> {
+    let ((features, images), steps) = (input.dims2()?, input.stride());
+    let features = Features {
+        values: start(input)?,
+        norm: super::norm::addresses(norm)?,
+        shape: [features.try_into()?, images.try_into()?],
+        steps: [steps[0].try_into()?, steps[1].try_into()?],
+        batch_statistics: training.into(),
+    };
+    let operation = Normalise { gpu: gpu.clone(), features };
+    Ok(input.apply_op3(&norm.scale.value, &norm.shift.value, operation)?)
+}
+
+impl Normalise {
+    fn grid(&self) -> [usize; 2] {
+        one_each(WARP * self.features.shape[0] as usize)
+    }
+
+    fn forward(&self, count: usize) -> Result<CudaStorage> {
+        use candle_core::cuda::cudarc::driver::DevicePtr;
+        let (Self { gpu, features }, device) = (self, self.gpu.device().as_cuda_device()?);
+        // SAFETY: any bits are an f32.
+        let outputs = unsafe { device.alloc::<f32>(count) }?;
+        launch!(
+            gpu.program,
+            gpu.stream(),
+            "normalise_features",
+            self.grid(),
+            *features,
+            outputs.device_ptr(gpu.stream()).0
+        )?;
+        Ok(CudaStorage::wrap_cuda_slice(outputs, device.clone()))
+    }
+
+    fn backward(&self, gradient: &Tensor) -> Result<[Tensor; 3]> {
+        let (Self { gpu, features }, gradient) = (self, gradient.contiguous()?);
+        let shape = gradient.dims();
+        let results = [blank(gpu, shape)?, blank(gpu, &shape[..1])?, blank(gpu, &shape[..1])?];
+        let [of_input, of_scale, of_shift] = results.each_ref().map(address);
+        launch!(
+            gpu.program,
+            gpu.stream(),
+            "features_gradient",
+            self.grid(),
+            *features,
+            [of_scale?, of_shift?],
+            address(&gradient)?,
+            of_input?
+        )?;
+        Ok(results)
+    }
+}
+
+impl CustomOp3 for Normalise {
+    fn name(&self) -> &'static str {
+        "normalise"
+    }
+
+    fn cpu_fwd(
+        &self,
+        _: &CpuStorage,
+        _: &Layout,
+        _: &CpuStorage,
+        _: &Layout,
+        _: &CpuStorage,
+        _: &Layout,
+    ) -> candle_core::Result<(CpuStorage, Shape)> {
+        candle_core::bail!("expected tensors on the GPU")
+    }
+
+    fn cuda_fwd(
+        &self,
+        _: &CudaStorage,
+        input: &Layout,
+        _: &CudaStorage,
+        _: &Layout,
+        _: &CudaStorage,
+        _: &Layout,
+    ) -> candle_core::Result<(CudaStorage, Shape)> {
+        let shape = input.shape().clone();
+        Ok((self.forward(shape.elem_count()).map_err(Error::wrap)?, shape))
+    }
+
+    fn bwd(
+        &self,
+        _: &Tensor,
+        _: &Tensor,
+        _: &Tensor,
+        _: &Tensor,
+        gradient: &Tensor,
+    ) -> candle_core::Result<(Option<Tensor>, Option<Tensor>, Option<Tensor>)> {
+        Ok(self.backward(gradient).map_err(Error::wrap)?.map(Some).into())
+    }
+}

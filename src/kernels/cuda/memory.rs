@@ -1,0 +1,104 @@
+//! Device memory at addresses that a graph can rely on.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Result, bail, ensure};
+use candle_core::cuda::CudaStorageSlice;
+use candle_core::cuda::cudarc::driver::{CudaSlice, CudaStream, DevicePtr, sys};
+use candle_core::{DType, Storage, Tensor};
+
+use super::Gpu;
+
+/// A pointer on the device. Kernels take 0 as null.
+pub type Address = sys::CUdeviceptr;
+
+/// A tensor for a kernel to fill.
+pub fn blank(gpu: &Gpu, shape: &[usize]) -> Result<Tensor> {
+    // SAFETY: any bits are an f32.
+    Ok(unsafe { Tensor::empty(shape, DType::F32, gpu.device()) }?)
+}
+
+/// Of a contiguous tensor.
+pub fn address(tensor: &Tensor) -> Result<Address> {
+    ensure!(tensor.is_contiguous(), "expected a contiguous tensor");
+    start(tensor)
+}
+
+/// Of the first value of a tensor of f32 or bytes.
+pub fn start(tensor: &Tensor) -> Result<Address> {
+    let (storage, layout) = tensor.storage_and_layout();
+    let Storage::Cuda(storage) = &*storage else { bail!("expected a tensor on the GPU") };
+    let start = match &storage.slice {
+        CudaStorageSlice::F32(values) => values.device_ptr(values.stream()).0,
+        CudaStorageSlice::U8(bytes) => bytes.device_ptr(bytes.stream()).0,
+        _ => bail!("expected f32 or bytes"),
+    };
+    Ok(start + (layout.start_offset() * tensor.dtype().size_in_bytes()) as Address)
+}
+
+/// Memory that begins as zeros.
+pub struct Block {
+    pub address: Address,
+    pub bytes: usize,
+    _owner: CudaSlice<u8>,
+}
+
+impl Block {
+    pub fn new(stream: &Arc<CudaStream>, bytes: usize) -> Result<Self> {
+        // The graph would own it. The run before a recording has taken all that is needed.
+        let idle = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        ensure!(stream.capture_status()? == idle, "a job differs from its first run");
+        let owner = stream.alloc_zeros(bytes)?;
+        let address = owner.device_ptr(stream).0;
+        Ok(Self { address, bytes, _owner: owner })
+    }
+}
+
+/// Lends blocks, and frees none while it lives. A block may come back as soon as its last use is
+/// queued, so one pool serves one stream.
+#[derive(Clone)]
+pub struct Pool {
+    stream: Arc<CudaStream>,
+    /// By size. The last one back is lent first, since the cache may still hold it.
+    free: Arc<Mutex<HashMap<usize, Vec<Block>>>>,
+}
+
+pub struct Buffer {
+    block: Option<Block>,
+    pool: Pool,
+}
+
+impl Pool {
+    pub fn new(stream: &Arc<CudaStream>) -> Self {
+        Self { stream: stream.clone(), free: Arc::default() }
+    }
+
+    pub fn take(&self, bytes: usize) -> Result<Buffer> {
+        let kept = self.free().get_mut(&bytes).and_then(Vec::pop);
+        let block = kept.map_or_else(|| Block::new(&self.stream, bytes), Ok)?;
+        Ok(Buffer { block: Some(block), pool: self.clone() })
+    }
+
+    fn free(&self) -> MutexGuard<'_, HashMap<usize, Vec<Block>>> {
+        self.free.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Buffer {
+    pub fn address(&self) -> Address {
+        self.block.as_ref().map_or(0, |block| block.address)
+    }
+}
+
+pub fn or_null(buffer: Option<&Buffer>) -> Address {
+    buffer.map_or(0, Buffer::address)
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Some(block) = self.block.take() {
+            self.pool.free().entry(block.bytes).or_default().push(block);
+        }
+    }
+}

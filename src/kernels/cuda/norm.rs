@@ -1,0 +1,171 @@
+//! All that follows a convolution, in both directions. The kernels are in `norm.cu` and `pool.cu`.
+
+use anyhow::Result;
+
+use super::Gpu;
+use super::memory::{Address, Buffer, Pool, address, or_null};
+use super::program::launch;
+use crate::kernels::{Size, Unit};
+
+/// The bytes of a channel's `Tally`.
+pub const TALLY: usize = 40;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Norm {
+    convolved: Address,
+    tallies: Address,
+    open: Address,
+    norm: [Address; 4],
+    pixels: i32,
+    relu: i32,
+    batch_statistics: i32,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Pooling {
+    from: [i32; 2],
+    to: [i32; 2],
+    winners: Address,
+    taps: Address,
+    outputs: i32,
+}
+
+/// Of the scale, the shift, and the running mean and variance.
+pub fn addresses(norm: &crate::kernels::Norm) -> Result<[Address; 4]> {
+    let tensors =
+        [&norm.scale.value, &norm.shift.value, &norm.running_mean, &norm.running_variance];
+    let [scale, shift, mean, variance] = tensors.map(address);
+    Ok([scale?, shift?, mean?, variance?])
+}
+
+/// One unit's normalisation in one pass.
+pub struct Normalisation {
+    norm: Norm,
+    pooling: Option<Pooling>,
+    channels: usize,
+    /// The pixels before any pool, and after it.
+    pixels: [usize; 2],
+    /// What the backward pass reads.
+    _kept: [Option<Buffer>; 3],
+}
+
+/// The gradient of a unit's output. A block's input gets two shares, which are added when read.
+pub struct Shares(pub Buffer, pub Option<Buffer>);
+
+impl Normalisation {
+    /// `convolved` has the `shape` of count, height, width and channels. Training has `tallies`.
+    pub fn new(
+        gpu: &Gpu,
+        pool: &Pool,
+        unit: &Unit,
+        (convolved, shape): (&Buffer, [usize; 4]),
+        tallies: Option<Address>,
+    ) -> Result<Self> {
+        let [count, height, width, channels] = shape;
+        let from = Size::new(height, width);
+        let to = unit.pooled_size(from);
+        let pixels = [from, to].map(|size| count * size.area());
+        let keep = |wanted: bool, bytes| {
+            (wanted && tallies.is_some()).then(|| pool.take(bytes)).transpose()
+        };
+        let values = pixels[1] * channels;
+        let kept = [
+            keep(unit.relu, values / 8)?,
+            keep(unit.pool, gpu.bytes(values))?,
+            keep(unit.pool, values / 2)?,
+        ];
+        let [open, winners, taps] = kept.each_ref().map(|buffer| or_null(buffer.as_ref()));
+        let norm = Norm {
+            convolved: convolved.address(),
+            tallies: tallies.unwrap_or(0),
+            open,
+            norm: addresses(&unit.norm)?,
+            pixels: pixels[0].try_into()?,
+            relu: unit.relu.into(),
+            batch_statistics: (tallies.is_some() && !unit.norm.pinned).into(),
+        };
+        let [from, to] = [from, to].map(|size| [size.height as i32, size.width as i32]);
+        let pooling =
+            unit.pool.then_some(Pooling { from, to, winners, taps, outputs: pixels[1] as i32 });
+        Ok(Self { norm, pooling, channels, pixels, _kept: kept })
+    }
+
+    pub fn forward(&self, gpu: &Gpu, skip: Option<&Buffer>, output: &Buffer) -> Result<()> {
+        let (program, stream, norm) = (&gpu.program, gpu.stream(), self.norm);
+        let [before, after] = self.pixels.map(|pixels| program.over(pixels, self.channels));
+        if norm.batch_statistics != 0 {
+            launch!(program, stream, "measure", before, norm)?;
+        }
+        match self.pooling {
+            Some(pooling) => launch!(
+                program,
+                stream,
+                "normalise_and_pool",
+                after,
+                norm,
+                pooling,
+                output.address()
+            ),
+            None => {
+                launch!(program, stream, "normalise", after, norm, or_null(skip), output.address())
+            }
+        }
+    }
+
+    /// Writes the `gradients` of the scale and the shift and, if it is `wanted`, turns the
+    /// convolution's output into its gradient. For a skip, the first share becomes the skip's.
+    pub fn backward(
+        &self,
+        gpu: &Gpu,
+        Shares(gradient, share): &Shares,
+        gradients: [Address; 2],
+        (wanted, has_skip): (bool, bool),
+    ) -> Result<()> {
+        let (program, stream, mut norm) = (&gpu.program, gpu.stream(), self.norm);
+        let [before, after] = self.pixels.map(|pixels| program.over(pixels, self.channels));
+        let values = self.pooling.map_or(norm.convolved, |pooling| pooling.winners);
+        let keep = has_skip || wanted && (share.is_some() || self.pooling.is_some());
+        let (gradient, share, outputs) =
+            (gradient.address(), or_null(share.as_ref()), self.pixels[1] as i32);
+        launch!(
+            program,
+            stream,
+            "measure_gradient",
+            after,
+            norm,
+            values,
+            outputs,
+            gradient,
+            share,
+            i32::from(keep)
+        )?;
+        if keep {
+            norm.open = 0;
+        }
+        let (grid, pixels) = if wanted { (before, norm.pixels) } else { ([before[0], 1], 0) };
+        match self.pooling.filter(|_| wanted) {
+            Some(pooling) => launch!(
+                program,
+                stream,
+                "unpool_gradient",
+                grid,
+                norm,
+                gradients,
+                pooling,
+                gradient
+            ),
+            None => launch!(
+                program,
+                stream,
+                "normalise_gradient",
+                grid,
+                norm,
+                gradients,
+                gradient,
+                pixels
+            ),
+        }
+    }
+}

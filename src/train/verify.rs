@@ -1,0 +1,169 @@
+//! Holding a back end to the reference: each of a model's kernels, and whole steps.
+
+use anyhow::Result;
+use candle_core::{Device, Tensor};
+use rand::Rng;
+
+use crate::kernels::verify::{Case, Difference, Results, compare};
+use crate::kernels::{Compute, Images, Input, Phase, Size};
+use crate::model::{Arch, HeadKind, Layers, Learning, Model, ModelSpec, Tensors};
+use crate::optim::{AdamW, Example, Hyperparameters};
+use crate::random::{Purpose, generator};
+
+/// What was compared, and how it went.
+pub type Check = (String, Difference);
+
+/// Each distinct convolution of `model` at its real size, inside a [`Case`]'s small network: the
+/// stem's case with ReLUs and the pool, and the others strictly, without.
+pub(super) fn kernels(
+    model: &Model,
+    compute: &Compute,
+    (size, phase): (Size, Phase),
+) -> impl Iterator<Item = Result<Check>> {
+    /// Enough for the statistics to be steady and for every algorithm to be chosen.
+    const PIXELS: usize = 4096;
+    let mut layers = Vec::new();
+    for layer in model.convolutions(size).skip(1) {
+        if !layers.contains(&layer) {
+            layers.push(layer);
+        }
+    }
+    let with_stem = layers.first().map(|&layer| (layer, true));
+    let layers = with_stem.into_iter().chain(layers.into_iter().map(|layer| (layer, false)));
+    layers.zip(0..).map(move |(((conv, output), with_stem), seed)| {
+        let case = Case {
+            conv,
+            count: PIXELS.div_ceil(output.area() * conv.outputs.div_ceil(512)),
+            size: Size::new(output.height * conv.stride, output.width * conv.stride),
+            pool: with_stem,
+            relu: with_stem,
+            pinned: false,
+            phase,
+            seed,
+        };
+        let stem = if with_stem { ", after the stem" } else { "" };
+        Ok((format!("{conv} at {}{stem}", case.size), case.verify(compute)?))
+    })
+}
+
+/// A few steps under each head. A GPU replays all but the first from its graph.
+pub(super) fn steps(compute: &Compute, phase: Phase) -> impl Iterator<Item = Result<Check>> {
+    let learning = Learning::with_body(phase != Phase::Unfrozen);
+    let kinds = [(HeadKind::Book, false), (HeadKind::Linear, true), (HeadKind::SoftArgmax, false)];
+    kinds.into_iter().map(move |(head, pinned)| {
+        let pinning = if pinned { " and pinned statistics" } else { "" };
+        let name = format!("whole steps with the {head} head{pinning}");
+        Ok((name, Steps { head, pinned, learning }.verify(compute)?))
+    })
+}
+
+struct Steps {
+    head: HeadKind,
+    pinned: bool,
+    learning: Learning,
+}
+
+impl Steps {
+    const BATCH: usize = 16;
+    const SIZE: Size = Size::new(37, 46);
+    const OUTPUTS: usize = 6;
+    /// Until the last, so low that rounding cannot lead two models apart.
+    const RATES: [f32; 4] = [1e-5, 1e-5, 1e-5, 1e-2];
+
+    fn verify(&self, compute: &Compute) -> Result<Difference> {
+        let reference = compute.reference();
+        let (mut found, mut model) = self.run(compute)?;
+        let (mut expected, _) = self.run(&reference)?;
+        // The back end's packed weights must have kept up with the model's.
+        let mut twin = Model::from_tensors(self.spec()?, &reference, 0, &model.tensors()?)?;
+        for (results, model) in [(&mut found, &mut model), (&mut expected, &mut twin)] {
+            for step in 0..2 {
+                let outputs = Self::with_images(step, |images| model.infer(images))?;
+                results.push(("the answers".into(), outputs.tensor));
+            }
+        }
+        // Each ReLU or maximum that rounding flips is a whole error in the gradients.
+        let tolerances = if compute.is_bf16() { [0.5, 0.1] } else { [5e-2, 5e-3] };
+        let [found, expected] = [found, expected].map(|results| {
+            results.into_iter().partition::<Results, _>(|(name, _)| name.ends_with("gradients"))
+        });
+        let gradients = compare(&found.0, &expected.0, tolerances[0])?;
+        let rest = compare(&found.1, &expected.1, tolerances[1])?;
+        let share = |difference: &Difference| difference.error / difference.tolerance;
+        Ok(if share(&gradients) > share(&rest) { gradients } else { rest })
+    }
+
+    fn spec(&self) -> Result<ModelSpec> {
+        let layers = Layers::try_from(2).map_err(anyhow::Error::msg)?;
+        Ok(ModelSpec { arch: Arch::Resnet18, layers, head: self.head, outputs: Self::OUTPUTS })
+    }
+
+    fn with_images<R>(step: u64, work: impl FnOnce(Images) -> R) -> R {
+        // Images that differ only as noise does would leave the head nothing to normalise.
+        let mut draws = generator(step, Purpose::Augment, [0, 0]);
+        let mut pixels = vec![0; Self::BATCH * Self::SIZE.area() * 3];
+        for image in pixels.chunks_mut(Self::SIZE.area() * 3) {
+            let brightest = draws.random_range(30..=255);
+            image.fill_with(|| draws.random_range(0..=brightest));
+        }
+        work(Images { pixels: &pixels, count: Self::BATCH, size: Self::SIZE })
+    }
+
+    fn run(&self, compute: &Compute) -> Result<(Results, Model)> {
+        let mut model = Model::new(self.spec()?, compute, 0, None)?;
+        model.pin_statistics(self.pinned);
+        let start = model.tensors()?;
+        let mut optimiser = AdamW::new(&model, self.learning, 0.01)?;
+        let loss =
+            &|outputs: &Tensor, targets: &Tensor| Ok((outputs - targets)?.sqr()?.mean_all()?);
+        let mut results = Results::new();
+        for (step, rate) in (0..).zip(Self::RATES) {
+            let targets = generator(step, Purpose::Augment, [1, 0]).random_iter::<f32>();
+            let targets = targets.take(Self::BATCH * Self::OUTPUTS).collect();
+            let targets = Tensor::from_vec(targets, (Self::BATCH, Self::OUTPUTS), &Device::Cpu)?;
+            let loss = Self::with_images(step, |images| {
+                let example = Example { batch: Input::Images(images), targets, loss, step };
+                let settings = Hyperparameters { rates: [rate; 3], beta1: 0.9 };
+                optimiser.step(&mut model, example, settings, || {})
+            })?;
+            results.push(("the loss".into(), Tensor::new(loss.read()?, &Device::Cpu)?));
+        }
+
+        let joined = |tensors: &Tensors, wanted: fn(&str) -> bool| -> Result<Tensor> {
+            let tensors = tensors.iter().filter(|(name, _)| wanted(name));
+            let flat = tensors.map(|(_, tensor)| tensor.flatten_all());
+            Ok(Tensor::cat(&flat.collect::<Result<Vec<_>, _>>()?, 0)?)
+        };
+        let (end, moments) = (model.tensors()?, optimiser.live_tensors());
+        let moved = |wanted| anyhow::Ok((joined(&end, wanted)? - joined(&start, wanted)?)?);
+        results.extend([
+            (
+                "the body's gradients".into(),
+                joined(&moments, |name| name.ends_with("mean") && !name.starts_with("head"))?,
+            ),
+            (
+                "the head's gradients".into(),
+                joined(&moments, |name| name.ends_with("mean") && name.starts_with("head"))?,
+            ),
+            ("the running statistics".into(), moved(|name| name.contains("running"))?),
+            // Adam takes a whole step on a gradient that is mere rounding, so directions differ.
+            ("the weights' move".into(), moved(|name| !name.contains("running"))?.norm()?),
+        ]);
+        Ok((results, model))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whole_steps_match_the_reference() -> Result<()> {
+        let compute = Compute::all().nth(1).unwrap();
+        for check in steps(&compute, Phase::Unfrozen) {
+            let (name, difference) = check?;
+            assert!(difference.passes(), "{name}: {difference:?}");
+        }
+        Ok(())
+    }
+}
