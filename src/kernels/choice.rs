@@ -51,6 +51,15 @@ pub enum KernelChoice {
     Candle,
 }
 
+/// What a [`Precision`] comes to on some hardware.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Bf16,
+    /// Maps in f32, multiplied as 16-bit integers with a scale for each short vector.
+    I16,
+    F32,
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ComputeOptions {
     pub device: DeviceChoice,

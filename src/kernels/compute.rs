@@ -11,7 +11,7 @@ use candle_core::Device;
 use super::cpu::Target;
 use super::cuda::{self, Gpu};
 use super::reference::Reference;
-use super::{ComputeOptions, DeviceChoice, KernelChoice, Kernels, Precision};
+use super::{ComputeOptions, DeviceChoice, Format, KernelChoice, Kernels, Precision};
 use crate::memory::Memory;
 use crate::progress::{Progress, Silent};
 
@@ -99,12 +99,17 @@ impl Compute {
         }
     }
 
-    pub fn is_bf16(&self) -> bool {
+    pub fn format(&self) -> Format {
         match &self.hardware {
-            _ if !self.tuned => false,
-            Hardware::Cpu(target) => target.bf16,
-            Hardware::Gpu(gpu) => gpu.is_bf16(),
+            Hardware::Cpu(target) if self.tuned => target.format,
+            Hardware::Gpu(gpu) if self.tuned && gpu.is_bf16() => Format::Bf16,
+            _ => Format::F32,
         }
+    }
+
+    /// Whether its products have fewer bits than f32.
+    pub fn rounds(&self) -> bool {
+        self.format() != Format::F32
     }
 
     /// A fresh back end, for one model.
@@ -122,7 +127,7 @@ impl Compute {
     pub fn bytes_per_activation(&self) -> usize {
         let copies = if self.device().is_cpu() { 2 } else { 3 };
         match self.tuned {
-            true if self.is_bf16() => 2 * copies,
+            true if self.format() == Format::Bf16 => 2 * copies,
             true => 4 * copies,
             false => 16,
         }
@@ -150,7 +155,7 @@ impl fmt::Display for Compute {
             Hardware::Gpu(gpu) => write!(f, "{}, ", gpu.name())?,
         }
         let kernels = if self.tuned { "" } else { "candle's kernels, " };
-        write!(f, "{kernels}{}", if self.is_bf16() { "bf16" } else { "f32" })
+        write!(f, "{kernels}{}", format!("{:?}", self.format()).to_lowercase())
     }
 }
 

@@ -22,7 +22,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use candle_core::Tensor;
 
-pub use choice::{ComputeOptions, DeviceChoice, KernelChoice, Precision};
+pub use choice::{ComputeOptions, DeviceChoice, Format, KernelChoice, Precision};
 pub use compute::{Compute, Starting, use_threads};
 pub(crate) use cpu::VECTORS;
 pub use host::{keep_freed_memory, transpose};

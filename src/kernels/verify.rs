@@ -4,7 +4,7 @@ use anyhow::Result;
 use candle_core::{Device, Tensor};
 use rand::Rng;
 
-use super::{Compute, Conv, Kernels, Norm, Parameter, Phase, Size, Unit, Update, Upstream};
+use super::{Compute, Conv, Format, Kernels, Norm, Parameter, Phase, Size, Unit, Update, Upstream};
 use crate::random::{Generator, Purpose, generator};
 
 /// A small network around one convolution, which takes every path through a back end: a stem
@@ -66,12 +66,12 @@ impl Case {
 
     fn verify_against(&self, compute: &Compute, expected: &Results) -> Result<Difference> {
         let kinks = (self.relu || self.pool) && self.phase != Phase::Infer;
-        let tolerance = match (compute.is_bf16(), kinks) {
-            (false, false) => 2e-4,
-            (false, true) => 2e-2,
-            (true, false) => 3e-2,
-            (true, true) => 0.3,
+        let [without_kinks, with_kinks] = match compute.format() {
+            Format::F32 => [2e-4, 2e-2],
+            Format::I16 => [1e-2, 0.2],
+            Format::Bf16 => [3e-2, 0.3],
         };
+        let tolerance = if kinks { with_kinks } else { without_kinks };
         compare(&self.run(compute)?, expected, tolerance)
     }
 

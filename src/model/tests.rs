@@ -102,7 +102,7 @@ fn logits_match_pytorch() -> Result<()> {
         Fixture::both()?.iter().flat_map(|f| Compute::all().map(move |c| (f, c)))
     {
         let mut model = fixture.model(&compute)?;
-        let tolerance = if compute.is_bf16() { 0.02 } else { 1e-5 };
+        let tolerance = if compute.rounds() { 0.02 } else { 1e-5 };
         fixture.assert_close(
             &model.infer(fixture.images())?.tensor,
             "inferred",
@@ -124,7 +124,7 @@ fn logits_match_pytorch() -> Result<()> {
 #[test]
 fn gradients_and_ten_steps_match_pytorch() -> Result<()> {
     // The reference and the two fastest: the rest share their code, and are slow on so many steps.
-    let in_f32 = || Compute::all().filter(|compute| !compute.is_bf16()).take(3);
+    let in_f32 = || Compute::all().filter(|compute| !compute.rounds()).take(3);
     for (fixture, compute) in Fixture::both()?.iter().flat_map(|f| in_f32().map(move |c| (f, c))) {
         for (phase, frozen) in [("frozen", true), ("unfrozen", false)] {
             let mut model = fixture.model(&compute)?;

@@ -83,7 +83,7 @@ impl Steps {
             }
         }
         // Each ReLU or maximum that rounding flips is a whole error in the gradients.
-        let tolerances = if compute.is_bf16() { [0.5, 0.1] } else { [5e-2, 5e-3] };
+        let tolerances = if compute.rounds() { [0.5, 0.1] } else { [5e-2, 5e-3] };
         let [found, expected] = [found, expected].map(|results| {
             results.into_iter().partition::<Results, _>(|(name, _)| name.ends_with("gradients"))
         });

@@ -16,8 +16,20 @@ use super::winograd::{self, Winograd};
 use crate::kernels::{Conv, Phase, Unit, host};
 
 enum Plan<'a, I: Isa> {
-    Direct(Direct<'a, I>),
+    Direct(Direct<'a, I, I>),
+    Precise(Direct<'a, I, I::Precise>),
     Winograd(Winograd<'a, I>),
+}
+
+/// Calls a method that every plan has.
+macro_rules! on {
+    ($plan:expr, $($call:tt)*) => {
+        match $plan {
+            Plan::Direct(plan) => plan.$($call)*,
+            Plan::Precise(plan) => plan.$($call)*,
+            Plan::Winograd(plan) => plan.$($call)*,
+        }
+    };
 }
 
 /// A tensor of weights, their direction, and whether they are Winograd's.
@@ -59,10 +71,13 @@ impl<I: Isa> Convolutions<I> {
             Phase::Infer => Shape { count: USUAL_BATCH, ..source.shape() },
             _ => source.shape(),
         };
-        if !matches!(source, Source::Images(..)) && winograd::pays::<I>(conv, shape, self.phase) {
-            Plan::Winograd(Winograd::new(self.isa, conv, direction, source))
+        let (isa, is_map) = (self.isa, !matches!(source, Source::Images(..)));
+        if is_map && winograd::pays::<I>(conv, shape, self.phase) {
+            Plan::Winograd(Winograd::new(isa, conv, direction, source))
+        } else if is_map && I::ALWAYS_PRECISE {
+            Plan::Precise(Direct::new((isa, isa.precise()), conv, direction, source))
         } else {
-            Plan::Direct(Direct::new(self.isa, conv, direction, source))
+            Plan::Direct(Direct::new((isa, isa), conv, direction, source))
         }
     }
 
@@ -79,15 +94,11 @@ impl<I: Isa> Convolutions<I> {
             self.packed.remove(&key).filter(|(revision, _)| *revision == unit.weight.revision);
         let packed = match kept {
             Some((_, packed)) => packed,
-            None => host::read(&unit.weight.value, |weights| match &plan {
-                Plan::Direct(plan) => plan.pack(&self.pool, weights),
-                Plan::Winograd(plan) => plan.pack(&self.pool, weights),
-            })?,
+            None => {
+                host::read(&unit.weight.value, |weights| on!(&plan, pack(&self.pool, weights)))?
+            }
         };
-        let sums = match &plan {
-            Plan::Direct(plan) => plan.convolve(&packed, &sink),
-            Plan::Winograd(plan) => plan.convolve(&packed, &sink),
-        };
+        let sums = on!(&plan, convolve(&packed, &sink));
         // Weights that are learning serve once, and the next layer packs into the same warm memory.
         if self.phase != Phase::Unfrozen {
             self.packed.insert(key, (unit.weight.revision, packed));
@@ -106,10 +117,8 @@ impl<I: Isa> Convolutions<I> {
         let out =
             unit.weight.gradient.clone().map_or_else(|| unit.weight.value.zeros_like(), Ok)?;
         host::write(&out, |out| {
-            match self.plan(unit.conv, Direction::Forward, input) {
-                Plan::Direct(plan) => plan.weight_gradient(&self.pool, gradient, out),
-                Plan::Winograd(plan) => plan.weight_gradient(&self.pool, gradient, out),
-            }
+            let plan = self.plan(unit.conv, Direction::Forward, input);
+            on!(plan, weight_gradient(&self.pool, gradient, out));
             Ok(())
         })?;
         Ok(out)

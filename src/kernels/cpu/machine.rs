@@ -7,8 +7,8 @@ use anyhow::{Result, bail};
 use super::Cpu;
 use super::isa::F32;
 #[cfg(target_arch = "x86_64")]
-use super::isa::avx512;
-use crate::kernels::{Kernels, Precision};
+use super::isa::{Mixed, avx2, avx512};
+use crate::kernels::{Format, Kernels, Precision};
 
 /// Caps the instruction set.
 const CAP: &str = "ONECYCLE_ISA";
@@ -29,29 +29,33 @@ pub static VECTORS: LazyLock<pulp::Arch> = LazyLock::new(|| match cap().as_str()
 #[derive(Clone, Copy)]
 pub struct Target {
     pub name: &'static str,
-    pub bf16: bool,
+    pub format: Format,
     pub kernels: fn() -> Option<Box<dyn Kernels>>,
 }
 
 macro_rules! target {
-    ($name:literal, bf16: $bf16:literal, $isa:expr) => {
-        Target { name: $name, bf16: $bf16, kernels: || Some(Box::new(Cpu::new($isa?))) }
+    ($name:literal, $format:ident, $isa:expr) => {
+        Target { name: $name, format: Format::$format, kernels: || Some(Box::new(Cpu::new($isa?))) }
     };
 }
 
 /// Fastest first.
 const TARGETS: &[Target] = &[
     #[cfg(target_arch = "x86_64")]
-    target!("avx512", bf16: true, avx512::Bf16::try_new()),
+    target!("avx512", Bf16, avx512::Bf16::try_new()),
     #[cfg(target_arch = "x86_64")]
-    target!("avx512", bf16: false, pulp::x86::V4::try_new().map(F32)),
+    target!("avx512", F32, pulp::x86::V4::try_new().map(F32)),
     #[cfg(target_arch = "x86_64")]
-    target!("avx2", bf16: false, pulp::x86::V3::try_new().map(F32)),
+    target!("avx2", I16, pulp::x86::V3::try_new().map(avx2::I16).map(Mixed)),
+    #[cfg(target_arch = "x86_64")]
+    target!("avx2", F32, pulp::x86::V3::try_new().map(F32)),
     #[cfg(target_arch = "aarch64")]
-    target!("neon", bf16: false, pulp::aarch64::Neon::try_new().map(F32)),
-    target!("baseline", bf16: false, Some(F32(pulp::Scalar128b))),
+    target!("neon", F32, pulp::aarch64::Neon::try_new().map(F32)),
+    target!("baseline", F32, Some(F32(pulp::Scalar128b))),
     #[cfg(test)]
-    target!("software", bf16: true, Some(super::isa::software::Bf16)),
+    target!("software", Bf16, Some(super::isa::software::Bf16)),
+    #[cfg(test)]
+    target!("software", I16, Some(super::isa::Mixed(super::isa::software::I16))),
 ];
 
 impl Target {
@@ -69,9 +73,9 @@ impl Target {
             bail!("{CAP} is {cap:?}; on this processor it can be {}", names.join(", "));
         };
         let suits = |target: &&Self| match precision {
-            Precision::Auto => !target.bf16 || bf16_is_faster(),
-            Precision::Bf16 => target.bf16,
-            Precision::F32 => !target.bf16,
+            Precision::Auto => is_fast(target.format),
+            Precision::Bf16 => target.format == Format::Bf16,
+            Precision::F32 => target.format == Format::F32,
         };
         match TARGETS[first..].iter().filter(suits).find(|target| (target.kernels)().is_some()) {
             Some(target) => Ok(*target),
@@ -83,14 +87,28 @@ impl Target {
     }
 }
 
-/// AMD's cores multiply bf16 at twice the rate of f32; Intel's are no faster at it. A timing could
+/// Whether this processor, if it has the format, multiplies it no slower than f32. A timing could
 /// tell the same, but then a busy moment would change a run's results.
-fn bf16_is_faster() -> bool {
+fn is_fast(format: Format) -> bool {
     #[cfg(target_arch = "x86_64")]
-    if let Some(vendor) = raw_cpuid::CpuId::new().get_vendor_info() {
-        return vendor.as_str() == "AuthenticAMD";
+    {
+        const ZEN_3: u8 = 0x19;
+        let cpu = raw_cpuid::CpuId::new();
+        let is_amd = cpu.get_vendor_info().is_some_and(|it| it.as_str() == "AuthenticAMD");
+        match format {
+            // Intel's cores are not known to.
+            Format::Bf16 => return is_amd,
+            // Before Zen 3 and Skylake, which brought `clflushopt`, a core has one such multiplier.
+            Format::I16 if is_amd => {
+                return cpu.get_feature_info().is_some_and(|it| it.family_id() >= ZEN_3);
+            }
+            Format::I16 => {
+                return cpu.get_extended_feature_info().is_some_and(|it| it.has_clflushopt());
+            }
+            Format::F32 => {}
+        }
     }
-    false
+    format == Format::F32
 }
 
 /// A core's data caches, in bytes. All blocking derives from them.

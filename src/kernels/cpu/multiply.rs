@@ -171,7 +171,7 @@ impl<I: Isa, const STRIDE: usize> Tile<'_, I, STRIDE> {
         ahead: &mut Ahead,
     ) {
         let Self { isa, left, right, first } = *self;
-        let rows = &left.rows[first..][..ROWS];
+        let rows: [usize; ROWS] = *left.rows[first..].first_chunk().expect("a whole tile");
         let lines = UNROLL * N / 4;
         let mut wanted =
             ahead.take(right.len() / UNROLL * lines * LINE).unwrap_or(right.as_ptr().addr());

@@ -7,6 +7,7 @@
 use pulp::Simd;
 
 use super::isa::{Isa, Wide, vectorised};
+use super::memory::{Buffer, scratch};
 use super::planes::{PLANE, Row};
 
 /// What one integer step stands for, in a vector with this sum of squares.
@@ -31,6 +32,18 @@ pub fn row<I: Isa>(isa: I, values: &Row<f32>, out: &mut Row<I::Element>) -> f32 
         isa.store(isa.float().load::<4>(values, part) * scale.recip(), out, part);
     }
     scale
+}
+
+/// [`row`] for many.
+pub fn rows<I: Isa>(isa: I, values: &[Row<f32>]) -> (Buffer<Row<I::Element>>, Buffer<f32>) {
+    let (mut rows, mut scales) = (scratch(values.len()), scratch(values.len()));
+    let all = values.iter().zip(&mut *rows).zip(&mut *scales);
+    vectorised!(isa, move || {
+        for ((values, out), scale) in all {
+            *scale = row(isa, values, out);
+        }
+    });
+    (rows, scales)
 }
 
 /// Packs rows of 64 values as the terms of 64 sums, and returns each column's scale. The rows lie

@@ -4,12 +4,15 @@ mod weights;
 
 use std::ops::Range;
 
+use bytemuck::cast_slice;
+
 use super::ahead::{Ahead, span};
 use super::filter::{Direction, Filter};
 use super::isa::Isa;
 use super::machine::CACHES;
 use super::memory::scratch;
 use super::multiply::{Along, Product, TILE, multiply, steps_in_cache};
+use super::pack;
 use super::planes::{PLANE, Row};
 use super::share::{Task, sweep};
 use super::sink::{Sink, Sums, Totals};
@@ -39,9 +42,11 @@ struct Lattice {
 /// Along one axis, places in the window, each with the place in the kernel that meets it.
 type Taps = [(usize, usize)];
 
-/// The plan of one convolution in one direction.
-pub struct Direct<'a, I: Isa> {
+/// The plan of one convolution in one direction. It multiplies in `M`, which is `I` itself or, for
+/// maps in f32, fixed point.
+pub struct Direct<'a, I: Isa, M> {
     isa: I,
+    multiplier: M,
     source: Source<'a, I::Element>,
     direction: Direction,
     window: Window,
@@ -53,12 +58,18 @@ pub struct Direct<'a, I: Isa> {
     spread: usize,
 }
 
-impl<'a, I: Isa> Direct<'a, I> {
-    pub fn new(isa: I, conv: Conv, direction: Direction, source: Source<'a, I::Element>) -> Self {
+impl<'a, I: Isa, M: Isa<Simd = I::Simd>> Direct<'a, I, M> {
+    pub fn new(
+        (isa, multiplier): (I, M),
+        conv: Conv,
+        direction: Direction,
+        source: Source<'a, I::Element>,
+    ) -> Self {
         let Conv { inputs, outputs, kernel, stride } = conv;
         let padding = conv.padding();
         let mut plan = Self {
             isa,
+            multiplier,
             source,
             direction,
             window: Window::new(&source, kernel, stride, padding),
@@ -111,7 +122,12 @@ impl<'a, I: Isa> Direct<'a, I> {
 
     /// The words in a segment.
     fn steps(&self) -> usize {
-        self.depth.div_ceil(I::PER_WORD)
+        self.depth.div_ceil(M::PER_WORD)
+    }
+
+    /// The rows that pack a segment's weights: the words, then in fixed point their scales.
+    fn block(&self) -> usize {
+        self.steps() + usize::from(M::FIXED_POINT)
     }
 
     /// A band's input should stay in the second-level cache while the weights pass over it, yet have
@@ -129,14 +145,20 @@ impl<'a, I: Isa> Direct<'a, I> {
     }
 
     fn run(&self, task: &Task, packed: &[Row<f32>], sink: &Sink<I::Element>, sums: &mut [Sums]) {
-        let (isa, window, steps) = (self.isa, self.window, self.steps());
-        let weights: Vec<_> = packed.chunks(self.segments.len() * steps).collect();
+        let (isa, window, block) = (self.isa, self.window, self.block());
+        let weights: Vec<_> = packed.chunks(self.segments.len() * block).collect();
         // So few that they are still in the first-level cache when the sink reads them; more where
         // the weights do not stay there, since each group reads them all.
-        let at_once = TILE * if weights[0].len() > steps_in_cache() { 16 } else { 8 };
+        let at_once =
+            TILE * if weights[0].len() > steps_in_cache() && !M::FIXED_POINT { 16 } else { 8 };
         let mut results = scratch::<Row<f32>>(at_once);
         for (lines, next) in task.bands() {
             let band = window.stage(isa, &self.source, lines.clone());
+            let fixed = M::FIXED_POINT.then(|| pack::rows(self.multiplier, cast_slice(&band.data)));
+            let (data, scales) = match &fixed {
+                Some((rows, scales)) => (cast_slice(rows), &scales[..]),
+                None => (cast_slice(&band.data), &[][..]),
+            };
             let taps: Vec<_> = self.segments.iter().map(|s| band.tap(s.plane, s.y, s.x)).collect();
             let places = |lattice| self.places(lattice, &lines, &band.positions, sink.shape.size);
             let places: Vec<_> = self.lattices.iter().map(places).collect();
@@ -154,17 +176,52 @@ impl<'a, I: Isa> Direct<'a, I> {
                 for (lattice, (positions, pixels)) in self.lattices.iter().zip(&places) {
                     let Range { start, end } = lattice.segments;
                     let (segments, weights) =
-                        (&taps[start..end], &weights[plane][start * steps..end * steps]);
+                        (&taps[start..end], &weights[plane][start * block..end * block]);
                     for (rows, pixels) in positions.chunks(at_once).zip(pixels.chunks(at_once)) {
-                        let left = Along { data: &band.data, rows, segments, steps };
-                        let product =
-                            Product { rows: &mut results[..rows.len()], add: false, scales: None };
-                        multiply(isa, left, weights, product, &mut ahead);
+                        let left = Along { data, rows, segments, steps: self.steps() };
+                        self.multiply(
+                            (left, scales),
+                            weights,
+                            &mut results[..rows.len()],
+                            &mut ahead,
+                        );
                         // SAFETY: no other task has these lines of this plane.
                         unsafe { sink.write(isa, (plane, pixels), &results, &mut sums[plane]) };
                     }
                 }
             }
+        }
+    }
+
+    /// In fixed point each of the band's rows has one of `scales`, so each segment is a product of
+    /// its own.
+    fn multiply(
+        &self,
+        (left, scales): (Along<M::Element>, &[f32]),
+        weights: &[Row<f32>],
+        results: &mut [Row<f32>],
+        ahead: &mut Ahead,
+    ) {
+        if !M::FIXED_POINT || left.segments.is_empty() {
+            let product = Product { rows: results, add: false, scales: None };
+            return multiply(self.multiplier, left, weights, product, ahead);
+        }
+        let mut own = [0.0; 8 * TILE];
+        for (index, (&segment, block)) in
+            left.segments.iter().zip(weights.chunks(self.block())).enumerate()
+        {
+            for (own, row) in own.iter_mut().zip(left.rows) {
+                *own = scales[(row + segment) / PLANE];
+            }
+            let product =
+                Product { rows: results, add: index > 0, scales: Some((&own, &block[left.steps])) };
+            multiply(
+                self.multiplier,
+                Along { segments: &[segment], ..left },
+                block,
+                product,
+                ahead,
+            );
         }
     }
 

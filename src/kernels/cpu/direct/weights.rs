@@ -15,20 +15,26 @@ use crate::kernels::cpu::source::Source;
 /// Segments whose gradient is taken together: their rows fill a whole number of tiles.
 const GROUP: usize = 3;
 
-impl<I: Isa> Direct<'_, I> {
-    /// Packs the weights as written plane x segment x step.
+impl<I: Isa, M: Isa<Simd = I::Simd>> Direct<'_, I, M> {
+    /// Packs the weights as written plane x segment x block.
     pub fn pack(&self, pool: &Pool, weights: &[f32]) -> Buffer<Row<f32>> {
         let (isa, (_, planes)) = (self.isa, self.filter.planes(self.direction));
-        let mut packed = pool.take(planes * self.segments.len() * self.steps());
+        let mut packed = pool.take(planes * self.segments.len() * self.block());
         let rows = pack::consecutive(self.depth);
         let empty = || [Row::zero(); PLANE];
-        packed.par_chunks_mut(self.steps()).enumerate().for_each_init(
+        packed.par_chunks_mut(self.block()).enumerate().for_each_init(
             empty,
             |block, (index, words)| {
                 let segment = &self.segments[index % self.segments.len()];
                 let place = [segment.tap, segment.plane, index / self.segments.len()];
                 vectorised!(isa, || self.filter.block(weights, self.direction, place, block));
-                pack::columns((isa, isa.float()), bytemuck::cast_slice(block), &rows, words);
+                let (words, scales) = words.split_at_mut(self.steps());
+                scales.fill(pack::columns(
+                    (self.multiplier, isa.float()),
+                    bytemuck::cast_slice(block),
+                    &rows,
+                    words,
+                ));
             },
         );
         packed
@@ -36,7 +42,7 @@ impl<I: Isa> Direct<'_, I> {
 
     /// The weights' gradient, from a forward plan and the gradient of its result.
     pub fn weight_gradient(&self, pool: &Pool, gradient: Source<I::Element>, out: &mut [f32]) {
-        let lines_per_band = (steps_in_cache() * I::PER_WORD / self.window.grid.width).max(1);
+        let lines_per_band = (steps_in_cache() * M::PER_WORD / self.window.grid.width).max(1);
         let (lines, pixels) = ((self.window.lines(), lines_per_band), gradient.shape().pixels());
         self.filter.gradient(pool, lines, pixels, out, |task, sums| {
             self.sum_gradient(task, gradient, sums)
@@ -45,12 +51,12 @@ impl<I: Isa> Direct<'_, I> {
 
     /// It is a product over pixels, so both operands are packed with pixels as their steps.
     fn sum_gradient(&self, task: &Task, gradient: Source<I::Element>, sums: &mut [Row<f32>]) {
-        let Self { isa, window, .. } = *self;
+        let Self { isa, multiplier, window, .. } = *self;
         let (shape, depth) = (gradient.shape(), self.filter.inputs.min(PLANE));
         for (index, (lines, next)) in task.bands().enumerate() {
             let band = window.stage(isa, &self.source, lines.clone());
             let pixels = window.pixels(&lines, shape, 1);
-            let steps = pixels.len().div_ceil(I::PER_WORD);
+            let steps = pixels.len().div_ceil(M::PER_WORD);
             let mut ahead = Ahead::default();
             ahead.later(window.spans(&self.source, &next));
             ahead.later(gradient.spans(window.pixels(&next, shape, 1)));
@@ -58,32 +64,33 @@ impl<I: Isa> Direct<'_, I> {
             let mut right = scratch::<Row<f32>>(task.planes.len() * steps);
             let mut staged = scratch::<I::Element>(pixels.len() * PLANE);
             let in_order = pack::consecutive(pixels.len());
-            for (plane, words) in task.planes.clone().zip(right.chunks_mut(steps)) {
+            let columns = task.planes.clone().zip(right.chunks_mut(steps)).map(|(plane, words)| {
                 gradient.read(isa, plane, (pixels.start, 1), &mut staged);
-                pack::columns((isa, isa), &staged, &in_order, words);
-            }
+                pack::columns((multiplier, isa), &staged, &in_order, words)
+            });
+            let columns: Vec<_> = columns.collect();
 
             let (mut left, rows) =
-                (scratch::<Row<f32>>(GROUP * steps), across::<I>(GROUP, steps, depth));
+                (scratch::<Row<f32>>(GROUP * steps), across::<M>(GROUP, steps, depth));
             for (group, segments) in self.segments.chunks(GROUP).enumerate() {
-                for (segment, words) in segments.iter().zip(left.chunks_mut(steps)) {
-                    let tap = band.tap(segment.plane, segment.y, segment.x);
-                    pack::columns((isa, isa), &band.data[tap..], &band.positions, words);
+                let mut scales = [0.0; GROUP * PLANE];
+                let places = left.chunks_mut(steps).zip(scales.chunks_mut(depth));
+                for (segment, (words, scales)) in segments.iter().zip(places) {
+                    let data = &band.data[band.tap(segment.plane, segment.y, segment.x)..];
+                    let found = pack::columns((multiplier, isa), data, &band.positions, words);
+                    scales.copy_from_slice(&found[..depth]);
                 }
                 let rows = &rows[..segments.len() * depth];
                 let left =
                     Across { data: bytemuck::cast_slice(&left), rows, segments: &[0], steps };
-                for (right, sums) in
-                    right.chunks(steps).zip(sums.chunks_mut(self.segments.len() * depth))
+                let planes = right.chunks(steps).zip(&columns);
+                for ((right, columns), sums) in
+                    planes.zip(sums.chunks_mut(self.segments.len() * depth))
                 {
                     let rows = &mut sums[group * GROUP * depth..][..rows.len()];
-                    multiply(
-                        isa,
-                        left,
-                        right,
-                        Product { rows, add: index > 0, scales: None },
-                        &mut ahead,
-                    );
+                    let product =
+                        Product { rows, add: index > 0, scales: Some((&scales, columns)) };
+                    multiply(multiplier, left, right, product, &mut ahead);
                 }
             }
         }

@@ -2,6 +2,8 @@
 //! kernel is written once, generic over it.
 
 #[cfg(target_arch = "x86_64")]
+pub mod avx2;
+#[cfg(target_arch = "x86_64")]
 pub mod avx512;
 #[cfg(test)]
 pub mod software;
@@ -48,6 +50,8 @@ pub trait Isa: Copy + Send + Sync + 'static {
 
     /// Whether the numbers are integers, which stand for fractions of a scale.
     const FIXED_POINT: bool = false;
+    /// Whether direct convolution too multiplies maps in [`Self::Precise`].
+    const ALWAYS_PRECISE: bool = false;
     const PER_WORD: usize = size_of::<f32>() / size_of::<Self::Element>();
     /// How many [`Wide`] lanes make a row.
     const PARTS: usize = PLANE / Wide::<Self>::WIDTH;
@@ -114,13 +118,67 @@ pub trait Isa: Copy + Send + Sync + 'static {
     }
 }
 
+/// What all that keep their numbers in f32 have in common.
+macro_rules! in_f32 {
+    () => {
+        type Element = f32;
+
+        #[inline(always)]
+        fn run<R>(self, work: impl FnOnce() -> R) -> R {
+            self.simd().vectorize(work)
+        }
+
+        #[inline(always)]
+        fn widen(self, elements: &[f32]) -> Register<Self> {
+            bytemuck::pod_read_unaligned(bytemuck::cast_slice(elements))
+        }
+
+        #[inline(always)]
+        fn narrow(self, values: Register<Self>, elements: &mut [f32]) {
+            elements.copy_from_slice(bytemuck::cast_slice(&[values]));
+        }
+
+        #[inline(always)]
+        fn words(self, terms: [Register<Self>; 2]) -> Register<Self> {
+            terms[0]
+        }
+
+        #[inline(always)]
+        fn dot(self, sum: Register<Self>, a: Register<Self>, b: Register<Self>) -> Register<Self> {
+            self.simd().mul_add_e_f32s(a, b, sum)
+        }
+    };
+}
+
 /// f32 on any SIMD that `pulp` knows.
 #[derive(Clone, Copy)]
 pub struct F32<S>(pub S);
 
+/// Maps in f32 that are multiplied in the fixed point `P`.
+#[derive(Clone, Copy)]
+pub struct Mixed<P>(pub P);
+
+impl<P: Isa> Isa for Mixed<P> {
+    type Simd = P::Simd;
+    type Precise = P;
+
+    const ALWAYS_PRECISE: bool = true;
+
+    #[inline(always)]
+    fn precise(self) -> P {
+        self.0
+    }
+
+    #[inline(always)]
+    fn simd(self) -> P::Simd {
+        self.0.simd()
+    }
+
+    in_f32!();
+}
+
 impl<S: Simd> Isa for F32<S> {
     type Simd = S;
-    type Element = f32;
     type Precise = Self;
 
     #[inline(always)]
@@ -133,28 +191,5 @@ impl<S: Simd> Isa for F32<S> {
         self.0
     }
 
-    #[inline(always)]
-    fn run<R>(self, work: impl FnOnce() -> R) -> R {
-        self.0.vectorize(work)
-    }
-
-    #[inline(always)]
-    fn widen(self, elements: &[f32]) -> S::f32s {
-        bytemuck::pod_read_unaligned(bytemuck::cast_slice(elements))
-    }
-
-    #[inline(always)]
-    fn narrow(self, values: S::f32s, elements: &mut [f32]) {
-        elements.copy_from_slice(bytemuck::cast_slice(&[values]));
-    }
-
-    #[inline(always)]
-    fn words(self, terms: [S::f32s; 2]) -> S::f32s {
-        terms[0]
-    }
-
-    #[inline(always)]
-    fn dot(self, sum: S::f32s, a: S::f32s, b: S::f32s) -> S::f32s {
-        self.0.mul_add_e_f32s(a, b, sum)
-    }
+    in_f32!();
 }
