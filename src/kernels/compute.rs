@@ -63,13 +63,17 @@ impl Compute {
             }
         };
         let ordinal = match options.device {
-            DeviceChoice::Cuda(ordinal) => cuda::require(ordinal, precision).map(|()| ordinal)?,
+            DeviceChoice::Cuda(ordinal) => ordinal,
             DeviceChoice::Auto if cuda::has_driver() => 0,
             _ => return Ok(Self::cpu(options)?.into()),
         };
         let (sender, gpu) = mpsc::channel();
         std::thread::spawn(move || sender.send(Gpu::open(ordinal, precision)).ok());
-        Ok(Starting { options, ready: None, gpu: Some(gpu) })
+        let starting = Starting { options, ready: None, gpu: Some(gpu) };
+        if options.device != DeviceChoice::Auto {
+            cuda::require(ordinal, precision)?;
+        }
+        Ok(starting)
     }
 
     fn cpu(options: ComputeOptions) -> Result<Self> {

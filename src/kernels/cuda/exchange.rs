@@ -21,19 +21,19 @@ struct Fold {
 }
 
 /// Lays out images so that `stem` becomes the convolution that is returned with them, which has
-/// [`TILE`] inputs and one column of taps.
+/// [`TILE`] inputs and one column of taps. Past the images, `count` is filled with anything.
 pub fn fold_images(
     gpu: &Gpu,
     pool: &Pool,
-    images: &Tensor,
+    (images, count): (&Tensor, usize),
     stem: Conv,
 ) -> Result<(Buffer, Geometry)> {
-    let (count, height, width, colours) = images.dims4()?;
+    let (given, height, width, colours) = images.dims4()?;
     ensure!(stem.stride * stem.kernel * colours <= TILE, "the stem's window is too large");
     let (output, taps) =
         (stem.output_size(Size::new(height, width)), stem.kernel.div_ceil(stem.stride));
     let to = Size::new(output.height + taps - 1, output.width);
-    let pixels = count * to.area();
+    let pixels = given * to.area();
     let fold = Fold {
         from: [height as i32, width as i32],
         to: [to.height as i32, to.width as i32],
@@ -43,7 +43,8 @@ pub fn fold_images(
         gains: PIXEL_DEVIATION.map(|deviation| 1.0 / (255.0 * deviation)),
         offsets: std::array::from_fn(|colour| -PIXEL_MEAN[colour] / PIXEL_DEVIATION[colour]),
     };
-    let (folded, grid) = (pool.take(gpu.bytes(pixels * TILE))?, gpu.program.over(pixels, TILE));
+    let (folded, grid) =
+        (pool.take(gpu.bytes(count * to.area() * TILE))?, gpu.program.over(pixels, TILE));
     launch!(
         gpu.program,
         gpu.stream(),

@@ -11,12 +11,24 @@ use sys::CUdevice_attribute::*;
 
 use super::Cuda;
 use super::cudnn::Cudnn;
-use super::libraries::{CUBLAS, CUDNN, CURAND, DRIVER, MAJOR, NVRTC};
+use super::libraries::{self, DRIVER, MAJOR, NVRTC};
 use super::program::{self, Program, mark};
 use crate::kernels::{Kernels, Precision};
 
 /// The first compute capability with bf16.
 const AMPERE: i32 = 80;
+
+/// Those that the heads and the losses use, slowest first.
+static CANDLE_MODULES: [candle::Module; 8] = [
+    candle::BINARY,
+    candle::UNARY,
+    candle::INDEXING,
+    candle::REDUCE,
+    candle::CAST,
+    candle::TERNARY,
+    candle::AFFINE,
+    candle::FILL,
+];
 
 pub struct Gpu {
     device: Device,
@@ -113,37 +125,26 @@ fn joined<T>(thread: thread::ScopedJoinHandle<T>) -> T {
 impl Gpu {
     /// The parts that do not depend on each other start side by side.
     pub fn open(ordinal: usize, precision: Precision) -> Result<Self> {
-        let capability = capability(ordinal, precision)?;
-        let bf16 = precision != Precision::F32 && capability >= AMPERE;
         thread::scope(|scope| {
-            let code = scope.spawn(|| {
+            let libraries = scope.spawn(|| libraries::load_all().inspect(|_| mark("libraries")));
+            let capability = capability(ordinal, precision)?;
+            let bf16 = precision != Precision::F32 && capability >= AMPERE;
+            let code = scope.spawn(move || {
                 NVRTC.load().map_err(missing)?;
-                let code = program::compile(capability, bf16).context("cannot compile our kernels");
-                mark("compiled");
-                code
-            });
-            let libraries = scope.spawn(|| {
-                let loaded = [&CUBLAS, &CURAND, &CUDNN].into_iter().try_for_each(|it| it.load());
-                mark("libraries");
-                loaded
+                program::compile(capability, bf16)
+                    .context("cannot compile our kernels")
+                    .inspect(|_| mark("compiled"))
             });
             let context = CudaContext::new(ordinal)?;
             mark("context");
             // Candle would load these one by one, and on a machine's first run each takes seconds.
-            let modules = [
-                candle::BINARY,
-                candle::UNARY,
-                candle::INDEXING,
-                candle::REDUCE,
-                candle::CAST,
-                candle::AFFINE,
-                candle::FILL,
-            ];
-            for module in modules {
+            for module in &CANDLE_MODULES {
                 let context = context.clone();
                 scope.spawn(move || {
-                    drop(context.load_module(module.ptx().into()));
-                    mark(&format!("module {}", module.index()));
+                    context
+                        .load_module(module.ptx().into())
+                        .map(drop)
+                        .inspect(|_| mark(&format!("module {}", module.index())))
                 });
             }
             joined(libraries).map_err(missing)?;
@@ -154,13 +155,10 @@ impl Gpu {
             // SAFETY: candle has one stream, and we order the others' work by events of our own.
             unsafe { context.disable_event_tracking() };
             keep_freed_memory(&context)?;
-            let (main, side) =
-                (Cudnn::new(stream, bf16)?, Cudnn::new(context.new_stream()?, bf16)?);
-            mark("cudnn");
             Ok(Self {
                 name: format!("cuda:{ordinal}, {}", context.name()?),
-                main,
-                side,
+                main: Cudnn::new(stream, bf16)?,
+                side: Cudnn::new(context.new_stream()?, bf16).inspect(|_| mark("cudnn"))?,
                 transfers: context.new_stream()?,
                 program: Program::load(&context, joined(code)?)?,
                 device,

@@ -50,6 +50,11 @@ struct Cuda {
     /// What the side stream may still be reading.
     lent: Vec<Map>,
     phase: Phase,
+    /// The size of the latest inference, and its largest batch. A smaller one is filled up to that,
+    /// which costs less than planning every layer again.
+    widest: (Size, usize),
+    /// This pass's images, without the filling.
+    count: usize,
     /// This pass's, and the part that no unit has yet.
     ledger: Option<(Buffer, Range<Address>)>,
     profile: Profile,
@@ -83,6 +88,8 @@ impl Cuda {
             side_pool: Pool::new(&gpu.side.stream),
             lent: Vec::new(),
             phase: Phase::Infer,
+            widest: (Size::square(0), 0),
+            count: 0,
             ledger: None,
             profile: Profile::default(),
             gpu,
@@ -97,8 +104,9 @@ impl Cuda {
     fn operand(&self, conv: Conv, input: &Map) -> Result<(Arc<Buffer>, Geometry)> {
         ensure!(conv.outputs.is_multiple_of(TILE), "a GPU takes channels in multiples of {TILE}");
         if conv.inputs < TILE {
+            let count = if self.phase == Phase::Infer { self.widest.1 } else { self.count };
             let (folded, geometry) =
-                exchange::fold_images(&self.gpu, &self.pool, input.open(), conv)?;
+                exchange::fold_images(&self.gpu, &self.pool, (input.open(), count), conv)?;
             return Ok((Arc::new(folded), geometry));
         }
         let Features { values, shape: input @ [count, height, width, _], .. } = input.open();
@@ -188,7 +196,19 @@ impl Kernels for Cuda {
 
     fn input(&mut self, images: &Tensor, phase: Phase) -> Result<Map> {
         (self.phase, self.ledger) = (phase, None);
-        if phase != Phase::Infer {
+        let (count, height, width, _) = images.dims4()?;
+        let size = Size::new(height, width);
+        self.count = count;
+        if phase == Phase::Infer {
+            self.widest = (
+                size,
+                if self.widest.0 == size && program::dev("OC_PAD", 1) > 0 {
+                    count.max(self.widest.1)
+                } else {
+                    count
+                },
+            );
+        } else {
             let ledger = self.pool.take(LEDGER)?;
             let (start, stream) = (ledger.address(), self.gpu.stream());
             stream.context().bind_to_thread()?;
@@ -228,8 +248,8 @@ impl Kernels for Cuda {
     }
 
     fn output(&mut self, map: &Map) -> Result<Tensor> {
-        let Features { values, shape, .. } = map.open();
-        exchange::export(&self.gpu, values, *shape)
+        let Features { values, shape: [_, height, width, channels], .. } = map.open();
+        exchange::export(&self.gpu, values, [self.count, *height, *width, *channels])
     }
 
     fn output_gradient(&mut self, _: &Map, gradient: &Tensor) -> Result<Gradient> {
