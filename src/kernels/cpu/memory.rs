@@ -2,93 +2,109 @@
 //! would take a quarter of a step.
 
 use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytemuck::Pod;
 
-const HUGE_PAGE: usize = 2 << 20;
+use super::planes::Row;
 
-/// Memory that starts on a huge page.
+/// A cache line, which is also the most that any buffer's values need.
+const ALIGNMENT: usize = 64;
+
+/// Memory that buffers are cut from.
 #[cfg(not(test))]
-struct Pages {
-    map: memmap2::MmapMut,
-    bytes: std::ops::Range<usize>,
-}
+struct Chunk(memmap2::MmapRaw);
 
 #[cfg(not(test))]
-impl Pages {
-    fn new(bytes: usize) -> Self {
-        let map = memmap2::MmapMut::map_anon(bytes + HUGE_PAGE).unwrap_or_else(|_| {
+impl Chunk {
+    /// At least `bytes`, and their addresses: more after more `earlier` chunks. Only what is touched
+    /// takes memory.
+    fn new(bytes: usize, earlier: usize) -> (Self, Range<usize>) {
+        const HUGE_PAGE: usize = 2 << 20;
+        let bytes = bytes.max((16 * HUGE_PAGE) << earlier.min(4));
+        let map = memmap2::MmapMut::map_anon(bytes + 2 * HUGE_PAGE).unwrap_or_else(|_| {
             let layout = std::alloc::Layout::array::<u8>(bytes);
             std::alloc::handle_alloc_error(layout.unwrap_or(std::alloc::Layout::new::<u8>()))
         });
-        let start = map.as_ptr().align_offset(HUGE_PAGE);
         // Only a hint: small pages work too.
         #[cfg(target_os = "linux")]
-        let _ = map.advise_range(memmap2::Advice::HugePage, start, bytes);
-        Self { map, bytes: start..start + bytes }
-    }
-
-    #[inline(always)]
-    fn bytes(&self) -> &[u8] {
-        &self.map[self.bytes.clone()]
-    }
-
-    #[inline(always)]
-    fn bytes_mut(&mut self) -> &mut [u8] {
-        &mut self.map[self.bytes.clone()]
+        let _ = map.advise(memmap2::Advice::HugePage);
+        let chunk = Self(map.into());
+        let start = chunk.0.as_mut_ptr().expose_provenance().next_multiple_of(HUGE_PAGE);
+        (chunk, start..start + bytes)
     }
 }
 
 /// In unit tests each buffer is an allocation of its own, whose ends a sanitizer guards, and starts
 /// as NaNs, so that reading what was never written shows in the result.
 #[cfg(test)]
-struct Pages(Vec<super::planes::Row<u8>>);
+struct Chunk(Vec<Row<u8>>);
 
 #[cfg(test)]
-impl Pages {
-    fn new(bytes: usize) -> Self {
-        Self(vec![super::planes::Row::padded(&[0xff; 64]); bytes.div_ceil(64)])
-    }
-
-    fn bytes(&self) -> &[u8] {
-        bytemuck::cast_slice(&self.0)
-    }
-
-    fn bytes_mut(&mut self) -> &mut [u8] {
-        bytemuck::cast_slice_mut(&mut self.0)
+impl Chunk {
+    fn new(bytes: usize, _: usize) -> (Self, Range<usize>) {
+        let mut chunk = Self(vec![Row::padded(&[0xff; ALIGNMENT]); bytes / ALIGNMENT]);
+        let start = chunk.0.as_mut_ptr().expose_provenance();
+        (chunk, start..start + bytes)
     }
 }
 
-/// Holds the memory of dropped buffers.
+/// The unused addresses of a chunk, in order, with neighbours joined.
+struct Gaps(Vec<Range<usize>>);
+
+impl Gaps {
+    fn cut(&mut self, index: usize, bytes: usize) -> Range<usize> {
+        let start = self.0[index].start;
+        self.0[index].start += bytes;
+        self.0.retain(|gap| !gap.is_empty());
+        start..start + bytes
+    }
+
+    fn join(&mut self, freed: Range<usize>) {
+        self.0.insert(self.0.partition_point(|gap| gap.start < freed.start), freed);
+        self.0.dedup_by(|next, gap| {
+            let touch = gap.end == next.start;
+            if touch {
+                gap.end = next.end;
+            }
+            touch
+        });
+    }
+}
+
+struct Region {
+    _chunk: Chunk,
+    whole: Range<usize>,
+    gaps: Gaps,
+}
+
+/// Holds the memory of dropped buffers. Joining them lets the large gradients of the early layers
+/// lie where the small maps of the late ones did.
 #[derive(Clone, Default)]
-pub struct Pool(Arc<Mutex<Vec<Pages>>>);
+pub struct Pool(Arc<Mutex<Vec<Region>>>);
 
 impl Pool {
     /// A buffer with arbitrary contents.
     pub fn take<T: Pod>(&self, len: usize) -> Buffer<T> {
-        self.take_bytes(len, len * size_of::<T>())
+        const { assert!(align_of::<T>() <= ALIGNMENT && align_of::<Row<u8>>() == ALIGNMENT) };
+        let bytes = (len * size_of::<T>()).max(1).next_multiple_of(ALIGNMENT);
+        let mut regions = self.regions();
+        // The first fit, which keeps to memory that has been touched.
+        let kept = regions.iter_mut().find_map(|Region { gaps, .. }| {
+            Some(gaps.cut(gaps.0.iter().position(|gap| gap.len() >= bytes)?, bytes))
+        });
+        let place = kept.unwrap_or_else(|| {
+            let (_chunk, whole) = Chunk::new(bytes, regions.len());
+            let mut gaps = Gaps(vec![whole.clone()]);
+            let place = gaps.cut(0, bytes);
+            regions.push(Region { _chunk, whole, gaps });
+            place
+        });
+        Buffer { place, len, pool: self.clone(), element: PhantomData }
     }
 
-    fn take_bytes<T: Pod>(&self, len: usize, bytes: usize) -> Buffer<T> {
-        let mut free = self.free();
-        // The closest fit and, among those, the latest to be dropped, which may still be in cache.
-        let fits =
-            (0..free.len()).rev().filter(|&i| (bytes..=4 * bytes).contains(&free[i].bytes().len()));
-        let pages = match fits.min_by_key(|&i| free[i].bytes().len()) {
-            Some(index) => free.remove(index),
-            None => Pages::new(bytes),
-        };
-        Buffer { pages: Some(pages), len, pool: self.clone(), element: PhantomData }
-    }
-
-    /// Returns the unused memory to the system.
-    pub fn clear(&self) {
-        self.free().clear();
-    }
-
-    fn free(&self) -> MutexGuard<'_, Vec<Pages>> {
+    fn regions(&self) -> MutexGuard<'_, Vec<Region>> {
         self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 }
@@ -96,13 +112,12 @@ impl Pool {
 /// A buffer with arbitrary contents, from memory that stays with this thread and so in its cache.
 pub fn scratch<T: Pod>(len: usize) -> Buffer<T> {
     thread_local!(static POOL: Pool = Pool::default());
-    let bytes = (len * size_of::<T>()).next_power_of_two().max(HUGE_PAGE);
-    POOL.with(|pool| if cfg!(test) { pool.take(len) } else { pool.take_bytes(len, bytes) })
+    POOL.with(|pool| pool.take(len))
 }
 
+/// It alone has the addresses `place`, which hold `len` values and live as long as `pool`.
 pub struct Buffer<T> {
-    /// `None` only while dropping.
-    pages: Option<Pages>,
+    place: Range<usize>,
     len: usize,
     pool: Pool,
     element: PhantomData<T>,
@@ -113,25 +128,52 @@ impl<T: Pod> Deref for Buffer<T> {
 
     #[inline(always)]
     fn deref(&self) -> &[T] {
-        let Some(pages) = &self.pages else {
-            return &[];
-        };
-        bytemuck::cast_slice(&pages.bytes()[..self.len * size_of::<T>()])
+        // SAFETY: see `Buffer`. The memory is initialised, and any bits are a `T`.
+        unsafe {
+            std::slice::from_raw_parts(
+                std::ptr::with_exposed_provenance(self.place.start),
+                self.len,
+            )
+        }
     }
 }
 
 impl<T: Pod> DerefMut for Buffer<T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T] {
-        let Some(pages) = &mut self.pages else {
-            return &mut [];
-        };
-        bytemuck::cast_slice_mut(&mut pages.bytes_mut()[..self.len * size_of::<T>()])
+        // SAFETY: as in `deref`.
+        unsafe {
+            std::slice::from_raw_parts_mut(
+                std::ptr::with_exposed_provenance_mut(self.place.start),
+                self.len,
+            )
+        }
     }
 }
 
 impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
-        self.pool.free().extend(self.pages.take().filter(|_| !cfg!(test)));
+        let mut regions = self.pool.regions();
+        match regions.iter().position(|region| region.whole.contains(&self.place.start)) {
+            Some(index) if cfg!(test) => drop(regions.remove(index)),
+            Some(index) => regions[index].gaps.join(self.place.clone()),
+            None => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn freed_neighbours_become_one_gap() {
+        let mut gaps = Gaps(std::iter::once(0..100).collect());
+        let [a, b, c, d] = [10, 20, 30, 40].map(|bytes| gaps.cut(0, bytes));
+        assert!(gaps.0.is_empty() && (&a, &d) == (&(0..10), &(60..100)));
+        [c, a].into_iter().for_each(|freed| gaps.join(freed));
+        assert_eq!(gaps.0, [0..10, 30..60]);
+        gaps.join(b);
+        assert_eq!((gaps.cut(0, 50), gaps.0.first()), (0..50, Some(&(50..60))));
     }
 }

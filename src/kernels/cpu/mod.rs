@@ -50,8 +50,6 @@ pub struct Cpu<I> {
     convolutions: Convolutions<I>,
     /// For activations, their gradients and packed weights.
     pool: Pool,
-    /// The training that the pool's buffers were sized for.
-    sized_for: Option<(Shape, Phase)>,
     profile: Profile,
 }
 
@@ -59,7 +57,7 @@ impl<I: Isa> Cpu<I> {
     fn new(isa: I) -> Self {
         let pool = Pool::default();
         let convolutions = Convolutions::new(isa, pool.clone());
-        Self { isa, convolutions, pool, sized_for: None, profile: Profile::default() }
+        Self { isa, convolutions, pool, profile: Profile::default() }
     }
 
     /// Returns the result, and the sums that `finish` takes of it.
@@ -111,9 +109,6 @@ impl<I: Isa> Kernels for Cpu<I> {
         let (count, height, width, channels) = images.dims4()?;
         let shape = Shape { count, size: Size::new(height, width), channels };
         self.convolutions.begin(phase);
-        if phase != Phase::Infer && self.sized_for.replace((shape, phase)) != Some((shape, phase)) {
-            self.pool.clear();
-        }
         let values = host::read(images, |bytes| exchange::normalise(self.isa, &self.pool, bytes))?;
         Ok(Map::new(Activation::Images(shape, values)))
     }

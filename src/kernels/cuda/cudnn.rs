@@ -20,8 +20,9 @@ use super::memory::{Address, Pool};
 use super::program::{dev, mark};
 use crate::kernels::Pass;
 
-/// How many of the heuristic's best engines are looked at.
-const CANDIDATES: usize = 16;
+/// Where engines are sought, and how many of the best. In f32 the first few may all round to TF32.
+const SEARCHES: [(sys::cudnnBackendHeurMode_t, usize); 3] =
+    [(CUDNN_HEUR_MODE_A, 8), (CUDNN_HEUR_MODE_A, 512), (CUDNN_HEUR_MODE_FALLBACK, 512)];
 /// An engine that asks for more memory than this is passed over.
 const MOST_WORKSPACE: i64 = 512 << 20;
 /// Of the input, the weights and the output.
@@ -118,16 +119,19 @@ impl Cudnn {
             .with(CUDNN_ATTR_OPERATIONGRAPH_OPS, &operation)?
             .with(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, &self.handle)?
             .finish()?;
-        for mode in [
-            if dev("OC_HEUR", 0) == 0 { CUDNN_HEUR_MODE_A } else { CUDNN_HEUR_MODE_B },
-            CUDNN_HEUR_MODE_FALLBACK,
+        for (mode, count) in [
+            (
+                if dev("OC_HEUR", 0) == 0 { CUDNN_HEUR_MODE_A } else { CUDNN_HEUR_MODE_B },
+                dev("OC_CAND", 16),
+            ),
+            SEARCHES[1],
+            SEARCHES[2],
         ] {
             let heuristic = Descriptor::empty(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)?
                 .with(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, &graph)?
                 .with(CUDNN_ATTR_ENGINEHEUR_MODE, &mode)?
                 .finish()?;
-            let configs = (0..dev("OC_CAND", CANDIDATES))
-                .map(|_| Descriptor::empty(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR));
+            let configs = (0..count).map(|_| Descriptor::empty(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR));
             let mut configs: Vec<_> = configs.collect::<Result<_>>()?;
             let found = heuristic.get(CUDNN_ATTR_ENGINEHEUR_RESULTS, &mut configs)?;
             // DEV{

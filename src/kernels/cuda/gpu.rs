@@ -11,7 +11,7 @@ use sys::CUdevice_attribute::*;
 
 use super::Cuda;
 use super::cudnn::Cudnn;
-use super::libraries::{self, DRIVER, MAJOR, NVRTC};
+use super::libraries::{CUBLAS, CUDNN, CURAND, DRIVER, Library, MAJOR, NVRTC};
 use super::program::{self, Program, mark};
 use crate::kernels::{Kernels, Precision};
 
@@ -126,7 +126,12 @@ impl Gpu {
     /// The parts that do not depend on each other start side by side.
     pub fn open(ordinal: usize, precision: Precision) -> Result<Self> {
         thread::scope(|scope| {
-            let libraries = scope.spawn(|| libraries::load_all().inspect(|_| mark("libraries")));
+            let libraries = scope.spawn(|| {
+                [&CUBLAS, &CURAND, &CUDNN]
+                    .into_iter()
+                    .try_for_each(Library::load)
+                    .inspect(|_| mark("libraries"))
+            });
             let capability = capability(ordinal, precision)?;
             let bf16 = precision != Precision::F32 && capability >= AMPERE;
             let code = scope.spawn(move || {

@@ -88,24 +88,6 @@ library! { CUDNN, "cudnn", 9,
     cudnnSetFilter4dDescriptor cudnnSetStream cudnnSetTensor4dDescriptor cudnnSetTensor4dDescriptorEx
 }
 
-/// All but the driver and NVRTC.
-pub fn load_all() -> Result<()> {
-    [&CUBLAS, &CURAND, &CUDNN].into_iter().try_for_each(Library::load)?;
-    // cuDNN would open these at the first convolution, and may know better where they are.
-    for name in [
-        "cudnn_graph",
-        "cudnn_engines_precompiled",
-        "cudnn_engines_runtime_compiled",
-        "cudnn_heuristic",
-    ]
-    .into_iter()
-    .take(super::program::dev("OC_PRE", 9))
-    {
-        let _ = Library { name, functions: &[], ..CUDNN }.load();
-    }
-    Ok(())
-}
-
 impl Library {
     /// It stays open until the process ends.
     pub fn load(&self) -> Result<()> {
