@@ -10,6 +10,7 @@ It stops at the first command that fails. Each row is printed as soon as it is m
 import argparse
 import os
 import statistics
+import sys
 import tempfile
 from pathlib import Path
 
@@ -85,6 +86,9 @@ def main() -> None:
     )
     add("--binary", type=Path, default=BINARY)
     args = parser.parse_args()
+    if {"steps", "runs"} & set(args.only):
+        # The peers would fall back to the CPU without a word.
+        run(sys.executable, "-c", "import torch; assert torch.cuda.is_available()")
     with tempfile.TemporaryDirectory() as scratch:
         benchmarks = Benchmarks(args, Path(scratch))
         for part in PARTS:

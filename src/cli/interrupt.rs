@@ -41,7 +41,8 @@ impl Interrupt {
         }
         if !self.deferred.load(SeqCst) {
             terminal::message(self.farewell());
-            std::process::exit(STATUS.into());
+            // Without the exit handlers of NVIDIA's libraries, which other threads may be in.
+            signal_hook::low_level::exit(STATUS.into());
         }
         // Only now, since `timeout` and some shells deliver one signal twice in quick succession.
         std::thread::sleep(10 * POLL);

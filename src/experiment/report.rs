@@ -34,8 +34,9 @@ impl Trained {
         progress: &dyn Progress,
     ) -> Result<PathBuf> {
         let (file, run) = (&self.file, self.own_run()?);
-        let validation = self.validation(false, hardware, progress)?;
-        let mut model = file.model(&Compute::announced(hardware.options(), progress)?)?;
+        let compute = Compute::announced(hardware.options(), progress)?;
+        let validation = self.validation_on(|| Ok(compute.clone()), false, hardware, progress)?;
+        let mut model = file.model(&compute)?;
         let report = Report {
             subject: run.map_or(&file.path, Run::folder),
             run,

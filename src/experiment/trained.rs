@@ -63,6 +63,18 @@ impl Trained {
         hardware: Hardware,
         progress: &dyn Progress,
     ) -> Result<Validation> {
+        let compute = || Compute::announced(hardware.options(), progress);
+        self.validation_on(compute, tta, hardware, progress)
+    }
+
+    /// `compute` is called only for a new pass.
+    pub(super) fn validation_on(
+        &self,
+        compute: impl FnOnce() -> Result<Compute>,
+        tta: bool,
+        hardware: Hardware,
+        progress: &dyn Progress,
+    ) -> Result<Validation> {
         let Request { config, data, overrides } = &self.request;
         let same_question = !tta && config.is_none() && data.is_none() && overrides.is_empty();
         let kept = match self.kept()? {
@@ -72,8 +84,7 @@ impl Trained {
             other => other.map(|(kept, _)| kept),
         };
         let trained_on = kept.as_ref().map(|kept| kept.trained_on.iter().copied().collect());
-        let compute = Compute::announced(hardware.options(), progress)?;
-        let mut predictor = Predictor::new(&self.file, &compute, tta)?;
+        let mut predictor = Predictor::new(&self.file, &compute()?, tta)?;
         predictor.warn_of_idle_tta(progress);
         let dataset = self.scoring_data(trained_on, progress)?;
         let items: Vec<_> = dataset.valid.iter().map(|&item| &dataset.items[item]).collect();

@@ -15,8 +15,8 @@ use super::{ComputeOptions, DeviceChoice, Format, KernelChoice, Kernels, Precisi
 use crate::memory::Memory;
 use crate::progress::{Progress, Silent};
 
-/// Where and how the arithmetic runs. On a GPU its clones share one queue of work, so each thread
-/// that computes needs a [`Compute::new`] of its own.
+/// Where and how the arithmetic runs. A GPU serves one thread of a process at a time: the clones
+/// share one queue of work, and opening or closing another would break a graph's recording.
 #[derive(Clone)]
 pub struct Compute {
     hardware: Hardware,
@@ -174,9 +174,8 @@ impl Starting {
         };
         let opened = gpu.recv_timeout(Self::USUAL).or_else(|cause| {
             if cause == RecvTimeoutError::Timeout {
-                progress.note(
-                    "the GPU's driver is compiling kernels; it keeps them, so later runs start sooner",
-                );
+                progress
+                    .note("starting the GPU; on a machine's first run its driver compiles kernels");
             }
             gpu.recv()
         });

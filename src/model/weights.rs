@@ -1,6 +1,6 @@
 //! Where a model's tensors come from, and the layout that they are stored in.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -67,10 +67,10 @@ impl ModelConfig {
 pub fn pretrained(path: &Path, arch: Arch) -> Result<VarBuilder<'static>> {
     let name = path.display();
     let bytes = std::fs::read(path).with_context(|| format!("cannot read the weights {name}"))?;
-    let tensors = candle_core::safetensors::load_buffer(&bytes, &Device::Cpu)
+    let tensors = VarBuilder::from_buffered_safetensors(bytes, DType::F32, &Device::Cpu)
         .with_context(|| format!("{name} is not a whole safetensors file"))?;
     require_arch(&tensors, arch).with_context(|| format!("cannot use the weights {name}"))?;
-    Ok(VarBuilder::from_tensors(tensors, DType::F32, &Device::Cpu))
+    Ok(tensors)
 }
 
 /// Offers a whole model's stored tensors.
@@ -80,8 +80,8 @@ pub fn stored(tensors: &Tensors) -> VarBuilder<'static> {
 }
 
 /// A deeper ResNet has every tensor of a shallower one, so loading alone would not tell.
-fn require_arch(tensors: &HashMap<String, Tensor>, arch: Arch) -> Result<()> {
-    match Arch::recognise(|name| tensors.contains_key(name)) {
+fn require_arch(tensors: &VarBuilder, arch: Arch) -> Result<()> {
+    match Arch::recognise(|name| tensors.contains_tensor(name)) {
         Some(found) if found == arch => Ok(()),
         Some(found) => bail!("they are a {found}'s, but model.arch is {arch}"),
         None => bail!("they are not a ResNet's under torchvision's or timm's names"),

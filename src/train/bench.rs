@@ -74,8 +74,7 @@ impl<'a> Bench<'a> {
         let mut steps: Vec<Speed> = Vec::new();
         let enough = |timed: &[Speed]| {
             timed.len() >= LEAST_STEPS
-                && timed.iter().map(|step| step.seconds).sum::<f64>()
-                    >= if std::env::var("OC_QUICK").is_ok() { 0.2 } else { LEAST_SECONDS }
+                && timed.iter().map(|step| step.seconds).sum::<f64>() >= LEAST_SECONDS
         };
         let (mut unread, mut clock) = (Backlog::default(), Instant::now());
         while !steps.get(WARM_UP_STEPS..).is_some_and(enough) {

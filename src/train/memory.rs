@@ -25,9 +25,10 @@ impl Learner<'_> {
                 ensure!(
                     kept < available,
                     "a probe keeps {:.1} GB of features for these {images} images, and {:.1} GB \
-                     is free; replace that stage's `probe = true` with `frozen = true`",
+                     of {} is free; replace that stage's `probe = true` with `frozen = true`",
                     kept as f64 / 1e9,
                     available as f64 / 1e9,
+                    name(self.compute),
                 );
             }
             let bytes = |batch| match stage.probe {
@@ -59,11 +60,15 @@ pub(super) fn require_room(
         None => "no batch size fits: choose a smaller `images.size` or `model.arch`".to_owned(),
     };
     bail!(
-        "a batch of {batch} images at {size} needs {:.1} GB of {}memory, and {:.1} GB is free; {advice}",
+        "a batch of {batch} images at {size} needs {:.1} GB of {}, and {:.1} GB is free; {advice}",
         bytes(batch) as f64 / 1e9,
-        if compute.device().is_cpu() { "" } else { "GPU " },
+        name(compute),
         available as f64 / 1e9,
     )
+}
+
+fn name(compute: &Compute) -> &'static str {
+    if compute.device().is_cpu() { "memory" } else { "GPU memory" }
 }
 
 #[cfg(test)]

@@ -40,7 +40,7 @@ mod on_a_gpu {
             let sandbox = sandbox.on_gpu();
             let trained = sandbox.json(&format!("train --data data {TINY} --out run"));
             let score = |result: &Value| number(result, &format!("/metrics/{metric}"));
-            assert!(score(&trained).copysign(least) > least, "{trained}");
+            assert!(score(&trained) * f64::signum(least) > least, "{trained}");
             assert!(sandbox.read("run/report.html").contains("heat"));
             let on_cpu =
                 sandbox.json("validate --run run --data data --device cpu --precision f32");

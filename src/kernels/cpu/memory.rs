@@ -88,7 +88,8 @@ impl Pool {
     /// A buffer with arbitrary contents.
     pub fn take<T: Pod>(&self, len: usize) -> Buffer<T> {
         const { assert!(align_of::<T>() <= ALIGNMENT && align_of::<Row<u8>>() == ALIGNMENT) };
-        let bytes = (len * size_of::<T>()).max(1).next_multiple_of(ALIGNMENT);
+        let layout = std::alloc::Layout::array::<T>(len).expect("a size that can be addressed");
+        let bytes = layout.size().max(1).next_multiple_of(ALIGNMENT);
         let mut regions = self.regions();
         // The first fit, which keeps to memory that has been touched.
         let kept = regions.iter_mut().find_map(|Region { gaps, .. }| {

@@ -233,6 +233,10 @@ impl<I: Isa> Kernels for Cpu<I> {
     }
 
     fn peak(&self) -> Option<f64> {
-        Some(multiply::peak(self.isa))
+        Some(if I::ALWAYS_PRECISE {
+            multiply::peak(self.isa.precise())
+        } else {
+            multiply::peak(self.isa)
+        })
     }
 }

@@ -219,9 +219,11 @@ pub fn peak<I: Isa>(isa: I) -> f64 {
             let (words, mut out) = (vec![Row::zero(); steps], vec![Row::zero(); rows.len()]);
             let left =
                 Along { data: bytemuck::cast_slice(&words), rows: &rows, segments: &[0], steps };
+            let scales = ([0.0; 8 * TILE], Row::zero());
             for _ in 0..REPEATS {
-                let product =
-                    Product { rows: std::hint::black_box(&mut out), add: false, scales: None };
+                let (rows, scales) =
+                    (std::hint::black_box(&mut out), Some((&scales.0[..], &scales.1)));
+                let product = Product { rows, add: false, scales };
                 multiply(isa, left, &words, product, &mut Ahead::default());
             }
         });

@@ -11,14 +11,12 @@ struct Packing {
 };
 
 KERNEL pack_weights(Packing packing, const float *values, Real *packed, int count) {
-    await_inputs();
     const int index = blockIdx.x * THREADS + threadIdx.x;
     if (index >= count) return;
     packed[packing.at(index / packing.outputs, index % packing.outputs)] = narrow(values[index]);
 }
 
 KERNEL unpack_weights(Packing packing, const Real *packed, float *values, int count) {
-    await_inputs();
     const int index = blockIdx.x * THREADS + threadIdx.x;
     if (index >= count) return;
     values[index] = widen(packed[packing.at(index / packing.outputs, index % packing.outputs)]);
@@ -44,7 +42,6 @@ struct Batch {
 
 // A block takes TILE x TILE values, and transposes the packed ones in shared memory.
 KERNEL adamw(const __grid_constant__ Batch batch, int tensors, const Factors *table) {
-    await_inputs();
     constexpr int APART = THREADS / TILE, EACH_THREAD = TILE / APART;
     __shared__ float tile[TILE][TILE + 1];
     int which = 0;

@@ -8,6 +8,9 @@
 
 constexpr int LANES = TILE / 8, SLOTS = THREADS / LANES;
 
+// The pixels that a thread loads at once. More would not fit in its registers.
+constexpr int AT_ONCE = BF16 ? 2 : 1;
+
 typedef unsigned char Byte;
 
 #if BF16
@@ -50,16 +53,6 @@ Pack pack(const float (&values)[8]) {
     EACH(i, 8) packed.words[i] = __float_as_uint(values[i]);
 #endif
     return packed;
-}
-
-// Every kernel begins with this. From Hopper on, its blocks start while the kernel before it ends.
-void await_inputs() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-#ifndef NO_TRIGGER
-    asm volatile("griddepcontrol.launch_dependents;");
-#endif
-#endif
 }
 
 int lane() { return threadIdx.x % LANES; }
@@ -110,6 +103,5 @@ int pixel_at(int image, int y, int x, Size size) {
 
 // Lets the host queue a pass before the GPU reaches it, so that timing it leaves the host out.
 KERNEL stall() {
-    await_inputs();
     for (const long long start = clock64(); clock64() - start < 400000;) {}
 }

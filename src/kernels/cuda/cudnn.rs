@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::ffi::c_void;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use candle_core::cuda::cudarc::cudnn::sys::cudnnBackendAttributeName_t::*;
 use candle_core::cuda::cudarc::cudnn::sys::cudnnBackendAttributeType_t::*;
 use candle_core::cuda::cudarc::cudnn::sys::cudnnBackendDescriptorType_t::*;
@@ -17,14 +17,13 @@ use candle_core::cuda::cudarc::driver::CudaStream;
 
 use super::descriptor::Descriptor;
 use super::memory::{Address, Pool};
-use super::program::{dev, mark};
 use crate::kernels::Pass;
 
 /// Where engines are sought, and how many of the best. In f32 the first few may all round to TF32.
 const SEARCHES: [(sys::cudnnBackendHeurMode_t, usize); 3] =
     [(CUDNN_HEUR_MODE_A, 8), (CUDNN_HEUR_MODE_A, 512), (CUDNN_HEUR_MODE_FALLBACK, 512)];
-/// An engine that asks for more memory than this is passed over.
-const MOST_WORKSPACE: i64 = 512 << 20;
+/// An engine is passed over if its workspace is larger than this and than twice its maps.
+const MOST_WORKSPACE: usize = 512 << 20;
 /// Of the input, the weights and the output.
 const IDS: [i64; 3] = [0, 1, 2];
 
@@ -76,140 +75,56 @@ impl Cudnn {
     ) -> Result<()> {
         self.stream.context().bind_to_thread()?;
         let mut plans = self.plans.lock().unwrap_or_else(PoisonError::into_inner);
-        let fresh = !plans.contains_key(&(geometry, pass));
-        let started = std::time::Instant::now();
         let plan = match plans.entry((geometry, pass)) {
             Entry::Occupied(plan) => plan.into_mut(),
-            Entry::Vacant(place) => {
-                place.insert(self.plan(geometry, pass, operands).with_context(|| {
-                    format!(
-                        "cuDNN has no {pass} pass for {geometry:?}; try a smaller batch or size"
-                    )
-                })?)
-            }
+            Entry::Vacant(place) => place.insert(self.plan(geometry, pass).with_context(|| {
+                format!("cuDNN has no {pass} pass for {geometry:?}; try a smaller batch or size")
+            })?),
         };
-        let planned = started.elapsed();
-        // In few sizes, so that the pool keeps few.
-        let workspace = pool.take(plan.workspace.max(1 << 20).next_power_of_two())?;
+        let workspace = pool.workspace(plan.workspace)?;
         let arguments = Descriptor::empty(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)?
             .with_all(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, &operands.map(|it| it as *mut c_void))?
             .with_all(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, &IDS)?
-            .with(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, &(workspace.address() as *mut c_void))?
+            .with(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, &(workspace as *mut c_void))?
             .finish()?;
         // SAFETY: the callers' buffers have the geometry's shapes.
-        unsafe { sys::cudnnBackendExecute(self.handle, plan.plan.raw(), arguments.raw()) }
-            .result()?;
-        if fresh && dev("OC_MARK", 0) > 1 {
-            mark(&format!(
-                "{pass} {:?} {:?} {planned:.1?} {:.1?} ws {}",
-                geometry.input,
-                geometry.weights,
-                started.elapsed() - planned,
-                plan.workspace
-            ));
-        }
-        Ok(())
+        Ok(unsafe { sys::cudnnBackendExecute(self.handle, plan.plan.raw(), arguments.raw()) }
+            .result()?)
     }
 
     /// The heuristic's first choice that suits. Timing the engines could choose others from one
     /// run to the next, and so change the results.
-    fn plan(&self, geometry: Geometry, pass: Pass, operands: [Address; 3]) -> Result<Plan> {
+    fn plan(&self, geometry: Geometry, pass: Pass) -> Result<Plan> {
         let (operation, mut parts) = self.operation(geometry, pass)?;
         let graph = Descriptor::empty(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)?
             .with(CUDNN_ATTR_OPERATIONGRAPH_OPS, &operation)?
             .with(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, &self.handle)?
             .finish()?;
-        for (mode, count) in [
-            (
-                if dev("OC_HEUR", 0) == 0 { CUDNN_HEUR_MODE_A } else { CUDNN_HEUR_MODE_B },
-                dev("OC_CAND", 16),
-            ),
-            SEARCHES[1],
-            SEARCHES[2],
-        ] {
+        let maps: usize =
+            [geometry.input, geometry.output].iter().map(|it| it.iter().product::<usize>()).sum();
+        let most = MOST_WORKSPACE.max(2 * maps * size_of::<f32>());
+        let mut refusal = anyhow!("it offers no engine");
+        for (mode, count) in SEARCHES {
             let heuristic = Descriptor::empty(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)?
                 .with(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, &graph)?
                 .with(CUDNN_ATTR_ENGINEHEUR_MODE, &mode)?
-                .finish()?;
+                .finish();
+            let Ok(heuristic) = heuristic.map_err(|error| refusal = error) else { continue };
             let configs = (0..count).map(|_| Descriptor::empty(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR));
             let mut configs: Vec<_> = configs.collect::<Result<_>>()?;
             let found = heuristic.get(CUDNN_ATTR_ENGINEHEUR_RESULTS, &mut configs)?;
-            // DEV{
-            let mut found: Vec<_> = found.iter().collect();
-            if dev("OC_TUNE", 0) > 0 {
-                use candle_core::cuda::cudarc::driver::sys as cu;
-                let mut line = format!(
-                    "{pass} {:?} {:?}/{}:",
-                    geometry.input, geometry.weights, geometry.stride
-                );
-                let ws = super::memory::Block::new(&self.stream, MOST_WORKSPACE as usize)?;
-                self.stream.context().synchronize()?;
-                let mut times = Vec::new();
-                for config in &found {
-                    let mut engine = [Descriptor::empty(CUDNN_BACKEND_ENGINE_DESCRIPTOR)?];
-                    config.get(CUDNN_ATTR_ENGINECFG_ENGINE, &mut engine)?;
-                    let index = engine[0]
-                        .get(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, &mut [0i64])
-                        .map_or(-1, |it| it[0]);
-                    let time = (|| {
-                        let (plan, _) = self.attempt(config)?;
-                        let arguments = Descriptor::empty(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)?
-                            .with_all(
-                                CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS,
-                                &operands.map(|it| it as *mut c_void),
-                            )?
-                            .with_all(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, &IDS)?
-                            .with(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, &(ws.address as *mut c_void))?
-                            .finish()?;
-                        let go = || {
-                            unsafe {
-                                sys::cudnnBackendExecute(self.handle, plan.raw(), arguments.raw())
-                            }
-                            .result()
-                        };
-                        go()?;
-                        self.stream.begin_capture(
-                            cu::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED,
-                        )?;
-                        (0..8).for_each(|_| {
-                            let _ = go();
-                        });
-                        let graph =
-                            self.stream.end_capture(cu::CUgraphInstantiate_flags(0))?.unwrap();
-                        graph.launch()?;
-                        let a =
-                            self.stream.record_event(Some(cu::CUevent_flags::CU_EVENT_DEFAULT))?;
-                        graph.launch()?;
-                        anyhow::Ok(
-                            a.elapsed_ms(
-                                &self
-                                    .stream
-                                    .record_event(Some(cu::CUevent_flags::CU_EVENT_DEFAULT))?,
-                            )? * 125.0,
-                        )
-                    })()
-                    .unwrap_or(f32::INFINITY);
-                    line += &format!(" e{index}={time:.0}");
-                    times.push(time);
-                }
-                mark(&line);
-                let best = (0..times.len()).min_by(|a, b| times[*a].total_cmp(&times[*b]));
-                best.inspect(|best| found.swap(0, *best));
-            }
-            // }DEV
-            if let Some((plan, workspace)) =
-                found.iter().find_map(|config| self.attempt(config).ok())
-            {
+            let attempt = |config| self.attempt(config, most).map_err(|error| refusal = error).ok();
+            if let Some((plan, workspace)) = found.iter().find_map(attempt) {
                 parts.extend([operation, graph, heuristic].into_iter().chain(configs));
                 return Ok(Plan { plan, workspace, _parts: parts });
             }
         }
-        bail!("no engine suits")
+        Err(refusal)
     }
 
     /// The plan of an engine that repeats its results, keeps to the precision, and needs no
     /// compiling, with the bytes of its workspace.
-    fn attempt(&self, config: &Descriptor) -> Result<(Descriptor, usize)> {
+    fn attempt(&self, config: &Descriptor, most: usize) -> Result<(Descriptor, usize)> {
         let mut engine = [Descriptor::empty(CUDNN_BACKEND_ENGINE_DESCRIPTOR)?];
         config.get(CUDNN_ATTR_ENGINECFG_ENGINE, &mut engine)?;
         let numbers =
@@ -222,15 +137,15 @@ impl Cudnn {
             || has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) && !self.bf16
             || habits.contains(&(compiles as u32))
         {
-            bail!("it does not suit");
+            bail!("its engines are inexact or do not repeat their results");
         }
         let plan = Descriptor::empty(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)?
             .with(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, &self.handle)?
             .with(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config)?
             .finish()?;
         match *plan.get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, &mut [0i64])? {
-            [bytes @ ..=MOST_WORKSPACE] => Ok((plan, bytes as usize)),
-            _ => bail!("it needs too much memory"),
+            [bytes] if bytes as usize <= most => Ok((plan, bytes as usize)),
+            _ => bail!("its engines need too much memory"),
         }
     }
 

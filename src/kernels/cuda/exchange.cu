@@ -10,7 +10,6 @@ struct Fold {
 // Normalises images, and gives each pixel as its channels the `stride` rows of the stem's window
 // that begin there. Three channels would leave the tensor cores idle.
 KERNEL fold_images(const __grid_constant__ Fold fold, const Byte *images, Pack *folded) {
-    await_inputs();
     const int padding = fold.kernel / 2, row_bytes = 3 * fold.from.width;
     int rows[8], bytes[8];
     float gains[8], offsets[8];
@@ -40,7 +39,6 @@ struct alignas(16) Floats {
 };
 
 KERNEL to_floats(const Pack *map, Floats *floats, int pixels) {
-    await_inputs();
     each_pixel(pixels, [&](int pixel) {
         const Pack values = map[place(pixel)];
         Floats wide;
@@ -50,7 +48,6 @@ KERNEL to_floats(const Pack *map, Floats *floats, int pixels) {
 }
 
 KERNEL from_floats(const Floats *floats, Pack *map, int pixels) {
-    await_inputs();
     each_pixel(pixels, [&](int pixel) {
         const Floats wide = floats[place(pixel)];
         map[place(pixel)] = pack(wide.values);

@@ -12,7 +12,7 @@ use sys::CUdevice_attribute::*;
 use super::Cuda;
 use super::cudnn::Cudnn;
 use super::libraries::{CUBLAS, CUDNN, CURAND, DRIVER, Library, MAJOR, NVRTC};
-use super::program::{self, Program, mark};
+use super::program::{self, Program};
 use crate::kernels::{Kernels, Precision};
 
 /// The first compute capability with bf16.
@@ -53,7 +53,6 @@ pub fn require(ordinal: usize, precision: Precision) -> Result<()> {
 
 /// Such as 90 for an H100.
 fn capability(ordinal: usize, precision: Precision) -> Result<i32> {
-    mark("require");
     DRIVER.load().map_err(|cause| {
         anyhow!("there is no NVIDIA driver ({cause}); install one, or use --device cpu")
     })?;
@@ -72,7 +71,6 @@ fn capability(ordinal: usize, precision: Precision) -> Result<i32> {
         Err(result::DriverError(sys::CUresult::CUDA_ERROR_NO_DEVICE)) => 0,
         count => count.context("the NVIDIA driver does not start; see what `nvidia-smi` says")?,
     };
-    mark("init");
     match count as usize {
         0 => bail!(
             "the NVIDIA driver finds no GPU; see `nvidia-smi` and CUDA_VISIBLE_DEVICES, or use --device cpu"
@@ -126,35 +124,22 @@ impl Gpu {
     /// The parts that do not depend on each other start side by side.
     pub fn open(ordinal: usize, precision: Precision) -> Result<Self> {
         thread::scope(|scope| {
-            let libraries = scope.spawn(|| {
-                [&CUBLAS, &CURAND, &CUDNN]
-                    .into_iter()
-                    .try_for_each(Library::load)
-                    .inspect(|_| mark("libraries"))
-            });
+            let libraries =
+                scope.spawn(|| [&CUBLAS, &CURAND, &CUDNN].into_iter().try_for_each(Library::load));
             let capability = capability(ordinal, precision)?;
             let bf16 = precision != Precision::F32 && capability >= AMPERE;
             let code = scope.spawn(move || {
                 NVRTC.load().map_err(missing)?;
-                program::compile(capability, bf16)
-                    .context("cannot compile our kernels")
-                    .inspect(|_| mark("compiled"))
+                program::compile(capability, bf16).context("cannot compile our kernels")
             });
             let context = CudaContext::new(ordinal)?;
-            mark("context");
             // Candle would load these one by one, and on a machine's first run each takes seconds.
             for module in &CANDLE_MODULES {
                 let context = context.clone();
-                scope.spawn(move || {
-                    context
-                        .load_module(module.ptx().into())
-                        .map(drop)
-                        .inspect(|_| mark(&format!("module {}", module.index())))
-                });
+                scope.spawn(move || context.load_module(module.ptx().into()).map(drop));
             }
             joined(libraries).map_err(missing)?;
             let device = Device::new_cuda_with_stream(ordinal)?;
-            mark("candle");
             let stream = device.as_cuda_device()?.cuda_stream();
             let context = stream.context().clone();
             // SAFETY: candle has one stream, and we order the others' work by events of our own.
@@ -163,14 +148,13 @@ impl Gpu {
             Ok(Self {
                 name: format!("cuda:{ordinal}, {}", context.name()?),
                 main: Cudnn::new(stream, bf16)?,
-                side: Cudnn::new(context.new_stream()?, bf16).inspect(|_| mark("cudnn"))?,
+                side: Cudnn::new(context.new_stream()?, bf16)?,
                 transfers: context.new_stream()?,
                 program: Program::load(&context, joined(code)?)?,
                 device,
                 bf16,
             })
         })
-        .inspect(|_| mark("open"))
     }
 
     pub fn device(&self) -> &Device {

@@ -41,7 +41,6 @@ struct Feature {
 };
 
 KERNEL normalise_features(const __grid_constant__ Features all, float *outputs) {
-    await_inputs();
     const int index = (blockIdx.x * THREADS + threadIdx.x) / 32;
     if (index >= all.features) return;
     const Feature feature(all, index);
@@ -57,7 +56,6 @@ KERNEL normalise_features(const __grid_constant__ Features all, float *outputs) 
 // `gradient` and `result` are not transposed.
 KERNEL features_gradient(const __grid_constant__ Features all, NormGradients gradients,
                          const float *gradient, float *result) {
-    await_inputs();
     const int index = (blockIdx.x * THREADS + threadIdx.x) / 32;
     if (index >= all.features) return;
     const Feature feature(all, index);

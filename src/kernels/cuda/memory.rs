@@ -62,6 +62,8 @@ pub struct Pool {
     stream: Arc<CudaStream>,
     /// By size. The last one back is lent first, since the cache may still hold it.
     free: Arc<Mutex<HashMap<usize, Vec<Block>>>>,
+    /// The last is the largest. Graphs may still use the others, which together are smaller.
+    workspaces: Arc<Mutex<Vec<Block>>>,
 }
 
 pub struct Buffer {
@@ -71,13 +73,22 @@ pub struct Buffer {
 
 impl Pool {
     pub fn new(stream: &Arc<CudaStream>) -> Self {
-        Self { stream: stream.clone(), free: Arc::default() }
+        Self { stream: stream.clone(), free: Arc::default(), workspaces: Arc::default() }
     }
 
     pub fn take(&self, bytes: usize) -> Result<Buffer> {
         let kept = self.free().get_mut(&bytes).and_then(Vec::pop);
         let block = kept.map_or_else(|| Block::new(&self.stream, bytes), Ok)?;
         Ok(Buffer { block: Some(block), pool: self.clone() })
+    }
+
+    /// At least `bytes`, for one call on the pool's stream.
+    pub fn workspace(&self, bytes: usize) -> Result<Address> {
+        let mut blocks = self.workspaces.lock().unwrap_or_else(PoisonError::into_inner);
+        if blocks.last().is_none_or(|block| block.bytes < bytes) {
+            blocks.push(Block::new(&self.stream, bytes.max(32 << 20).next_power_of_two())?);
+        }
+        Ok(blocks[blocks.len() - 1].address)
     }
 
     fn free(&self) -> MutexGuard<'_, HashMap<usize, Vec<Block>>> {

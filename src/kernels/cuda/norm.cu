@@ -60,11 +60,10 @@ template <class Field> void add_up(const float (&sums)[2][8], Tally *tallies, Fi
 // The summing kernels go backwards: the cache still holds the end of what was last written, and
 // then holds the start for the next kernel.
 KERNEL measure(Norm norm) {
-    await_inputs();
     const Pack first = norm.convolved[place(0)];
     float sums[2][8] = {};
     const auto load = [&](int back) { return norm.convolved[place(norm.pixels - 1 - back)]; };
-    sweep<4>(norm.pixels, load, [] {}, [&](int, const Pack &values) {
+    sweep<2 * AT_ONCE>(norm.pixels, load, [] {}, [&](int, const Pack &values) {
         EACH(i, 8) {
             const float value = values[i] - first[i];
             sums[0][i] += value;
@@ -120,7 +119,6 @@ void finish(const Norm &norm, float (&values)[8], Pack *output, int pixel, int o
 
 // `skip` may be null. For inference `output` may be `norm.convolved`.
 KERNEL normalise(Norm norm, const Pack *skip, Pack *output) {
-    await_inputs();
     struct Operands {
         Pack convolved, skip;
     };
@@ -140,7 +138,6 @@ KERNEL normalise(Norm norm, const Pack *skip, Pack *output) {
 // With `keep`, their sum behind the ReLU replaces the first.
 KERNEL measure_gradient(Norm norm, const Pack *values, int outputs, Pack *gradient,
                         const Pack *share, int keep) {
-    await_inputs();
     struct Operands {
         Pack value, gradient, share;
         int open;
@@ -153,7 +150,7 @@ KERNEL measure_gradient(Norm norm, const Pack *values, int outputs, Pack *gradie
         return Operands{values[at], gradient[at], share ? share[at] : Pack{}, open};
     };
     EACH(i, 8) means[i] = norm.tallies[blockIdx.x * TILE + lane() * 8 + i].mean;
-    sweep<AT_ONCE_BACK>(outputs, load, [] {}, [&](int back, const Operands &in) {
+    sweep<AT_ONCE>(outputs, load, [] {}, [&](int back, const Operands &in) {
         float slopes[8];
         EACH(i, 8) {
             slopes[i] = in.open >> i & 1 ? in.gradient[i] + in.share[i] : 0;
@@ -187,7 +184,6 @@ void find_mix(const Norm &norm, const NormGradients &gradients, float (&mix)[3][
 
 // With no `pixels`, it gives only `gradients`.
 KERNEL normalise_gradient(Norm norm, NormGradients gradients, const Pack *gradient, int pixels) {
-    await_inputs();
     struct Operands {
         Pack value, gradient;
         int open;

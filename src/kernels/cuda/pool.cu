@@ -11,7 +11,6 @@ struct Pool {
 
 // A thread's eight taps take four bits each.
 KERNEL normalise_and_pool(Norm norm, Pool pool, Pack *output) {
-    await_inputs();
     float affine[2][8];
     find_affine(norm, affine);
     each_pixel(pool.outputs, [&](int pixel) {
@@ -42,7 +41,6 @@ KERNEL normalise_and_pool(Norm norm, Pool pool, Pack *output) {
 
 // `gradient` is the pooled map's, behind the ReLU. A pixel lies in at most 2 x 2 windows.
 KERNEL unpool_gradient(Norm norm, NormGradients gradients, Pool pool, const Pack *gradient) {
-    await_inputs();
     float mix[3][8];
     find_mix(norm, gradients, mix);
     each_pixel(norm.pixels, [&](int pixel) {
@@ -75,7 +73,6 @@ struct Column {
 };
 
 KERNEL concat_pool(const float *map, float *pooled, int columns, int pixels, int channels) {
-    await_inputs();
     const int index = blockIdx.x * THREADS + threadIdx.x;
     if (index >= columns) return;
     const Column column(index, pixels, channels);
@@ -93,7 +90,6 @@ KERNEL concat_pool(const float *map, float *pooled, int columns, int pixels, int
 KERNEL concat_pool_gradient(const float *__restrict__ map, const float *pooled,
                             const float *gradient, float *__restrict__ result, int columns,
                             int pixels, int channels) {
-    await_inputs();
     const int index = blockIdx.x * THREADS + threadIdx.x;
     if (index >= columns) return;
     const Column column(index, pixels, channels);

@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_void};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use candle_core::cuda::cudarc::driver::{CudaContext, CudaModule, CudaStream, sys};
+use candle_core::cuda::cudarc::driver::{CudaContext, CudaModule, CudaStream, result, sys};
 use candle_core::cuda::cudarc::nvrtc::{self, Ptx};
 
 use crate::kernels::Norm;
@@ -25,18 +25,6 @@ const SOURCE: &str = concat!(
     include_str!("head.cu"),
 );
 
-pub fn dev(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
-
-pub fn mark(what: &str) {
-    static START: std::sync::LazyLock<std::time::Instant> =
-        std::sync::LazyLock::new(std::time::Instant::now);
-    if dev("OC_MARK", 0) > 0 {
-        eprintln!("[{:.3}] {what}", START.elapsed().as_secs_f64());
-    }
-}
-
 /// Machine code for a GPU of this compute capability, such as 90.
 pub fn compile(capability: i32, bf16: bool) -> Result<Vec<u8>> {
     let options = [
@@ -49,13 +37,8 @@ pub fn compile(capability: i32, bf16: bool) -> Result<Vec<u8>> {
         format!("-DTENSORS_AT_ONCE={TENSORS_AT_ONCE}"),
         format!("-DEPSILON={:e}f", Norm::EPSILON),
         format!("-DMOMENTUM={:e}f", Norm::MOMENTUM),
-        format!("-DAT_ONCE={}", dev("OC_AT_ONCE", 2)),
-        format!("-DAT_ONCE_BACK={}", dev("OC_AT_ONCE_BACK", 2)),
-        format!("-D{}", std::env::var("OC_DEFINE").unwrap_or("NOTHING".into())),
     ];
-    let source = CString::new(
-        std::env::var("OC_SRC").map_or(SOURCE.into(), |p| std::fs::read_to_string(p).unwrap()),
-    )?;
+    let source = CString::new(SOURCE)?;
     let program = nvrtc::result::create_program(&source, None)?;
     // SAFETY: the program lives until the last line, and NVRTC says how long its outputs are.
     unsafe {
@@ -78,8 +61,6 @@ pub fn compile(capability: i32, bf16: bool) -> Result<Vec<u8>> {
 
 pub struct Program {
     module: Arc<CudaModule>,
-    /// Whether a kernel's blocks may start while the one before it ends.
-    overlaps: bool,
     /// The blocks that the GPU runs at once.
     resident: usize,
 }
@@ -99,15 +80,14 @@ impl Program {
         let processors = context.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize;
         Ok(Self {
             module: context.load_module(Ptx::from_binary(code))?,
-            overlaps: context.compute_capability()?.0 >= 9 && dev("OC_PDL", 0) > 0,
-            resident: processors * dev("OC_BLOCKS", 1024 / THREADS),
+            resident: processors * (1024 / THREADS),
         })
     }
 
     /// The grid for a map: one wave of blocks, or fewer where they would be idle.
     pub fn over(&self, pixels: usize, channels: usize) -> [usize; 2] {
         let (tiles, slots) = (channels / TILE, THREADS / (TILE / 8));
-        [tiles, pixels.div_ceil(slots * dev("OC_LEAST", 1)).min(self.resident / tiles).max(1)]
+        [tiles, pixels.div_ceil(slots).min(self.resident / tiles).max(1)]
     }
 
     /// For [`launch!`] alone.
@@ -120,27 +100,18 @@ impl Program {
     ) -> Result<()> {
         stream.context().bind_to_thread()?;
         let function = self.module.load_function(name)?;
-        let mut overlap = sys::CUlaunchAttribute {
-            id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-            pad: Default::default(),
-            value: sys::CUlaunchAttributeValue { programmaticStreamSerializationAllowed: 1 },
-        };
-        let config = sys::CUlaunchConfig {
-            gridDimX: width.try_into()?,
-            gridDimY: height.try_into()?,
-            gridDimZ: 1,
-            blockDimX: THREADS as u32,
-            blockDimY: 1,
-            blockDimZ: 1,
-            sharedMemBytes: 0,
-            hStream: stream.cu_stream(),
-            attrs: &mut overlap,
-            numAttrs: self.overlaps.into(),
-        };
-        let (function, arguments) = (function.cu_function(), arguments.as_mut_ptr());
+        let (grid, block) = ((width.try_into()?, height.try_into()?, 1), (THREADS as u32, 1, 1));
         // SAFETY: see `launch!`. The driver copies the arguments before it returns.
-        Ok(unsafe { sys::cuLaunchKernelEx(&config, function, arguments, std::ptr::null_mut()) }
-            .result()?)
+        Ok(unsafe {
+            result::launch_kernel(
+                function.cu_function(),
+                grid,
+                block,
+                0,
+                stream.cu_stream(),
+                arguments,
+            )
+        }?)
     }
 }
 

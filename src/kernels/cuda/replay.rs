@@ -12,7 +12,6 @@ use candle_core::cuda::cudarc::driver::{
 use candle_core::{DType, Tensor};
 
 use super::memory::{Address, Block, address};
-use super::program::mark;
 use super::{Cuda, Gpu};
 use crate::kernels::{Input, Job, Pending, host, on_pool};
 
@@ -39,7 +38,6 @@ impl Cuda {
             graph.launch()?;
             output.copy()?
         } else {
-            mark(&format!("record {key:?}"));
             let room = |input: &Input| {
                 let dtype = if matches!(input, Input::Images(_)) { DType::U8 } else { DType::F32 };
                 Tensor::zeros(input.shape(), dtype, gpu.device())
@@ -50,14 +48,12 @@ impl Cuda {
             let recording = on_pool(|| {
                 let _uploads = gpu.device().as_cuda_device()?.enable_cuda_graph_htod_cache();
                 let output = (job.work)(self, &inputs)?.detach().force_contiguous()?;
-                mark("ran");
                 let graph = record(gpu.stream(), || {
                     let result = (job.work)(self, &inputs)?.detach().contiguous()?;
                     copy(gpu.stream(), address(&result)?, &output)
                 })?;
                 anyhow::Ok(Recording { graph, inputs, output })
             })?;
-            mark("recorded");
             self.recordings.entry(key).insert_entry(recording).get().output.copy()?
         };
         let done = gpu.stream().record_event(Some(CUevent_flags::CU_EVENT_BLOCKING_SYNC))?;
@@ -79,7 +75,6 @@ impl Cuda {
 fn record(stream: &Arc<CudaStream>, work: impl FnOnce() -> Result<()>) -> Result<CudaGraph> {
     stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED)?;
     let worked = work();
-    mark("captured");
     let graph = stream.end_capture(CUgraphInstantiate_flags(0));
     worked?;
     graph?.context("the job did nothing")

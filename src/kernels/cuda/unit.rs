@@ -1,0 +1,191 @@
+//! One unit in both directions: cuDNN's convolution, then our normalisation.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use candle_core::cuda::cudarc::driver::CudaStream;
+use candle_core::cuda::cudarc::driver::sys::CUevent_flags::CU_EVENT_DEFAULT;
+
+use super::cudnn::Geometry;
+use super::memory::{Address, Buffer};
+use super::norm::{Normalisation, Shares, TALLY};
+use super::program::{TILE, launch};
+use super::{Cuda, exchange};
+use crate::kernels::{Conv, Gradient, Gradients, Map, Pass, Phase, Size, Unit, Upstream};
+
+pub struct Features {
+    pub values: Arc<Buffer>,
+    /// Count, height, width and channels.
+    pub shape: [usize; 4],
+    tape: Option<Tape>,
+}
+
+/// What a unit's backward pass needs.
+struct Tape {
+    geometry: Geometry,
+    /// Only for the weights' gradient.
+    input: Option<Arc<Buffer>>,
+    convolved: Arc<Buffer>,
+    normalisation: Normalisation,
+    has_skip: bool,
+}
+
+impl Cuda {
+    pub(super) fn unit_forward(
+        &mut self,
+        unit: &Unit,
+        input: &Map,
+        skip: Option<&Map>,
+    ) -> Result<Map> {
+        let gpu = self.gpu.clone();
+        let (input, geometry) = self.operand(unit.conv, input)?;
+        let (weights, convolved) =
+            (self.weights.packed(&gpu, unit, geometry)?, Arc::new(self.take(geometry.output)?));
+        self.convolve(
+            unit,
+            (geometry, Pass::Forward),
+            [input.address(), weights, convolved.address()],
+        )?;
+
+        let [count, height, width, channels] = geometry.output;
+        let size = unit.pooled_size(Size::new(height, width));
+        let (shape, tallies) =
+            ([count, size.height, size.width, channels], self.tallies(channels)?);
+        let normalisation =
+            Normalisation::new(&gpu, &self.pool, unit, (&convolved, geometry.output), tallies)?;
+        let in_place = tallies.is_none() && !unit.pool;
+        let values = if in_place { convolved.clone() } else { Arc::new(self.take(shape)?) };
+        let skip = skip.map(|skip| &*skip.open::<Features>().values);
+        self.timed(gpu.stream(), (unit, Pass::Normalise, 0), || {
+            normalisation.forward(&gpu, skip, &values)
+        })?;
+        let (input, has_skip) = ((self.phase == Phase::Unfrozen).then_some(input), skip.is_some());
+        let tape = tallies.map(|_| Tape { geometry, input, convolved, normalisation, has_skip });
+        Ok(Map::new(Features { values, shape, tape }))
+    }
+
+    pub(super) fn unit_backward(
+        &mut self,
+        unit: &mut Unit,
+        output: &Map,
+        gradient: Gradient,
+        upstream: Upstream,
+    ) -> Result<Gradients> {
+        let tape = output
+            .open::<Features>()
+            .tape
+            .as_ref()
+            .context("this map was not made for training")?;
+        let (gpu, shares, geometry) = (self.gpu.clone(), gradient.open::<Shares>(), tape.geometry);
+        let gradients = [
+            self.weights.attach_gradient(&mut unit.norm.scale)?,
+            self.weights.attach_gradient(&mut unit.norm.shift)?,
+        ];
+        let is_first = matches!(upstream, Upstream::Nothing);
+        let needs = (!is_first || tape.input.is_some(), tape.has_skip);
+        self.timed(gpu.stream(), (unit, Pass::Normalise, 0), || {
+            tape.normalisation.backward(&gpu, &shares, gradients, needs)
+        })?;
+        let skip = tape.has_skip.then(|| Gradient::new(Shares(shares.0, None)));
+
+        let of_output = tape.convolved.address();
+        if let Some(input) = &tape.input {
+            let of_weights = self.weights.packed_gradient(&gpu, &unit.weight)?;
+            self.convolve(
+                unit,
+                (geometry, Pass::WeightGradient),
+                [input.address(), of_weights, of_output],
+            )?;
+            self.lent.push(output.clone());
+        }
+        if is_first {
+            if !std::mem::take(&mut self.lent).is_empty() {
+                gpu.stream().join(&gpu.side.stream)?;
+            }
+            return Ok(Gradients { input: None, skip });
+        }
+        let (weights, of_input) =
+            (self.weights.packed(&gpu, unit, geometry)?, self.take(geometry.input)?);
+        self.convolve(
+            unit,
+            (geometry, Pass::DataGradient),
+            [of_input.address(), weights, of_output],
+        )?;
+        let share = match upstream {
+            Upstream::Whole(Some(share)) => Some(share.open::<Shares>().0),
+            _ => None,
+        };
+        Ok(Gradients { input: Some(Gradient::new(Shares(of_input, share))), skip })
+    }
+
+    fn take(&self, shape: [usize; 4]) -> Result<Buffer> {
+        self.pool.take(self.gpu.bytes(shape.iter().product()))
+    }
+
+    /// A unit's input as cuDNN reads it.
+    fn operand(&self, conv: Conv, input: &Map) -> Result<(Arc<Buffer>, Geometry)> {
+        ensure!(conv.outputs.is_multiple_of(TILE), "a GPU takes channels in multiples of {TILE}");
+        if conv.inputs < TILE {
+            let count = if self.phase == Phase::Infer { self.widest.1 } else { self.count };
+            let (folded, geometry) =
+                exchange::fold_images(&self.gpu, &self.pool, (input.open(), count), conv)?;
+            return Ok((Arc::new(folded), geometry));
+        }
+        let Features { values, shape: input @ [count, height, width, _], .. } = input.open();
+        let size = conv.output_size(Size::new(*height, *width));
+        let geometry = Geometry {
+            input: *input,
+            weights: [conv.outputs, conv.kernel, conv.kernel, conv.inputs],
+            output: [*count, size.height, size.width, conv.outputs],
+            padding: conv.padding(),
+            stride: conv.stride,
+        };
+        Ok((values.clone(), geometry))
+    }
+
+    fn tallies(&mut self, channels: usize) -> Result<Option<Address>> {
+        let Some((_, free)) = &mut self.ledger else { return Ok(None) };
+        let first = free.start;
+        free.start += (channels * TALLY) as Address;
+        ensure!(free.start <= free.end, "the body has too many channels");
+        Ok(Some(first))
+    }
+
+    fn convolve(
+        &mut self,
+        unit: &Unit,
+        job: (Geometry, Pass),
+        operands: [Address; 3],
+    ) -> Result<()> {
+        let (gpu, (Geometry { output: [count, height, width, _], .. }, pass)) =
+            (self.gpu.clone(), job);
+        let (cudnn, pool) = match pass {
+            Pass::WeightGradient => {
+                gpu.side.stream.join(gpu.stream())?;
+                (&gpu.side, self.side_pool.clone())
+            }
+            _ => (&gpu.main, self.pool.clone()),
+        };
+        self.timed(&cudnn.stream, (unit, pass, count * height * width), || {
+            cudnn.convolve(job, operands, &pool)
+        })
+    }
+
+    /// Under a profile, `work` has the GPU to itself.
+    fn timed(
+        &mut self,
+        stream: &CudaStream,
+        (unit, pass, pixels): (&Unit, Pass, usize),
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        if !self.profile.is_on() {
+            return work();
+        }
+        launch!(self.gpu.program, stream, "stall", [1, 1])?;
+        let start = stream.record_event(Some(CU_EVENT_DEFAULT))?;
+        work()?;
+        let milliseconds = start.elapsed_ms(&stream.record_event(Some(CU_EVENT_DEFAULT))?)?;
+        self.profile.record(unit, pass, pixels, f64::from(milliseconds) / 1e3);
+        Ok(())
+    }
+}
