@@ -156,6 +156,7 @@ pub struct F32<S>(pub S);
 
 /// Maps in f32 that are multiplied in the fixed point `P`.
 #[derive(Clone, Copy)]
+#[cfg_attr(not(any(target_arch = "x86_64", test)), expect(dead_code))]
 pub struct Mixed<P>(pub P);
 
 impl<P: Isa> Isa for Mixed<P> {
