@@ -8,6 +8,8 @@ use super::{Learner, Stage, State};
 
 /// The estimate waits for this much measured work, after a first batch that allocates memory.
 const SAMPLE_SECONDS: f64 = 1.5;
+/// A shorter wait is not worth a line.
+const LEAST_SECONDS: f64 = 3.0;
 
 /// Measures the speed of the first batches.
 #[derive(Default)]
@@ -68,6 +70,9 @@ impl Pace {
         }
         let rate = *seconds / (work.done - *first_work);
         *self = Self::Told;
+        if (work.whole - work.done) * rate < LEAST_SECONDS {
+            return None;
+        }
         let [certain, whole] = [work.certain, work.whole].map(|goal| {
             let left = Duration::try_from_secs_f64((goal - work.done).max(0.0) * rate);
             HumanDuration(left.unwrap_or(Duration::from_secs(u32::MAX.into()))).to_string()
@@ -94,5 +99,12 @@ mod tests {
         let estimate = batch(3.0, 1.0).unwrap();
         assert!(estimate.contains("about 30 seconds, or up to 5 minutes"), "{estimate}");
         assert_eq!(batch(4.0, 2.0), None);
+    }
+
+    #[test]
+    fn a_run_that_is_nearly_over_gets_no_estimate() {
+        let mut pace = Pace::default();
+        let batch = |done| pace.estimate(&Work { done, certain: 4.0, whole: 4.0 }, 1.0);
+        assert_eq!([1.0, 2.0, 3.0].map(batch), [None, None, None]);
     }
 }
