@@ -103,6 +103,7 @@ impl Fit<'_> {
                 self.state.next_stage();
                 continue;
             }
+            model.release_buffers();
             let mut optimiser = learner.optimiser(model, stage)?;
             if let Some(moments) = moments.take() {
                 let steps = self.state.stage_steps(learner.steps_per_row(stage));
@@ -118,8 +119,11 @@ impl Fit<'_> {
                 self.close_epoch(model, stage, &validation)?;
                 latest = Some(validation);
             }
-            model.release_buffers();
             self.state.next_stage();
+        }
+        // The host needs the room for the results. A GPU would plan every layer again for the report.
+        if learner.compute.device().is_cpu() {
+            model.release_buffers();
         }
         let latest = latest.context("the checkpoint lies past the end of this run's stages")?;
         self.finish(model, latest)
