@@ -42,7 +42,11 @@ impl Model {
     pub fn training_bytes(&self, batch: usize, size: Size) -> u64 {
         /// The value, its gradient, two moments, packed copies, and the best epoch's.
         const BYTES_PER_WEIGHT: u64 = 32;
-        self.bytes(batch, self.activations(size).sum(), BYTES_PER_WEIGHT)
+        /// A GPU also holds the folded images, and cuDNN's copies of a layer's maps on two streams.
+        const GPU_SCRATCH_MAPS: u64 = 2;
+        let scratch = if self.compute.device().is_cpu() { 0 } else { GPU_SCRATCH_MAPS };
+        let activations = self.activations(size).sum::<u64>() + scratch * self.largest_map(size);
+        self.bytes(batch, activations, BYTES_PER_WEIGHT)
     }
 
     /// About the memory of a forward pass, which keeps only the maps of the block that it is in.
@@ -50,12 +54,16 @@ impl Model {
         const LIVE_MAPS: u64 = 4;
         /// The value, packed copies, and the file being read.
         const BYTES_PER_WEIGHT: u64 = 20;
-        self.bytes(batch, LIVE_MAPS * self.activations(size).max().unwrap_or(0), BYTES_PER_WEIGHT)
+        self.bytes(batch, LIVE_MAPS * self.largest_map(size), BYTES_PER_WEIGHT)
     }
 
     /// The numbers in each convolution's output for one image.
     fn activations(&self, size: Size) -> impl Iterator<Item = u64> {
         self.convolutions(size).map(|(conv, size)| (size.area() * conv.outputs) as u64)
+    }
+
+    fn largest_map(&self, size: Size) -> u64 {
+        self.activations(size).max().unwrap_or(0)
     }
 
     fn bytes(&self, batch: usize, activations: u64, per_weight: u64) -> u64 {

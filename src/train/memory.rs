@@ -54,10 +54,9 @@ pub(super) fn require_room(
         return Ok(());
     }
     // With a tenth to spare, so that the advice still holds a minute later.
-    let mut powers_of_two = (1..=batch.ilog2()).rev().map(|power| 1 << power);
-    let advice = match powers_of_two.find(|&smaller| bytes(smaller) <= available / 10 * 9) {
-        Some(fits) => format!("a batch of {fits} fits: add {flag}{fits}"),
-        None => "no batch size fits: choose a smaller `images.size` or `model.arch`".to_owned(),
+    let advice = match largest_batch(batch, available / 10 * 9, &bytes) {
+        1 => "no batch size fits: choose a smaller `images.size` or `model.arch`".to_owned(),
+        fits => format!("a batch of {fits} fits: add {flag}{fits}"),
     };
     bail!(
         "a batch of {batch} images at {size} needs {:.1} GB of {}, and {:.1} GB is free; {advice}",
@@ -65,6 +64,12 @@ pub(super) fn require_room(
         name(compute),
         available as f64 / 1e9,
     )
+}
+
+/// `most` if its `bytes` are `available`, else the largest power of two below it whose are, or 1.
+pub(super) fn largest_batch(most: usize, available: u64, bytes: impl Fn(usize) -> u64) -> usize {
+    let powers_of_two = (1..=most.ilog2()).rev().map(|power| 1 << power);
+    [most].into_iter().chain(powers_of_two).find(|&batch| bytes(batch) <= available).unwrap_or(1)
 }
 
 fn name(compute: &Compute) -> &'static str {
@@ -87,5 +92,11 @@ mod tests {
         let refusal = |available| attempt(64, available).unwrap_err().to_string();
         assert!(refusal(400).contains("train.batch_size=16"));
         assert!(refusal(110).contains("no batch size fits"));
+    }
+
+    #[test]
+    fn a_batch_shrinks_only_as_far_as_it_must() {
+        let fitted = [48, 47, 31, 1, 0].map(|room| largest_batch(48, room, |batch| batch as u64));
+        assert_eq!(fitted, [48, 32, 16, 1, 1]);
     }
 }

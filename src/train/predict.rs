@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use rayon::prelude::*;
 
-use super::{ModelFile, Validation};
+use super::{ModelFile, Validation, memory};
 use crate::data::{Item, Pass, View};
 use crate::kernels::{Compute, Images};
 use crate::model::Model;
@@ -23,6 +23,7 @@ pub struct Predictor<'a> {
     model: Model,
     /// The plain pass comes first.
     passes: Vec<Pass>,
+    batch_size: usize,
 }
 
 /// One file's pixels in each pass, and its view in the plain one.
@@ -38,7 +39,13 @@ impl<'a> Predictor<'a> {
             file.task.check_tta()?;
             passes.extend((0..TTA_PASSES).map(|epoch| Pass::Train { epoch }));
         }
-        Ok(Self { file, model: file.model(compute)?, passes })
+        let (model, size) = (file.model(compute)?, file.card().transforms.images.size);
+        let most = (BATCH_PIXELS / size.area()).clamp(1, MAX_BATCH);
+        // A GPU cannot swap, and a laptop's may be too small for the usual batch.
+        let room = if compute.device().is_cpu() { u64::MAX } else { compute.free_memory()? };
+        let batch_size =
+            memory::largest_batch(most, room, |batch| model.inference_bytes(batch, size));
+        Ok(Self { file, model, passes, batch_size })
     }
 
     pub fn warn_of_idle_tta(&self, progress: &dyn Progress) {
@@ -49,7 +56,7 @@ impl<'a> Predictor<'a> {
 
     /// How many files to give [`Self::predict`] at once.
     pub fn batch_size(&self) -> usize {
-        (BATCH_PIXELS / self.pixels()).clamp(1, MAX_BATCH)
+        self.batch_size
     }
 
     /// An answer for each of `paths`: its prediction, or why it cannot be read.
@@ -84,13 +91,9 @@ impl<'a> Predictor<'a> {
         Ok(validation)
     }
 
-    fn pixels(&self) -> usize {
-        self.file.card().transforms.images.size.area()
-    }
-
     fn render(&self, paths: Vec<&Path>) -> Vec<Result<Rendered>> {
-        let (transforms, passes, bytes) =
-            (&self.file.card().transforms, &self.passes, 3 * self.pixels());
+        let (transforms, passes) = (&self.file.card().transforms, &self.passes);
+        let bytes = 3 * transforms.images.size.area();
         let render = |path: &Path| -> Result<Rendered> {
             let mut samples = vec![vec![0; bytes]; passes.len()];
             let view = transforms.render_file(path, passes[0], &mut samples[0])?;

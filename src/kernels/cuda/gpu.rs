@@ -18,6 +18,11 @@ use crate::kernels::{Kernels, Precision};
 /// The first compute capability with bf16.
 const AMPERE: i32 = 80;
 
+/// A GPU with less free is not used. It would not hold the largest model and one image.
+const LEAST_MEMORY: usize = 1_000_000_000;
+/// Is left for the code and buffers that NVIDIA's libraries load at their first use.
+const RESERVE: usize = 256 << 20;
+
 /// Those that the heads and the losses use, slowest first.
 static CANDLE_MODULES: [candle::Module; 8] = [
     candle::BINARY,
@@ -109,6 +114,20 @@ fn serves(target: &str, capability: i32) -> bool {
     least.parse().is_ok_and(|number| capability == number || capability > number && least == target)
 }
 
+/// Fails if other programs have taken the GPU.
+fn claim(ordinal: usize) -> Result<Arc<CudaContext>> {
+    const ADVICE: &str = "stop the programs that `nvidia-smi` lists, or use --device cpu";
+    let context = CudaContext::new(ordinal)
+        .map_err(|cause| anyhow!("cuda:{ordinal} does not start ({cause}); {ADVICE}"))?;
+    let (free, _) = context.mem_get_info()?;
+    ensure!(
+        free >= LEAST_MEMORY,
+        "cuda:{ordinal} has only {} MB of memory free; {ADVICE}",
+        free / 1_000_000
+    );
+    Ok(context)
+}
+
 fn missing(cause: anyhow::Error) -> anyhow::Error {
     anyhow!(
         "a library of CUDA {MAJOR} or cuDNN 9 is missing ({cause}); install it, or add its folder \
@@ -132,7 +151,7 @@ impl Gpu {
                 NVRTC.load().map_err(missing)?;
                 program::compile(capability, bf16).context("cannot compile our kernels")
             });
-            let context = CudaContext::new(ordinal)?;
+            let context = claim(ordinal)?;
             // Candle would load these one by one, and on a machine's first run each takes seconds.
             for module in &CANDLE_MODULES {
                 let context = context.clone();
@@ -183,7 +202,7 @@ impl Gpu {
         let context = self.stream().context();
         // SAFETY: the pool is the device's own, and gives back only what is unused.
         unsafe { sys::cuMemPoolTrimTo(memory_pool(context)?, 0) }.result()?;
-        Ok(context.mem_get_info()?.0 as u64)
+        Ok(context.mem_get_info()?.0.saturating_sub(RESERVE) as u64)
     }
 
     pub fn kernels(self: &Arc<Self>) -> Box<dyn Kernels> {

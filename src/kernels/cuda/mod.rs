@@ -93,8 +93,8 @@ impl Kernels for Cuda {
         // The driver's error may arrive wrapped by candle, cuDNN or cuBLAS.
         result.map_err(|error| match format!("{error:#}") {
             text if text.contains("OUT_OF_MEMORY") || text.contains("_ALLOC") => anyhow!(
-                "the GPU ran out of memory on a batch of {count}; stop other programs on it, or \
-                 use a batch size of {}",
+                "the GPU ran out of memory on a batch of {count}; stop other programs on it, use \
+                 --device cpu, or train with a batch size of {}",
                 count.div_ceil(2)
             ),
             _ => error,
