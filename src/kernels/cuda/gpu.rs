@@ -99,7 +99,8 @@ fn capability(ordinal: usize, precision: Precision) -> Result<i32> {
     let target = candle::FILL.ptx().lines().find_map(|line| line.strip_prefix(".target sm_"));
     ensure!(
         target.is_none_or(|target| serves(target, capability)),
-        "this build does not serve the {name}; build it with CUDA_COMPUTE_CAP={capability}"
+        "this build does not serve the {name}; build it with CUDA_COMPUTE_CAP={capability} as \
+         docs/cuda.md describes"
     );
     ensure!(
         precision != Precision::Bf16 || capability >= AMPERE,
