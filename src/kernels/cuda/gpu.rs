@@ -18,7 +18,7 @@ use crate::kernels::{Kernels, Precision};
 /// The first compute capability with bf16.
 const AMPERE: i32 = 80;
 
-/// A GPU with less free is not used. It would not hold the largest model and one image.
+/// A GPU with less free is not used. It might not hold the largest model and one image.
 const LEAST_MEMORY: usize = 1_000_000_000;
 /// Is left for the code and buffers that NVIDIA's libraries load at their first use.
 const RESERVE: usize = 256 << 20;
