@@ -5,6 +5,9 @@ on:
     branches: [main]
   pull_request:
 
+env:
+  RUSTUP_TOOLCHAIN: "1.100"
+
 permissions:
   contents: read
 
@@ -20,4 +23,5 @@ jobs:
             ~/.cache/huggingface
             target
           key: ${{ runner.os }}-${{ hashFiles('Cargo.lock') }}
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile default --no-self-update
       - run: bash .ci/run

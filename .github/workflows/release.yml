@@ -34,8 +34,8 @@ jobs:
       - uses: actions/checkout@v4
       - name: Build
         run: |
-          rustup toolchain install stable --profile minimal --no-self-update
-          cargo +stable install --locked --path . --target "$TARGET" --root staged
+          rustup toolchain install 1.100 --profile minimal --no-self-update
+          cargo +1.100 install --locked --path . --target "$TARGET" --root staged
       - name: Hold the kernels to their reference, then train and predict
         run: |
           staged/bin/onecycle bench --arch resnet18 --size 32 --phase unfrozen --verify

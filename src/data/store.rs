@@ -198,7 +198,7 @@ fn inspect(path: &Path) -> Result<ImageInfo> {
 fn offer(slot: &Slot, form: Form, picture: Arc<Picture>, room: &AtomicUsize) {
     let mut slot = lock(slot);
     let take = |room: usize| room.checked_sub(picture.pixels.len());
-    if slot.is_none() && room.fetch_update(Relaxed, Relaxed, take).is_ok() {
+    if slot.is_none() && room.try_update(Relaxed, Relaxed, take).is_ok() {
         *slot = Some((form, picture));
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use candle_core::{Device, Tensor};
-use rand::Rng;
+use rand::RngExt;
 
 use super::{Compute, Conv, Format, Kernels, Norm, Parameter, Phase, Size, Unit, Update, Upstream};
 use crate::random::{Generator, Purpose, generator};

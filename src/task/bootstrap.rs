@@ -6,7 +6,7 @@
 use std::array;
 use std::collections::BTreeMap;
 
-use rand::Rng;
+use rand::RngExt;
 use rand_distr::Exp1;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use candle_core::{DType, Device, Tensor};
-use rand::Rng;
+use rand::RngExt;
 
 use super::{Check, memory, verify};
 use crate::kernels::{Backlog, Compute, Images, Input, Phase, Size, Timing};

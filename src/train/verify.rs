@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use candle_core::{Device, Tensor};
-use rand::Rng;
+use rand::RngExt;
 
 use crate::kernels::verify::{Case, Difference, Results, compare};
 use crate::kernels::{Compute, Images, Input, Phase, Size};

@@ -5,7 +5,7 @@ use std::io::Cursor;
 
 use image::{ImageFormat, Rgb, RgbImage};
 use onecycle::random::{Generator, Purpose, generator};
-use rand::Rng;
+use rand::RngExt;
 
 use crate::sandbox::Sandbox;
 

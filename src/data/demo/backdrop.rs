@@ -1,6 +1,6 @@
 //! What lies behind the objects. It is drawn apart from them, and so gives no label away.
 
-use rand::Rng;
+use rand::RngExt;
 use tiny_skia::{Color, Transform};
 
 use super::pen::{Pen, hsl};

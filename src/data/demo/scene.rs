@@ -1,7 +1,7 @@
 //! One image: which objects it has, and where.
 
 use image::{Rgb, RgbImage};
-use rand::Rng;
+use rand::RngExt;
 use rand::seq::IndexedRandom;
 use tiny_skia::{Pixmap, Transform};
 

@@ -1,7 +1,7 @@
 //! The objects to be recognised. Each fills about the unit circle, in colours that say nothing of
 //! its label.
 
-use rand::Rng;
+use rand::RngExt;
 use tiny_skia::{Color, Transform};
 
 use super::pen::{Pen, hsl, ink};

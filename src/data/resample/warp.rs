@@ -136,7 +136,7 @@ fn mix(from: u32, to: u32, weight: u32) -> u32 {
 
 #[cfg(test)]
 mod tests {
-    use rand::Rng;
+    use rand::RngExt;
 
     use super::*;
     use crate::random::{Purpose, generator};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 
-use rand::Rng;
+use rand::RngExt;
 
 use crate::data::Item;
 use crate::random::{Purpose, generator};

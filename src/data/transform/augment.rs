@@ -1,7 +1,7 @@
 //! The draws of fastai's `aug_transforms`. A matrix here sends a sample's coordinates to those
 //! of the frame that it is taken from; both run from -1 to 1.
 
-use rand::Rng;
+use rand::RngExt;
 
 use super::{AugmentConfig, uniform, window};
 use crate::data::geometry::{Matrix, Rect};

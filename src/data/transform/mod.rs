@@ -9,7 +9,7 @@ mod window;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use rand::Rng;
+use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 pub use self::config::{AugmentConfig, ImageConfig, Resize};

@@ -1,7 +1,7 @@
 //! Which window of an image each kind of resizing takes, in the image's pixels. `frame` is the
 //! size that the window is resized to.
 
-use rand::Rng;
+use rand::RngExt;
 
 use super::uniform;
 use crate::data::geometry::Rect;

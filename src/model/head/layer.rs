@@ -3,7 +3,7 @@
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 use candle_nn::{Init, VarBuilder};
-use rand::Rng;
+use rand::RngExt;
 
 use crate::kernels::{Kernels, Norm, Parameter};
 use crate::model::weights::{he_normal, norm, variable};

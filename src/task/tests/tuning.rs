@@ -1,6 +1,6 @@
 //! Intervals and tuned thresholds, on simulated models whose true scores are known.
 
-use rand::Rng;
+use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use super::*;
