@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use sysinfo::System;
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 /// In bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,12 +18,13 @@ impl Memory {
 
     /// The machine's, within the limit of any container, service or batch job around this process.
     pub fn now() -> Self {
-        let mut system = System::new();
-        system.refresh_memory();
-        let machine = match system.total_memory() {
+        let wanted = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
+        let machine = match System::new_with_specifics(wanted) {
+            Ok(system) if system.total_memory() > 0 => {
+                Self { total: system.total_memory(), available: system.available_memory() }
+            }
             // The platform does not say.
-            0 => Self::UNLIMITED,
-            total => Self { total, available: system.available_memory() },
+            _ => Self::UNLIMITED,
         };
         machine.within_cgroups(Path::new("/"))
     }

@@ -34,7 +34,7 @@ struct Object {
 impl Scene {
     pub fn arrange(random: &mut Generator) -> Self {
         let count = COUNTS[random.random_range(0..COUNTS.len())];
-        let things: Vec<_> = THINGS.choose_multiple(random, count).copied().collect();
+        let things: Vec<_> = THINGS.sample(random, count).copied().collect();
         loop {
             let objects: Vec<_> =
                 things.iter().map(|&thing| Object::anywhere(thing, random)).collect();

@@ -107,13 +107,15 @@ fn the_references_gradients_match_finite_differences() -> Result<()> {
         let moved = |unit: usize, index: usize, distance: f64| -> Result<(f64, f64)> {
             let mut draws = generator(seed, Purpose::Weights, [0, 0]);
             let mut units = case.units(&mut draws, &Device::Cpu)?;
-            case.pass(&mut *reference.kernels(), &mut units, &mut draws.clone())?;
+            let inputs = || generator(seed, Purpose::Augment, [0, 0]);
+            case.pass(&mut *reference.kernels(), &mut units, &mut inputs())?;
             let Unit { weight, norm, .. } = &mut units[unit];
             let parameter =
                 [weight, &mut norm.scale, &mut norm.shift].into_iter().nth(index).unwrap();
             let length = f64::from(parameter.gradient()?.norm()?.to_scalar::<f32>()?);
             parameter.value = (&parameter.value + (parameter.gradient()? * (distance / length))?)?;
-            let (output, slopes) = case.pass(&mut *reference.kernels(), &mut units, &mut draws)?;
+            let (output, slopes) =
+                case.pass(&mut *reference.kernels(), &mut units, &mut inputs())?;
             Ok(((output * slopes)?.sum_all()?.to_scalar::<f32>()?.into(), length))
         };
         for (unit, index) in (0..12).map(|i| (i / 3, i % 3)) {
