@@ -103,10 +103,10 @@ impl Setup<'_> {
         Ok(model)
     }
 
-    /// The same for training that goes on from `weights`.
+    /// The same for training that goes on from a checkpoint's `weights`.
     pub(super) fn stored_model(&self, weights: &Tensors) -> Result<Model> {
         let model =
-            Model::from_tensors(self.model_spec(), &self.compute, self.config.seed, weights)?;
+            Model::from_live_tensors(self.model_spec(), &self.compute, self.config.seed, weights)?;
         self.learner().require_feasible(&model)?;
         Ok(model)
     }

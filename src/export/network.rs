@@ -5,16 +5,19 @@ use candle_core::Tensor;
 
 use super::Graph;
 use super::proto::Attribute;
-use crate::kernels::{Norm, PIXEL_DEVIATION, PIXEL_MEAN, Size, Unit};
+use crate::kernels::{Layer, Norm, Size, Unit};
 use crate::model::{HeadKind, Model, ModelSpec, cell_centres};
 use crate::task::{TaskSpec, UNBOUNDED_GAIN, YRange};
 
 impl Graph {
     /// From images to the last map.
     pub fn body(&mut self, model: &Model, images: &str) -> Result<String> {
-        let centred = self.with_constant("Sub", images, &[3, 1, 1], &PIXEL_MEAN);
-        let normalised = self.with_constant("Div", &centred, &[3, 1, 1], &PIXEL_DEVIATION);
-        model.walk_body(&normalised, |unit, input, skip| self.unit(unit, input, skip))
+        let norm = model.pixel_norm();
+        let centred = self.with_constant("Sub", images, &[3, 1, 1], &norm.mean);
+        let normalised = self.with_constant("Div", &centred, &[3, 1, 1], &norm.deviation);
+        model.walk_body(normalised, |layer, input, skip| match layer {
+            Layer::Conv(unit) => self.unit(unit, input, skip),
+        })
     }
 
     /// From a map of so many `cells` to the N x outputs that [`Model::infer`] gives.
@@ -57,7 +60,7 @@ impl Graph {
     fn unit(&mut self, unit: &Unit, input: &str, skip: Option<&String>) -> Result<String> {
         let weight = self.weight(&unit.weight.name)?;
         let map = self.node("Conv", &[input, &weight], &window(unit.conv.kernel, unit.conv.stride));
-        let mut map = self.norm(unit.norm.scale.name.trim_end_matches(".weight"), &map)?;
+        let mut map = self.norm(unit.norm.scale.owner(), &map)?;
         if let Some(skip) = skip {
             map = self.node("Add", &[&map, skip], &[]);
         }

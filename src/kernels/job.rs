@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use anyhow::{Result, ensure};
-use candle_core::{Device, Tensor};
+use candle_core::{Device, Tensor, TensorId};
 
 use super::{Kernels, Size};
 
@@ -46,10 +46,27 @@ impl Input<'_> {
 /// Takes a job's inputs, as tensors on the device, to its f32 result.
 pub type Work<'a> = dyn FnMut(&mut dyn Kernels, &[Tensor]) -> Result<Tensor> + Send + 'a;
 
-/// A GPU records what `work` does, and replays that for any later job with the same name and
+/// All that decides what a model's job does, apart from its inputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum JobKind {
+    /// From images to outputs.
+    Infer,
+    /// From images to what the head reads.
+    Features,
+    /// From there to outputs.
+    Answer,
+    Learn {
+        /// One of the optimiser's moments. No two tensors ever have the same id.
+        optimiser: Option<TensorId>,
+        /// Whether the body's statistics are pinned.
+        pinned: bool,
+    },
+}
+
+/// A GPU records what `work` does, and replays that for any later job with the same kind and
 /// shapes. So `work` must do the same each time, read no result, and change tensors only in place.
 pub struct Job<'a> {
-    pub name: String,
+    pub kind: JobKind,
     pub inputs: Vec<Input<'a>>,
     pub work: &'a mut Work<'a>,
 }

@@ -9,6 +9,9 @@ mod cpu;
 mod cuda;
 mod host;
 mod job;
+mod layer;
+mod parameter;
+mod pixels;
 mod profile;
 mod reference;
 mod size;
@@ -27,21 +30,19 @@ pub use compute::{Compute, Starting, use_threads};
 pub(crate) use cpu::VECTORS;
 pub use host::{keep_freed_memory, transpose};
 pub(crate) use job::on_pool;
-pub use job::{Backlog, Images, Input, Job, Pending, Work};
+pub use job::{Backlog, Images, Input, Job, JobKind, Pending, Work};
+pub use layer::Layer;
+pub use parameter::{Parameter, Role};
+pub use pixels::PixelNorm;
 pub use profile::{Pass, Profile, Timing};
 pub use size::Size;
-pub use unit::{Conv, Norm, Parameter, Unit};
+pub use unit::{Conv, Norm, Unit};
 pub use update::{Tracked, Update};
-
-/// ImageNet's mean of each colour, on a scale of 0 to 1.
-pub const PIXEL_MEAN: [f32; 3] = [0.485, 0.456, 0.406];
-/// ImageNet's standard deviation of each colour.
-pub const PIXEL_DEVIATION: [f32; 3] = [0.229, 0.224, 0.225];
 
 /// What a pass through the body is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Phase {
-    /// Training with fixed convolution weights; the normalisation still learns.
+    /// Training in which only the normalisation learns.
     Frozen,
     /// Training every weight.
     Unfrozen,
@@ -50,7 +51,7 @@ pub enum Phase {
 }
 
 /// A batch of feature maps in a back end's own form. While training, it also holds what the
-/// backward pass of the unit that made it needs.
+/// backward pass of the layer that made it needs.
 #[derive(Clone)]
 pub struct Map(Arc<dyn Any + Send + Sync>);
 
@@ -79,20 +80,20 @@ impl Gradient {
     }
 }
 
-/// What a unit's backward pass owes to the unit's input.
+/// What a layer's backward pass owes to the layer's input.
 pub enum Upstream {
-    /// Nothing: the input is the images.
+    /// Nothing, since nothing before this layer learns.
     Nothing,
-    /// This unit's share of the gradient, which another unit will complete.
+    /// This layer's share of the gradient, which another layer will complete.
     Share,
-    /// The whole gradient: this unit's share, plus that of the input's other reader if it has one.
+    /// The whole gradient: this layer's share, plus that of the input's other reader if it has one.
     Whole(Option<Gradient>),
 }
 
-/// The gradients of a unit's two inputs.
+/// The gradients of a layer's two inputs.
 pub struct Gradients {
     pub input: Option<Gradient>,
-    /// For the shortcut's unit or, where the skip is the block's own input, a share of its gradient.
+    /// For the shortcut's layer or, where the skip is the block's own input, a share of its gradient.
     pub skip: Option<Gradient>,
 }
 
@@ -102,11 +103,11 @@ pub trait Kernels: Send {
     fn run(&mut self, job: Job) -> Result<Pending>;
 
     /// Normalises N x H x W x 3 bytes, and begins a pass.
-    fn input(&mut self, images: &Tensor, phase: Phase) -> Result<Map>;
+    fn input(&mut self, images: &Tensor, norm: PixelNorm, phase: Phase) -> Result<Map>;
 
-    /// Convolves, normalises, adds `skip`, rectifies and pools, as far as the unit does each.
-    /// Training also moves the unit's running statistics, unless they are pinned.
-    fn forward(&mut self, unit: &Unit, input: &Map, skip: Option<&Map>) -> Result<Map>;
+    /// Applies a layer. A [`Unit`] adds `skip` before its ReLU, and in training also moves its
+    /// running statistics, unless they are pinned.
+    fn forward(&mut self, layer: &Layer, input: &Map, skip: Option<&Map>) -> Result<Map>;
 
     /// Hands a map over to candle, as N x H x W x C in f32.
     fn output(&mut self, map: &Map) -> Result<Tensor>;
@@ -114,10 +115,10 @@ pub trait Kernels: Send {
     /// Takes the gradient of [`Self::output`] back from candle.
     fn output_gradient(&mut self, map: &Map, gradient: &Tensor) -> Result<Gradient>;
 
-    /// Sets the gradients of the parameters of `unit`, which made `output`.
+    /// Sets the gradients of the parameters of `layer`, which made `output`.
     fn backward(
         &mut self,
-        unit: &mut Unit,
+        layer: &mut Layer,
         output: &Map,
         gradient: Gradient,
         upstream: Upstream,

@@ -72,7 +72,7 @@ impl Profile {
     pub(super) fn record(&mut self, unit: &Unit, pass: Pass, pixels: usize, seconds: f64) {
         if let Some(timings) = &mut self.0 {
             timings.push(Timing {
-                layer: unit.weight.name.trim_end_matches(".weight").to_owned(),
+                layer: unit.weight.owner().to_owned(),
                 conv: unit.conv,
                 pass,
                 flops: unit.conv.flops(pixels),

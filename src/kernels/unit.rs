@@ -1,12 +1,11 @@
-//! What the kernels work on: a convolution with its normalisation, and their parameters.
+//! A ResNet's layer: a convolution with its normalisation.
 
 use std::fmt;
 
-use anyhow::{Context, Result};
 use candle_core::Tensor;
 use serde::Serialize;
 
-use super::Size;
+use super::{Parameter, Size};
 
 /// A square convolution without bias, padded by half its kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -36,27 +35,6 @@ impl fmt::Display for Conv {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { inputs, outputs, kernel, stride } = self;
         write!(f, "{kernel}x{kernel}/{stride}, {inputs} to {outputs}")
-    }
-}
-
-/// A tensor that is learned.
-pub struct Parameter {
-    pub name: String,
-    pub value: Tensor,
-    /// From the latest backward pass that reached it, unless the back end keeps it in its own form.
-    pub gradient: Option<Tensor>,
-    /// Counts the updates, so that a back end knows when its packed copy is stale.
-    pub(super) revision: u64,
-}
-
-impl Parameter {
-    pub fn new(name: String, value: Tensor) -> Self {
-        Self { name, value, gradient: None, revision: 0 }
-    }
-
-    pub fn gradient(&self) -> Result<&Tensor> {
-        let gradient = self.gradient.as_ref();
-        gradient.with_context(|| format!("{} has no gradient", self.name))
     }
 }
 

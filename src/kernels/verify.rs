@@ -4,7 +4,10 @@ use anyhow::Result;
 use candle_core::{Device, Tensor};
 use rand::RngExt;
 
-use super::{Compute, Conv, Format, Kernels, Norm, Parameter, Phase, Size, Unit, Update, Upstream};
+use super::{
+    Compute, Conv, Format, Kernels, Layer, Norm, Parameter, Phase, PixelNorm, Role, Size, Unit,
+    Update, Upstream,
+};
 use crate::random::{Generator, Purpose, generator};
 
 /// A small network around one convolution, which takes every path through a back end: a stem
@@ -75,35 +78,38 @@ impl Case {
         compare(&self.run(compute)?, expected, tolerance)
     }
 
-    fn units(&self, draws: &mut Generator, device: &Device) -> Result<[Unit; 4]> {
+    fn units(&self, draws: &mut Generator, device: &Device) -> Result<[Layer; 4]> {
         let Conv { inputs, outputs, stride, .. } = self.conv;
         let conv = |inputs, outputs, kernel, stride| Conv { inputs, outputs, kernel, stride };
         let stem = if self.pool { conv(3, inputs, 7, 2) } else { conv(3, inputs, 3, 1) };
-        let mut unit = |name: &str, conv: Conv, relu: bool| -> Result<Unit> {
+        let mut unit = |name: &str, conv: Conv, relu: bool| -> Result<Layer> {
             let mut draw = |shape: &[usize], low, high| uniform(draws, shape, low..high, device);
-            let parameter = |part: &str, value| Parameter::new(format!("{name}.{part}"), value);
+            let parameter =
+                |part: &str, role, value| Parameter::new(format!("{name}.{part}"), role, value);
             let Conv { inputs, outputs, kernel, .. } = conv;
             let reach = (3.0 / (kernel * kernel * inputs) as f32).sqrt();
-            Ok(Unit {
+            Ok(Layer::Conv(Unit {
                 conv,
                 weight: parameter(
                     "weight",
+                    Role::Convolution,
                     draw(&[kernel, kernel, inputs, outputs], -reach, reach)?,
                 ),
                 norm: Norm {
                     // Pretrained networks have negative scales too.
                     scale: parameter(
                         "scale",
+                        Role::Norm,
                         (draw(&[outputs], 0.5, 1.5)? * draw(&[outputs], -1.0, 3.0)?.sign()?)?,
                     ),
-                    shift: parameter("shift", draw(&[outputs], -0.3, 0.5)?),
+                    shift: parameter("shift", Role::Norm, draw(&[outputs], -0.3, 0.5)?),
                     running_mean: draw(&[outputs], -0.5, 0.5)?,
                     running_variance: draw(&[outputs], 0.5, 2.0)?,
                     pinned: self.pinned,
                 },
                 relu,
                 pool: name == "stem" && self.pool,
-            })
+            }))
         };
         Ok([
             unit("stem", stem, self.relu || self.pool)?,
@@ -130,7 +136,8 @@ impl Case {
         let mut kernels = compute.kernels();
         let (output, _) = self.pass(&mut *kernels, &mut units, &mut draws)?;
         let mut results = vec![("output".to_owned(), output)];
-        for Unit { weight, norm, .. } in &units {
+        for layer in &units {
+            let Layer::Conv(Unit { weight, norm, .. }) = layer;
             let name = weight.name.trim_end_matches("weight");
             results.push((format!("{name}running_mean"), norm.running_mean.clone()));
             results.push((format!("{name}running_variance"), norm.running_variance.clone()));
@@ -143,7 +150,7 @@ impl Case {
             }
         }
 
-        let weight = &mut units[2].weight;
+        let weight = units[2].parameters_mut().swap_remove(2);
         let before = weight.value.copy()?;
         let moments = [before.zeros_like()?, before.zeros_like()?];
         for (step, beta1) in [(1, 0.95), (2, 0.85)] {
@@ -152,7 +159,7 @@ impl Case {
             let update =
                 Update { rate: 0.1, weight_decay: 0.5, beta1, beta2: 0.99, epsilon: 1e-5, step };
             let updates = Update::table(&[update])?.to_device(compute.device())?;
-            compute.kernels().update(&mut [(weight, &moments)], &updates)?;
+            compute.kernels().update(&mut [(&mut *weight, &moments)], &updates)?;
         }
         results.push(("AdamW's change".to_owned(), (&weight.value - before)?));
         Ok(results)
@@ -163,12 +170,13 @@ impl Case {
     fn pass(
         &self,
         kernels: &mut dyn Kernels,
-        units: &mut [Unit; 4],
+        units: &mut [Layer; 4],
         draws: &mut Generator,
     ) -> Result<(Tensor, Tensor)> {
         let [stem, shortcut, conv, last] = units;
-        let device = &stem.weight.value.device().clone();
-        let images = kernels.input(&self.images(draws, device)?, self.phase)?;
+        let device = &stem.parameters()[0].value.device().clone();
+        let images =
+            kernels.input(&self.images(draws, device)?, PixelNorm::IMAGENET, self.phase)?;
         let of_stem = kernels.forward(stem, &images, None)?;
         let of_shortcut = kernels.forward(shortcut, &of_stem, None)?;
         let of_conv = kernels.forward(conv, &of_stem, None)?;

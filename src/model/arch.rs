@@ -5,6 +5,8 @@ use std::fmt;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+use super::body::{ResNet, Topology};
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Arch {
@@ -38,33 +40,19 @@ impl TryFrom<i64> for Layers {
     }
 }
 
-/// What sets one ResNet apart from another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Topology {
-    /// Blocks of 1x1, 3x3 and 1x1 convolutions that widen fourfold, instead of two 3x3.
-    pub bottleneck: bool,
-    /// The blocks in each layer. Fewer than four layers cut the body short.
-    pub depths: &'static [usize],
-    /// The stem's channels. Each layer after the first doubles them.
-    pub width: usize,
-}
-
-impl Topology {
-    pub fn cut(self, Layers(count): Layers) -> Self {
-        Self { depths: &self.depths[..count.into()], ..self }
-    }
-}
-
 impl Arch {
-    pub fn topology(self) -> Topology {
-        let (bottleneck, depths) = match self {
-            Self::Resnet18 => (false, &[2, 2, 2, 2]),
-            Self::Resnet34 => (false, &[3, 4, 6, 3]),
-            Self::Resnet50 => (true, &[3, 4, 6, 3]),
-            Self::Resnet101 => (true, &[3, 4, 23, 3]),
-            Self::Resnet152 => (true, &[3, 8, 36, 3]),
+    /// The body as far as `layers` keeps it.
+    pub(super) fn topology(self, Layers(count): Layers) -> Topology {
+        let resnet = |bottleneck, depths: &'static [usize]| {
+            Topology::ResNet(ResNet { bottleneck, depths: &depths[..count.into()], width: 64 })
         };
-        Topology { bottleneck, depths, width: 64 }
+        match self {
+            Self::Resnet18 => resnet(false, &[2, 2, 2, 2]),
+            Self::Resnet34 => resnet(false, &[3, 4, 6, 3]),
+            Self::Resnet50 => resnet(true, &[3, 4, 6, 3]),
+            Self::Resnet101 => resnet(true, &[3, 4, 23, 3]),
+            Self::Resnet152 => resnet(true, &[3, 8, 36, 3]),
+        }
     }
 
     /// The architecture whose body has exactly the tensors that `has` finds by name.
@@ -74,9 +62,8 @@ impl Arch {
             (0..).take_while(exists).count()
         });
         let bottleneck = has("layer1.0.conv3.weight");
-        Self::value_variants().iter().copied().find(|arch| {
-            let topology = arch.topology();
-            topology.depths == depths && topology.bottleneck == bottleneck
+        Self::value_variants().iter().copied().find(|arch| match arch.topology(Layers::default()) {
+            Topology::ResNet(resnet) => resnet.depths == depths && resnet.bottleneck == bottleneck,
         })
     }
 }

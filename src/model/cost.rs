@@ -1,75 +1,62 @@
 //! A model's shapes, arithmetic and memory for images of some size, known without running it.
 
-use super::{HeadKind, Learning, Model};
-use crate::kernels::{Conv, Phase, Size};
+use super::{Learning, Model, Placed};
+use crate::kernels::{Phase, Size};
+
+/// The value, packed copies, and the file being read.
+const BYTES_PER_FIXED_WEIGHT: u64 = 20;
+/// A weight that learns also has a gradient, two moments and a copy to go back to.
+const BYTES_PER_LEARNING_WEIGHT: u64 = 32;
 
 impl Model {
-    /// The body's convolutions, each with the size of its output for images of `size`.
-    pub fn convolutions(&self, size: Size) -> impl Iterator<Item = (Conv, Size)> {
-        self.body.sizes(size).into_iter().map(|(unit, size)| (unit.conv, size))
+    /// The body's layers, for images of `size`.
+    pub fn layers(&self, size: Size) -> Vec<Placed<'_>> {
+        self.body.placed(size)
     }
 
     /// The size of the body's output.
     pub fn map_size(&self, size: Size) -> Size {
-        self.convolutions(size).last().map_or(size, |(_, map)| map)
+        self.layers(size).last().map_or(size, |last| last.layer.output_size(last.size))
     }
 
     /// The shape of one image's [`Self::features`].
     pub fn feature_shape(&self, size: Size) -> Vec<usize> {
-        let map = self.map_size(size);
-        match self.spec.head {
-            HeadKind::Book => vec![2 * self.body.features()],
-            HeadKind::Linear => vec![4 * self.body.features()],
-            HeadKind::SoftArgmax => vec![map.height, map.width, self.body.features()],
-        }
+        self.head.feature_shape(self.map_size(size), self.body.channels())
     }
 
-    /// The floating-point operations that direct convolution spends on one image.
+    /// The floating-point operations that plain multiplication spends on one image.
     pub fn flops(&self, size: Size, phase: Phase) -> f64 {
-        let units = self.body.sizes(size).into_iter().map(|(unit, size)| {
-            let passes = match phase {
-                Phase::Infer => 1,
-                // The stem owes no gradient to the images.
-                Phase::Frozen => 2 - usize::from(unit.pool),
-                Phase::Unfrozen => 3 - usize::from(unit.pool),
-            };
-            unit.conv.flops(passes * size.area())
-        });
-        units.sum()
+        self.layers(size).iter().map(|it| it.layer.flops(it.size, phase)).sum()
     }
 
-    /// About the memory that unfrozen training takes: activations, weights and their optimiser.
-    pub fn training_bytes(&self, batch: usize, size: Size) -> u64 {
-        /// The value, its gradient, two moments, packed copies, and the best epoch's.
-        const BYTES_PER_WEIGHT: u64 = 32;
+    /// About the memory that a pass takes: activations, weights and their optimiser.
+    pub fn bytes(&self, batch: usize, size: Size, learning: Learning) -> u64 {
+        /// Inference keeps only the maps of the block that it is in.
+        const LIVE_MAPS: u64 = 4;
         /// A GPU also holds the folded images, and cuDNN's copies of a layer's maps on two streams.
         const GPU_SCRATCH_MAPS: u64 = 2;
-        let scratch = if self.compute.device().is_cpu() { 0 } else { GPU_SCRATCH_MAPS };
-        let activations = self.activations(size).sum::<u64>() + scratch * self.largest_map(size);
-        self.bytes(batch, activations, BYTES_PER_WEIGHT)
-    }
-
-    /// About the memory of a forward pass, which keeps only the maps of the block that it is in.
-    pub fn inference_bytes(&self, batch: usize, size: Size) -> u64 {
-        const LIVE_MAPS: u64 = 4;
-        /// The value, packed copies, and the file being read.
-        const BYTES_PER_WEIGHT: u64 = 20;
-        self.bytes(batch, LIVE_MAPS * self.largest_map(size), BYTES_PER_WEIGHT)
-    }
-
-    /// The numbers in each convolution's output for one image.
-    fn activations(&self, size: Size) -> impl Iterator<Item = u64> {
-        self.convolutions(size).map(|(conv, size)| (size.area() * conv.outputs) as u64)
-    }
-
-    fn largest_map(&self, size: Size) -> u64 {
-        self.activations(size).max().unwrap_or(0)
-    }
-
-    fn bytes(&self, batch: usize, activations: u64, per_weight: u64) -> u64 {
-        let parameters = self.parameters(Learning::Everything);
-        let weights: u64 = parameters.map(|p| p.value.elem_count() as u64).sum();
+        let layers = self.layers(size);
+        let values = |it: &Placed| it.layer.activations(it.size) as u64;
+        let largest = layers.iter().map(values).max().unwrap_or(0);
+        let activations = if learning.phase == Phase::Infer {
+            LIVE_MAPS * largest
+        } else {
+            let scratch = if self.compute.device().is_cpu() { 0 } else { GPU_SCRATCH_MAPS };
+            let taped = layers.iter().filter(|it| it.block >= learning.fixed_blocks).map(values);
+            taped.sum::<u64>() + scratch * largest
+        };
+        let weights = |learning| -> u64 {
+            self.parameters(learning).map(|it| it.value.elem_count() as u64).sum()
+        };
+        let learned = weights(learning);
+        let fixed = weights(Learning::EVERYTHING) - learned;
         let per_image = activations * self.compute.bytes_per_activation() as u64;
-        per_image.saturating_mul(batch as u64).saturating_add(weights * per_weight)
+        (per_image.saturating_mul(batch as u64))
+            .saturating_add(fixed * BYTES_PER_FIXED_WEIGHT + learned * BYTES_PER_LEARNING_WEIGHT)
+    }
+
+    /// [`Self::bytes`] of a forward pass.
+    pub fn inference_bytes(&self, batch: usize, size: Size) -> u64 {
+        self.bytes(batch, size, Learning::HEAD)
     }
 }

@@ -1,10 +1,11 @@
-//! The network: a ResNet body and a head.
+//! The network: a body and a head.
 
 mod arch;
 mod body;
 mod cost;
 mod head;
 mod pass;
+mod state;
 #[cfg(test)]
 mod tests;
 mod weights;
@@ -12,15 +13,16 @@ mod weights;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use candle_core::Tensor;
 use candle_nn::VarBuilder;
 
-pub use arch::{Arch, Layers, Topology};
+pub use arch::{Arch, Layers};
+pub use body::Placed;
 pub use head::{HeadKind, cell_centres};
-pub use pass::{Adjustment, Loss};
-pub use weights::{ModelConfig, Tensors, WeightSource, to_stored};
+pub use pass::{Adjustment, Labelled, Loss};
+pub use state::overwrite;
+pub use weights::{ModelConfig, Tensors, WeightSource};
 
-use crate::kernels::{Compute, Kernels, Parameter, Unit};
+use crate::kernels::{Compute, Kernels, Layer, Parameter, Phase, PixelNorm, Role};
 use body::Body;
 use head::Head;
 
@@ -36,18 +38,22 @@ pub struct ModelSpec {
     pub outputs: usize,
 }
 
-/// Which parameters learn.
+/// Which parameters learn. The head's always do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Learning {
-    Head,
-    /// What fastai calls frozen: only the body's convolutions are held.
-    HeadAndNorms,
-    Everything,
+pub struct Learning {
+    /// What the body's passes are for. In a probe it only infers.
+    pub phase: Phase,
+    /// The blocks at the body's start that take no part.
+    pub fixed_blocks: usize,
 }
 
 impl Learning {
-    pub fn with_body(frozen: bool) -> Self {
-        if frozen { Self::HeadAndNorms } else { Self::Everything }
+    pub const HEAD: Self = Self::of(Phase::Infer);
+    pub const EVERYTHING: Self = Self::of(Phase::Unfrozen);
+
+    /// With the whole body in `phase`.
+    pub const fn of(phase: Phase) -> Self {
+        Self { phase, fixed_blocks: 0 }
     }
 }
 
@@ -57,7 +63,7 @@ pub struct Model {
     kernels: Box<dyn Kernels>,
     body: Body,
     head: Head,
-    /// Of the dropout.
+    /// Seeds the dropout.
     seed: u64,
 }
 
@@ -95,8 +101,8 @@ impl Model {
         body: &VarBuilder,
         head: &VarBuilder,
     ) -> Result<Self> {
-        let body = Body::new(spec.arch.topology().cut(spec.layers), body, compute.device())?;
-        let head = Head::new(spec.head, (body.features(), spec.outputs), head, compute.device())?;
+        let body = Body::new(spec.arch.topology(spec.layers), body, compute.device())?;
+        let head = Head::new(spec.head, (body.channels(), spec.outputs), head, compute.device())?;
         Ok(Self { spec, compute: compute.clone(), kernels: compute.kernels(), body, head, seed })
     }
 
@@ -107,79 +113,64 @@ impl Model {
 
     /// Whether the body keeps its running statistics while it trains, instead of using the batch's.
     pub fn pin_statistics(&mut self, pinned: bool) {
-        self.body.grouped_units().for_each(|(_, unit)| unit.norm.pinned = pinned);
+        for layer in self.body.layers_mut(self.body.whole()) {
+            let Layer::Conv(unit) = layer;
+            unit.norm.pinned = pinned;
+        }
     }
 
     /// Frees the gradients and the back end's buffers, which are most of training's memory.
     pub fn release_buffers(&mut self) {
         self.kernels = self.compute.kernels();
-        let parameters = grouped(&mut self.body, &mut self.head, Learning::Everything);
-        parameters.for_each(|(_, parameter)| parameter.gradient = None);
+        let parameters = parameters_mut(&mut self.body, &mut self.head, Learning::EVERYTHING);
+        parameters.for_each(|parameter| parameter.gradient = None);
     }
 
     pub fn kernels(&mut self) -> &mut dyn Kernels {
         &mut *self.kernels
     }
 
-    /// A copy of every parameter and running statistic, as a model file has them.
-    pub fn tensors(&self) -> Result<Tensors> {
-        let live = self.live_tensors()?.into_iter();
-        live.map(|(name, tensor)| Ok((name, to_stored(&tensor)?))).collect()
+    /// How the body expects its pixels.
+    pub fn pixel_norm(&self) -> PixelNorm {
+        PixelNorm::IMAGENET
     }
 
-    /// Leads maps of any kind through the body. `apply` takes a unit, its input and its skip.
+    /// Leads maps of any kind through the body. `apply` takes a layer, its input and its skip.
     pub fn walk_body<M: Clone>(
         &self,
-        images: &M,
-        apply: impl FnMut(&Unit, &M, Option<&M>) -> Result<M>,
+        images: M,
+        apply: impl FnMut(&Layer, &M, Option<&M>) -> Result<M>,
     ) -> Result<M> {
-        self.body.walk(images, apply)
+        self.body.walk(self.body.whole(), images, apply)
     }
 
-    /// The parameters themselves, which the optimiser's next step changes, and a copy of the
-    /// running statistics, on the device. A convolution's weights are kernel x kernel x inputs x
-    /// outputs.
-    pub fn live_tensors(&self) -> Result<Tensors> {
-        let parameters = self.parameters(Learning::Everything);
-        let values = parameters.map(|p| Ok((p.name.clone(), p.value.detach())));
-        let norms = self.body.units().map(|unit| &unit.norm).chain(self.head.norms());
-        let statistics = norms.flat_map(weights::statistics);
-        values.chain(statistics.map(|(name, tensor)| Ok((name, tensor.detach().copy()?)))).collect()
-    }
-
-    pub fn set_tensors(&mut self, tensors: &Tensors) -> Result<()> {
-        *self = Self::from_tensors(self.spec, &self.compute, self.seed, tensors)?;
-        Ok(())
-    }
-
-    /// All that the body's output depends on, as it lies in memory.
-    pub fn body_tensors(&self) -> impl Iterator<Item = &Tensor> {
-        self.body.units().flat_map(|Unit { weight, norm, .. }| {
-            let [weight, scale, shift] = [weight, &norm.scale, &norm.shift].map(|p| &p.value);
-            [weight, scale, shift, &norm.running_mean, &norm.running_variance]
-        })
-    }
-
+    /// The parameters that learn.
     pub fn parameters(&self, learning: Learning) -> impl Iterator<Item = &Parameter> {
-        let units = self.body.units().filter(move |_| learning != Learning::Head);
-        let body = units.flat_map(move |Unit { weight, norm, .. }| {
-            let weight = (learning == Learning::Everything).then_some(weight);
-            [&norm.scale, &norm.shift].into_iter().chain(weight)
+        let layers = self.body.layers(learning.fixed_blocks..self.body.whole().end);
+        let body = layers.flat_map(Layer::parameters);
+        body.filter(move |it| it.role.learns_in(learning.phase)).chain(self.head.parameters())
+    }
+
+    /// The layer group of each of [`Self::parameters`], with its role.
+    pub fn groups(&self, learning: Learning) -> Vec<(usize, Role)> {
+        let group =
+            |block| self.body.layers(block..block + 1).map(move |it| (self.body.group(block), it));
+        let layers = (learning.fixed_blocks..self.body.whole().end).flat_map(group);
+        let body = layers.flat_map(|(group, layer)| {
+            layer.parameters().into_iter().map(move |it| (group, it.role))
         });
-        body.chain(self.head.parameters())
+        let head = self.head.parameters().map(|it| (GROUPS - 1, it.role));
+        body.filter(|(_, role)| role.learns_in(learning.phase)).chain(head).collect()
     }
 }
 
-/// The parameters that learn, each with its layer group.
-fn grouped<'a>(
+/// [`Model::parameters`], to be changed.
+fn parameters_mut<'a>(
     body: &'a mut Body,
     head: &'a mut Head,
     learning: Learning,
-) -> impl Iterator<Item = (usize, &'a mut Parameter)> {
-    let units = body.grouped_units().filter(move |_| learning != Learning::Head);
-    let body = units.flat_map(move |(group, Unit { weight, norm, .. })| {
-        let weight = (learning == Learning::Everything).then_some(weight);
-        [&mut norm.scale, &mut norm.shift].into_iter().chain(weight).map(move |it| (group, it))
-    });
-    body.chain(head.parameters_mut().map(|parameter| (GROUPS - 1, parameter)))
+) -> impl Iterator<Item = &'a mut Parameter> {
+    let layers = body.layers_mut(learning.fixed_blocks..body.whole().end);
+    let body = layers.flat_map(Layer::parameters_mut);
+    body.filter(move |it| it.role.learns_in(learning.phase)).chain(head.parameters_mut())
 }

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use candle_core::Device;
+use candle_core::{Device, Tensor};
 
+use super::body::{ResNet, Topology};
 use super::*;
 use crate::kernels::verify::{Results, compare};
 use crate::kernels::{Images, Input, Size};
-use crate::optim::{AdamW, Example, Hyperparameters};
+use crate::optim::{AdamW, Hyperparameters};
 use crate::random::{Purpose, generator};
 
 const RATES: [f32; GROUPS] = [1e-5, 3e-5, 3e-4];
@@ -47,9 +48,13 @@ impl Fixture {
 
     fn model(&self, compute: &Compute) -> Result<Model> {
         let source = weights::stored(&self.under("start"));
-        let topology = Topology { bottleneck: self.bottleneck, depths: &[1, 2, 1, 1], width: 2 };
+        let topology = Topology::ResNet(ResNet {
+            bottleneck: self.bottleneck,
+            depths: &[1, 2, 1, 1],
+            width: 2,
+        });
         let body = Body::new(topology, &source, compute.device())?;
-        let widths = [2 * body.features(), 8, 3];
+        let widths = [2 * body.channels(), 8, 3];
         Ok(Model {
             spec: ModelSpec {
                 arch: Arch::Resnet18,
@@ -73,9 +78,9 @@ impl Fixture {
             Ok(candle_nn::loss::binary_cross_entropy_with_logit(logits, targets)?)
         };
         let (batch, targets) = (Input::Images(self.images()), self.tensors["targets"].clone());
-        let example = Example { batch, targets, loss, step: 0 };
+        let labelled = Labelled { batch, targets, loss, step: 0 };
         let loss =
-            optimiser.step(model, example, Hyperparameters { rates: RATES, beta1 }, || {})?;
+            model.learn(labelled, optimiser.next_step(Hyperparameters { rates: RATES, beta1 })?)?;
         Ok((loss.read()?[0], seen.into_inner().context("the loss was never asked for")?))
     }
 
@@ -109,7 +114,7 @@ fn logits_match_pytorch() -> Result<()> {
             tolerance,
             &compute,
         );
-        let mut optimiser = AdamW::new(&model, Learning::Everything, 0.0)?;
+        let mut optimiser = AdamW::new(&model, Learning::EVERYTHING, 0.0)?;
         // Statistics of only eight images magnify rounding.
         fixture.assert_close(
             &fixture.learn(&mut model, &mut optimiser, 0.9)?.1,
@@ -126,17 +131,20 @@ fn gradients_and_ten_steps_match_pytorch() -> Result<()> {
     // The reference and the two fastest: the rest share their code, and are slow on so many steps.
     let in_f32 = || Compute::all().filter(|compute| !compute.rounds()).take(3);
     for (fixture, compute) in Fixture::both()?.iter().flat_map(|f| in_f32().map(move |c| (f, c))) {
-        for (phase, frozen) in [("frozen", true), ("unfrozen", false)] {
+        for (phase, body) in [("frozen", Phase::Frozen), ("unfrozen", Phase::Unfrozen)] {
             let mut model = fixture.model(&compute)?;
-            let mut optimiser = AdamW::new(&model, Learning::with_body(frozen), WEIGHT_DECAY)?;
+            let mut optimiser = AdamW::new(&model, Learning::of(body), WEIGHT_DECAY)?;
             let mut losses = Vec::new();
             for step in 0..10u8 {
                 losses.push(
                     fixture.learn(&mut model, &mut optimiser, 0.95 - 0.01 * f32::from(step))?.0,
                 );
                 if step == 0 {
-                    let gradients = (model.parameters(Learning::Everything)).filter_map(|p| {
-                        Some((p.name.clone(), weights::to_stored(p.gradient.as_ref()?).unwrap()))
+                    let gradients = (model.parameters(Learning::EVERYTHING)).filter_map(|p| {
+                        Some((
+                            p.name.clone(),
+                            weights::to_stored(p.gradient.as_ref()?, p.role).unwrap(),
+                        ))
                     });
                     let expected = fixture.under(&format!("{phase}-gradient"));
                     assert_all_close(gradients.collect(), expected, 2e-3, &compute);
@@ -168,9 +176,10 @@ fn one_image_leaves_the_running_statistics_finite() -> Result<()> {
         let images = Images { pixels: &fixture.pixels[..3 * 64], count: 1, size: Size::square(8) };
         let targets = Tensor::new(1f32, &Device::Cpu)?;
         let loss = &|outputs: &Tensor, _: &Tensor| Ok(outputs.sum_all()?);
-        let example = Example { batch: Input::Images(images), targets, loss, step: 0 };
-        let mut optimiser = AdamW::new(&model, Learning::Everything, 0.0)?;
-        optimiser.step(&mut model, example, Hyperparameters { rates: RATES, beta1: 0.9 }, || {})?;
+        let labelled = Labelled { batch: Input::Images(images), targets, loss, step: 0 };
+        let mut optimiser = AdamW::new(&model, Learning::EVERYTHING, 0.0)?;
+        model
+            .learn(labelled, optimiser.next_step(Hyperparameters { rates: RATES, beta1: 0.9 })?)?;
         for (name, tensor) in model.tensors()? {
             assert!(tensor.sum_all()?.to_scalar::<f32>()?.is_finite(), "{compute}: {name}");
         }
@@ -202,14 +211,16 @@ fn each_architecture_has_torchvisions_parameters_and_is_recognised() -> Result<(
         (Arch::Resnet152, 58_143_808),
     ] {
         // A sixteenth of the width keeps this quick; each count follows from the same shapes.
-        let narrow = Topology { width: 4, ..arch.topology() };
+        let Topology::ResNet(resnet) = arch.topology(Layers::default());
+        let narrow = Topology::ResNet(ResNet { width: 4, ..resnet });
         let body = Body::new(narrow, &weights::seeded(0), &Device::Cpu)?;
-        let count = |unit: &Unit| {
-            let widened = if unit.pool { 16 } else { 16 * 16 };
-            widened * unit.weight.value.elem_count() + 2 * 16 * unit.conv.outputs
+        let parameters = || body.layers(body.whole()).flat_map(Layer::parameters);
+        let count = |it: &Parameter| {
+            let reads_a_map = it.role == Role::Convolution && it.name != "conv1.weight";
+            it.value.elem_count() * if reads_a_map { 16 * 16 } else { 16 }
         };
-        assert_eq!(body.units().map(count).sum::<usize>(), expected, "{arch}");
-        let has = |name: &str| body.units().any(|unit| unit.weight.name == name);
+        assert_eq!(parameters().map(count).sum::<usize>(), expected, "{arch}");
+        let has = |name: &str| parameters().any(|it| it.name == name);
         assert_eq!(Arch::recognise(has), Some(arch));
     }
     Ok(())

@@ -12,7 +12,7 @@ use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
 use super::{Arch, HeadKind, Layers};
-use crate::kernels::{Conv, Norm, Parameter, transpose};
+use crate::kernels::{Conv, Norm, Parameter, Role, transpose};
 use crate::random::{Purpose, generator};
 
 /// Tensors by name: f32, on the CPU, the body under torchvision's names and shapes.
@@ -132,17 +132,18 @@ pub fn he_normal(fan: usize) -> Init {
 pub fn variable(
     source: &VarBuilder,
     shape: impl Into<Shape>,
-    name: &str,
+    (name, role): (&str, Role),
     init: Init,
     device: &Device,
 ) -> Result<Parameter> {
     let value = source.get_with_hints(shape, name, init)?.to_device(device)?;
     let value = Var::from_tensor(&value.detach())?.into_inner();
-    Ok(Parameter::new(format!("{}.{name}", source.prefix()), value))
+    Ok(Parameter::new(format!("{}.{name}", source.prefix()), role, value))
 }
 
 pub fn norm(source: &VarBuilder, channels: usize, shift: f64, device: &Device) -> Result<Norm> {
-    let load = |name, start| variable(source, channels, name, Init::Const(start), device);
+    let load =
+        |name, start| variable(source, channels, (name, Role::Norm), Init::Const(start), device);
     Ok(Norm {
         scale: load("weight", 1.0)?,
         shift: load("bias", shift)?,
@@ -159,25 +160,26 @@ pub fn convolution(source: &VarBuilder, conv: Conv, device: &Device) -> Result<P
     let stored = source.get_with_hints((outputs, inputs, kernel, kernel), "weight", init)?;
     let value = transpose(&stored.flatten_from(2)?)?.reshape((kernel, kernel, inputs, outputs))?;
     let name = format!("{}.weight", source.prefix());
-    Ok(Parameter::new(name, value.to_device(device)?))
+    Ok(Parameter::new(name, Role::Convolution, value.to_device(device)?))
 }
 
 /// A copy of a parameter's value or gradient, as it is stored.
-pub fn to_stored(tensor: &Tensor) -> Result<Tensor> {
+pub fn to_stored(tensor: &Tensor, role: Role) -> Result<Tensor> {
     let tensor = tensor.detach().to_device(&Device::Cpu)?;
-    Ok(match *tensor.dims() {
-        [rows, columns, inputs, outputs] => {
+    Ok(match role {
+        Role::Convolution => {
+            let (rows, columns, inputs, outputs) = tensor.dims4()?;
             transpose(&tensor.flatten_to(1)?)?.reshape((outputs, inputs, rows, columns))?
         }
-        _ => tensor.copy()?,
+        Role::Matrix | Role::Norm | Role::Offset => tensor.copy()?,
     })
 }
 
 /// A normalisation's running statistics, by their stored names.
 pub fn statistics(norm: &Norm) -> [(String, &Tensor); 2] {
-    let prefix = norm.scale.name.trim_end_matches("weight");
+    let prefix = norm.scale.owner();
     [
-        (format!("{prefix}running_mean"), &norm.running_mean),
-        (format!("{prefix}running_var"), &norm.running_variance),
+        (format!("{prefix}.running_mean"), &norm.running_mean),
+        (format!("{prefix}.running_var"), &norm.running_variance),
     ]
 }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use candle_core::Tensor;
 
-use crate::kernels::{Input, Parameter, Pending, Update};
-use crate::model::{Adjustment, GROUPS, Learning, Loss, Model, Tensors};
+use crate::kernels::{Role, Update};
+use crate::model::{Adjustment, GROUPS, Learning, Model, Tensors, overwrite};
 
 const BETA2: f32 = 0.99;
 const EPSILON: f32 = 1e-5;
@@ -21,21 +21,13 @@ pub struct Hyperparameters {
     pub beta1: f32,
 }
 
-/// What one step learns from.
-pub struct Example<'a> {
-    /// Images or, where only the head learns, their features.
-    pub batch: Input<'a>,
-    pub targets: Tensor,
-    pub loss: &'a Loss<'a>,
-    /// Counts through the whole run, and seeds dropout.
-    pub step: u64,
-}
-
 /// The optimiser of one stage. Unlike candle's, its state can be saved.
 pub struct AdamW {
     learning: Learning,
     /// Of each parameter that learns, by its name.
     moments: BTreeMap<String, [Tensor; 2]>,
+    /// The layer group and the role of each, in the model's order.
+    groups: Vec<(usize, Role)>,
     weight_decay: f32,
     steps: u64,
 }
@@ -46,30 +38,26 @@ impl AdamW {
             let zeros = || parameter.value.zeros_like();
             Ok((parameter.name.clone(), [zeros()?, zeros()?]))
         });
-        Ok(Self { learning, moments: moments.collect::<Result<_>>()?, weight_decay, steps: 0 })
+        let moments = moments.collect::<Result<_>>()?;
+        Ok(Self { learning, moments, groups: model.groups(learning), weight_decay, steps: 0 })
     }
 
-    /// Takes one step, and gives the loss before it. A CPU calls `before_update` between the
-    /// backward pass and the first change to a weight or a moment.
-    pub fn step(
+    /// Counts a step, and gives what [`Model::learn`] needs to take it.
+    pub fn next_step(
         &mut self,
-        model: &mut Model,
-        Example { batch, targets, loss, step }: Example,
         Hyperparameters { rates, beta1 }: Hyperparameters,
-        mut before_update: impl FnMut() + Send,
-    ) -> Result<Pending> {
+    ) -> Result<Adjustment<'_>> {
         self.steps += 1;
-        let update = &|parameter: &Parameter, group: usize| Update {
+        let update = |&(group, role): &(usize, Role)| Update {
             rate: rates[group],
-            // Scales, shifts and biases do not decay.
-            weight_decay: if parameter.value.rank() > 1 { self.weight_decay } else { 0.0 },
+            weight_decay: if role.decays() { self.weight_decay } else { 0.0 },
             beta1,
             beta2: BETA2,
             epsilon: EPSILON,
             step: self.steps,
         };
-        let (learning, moments, before) = (self.learning, &self.moments, &mut before_update);
-        model.learn((batch, targets), loss, step, Adjustment { learning, moments, update, before })
+        let updates = Update::table(&self.groups.iter().map(update).collect::<Vec<_>>())?;
+        Ok(Adjustment { learning: self.learning, moments: &self.moments, updates, reader: None })
     }
 
     fn named(&self) -> impl Iterator<Item = (String, &Tensor)> {
@@ -85,11 +73,7 @@ impl AdamW {
 
     /// Takes up where an optimiser with these [`Self::live_tensors`] was after `steps` steps.
     pub fn restore(&mut self, tensors: &Tensors, steps: u64) -> Result<()> {
-        for (name, moment) in self.named() {
-            let stored = tensors.get(&name).with_context(|| format!("{name} is missing"))?;
-            ensure!(stored.shape() == moment.shape(), "{name} has the wrong shape");
-            moment.slice_set(&stored.to_device(moment.device())?, 0, 0)?;
-        }
+        overwrite(self.named(), tensors)?;
         self.steps = steps;
         Ok(())
     }

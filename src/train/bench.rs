@@ -8,8 +8,8 @@ use rand::RngExt;
 
 use super::{Check, memory, verify};
 use crate::kernels::{Backlog, Compute, Images, Input, Phase, Size, Timing};
-use crate::model::{Arch, HeadKind, Layers, Learning, Model, ModelSpec};
-use crate::optim::{AdamW, Example, Hyperparameters};
+use crate::model::{Arch, HeadKind, Labelled, Layers, Learning, Model, ModelSpec};
+use crate::optim::{AdamW, Hyperparameters};
 use crate::random::{Purpose, generator};
 use crate::task::binary_cross_entropy;
 
@@ -52,7 +52,7 @@ impl<'a> Bench<'a> {
 
     /// Refuses a batch that would not fit in memory.
     pub fn require_room(&self) -> Result<()> {
-        let bytes = |count| self.model.training_bytes(count, self.size);
+        let bytes = |count| self.model.bytes(count, self.size, Learning::of(self.phase));
         let available = (self.compute.free_memory()?, self.compute);
         memory::require_room(self.count, self.size, available, "--batch-size ", bytes)
     }
@@ -64,7 +64,7 @@ impl<'a> Bench<'a> {
         let mut pixels = vec![0; count * size.area() * 3];
         generator(0, Purpose::Augment, [0, 0]).fill(&mut pixels[..]);
         let images = Images { pixels: &pixels, count, size };
-        let mut optimiser = AdamW::new(model, Learning::with_body(phase != Phase::Unfrozen), 0.01)?;
+        let mut optimiser = AdamW::new(model, Learning::of(phase), 0.01)?;
         let targets = Tensor::zeros((count, LABELS), DType::F32, &Device::Cpu)?;
         let loss = &|logits: &Tensor, targets: &Tensor| {
             Ok(binary_cross_entropy(logits, targets)?.mean_all()?)
@@ -85,13 +85,9 @@ impl<'a> Bench<'a> {
                 model.infer(images)?
             } else {
                 let (batch, step) = (Input::Images(images), steps.len() as u64);
-                let example = Example { batch, targets: targets.clone(), loss, step };
-                optimiser.step(
-                    model,
-                    example,
-                    Hyperparameters { rates: [1e-4; 3], beta1: 0.9 },
-                    || {},
-                )?
+                let adjustment =
+                    optimiser.next_step(Hyperparameters { rates: [1e-4; 3], beta1: 0.9 })?;
+                model.learn(Labelled { batch, targets: targets.clone(), loss, step }, adjustment)?
             };
             unread.push(model.kernels().profile().stop(), result);
             if let Some((timings, _)) = unread.pop(false)? {

@@ -13,14 +13,14 @@ use anyhow::Result;
 use candle_core::Device;
 
 use super::State;
-use crate::model::{Tensors, to_stored};
+use crate::model::Tensors;
 use crate::run::tensor_file::{self, TensorFile};
 
 const KIND: &str = "checkpoint";
 
 pub struct Checkpoint {
     pub(super) state: State,
-    /// Is written as it lies in memory, and loaded as a model file has it.
+    /// The [live tensors](crate::model::Model::live_tensors).
     pub model: Tensors,
     pub(super) optimiser: Tensors,
     /// The best epoch's weights. Empty without `keep_best`.
@@ -38,9 +38,8 @@ impl Checkpoint {
                 })
                 .collect()
         };
-        let model = part("model/").into_iter().map(|(name, value)| Ok((name, to_stored(&value)?)));
         Ok(Self {
-            model: model.collect::<Result<_>>()?,
+            model: part("model/"),
             optimiser: part("optimiser/"),
             best: part("best/"),
             state: file.description,
@@ -91,11 +90,9 @@ impl Writer {
         Ok(())
     }
 
-    /// Must come before any change to the weights or the moments.
-    pub(super) fn wait_until_read(&mut self) {
-        if let Some(reading) = self.reading.take() {
-            let _disconnected = reading.recv();
-        }
+    /// What must have disconnected before any change to the weights or the moments.
+    pub(super) fn reader(&mut self) -> Option<Receiver<()>> {
+        self.reading.take()
     }
 
     /// Waits for the latest write, and gives its result once.

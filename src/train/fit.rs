@@ -12,7 +12,7 @@ use super::schedule::one_cycle;
 use super::state::Taken;
 use super::{Checkpoint, Epoch, Event, Interrupted, Learner, Observer, Stage, State, Validation};
 use crate::kernels::Backlog;
-use crate::model::{Model, Tensors};
+use crate::model::{Adjustment, Model, Tensors};
 use crate::optim::AdamW;
 use crate::run::LockedRun;
 use crate::task::Metrics;
@@ -141,9 +141,9 @@ impl Fit<'_> {
         ahead(learner.compute, lessons.map(|lesson| inputs.lesson(lesson)), |lessons| {
             for lesson in lessons {
                 let settings = one_cycle(stage, self.state.stage_steps(steps), whole);
-                let (step, writer) = ((self.state.steps, settings), &mut self.writer);
-                let loss = learner
-                    .learn((model, optimiser), &lesson?, step, || writer.wait_until_read())?;
+                let adjustment =
+                    Adjustment { reader: self.writer.reader(), ..optimiser.next_step(settings)? };
+                let loss = learner.learn(model, &lesson?, self.state.steps, adjustment)?;
                 self.unread.push(self.state.next_step(settings.rates[2], steps), loss);
                 self.read_losses(self.state.batch == steps)?;
                 self.after_batch(model, optimiser, inputs.kept())?;

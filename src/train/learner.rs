@@ -11,8 +11,8 @@ use super::plan::Lesson;
 use super::{KeptFeatures, Stage, TrainConfig, Validation};
 use crate::data::{Batch, Dataset, Loader, Pass, Transforms, View};
 use crate::kernels::{Backlog, Compute, Input, Pending, Size};
-use crate::model::Model;
-use crate::optim::{AdamW, Example, Hyperparameters};
+use crate::model::{Adjustment, Labelled, Model};
+use crate::optim::AdamW;
 use crate::task::{Sample, Task};
 
 pub struct Learner<'a> {
@@ -150,10 +150,10 @@ impl<'a> Learner<'a> {
     /// Takes one step, and gives its loss. `step` counts through the whole run.
     pub(super) fn learn(
         &self,
-        (model, optimiser): (&mut Model, &mut AdamW),
+        model: &mut Model,
         lesson: &Loaded,
-        (step, settings): (u64, Hyperparameters),
-        before_update: impl FnMut() + Send,
+        step: u64,
+        adjustment: Adjustment,
     ) -> Result<Pending> {
         let (batch, views) = lesson.open()?;
         let samples: Vec<_> = (lesson.items().iter().zip(&views))
@@ -161,6 +161,6 @@ impl<'a> Learner<'a> {
             .collect();
         let targets = self.task.targets(&samples)?.cells;
         let loss = &|outputs: &Tensor, cells: &Tensor| self.task.loss(outputs, cells);
-        optimiser.step(model, Example { batch, targets, loss, step }, settings, before_update)
+        model.learn(Labelled { batch, targets, loss, step }, adjustment)
     }
 }

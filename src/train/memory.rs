@@ -31,10 +31,7 @@ impl Learner<'_> {
                     name(self.compute),
                 );
             }
-            let bytes = |batch| match stage.probe {
-                true => model.inference_bytes(batch, size),
-                false => model.training_bytes(batch, size),
-            };
+            let bytes = |batch| model.bytes(batch, size, stage.learning());
             let flag = "--set train.batch_size=";
             require_room(self.batch_size(), size, (available - kept, self.compute), flag, bytes)?;
         }

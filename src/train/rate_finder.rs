@@ -55,9 +55,9 @@ impl Learner<'_> {
             (Vec::new(), SmoothedLoss::default(), f64::INFINITY);
         for (step, lesson) in self.lessons(0).take(STEPS).enumerate() {
             let lr = FIRST_RATE * (LAST_RATE / FIRST_RATE).powf(step as f64 / STEPS as f64);
-            let settings = (step as u64, Hyperparameters { rates: [lr as f32; 3], beta1: BETA1 });
-            let loss =
-                self.learn((model, &mut optimiser), &inputs.lesson(lesson)?, settings, || {})?;
+            let adjustment =
+                optimiser.next_step(Hyperparameters { rates: [lr as f32; 3], beta1: BETA1 })?;
+            let loss = self.learn(model, &inputs.lesson(lesson)?, step as u64, adjustment)?;
             smoothed.add(loss.read()?[0]);
             progress.advance(images);
             let loss = smoothed.get();

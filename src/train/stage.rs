@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
-use crate::kernels::Size;
+use crate::kernels::{Phase, Size};
 use crate::model::Learning;
 
 /// One `[[train.stages]]` table. Each stage starts with a fresh optimiser.
@@ -46,15 +46,19 @@ pub struct Stage {
 
 impl Stage {
     pub fn phase(&self) -> &'static str {
-        match self.learning() {
-            Learning::Head => "probe",
-            Learning::HeadAndNorms => "frozen",
-            Learning::Everything => "unfrozen",
+        match self.learning().phase {
+            Phase::Infer => "probe",
+            Phase::Frozen => "frozen",
+            Phase::Unfrozen => "unfrozen",
         }
     }
 
     pub(super) fn learning(&self) -> Learning {
-        if self.probe { Learning::Head } else { Learning::with_body(self.frozen) }
+        Learning::of(match self {
+            Self { probe: true, .. } => Phase::Infer,
+            Self { frozen: true, .. } => Phase::Frozen,
+            _ => Phase::Unfrozen,
+        })
     }
 
     /// How often it validates. A probe's epochs are so short that it does so once, at its end.

@@ -5,9 +5,9 @@ use candle_core::{Device, Tensor};
 use rand::RngExt;
 
 use crate::kernels::verify::{Case, Difference, Results, compare};
-use crate::kernels::{Compute, Images, Input, Phase, Size};
-use crate::model::{Arch, HeadKind, Layers, Learning, Model, ModelSpec, Tensors};
-use crate::optim::{AdamW, Example, Hyperparameters};
+use crate::kernels::{Compute, Images, Input, Layer, Phase, Size};
+use crate::model::{Arch, HeadKind, Labelled, Layers, Learning, Model, ModelSpec, Placed, Tensors};
+use crate::optim::{AdamW, Hyperparameters};
 use crate::random::{Purpose, generator};
 
 /// What was compared, and how it went.
@@ -23,7 +23,9 @@ pub(super) fn kernels(
     /// Enough for the statistics to be steady and for every algorithm to be chosen.
     const PIXELS: usize = 4096;
     let mut layers = Vec::new();
-    for layer in model.convolutions(size).skip(1) {
+    for Placed { layer, size, .. } in model.layers(size).into_iter().skip(1) {
+        let Layer::Conv(unit) = layer;
+        let layer = (unit.conv, unit.conv.output_size(size));
         if !layers.contains(&layer) {
             layers.push(layer);
         }
@@ -48,7 +50,7 @@ pub(super) fn kernels(
 
 /// A few steps under each head. A GPU replays all but the first from its graph.
 pub(super) fn steps(compute: &Compute, phase: Phase) -> impl Iterator<Item = Result<Check>> {
-    let learning = Learning::with_body(phase != Phase::Unfrozen);
+    let learning = Learning::of(if phase == Phase::Unfrozen { phase } else { Phase::Frozen });
     let kinds = [(HeadKind::Book, false), (HeadKind::Linear, true), (HeadKind::SoftArgmax, false)];
     kinds.into_iter().map(move |(head, pinned)| {
         let pinning = if pinned { " and pinned statistics" } else { "" };
@@ -122,9 +124,9 @@ impl Steps {
             let targets = targets.take(Self::BATCH * Self::OUTPUTS).collect();
             let targets = Tensor::from_vec(targets, (Self::BATCH, Self::OUTPUTS), &Device::Cpu)?;
             let loss = Self::with_images(step, |images| {
-                let example = Example { batch: Input::Images(images), targets, loss, step };
+                let labelled = Labelled { batch: Input::Images(images), targets, loss, step };
                 let settings = Hyperparameters { rates: [rate; 3], beta1: 0.9 };
-                optimiser.step(&mut model, example, settings, || {})
+                model.learn(labelled, optimiser.next_step(settings)?)
             })?;
             results.push(("the loss".into(), Tensor::new(loss.read()?, &Device::Cpu)?));
         }

@@ -16,8 +16,9 @@ use super::winograd::{self, Winograd};
 use crate::kernels::{Conv, Phase, Unit, host};
 
 enum Plan<'a, I: Isa> {
-    Direct(Direct<'a, I, I>),
-    Precise(Direct<'a, I, I::Precise>),
+    /// The images are multiplied as they are stored.
+    Stem(Direct<'a, I, I>),
+    Direct(Direct<'a, I, I::Multiplier>),
     Winograd(Winograd<'a, I>),
 }
 
@@ -25,8 +26,8 @@ enum Plan<'a, I: Isa> {
 macro_rules! on {
     ($plan:expr, $($call:tt)*) => {
         match $plan {
+            Plan::Stem(plan) => plan.$($call)*,
             Plan::Direct(plan) => plan.$($call)*,
-            Plan::Precise(plan) => plan.$($call)*,
             Plan::Winograd(plan) => plan.$($call)*,
         }
     };
@@ -74,10 +75,10 @@ impl<I: Isa> Convolutions<I> {
         let (isa, is_map) = (self.isa, !matches!(source, Source::Images(..)));
         if is_map && winograd::pays::<I>(conv, shape, self.phase) {
             Plan::Winograd(Winograd::new(isa, conv, direction, source))
-        } else if is_map && I::ALWAYS_PRECISE {
-            Plan::Precise(Direct::new((isa, isa.precise()), conv, direction, source))
+        } else if is_map {
+            Plan::Direct(Direct::new((isa, isa.multiplier()), conv, direction, source))
         } else {
-            Plan::Direct(Direct::new((isa, isa), conv, direction, source))
+            Plan::Stem(Direct::new((isa, isa), conv, direction, source))
         }
     }
 

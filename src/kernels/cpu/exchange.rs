@@ -8,16 +8,20 @@ use super::planes::{PLANE, Row};
 use super::share::sweep;
 use super::sink::{Sink, Totals};
 use super::source::Term;
-use crate::kernels::{PIXEL_DEVIATION, PIXEL_MEAN};
+use crate::kernels::PixelNorm;
 
 /// Normalises RGB bytes, which stay three to a pixel.
-pub fn normalise<I: Isa>(isa: I, pool: &Pool, bytes: &[u8]) -> Buffer<Row<I::Element>> {
+pub fn normalise<I: Isa>(
+    isa: I,
+    pool: &Pool,
+    norm: PixelNorm,
+    bytes: &[u8],
+) -> Buffer<Row<I::Element>> {
     /// A multiple of three, so that each run starts on red.
     const ROWS_AT_ONCE: usize = 3 * 256;
-    let per_colour =
-        |value: fn(usize) -> f32| Row::split((0..3 * PLANE).map(|index| value(index % 3)));
-    let scales = per_colour(|colour| 1.0 / (255.0 * PIXEL_DEVIATION[colour]));
-    let shifts = per_colour(|colour| -PIXEL_MEAN[colour] / PIXEL_DEVIATION[colour]);
+    let per_colour = |values: [f32; 3]| Row::split((0..3 * PLANE).map(|index| values[index % 3]));
+    let scales = per_colour(norm.scales());
+    let shifts = per_colour(norm.shifts());
     let mut rows: Buffer<Row<I::Element>> = pool.take(bytes.len().div_ceil(PLANE));
     let runs = rows.par_chunks_mut(ROWS_AT_ONCE).zip(bytes.par_chunks(ROWS_AT_ONCE * PLANE));
     runs.for_each(|(rows, bytes)| {

@@ -20,30 +20,29 @@ mod planes;
 mod share;
 mod sink;
 mod source;
+mod unit;
 mod window;
 mod winograd;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use candle_core::{Device, Tensor};
 
 pub use machine::{Target, VECTORS};
 
-use super::profile::{Pass, Profile};
+use super::profile::Profile;
 use super::update::Factors;
 use super::{
-    Gradient, Gradients, Job, Kernels, Map, Pending, Phase, Size, Tracked, Unit, Upstream, host,
+    Gradient, Gradients, Job, Kernels, Layer, Map, Pending, Phase, PixelNorm, Size, Tracked,
+    Upstream, host,
 };
-use activation::{Activation, Features, Flow, Tape};
+use activation::{Activation, Features, Flow};
 use convolution::Convolutions;
-use filter::Direction;
 use isa::Isa;
 use memory::Pool;
-use norm::Statistics;
 use planes::{Planes, Shape};
-use sink::{Finish, Sink, Totals};
-use source::{Affine, Source, Term};
+use sink::Sink;
 
 pub struct Cpu<I> {
     isa: I,
@@ -59,45 +58,6 @@ impl<I: Isa> Cpu<I> {
         let convolutions = Convolutions::new(isa, pool.clone());
         Self { isa, convolutions, pool, profile: Profile::default() }
     }
-
-    /// Returns the result, and the sums that `finish` takes of it.
-    fn convolve(
-        &mut self,
-        unit: &Unit,
-        input: &Map,
-        finish: Finish<I::Element>,
-    ) -> Result<(Planes<I::Element>, Totals)> {
-        let source = input.open::<Activation<I::Element>>().source();
-        let size = unit.conv.output_size(source.shape().size);
-        let shape = Shape { size, channels: unit.conv.outputs, ..source.shape() };
-        let mut result = Planes::new(&self.pool, shape);
-        let sink = Sink::new(&mut result, finish);
-        let convolve = || self.convolutions.convolve((unit, Direction::Forward), source, sink);
-        let sums = self.profile.time(unit, Pass::Forward, shape.pixels(), convolve)?;
-        Ok((result, sums))
-    }
-
-    fn max_pool(
-        &mut self,
-        unit: &Unit,
-        input: (&Planes<I::Element>, &Affine),
-    ) -> max_pool::Pooled<I::Element> {
-        let remember = self.convolutions.phase() == Phase::Unfrozen;
-        self.profile
-            .time(unit, Pass::Pool, 0, || max_pool::forward(self.isa, &self.pool, input, remember))
-    }
-
-    /// The statistics are known beforehand, so the whole unit is one pass.
-    fn infer(&mut self, unit: &Unit, input: &Map, skip: Option<Term<I::Element>>) -> Result<Map> {
-        let affine = Statistics::running(&unit.norm)?.affine(&unit.norm, unit.relu)?;
-        let (planes, pending) = if unit.pool {
-            let (convolved, _) = self.convolve(unit, input, Finish::Store)?;
-            (self.max_pool(unit, (&convolved, &affine)).values, Some(affine))
-        } else {
-            (self.convolve(unit, input, Finish::Activate(&affine, skip))?.0, None)
-        };
-        Ok(Features { planes: Arc::new(planes), pending, tape: None }.into_map())
-    }
 }
 
 impl<I: Isa> Kernels for Cpu<I> {
@@ -105,39 +65,19 @@ impl<I: Isa> Kernels for Cpu<I> {
         job.run(self, &Device::Cpu)
     }
 
-    fn input(&mut self, images: &Tensor, phase: Phase) -> Result<Map> {
+    fn input(&mut self, images: &Tensor, norm: PixelNorm, phase: Phase) -> Result<Map> {
         let (count, height, width, channels) = images.dims4()?;
         let shape = Shape { count, size: Size::new(height, width), channels };
         self.convolutions.begin(phase);
-        let values = host::read(images, |bytes| exchange::normalise(self.isa, &self.pool, bytes))?;
+        let values =
+            host::read(images, |bytes| exchange::normalise(self.isa, &self.pool, norm, bytes))?;
         Ok(Map::new(Activation::Images(shape, values)))
     }
 
-    fn forward(&mut self, unit: &Unit, input: &Map, skip: Option<&Map>) -> Result<Map> {
-        let added = skip.map(Features::of).transpose()?.map(Features::term);
-        if self.convolutions.phase() == Phase::Infer {
-            return self.infer(unit, input, added);
+    fn forward(&mut self, layer: &Layer, input: &Map, skip: Option<&Map>) -> Result<Map> {
+        match layer {
+            Layer::Conv(unit) => self.unit_forward(unit, input, skip),
         }
-        let (convolved, sums) = self.convolve(unit, input, Finish::Measure)?;
-        let statistics = match unit.norm.pinned {
-            true => Statistics::running(&unit.norm)?,
-            false => Statistics::of_batch(&unit.norm, &sums, convolved.shape.pixels())?,
-        };
-        let (convolved, affine) = (Arc::new(convolved), statistics.affine(&unit.norm, unit.relu)?);
-        let (planes, pending, winners) = if unit.pool {
-            let pooled = self.max_pool(unit, (&convolved, &affine));
-            (Arc::new(pooled.values), Some(affine), pooled.winners)
-        } else if let Some(added) = added {
-            let mut sum = Planes::new(&self.pool, convolved.shape);
-            let add = || Source::Sum(&convolved, &affine, added).write_to(self.isa, &mut sum);
-            self.profile.time(unit, Pass::Add, 0, add);
-            (Arc::new(sum), None, None)
-        } else {
-            (convolved.clone(), Some(affine), None)
-        };
-        let (input, skip) = (input.clone(), skip.cloned());
-        let tape = Some(Tape { input, convolved, statistics, relu: unit.relu, skip, winners });
-        Ok(Features { planes, pending, tape }.into_map())
     }
 
     fn output(&mut self, map: &Map) -> Result<Tensor> {
@@ -157,54 +97,14 @@ impl<I: Isa> Kernels for Cpu<I> {
 
     fn backward(
         &mut self,
-        unit: &mut Unit,
+        layer: &mut Layer,
         output: &Map,
         gradient: Gradient,
         upstream: Upstream,
     ) -> Result<Gradients> {
-        let tape = Features::<I::Element>::of(output)?.tape()?;
-        let Flow { mut planes, sums } = gradient.open::<Flow<I::Element>>();
-        let pixels = tape.convolved.shape.pixels();
-        let mix = tape.statistics.backward(&mut unit.norm, &sums, pixels)?;
-        let skip = tape.skip.is_some().then(|| {
-            let sums = sums.iter().map(|&[sum, _, shortcut]| [sum, shortcut, 0.0]).collect();
-            Gradient::new(Flow { planes: planes.clone(), sums })
-        });
-        if let Some(winners) = &tape.winners {
-            let mut unpooled = Planes::new(&self.pool, tape.convolved.shape);
-            self.profile.time(unit, Pass::Pool, 0, || {
-                max_pool::backward(self.isa, &planes, winners, &mut unpooled)
-            });
-            planes = Arc::new(unpooled);
+        match layer {
+            Layer::Conv(unit) => self.unit_backward(unit, output, gradient, upstream),
         }
-        let source = Source::Mix([&tape.convolved, &planes], &mix);
-
-        if self.convolutions.phase() == Phase::Unfrozen {
-            let input = tape.input.open::<Activation<I::Element>>().source();
-            let out = self.profile.time(unit, Pass::WeightGradient, pixels, || {
-                self.convolutions.weight_gradient(unit, input, source)
-            })?;
-            unit.weight.gradient = Some(out);
-        }
-
-        let (share, whole) = match upstream {
-            Upstream::Nothing => return Ok(Gradients { input: None, skip }),
-            Upstream::Share => (None, false),
-            Upstream::Whole(share) => (share, true),
-        };
-        let input = Features::of(&tape.input)?;
-        let finish = if whole { input.gradient(share.is_some())? } else { Finish::Store };
-        let mut planes = match share {
-            Some(share) => Arc::into_inner(share.open::<Flow<I::Element>>().planes)
-                .context("a share of a gradient is still in use")?,
-            None => Planes::new(&self.pool, input.planes.shape),
-        };
-        let sink = Sink::new(&mut planes, finish);
-        let sums = self.profile.time(unit, Pass::DataGradient, pixels, || {
-            self.convolutions.convolve((unit, Direction::Backward), source, sink)
-        })?;
-        let input = Some(Gradient::new(Flow { planes: Arc::new(planes), sums }));
-        Ok(Gradients { input, skip })
     }
 
     fn concat_pool(&self, map: &Tensor) -> Result<Tensor> {
@@ -233,10 +133,6 @@ impl<I: Isa> Kernels for Cpu<I> {
     }
 
     fn peak(&self) -> Option<f64> {
-        Some(if I::ALWAYS_PRECISE {
-            multiply::peak(self.isa.precise())
-        } else {
-            multiply::peak(self.isa)
-        })
+        Some(multiply::peak(self.isa.multiplier()))
     }
 }

@@ -7,7 +7,13 @@ use super::Gpu;
 use super::cudnn::Geometry;
 use super::memory::{Buffer, Pool, address, blank};
 use super::program::{TILE, launch, one_each};
-use crate::kernels::{Conv, PIXEL_DEVIATION, PIXEL_MEAN, Size};
+use crate::kernels::{Conv, PixelNorm, Size};
+
+/// What the map of the images holds. They are normalised as they are folded.
+pub struct Pixels {
+    pub images: Tensor,
+    pub norm: PixelNorm,
+}
 
 #[repr(C)]
 struct Fold {
@@ -25,7 +31,8 @@ struct Fold {
 pub fn fold_images(
     gpu: &Gpu,
     pool: &Pool,
-    (images, count): (&Tensor, usize),
+    Pixels { images, norm }: &Pixels,
+    count: usize,
     stem: Conv,
 ) -> Result<(Buffer, Geometry)> {
     let (given, height, width, colours) = images.dims4()?;
@@ -40,8 +47,8 @@ pub fn fold_images(
         kernel: stem.kernel as i32,
         stride: stem.stride as i32,
         pixels: pixels.try_into()?,
-        gains: PIXEL_DEVIATION.map(|deviation| 1.0 / (255.0 * deviation)),
-        offsets: std::array::from_fn(|colour| -PIXEL_MEAN[colour] / PIXEL_DEVIATION[colour]),
+        gains: norm.scales(),
+        offsets: norm.shifts(),
     };
     let (folded, grid) =
         (pool.take(gpu.bytes(count * to.area() * TILE))?, gpu.program.over(pixels, TILE));

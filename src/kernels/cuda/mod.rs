@@ -27,8 +27,8 @@ use candle_core::cuda::cudarc::driver::result;
 pub use gpu::{Gpu, has_driver, require};
 
 use super::{
-    Gradient, Gradients, Job, Kernels, Map, Norm, Parameter, Pending, Phase, Profile, Size,
-    Tracked, Unit, Upstream,
+    Gradient, Gradients, Job, Kernels, Layer, Map, Norm, Parameter, Pending, Phase, PixelNorm,
+    Profile, Size, Tracked, Upstream,
 };
 use memory::{Address, Buffer, Pool};
 use norm::{Shares, TALLY};
@@ -101,7 +101,7 @@ impl Kernels for Cuda {
         })
     }
 
-    fn input(&mut self, images: &Tensor, phase: Phase) -> Result<Map> {
+    fn input(&mut self, images: &Tensor, norm: PixelNorm, phase: Phase) -> Result<Map> {
         (self.phase, self.ledger) = (phase, None);
         let (count, height, width, _) = images.dims4()?;
         let size = Size::new(height, width);
@@ -117,10 +117,11 @@ impl Kernels for Cuda {
             unsafe { result::memset_d8_async(start, 0, LEDGER, stream.cu_stream()) }?;
             self.ledger = Some((ledger, start..start + LEDGER as Address));
         }
-        Ok(Map::new(images.clone()))
+        Ok(Map::new(exchange::Pixels { images: images.clone(), norm }))
     }
 
-    fn forward(&mut self, unit: &Unit, input: &Map, skip: Option<&Map>) -> Result<Map> {
+    fn forward(&mut self, layer: &Layer, input: &Map, skip: Option<&Map>) -> Result<Map> {
+        let Layer::Conv(unit) = layer;
         self.unit_forward(unit, input, skip)
     }
 
@@ -135,11 +136,12 @@ impl Kernels for Cuda {
 
     fn backward(
         &mut self,
-        unit: &mut Unit,
+        layer: &mut Layer,
         output: &Map,
         gradient: Gradient,
         upstream: Upstream,
     ) -> Result<Gradients> {
+        let Layer::Conv(unit) = layer;
         self.unit_backward(unit, output, gradient, upstream)
     }
 

@@ -13,10 +13,10 @@ use candle_core::{DType, Tensor};
 
 use super::memory::{Address, Block, address};
 use super::{Cuda, Gpu};
-use crate::kernels::{Input, Job, Pending, host, on_pool};
+use crate::kernels::{Input, Job, JobKind, Pending, host, on_pool};
 
-/// A job's name, and the shapes of its inputs.
-pub type Key = (String, Vec<Vec<usize>>);
+/// A job's kind, and the shapes of its inputs.
+pub type Key = (JobKind, Vec<Vec<usize>>);
 
 pub struct Recording {
     graph: CudaGraph,
@@ -32,7 +32,7 @@ impl Cuda {
     /// A job's first run goes call by call, which also plans and allocates. It is then recorded.
     pub(super) fn replay(&mut self, job: Job) -> Result<Pending> {
         let gpu = self.gpu.clone();
-        let key = (job.name, job.inputs.iter().map(Input::shape).collect());
+        let key = (job.kind, job.inputs.iter().map(Input::shape).collect());
         let result = if let Some(Recording { graph, inputs, output }) = self.recordings.get(&key) {
             self.uploads.send(&gpu, &job.inputs, inputs)?;
             graph.launch()?;

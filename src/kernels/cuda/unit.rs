@@ -128,7 +128,7 @@ impl Cuda {
         if conv.inputs < TILE {
             let count = if self.phase == Phase::Infer { self.widest.1 } else { self.count };
             let (folded, geometry) =
-                exchange::fold_images(&self.gpu, &self.pool, (input.open(), count), conv)?;
+                exchange::fold_images(&self.gpu, &self.pool, input.open(), count, conv)?;
             return Ok((Arc::new(folded), geometry));
         }
         let Features { values, shape: input @ [count, height, width, _], .. } = input.open();

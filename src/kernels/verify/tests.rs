@@ -109,9 +109,7 @@ fn the_references_gradients_match_finite_differences() -> Result<()> {
             let mut units = case.units(&mut draws, &Device::Cpu)?;
             let inputs = || generator(seed, Purpose::Augment, [0, 0]);
             case.pass(&mut *reference.kernels(), &mut units, &mut inputs())?;
-            let Unit { weight, norm, .. } = &mut units[unit];
-            let parameter =
-                [weight, &mut norm.scale, &mut norm.shift].into_iter().nth(index).unwrap();
+            let parameter = units[unit].parameters_mut().swap_remove(index);
             let length = f64::from(parameter.gradient()?.norm()?.to_scalar::<f32>()?);
             parameter.value = (&parameter.value + (parameter.gradient()? * (distance / length))?)?;
             let (output, slopes) =
@@ -136,7 +134,7 @@ fn the_references_gradients_match_finite_differences() -> Result<()> {
 fn adamw_gives_fastais_values() -> Result<()> {
     let scalar = |value: f32| Tensor::new(&[value], &Device::Cpu);
     for compute in Compute::all() {
-        let mut weight = Parameter::new(String::new(), scalar(1.0)?);
+        let mut weight = Parameter::new(String::new(), Role::Matrix, scalar(1.0)?);
         let moments = [scalar(0.0)?, scalar(0.0)?];
         for (step, beta1, gradient, expected) in
             [(1, 0.95, 0.5, 0.899002), (2, 0.85, -0.25, 0.912939)]

@@ -5,7 +5,7 @@ use candle_core::{Device, Tensor};
 use candle_nn::{Init, VarBuilder};
 use rand::RngExt;
 
-use crate::kernels::{Kernels, Norm, Parameter};
+use crate::kernels::{Kernels, Norm, Parameter, Role};
 use crate::model::weights::{he_normal, norm, variable};
 use crate::random::Generator;
 
@@ -30,7 +30,13 @@ impl Layer {
         Ok(Self {
             norm: Some(norm(&part("bn"), inputs, 1e-3, device)?),
             dropout,
-            weight: variable(&part("fc"), (outputs, inputs), "weight", he_normal(inputs), device)?,
+            weight: variable(
+                &part("fc"),
+                (outputs, inputs),
+                ("weight", Role::Matrix),
+                he_normal(inputs),
+                device,
+            )?,
             bias: None,
         })
     }
@@ -45,8 +51,8 @@ impl Layer {
         Ok(Self {
             norm: None,
             dropout: 0.0,
-            weight: variable(&source, (outputs, inputs), "weight", zero, device)?,
-            bias: Some(variable(&source, outputs, "bias", zero, device)?),
+            weight: variable(&source, (outputs, inputs), ("weight", Role::Matrix), zero, device)?,
+            bias: Some(variable(&source, outputs, ("bias", Role::Offset), zero, device)?),
         })
     }
 

@@ -12,7 +12,7 @@ use candle_core::{Device, Tensor, Var};
 use candle_nn::VarBuilder;
 use serde::{Deserialize, Serialize};
 
-use crate::kernels::{Kernels, Norm, Parameter};
+use crate::kernels::{Kernels, Norm, Parameter, Size};
 use crate::random::Generator;
 use layer::Layer;
 pub use place::cell_centres;
@@ -96,6 +96,15 @@ impl Head {
                 Ok(Tensor::cat(&[kernels.concat_pool(map)?, place::moments(map)?], 1)?)
             }
             HeadKind::SoftArgmax => Ok(map.clone()),
+        }
+    }
+
+    /// The shape of one image's [`Self::features`], from a map of so many `cells` and `channels`.
+    pub fn feature_shape(&self, cells: Size, channels: usize) -> Vec<usize> {
+        match self.kind {
+            HeadKind::Book => vec![2 * channels],
+            HeadKind::Linear => vec![4 * channels],
+            HeadKind::SoftArgmax => vec![cells.height, cells.width, channels],
         }
     }
 

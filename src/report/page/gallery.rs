@@ -79,9 +79,9 @@ impl<'a> Gallery<'a> {
         let direction: Vec<_> =
             images.iter().flat_map(|&image| answer::direction(page, image)).collect();
         let direction = Tensor::from_vec(direction, (images.len(), ()), &Device::Cpu)?;
-        let attention =
-            model.attention(Images { pixels: &pixels, count: images.len(), size }, &direction)?;
-        for (image, rows) in images.iter().zip(attention.to_vec3()?) {
+        let maps =
+            model.heat_maps(Images { pixels: &pixels, count: images.len(), size }, &direction)?;
+        for (image, rows) in images.iter().zip(maps.to_vec3()?) {
             self.photos.get_mut(image).map(|photo| photo.set_heat(&rows)).transpose()?;
         }
         Ok(())

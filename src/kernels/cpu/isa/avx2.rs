@@ -16,6 +16,7 @@ pub struct I16(pub V3);
 impl Isa for I16 {
     type Simd = V3;
     type Element = i16;
+    type Multiplier = Self;
     type Precise = Self;
 
     const FIXED_POINT: bool = true;
@@ -23,6 +24,11 @@ impl Isa for I16 {
     #[inline(always)]
     fn simd(self) -> V3 {
         self.0
+    }
+
+    #[inline(always)]
+    fn multiplier(self) -> Self {
+        self
     }
 
     #[inline(always)]

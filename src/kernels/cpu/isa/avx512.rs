@@ -28,11 +28,17 @@ impl Bf16 {
 impl Isa for Bf16 {
     type Simd = V4;
     type Element = bf16;
+    type Multiplier = Self;
     type Precise = I16;
 
     #[inline(always)]
     fn simd(self) -> V4 {
         self.0
+    }
+
+    #[inline(always)]
+    fn multiplier(self) -> Self {
+        self
     }
 
     #[inline(always)]
@@ -86,6 +92,7 @@ pub struct I16(Bf16);
 impl Isa for I16 {
     type Simd = V4;
     type Element = i16;
+    type Multiplier = Self;
     type Precise = Self;
 
     const FIXED_POINT: bool = true;
@@ -93,6 +100,11 @@ impl Isa for I16 {
     #[inline(always)]
     fn simd(self) -> V4 {
         self.0.simd()
+    }
+
+    #[inline(always)]
+    fn multiplier(self) -> Self {
+        self
     }
 
     #[inline(always)]

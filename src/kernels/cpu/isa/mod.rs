@@ -45,18 +45,20 @@ pub trait Isa: Copy + Send + Sync + 'static {
     type Simd: Simd;
     /// How a number is stored.
     type Element: Element;
+    /// What maps are multiplied in: the format that they are stored in, or else fixed point.
+    type Multiplier: Isa<Simd = Self::Simd>;
     /// What Winograd's products are taken in. Its transforms amplify rounding too much for bf16.
     type Precise: Isa<Simd = Self::Simd>;
 
     /// Whether the numbers are integers, which stand for fractions of a scale.
     const FIXED_POINT: bool = false;
-    /// Whether direct convolution too multiplies maps in [`Self::Precise`].
-    const ALWAYS_PRECISE: bool = false;
     const PER_WORD: usize = size_of::<f32>() / size_of::<Self::Element>();
     /// How many [`Wide`] lanes make a row.
     const PARTS: usize = PLANE / Wide::<Self>::WIDTH;
 
     fn simd(self) -> Self::Simd;
+
+    fn multiplier(self) -> Self::Multiplier;
 
     fn precise(self) -> Self::Precise;
 
@@ -161,9 +163,13 @@ pub struct Mixed<P>(pub P);
 
 impl<P: Isa> Isa for Mixed<P> {
     type Simd = P::Simd;
+    type Multiplier = P;
     type Precise = P;
 
-    const ALWAYS_PRECISE: bool = true;
+    #[inline(always)]
+    fn multiplier(self) -> P {
+        self.0
+    }
 
     #[inline(always)]
     fn precise(self) -> P {
@@ -180,7 +186,13 @@ impl<P: Isa> Isa for Mixed<P> {
 
 impl<S: Simd> Isa for F32<S> {
     type Simd = S;
+    type Multiplier = Self;
     type Precise = Self;
+
+    #[inline(always)]
+    fn multiplier(self) -> Self {
+        self
+    }
 
     #[inline(always)]
     fn precise(self) -> Self {

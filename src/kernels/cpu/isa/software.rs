@@ -11,10 +11,15 @@ macro_rules! one_lane {
     ($element:ty) => {
         type Simd = Scalar;
         type Element = $element;
+        type Multiplier = Self;
         type Precise = I16;
 
         fn simd(self) -> Scalar {
             Scalar
+        }
+
+        fn multiplier(self) -> Self {
+            self
         }
 
         fn precise(self) -> I16 {

@@ -31,7 +31,7 @@ pub fn pays<I: Isa>(conv: Conv, input: Shape, phase: Phase) -> bool {
     let weights = if phase == Phase::Unfrozen { 80 } else { 20 };
     let tiles = input.count * input.size.divided(SIDE).area();
     // Where both multiply in fixed point, they compare as they do in f32.
-    let per_word = if I::ALWAYS_PRECISE { 1 } else { I::Precise::PER_WORD };
+    let per_word = if I::Multiplier::FIXED_POINT { 1 } else { I::Precise::PER_WORD };
     let winograd = POINTS * (tiles / per_word + tiles / 5 + weights);
     (conv.kernel, conv.stride) == (3, 1) && winograd < 9 * input.pixels() / I::PER_WORD
 }

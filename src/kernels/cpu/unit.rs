@@ -1,0 +1,140 @@
+//! A ResNet's unit, in both directions.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::activation::{Activation, Features, Flow, Tape};
+use super::filter::Direction;
+use super::isa::Isa;
+use super::norm::Statistics;
+use super::planes::{Planes, Shape};
+use super::sink::{Finish, Sink, Totals};
+use super::source::{Affine, Source, Term};
+use super::{Cpu, max_pool};
+use crate::kernels::{Gradient, Gradients, Map, Pass, Phase, Unit, Upstream};
+
+impl<I: Isa> Cpu<I> {
+    pub(super) fn unit_forward(
+        &mut self,
+        unit: &Unit,
+        input: &Map,
+        skip: Option<&Map>,
+    ) -> Result<Map> {
+        let added = skip.map(Features::of).transpose()?.map(Features::term);
+        if self.convolutions.phase() == Phase::Infer {
+            return self.infer(unit, input, added);
+        }
+        let (convolved, sums) = self.convolve(unit, input, Finish::Measure)?;
+        let statistics = match unit.norm.pinned {
+            true => Statistics::running(&unit.norm)?,
+            false => Statistics::of_batch(&unit.norm, &sums, convolved.shape.pixels())?,
+        };
+        let (convolved, affine) = (Arc::new(convolved), statistics.affine(&unit.norm, unit.relu)?);
+        let (planes, pending, winners) = if unit.pool {
+            let pooled = self.max_pool(unit, (&convolved, &affine));
+            (Arc::new(pooled.values), Some(affine), pooled.winners)
+        } else if let Some(added) = added {
+            let mut sum = Planes::new(&self.pool, convolved.shape);
+            let add = || Source::Sum(&convolved, &affine, added).write_to(self.isa, &mut sum);
+            self.profile.time(unit, Pass::Add, 0, add);
+            (Arc::new(sum), None, None)
+        } else {
+            (convolved.clone(), Some(affine), None)
+        };
+        let (input, skip) = (input.clone(), skip.cloned());
+        let tape = Some(Tape { input, convolved, statistics, relu: unit.relu, skip, winners });
+        Ok(Features { planes, pending, tape }.into_map())
+    }
+
+    pub(super) fn unit_backward(
+        &mut self,
+        unit: &mut Unit,
+        output: &Map,
+        gradient: Gradient,
+        upstream: Upstream,
+    ) -> Result<Gradients> {
+        let tape = Features::<I::Element>::of(output)?.tape()?;
+        let Flow { mut planes, sums } = gradient.open::<Flow<I::Element>>();
+        let pixels = tape.convolved.shape.pixels();
+        let mix = tape.statistics.backward(&mut unit.norm, &sums, pixels)?;
+        let skip = tape.skip.is_some().then(|| {
+            let sums = sums.iter().map(|&[sum, _, shortcut]| [sum, shortcut, 0.0]).collect();
+            Gradient::new(Flow { planes: planes.clone(), sums })
+        });
+        if let Some(winners) = &tape.winners {
+            let mut unpooled = Planes::new(&self.pool, tape.convolved.shape);
+            self.profile.time(unit, Pass::Pool, 0, || {
+                max_pool::backward(self.isa, &planes, winners, &mut unpooled)
+            });
+            planes = Arc::new(unpooled);
+        }
+        let source = Source::Mix([&tape.convolved, &planes], &mix);
+
+        if self.convolutions.phase() == Phase::Unfrozen {
+            let input = tape.input.open::<Activation<I::Element>>().source();
+            let out = self.profile.time(unit, Pass::WeightGradient, pixels, || {
+                self.convolutions.weight_gradient(unit, input, source)
+            })?;
+            unit.weight.gradient = Some(out);
+        }
+
+        let (share, whole) = match upstream {
+            Upstream::Nothing => return Ok(Gradients { input: None, skip }),
+            Upstream::Share => (None, false),
+            Upstream::Whole(share) => (share, true),
+        };
+        let input = Features::of(&tape.input)?;
+        let finish = if whole { input.gradient(share.is_some())? } else { Finish::Store };
+        let mut planes = match share {
+            Some(share) => Arc::into_inner(share.open::<Flow<I::Element>>().planes)
+                .context("a share of a gradient is still in use")?,
+            None => Planes::new(&self.pool, input.planes.shape),
+        };
+        let sink = Sink::new(&mut planes, finish);
+        let sums = self.profile.time(unit, Pass::DataGradient, pixels, || {
+            self.convolutions.convolve((unit, Direction::Backward), source, sink)
+        })?;
+        let input = Some(Gradient::new(Flow { planes: Arc::new(planes), sums }));
+        Ok(Gradients { input, skip })
+    }
+
+    /// Returns the result, and the sums that `finish` takes of it.
+    fn convolve(
+        &mut self,
+        unit: &Unit,
+        input: &Map,
+        finish: Finish<I::Element>,
+    ) -> Result<(Planes<I::Element>, Totals)> {
+        let source = input.open::<Activation<I::Element>>().source();
+        let size = unit.conv.output_size(source.shape().size);
+        let shape = Shape { size, channels: unit.conv.outputs, ..source.shape() };
+        let mut result = Planes::new(&self.pool, shape);
+        let sink = Sink::new(&mut result, finish);
+        let convolve = || self.convolutions.convolve((unit, Direction::Forward), source, sink);
+        let sums = self.profile.time(unit, Pass::Forward, shape.pixels(), convolve)?;
+        Ok((result, sums))
+    }
+
+    fn max_pool(
+        &mut self,
+        unit: &Unit,
+        input: (&Planes<I::Element>, &Affine),
+    ) -> max_pool::Pooled<I::Element> {
+        let remember = self.convolutions.phase() == Phase::Unfrozen;
+        self.profile
+            .time(unit, Pass::Pool, 0, || max_pool::forward(self.isa, &self.pool, input, remember))
+    }
+
+    /// The statistics are known beforehand, so the whole unit is one pass.
+    fn infer(&mut self, unit: &Unit, input: &Map, skip: Option<Term<I::Element>>) -> Result<Map> {
+        let affine = Statistics::running(&unit.norm)?.affine(&unit.norm, unit.relu)?;
+        let (planes, pending) = if unit.pool {
+            let (convolved, _) = self.convolve(unit, input, Finish::Store)?;
+            (self.max_pool(unit, (&convolved, &affine)).values, Some(affine))
+        } else {
+            (self.convolve(unit, input, Finish::Activate(&affine, skip))?.0, None)
+        };
+        Ok(Features { planes: Arc::new(planes), pending, tape: None }.into_map())
+    }
+}

@@ -1,0 +1,75 @@
+//! Copying a model's tensors out of it, and back in.
+
+use anyhow::{Context, Result, ensure};
+use candle_core::{DType, Device, Tensor};
+use candle_nn::VarBuilder;
+
+use super::{Learning, Model, ModelSpec, Tensors, weights};
+use crate::kernels::{Compute, Layer};
+
+impl Model {
+    /// A model that goes on from one with these [`Self::live_tensors`].
+    pub fn from_live_tensors(
+        spec: ModelSpec,
+        compute: &Compute,
+        seed: u64,
+        tensors: &Tensors,
+    ) -> Result<Self> {
+        let blank = VarBuilder::zeros(DType::F32, &Device::Cpu);
+        let model = Self::load(spec, compute, seed, &blank, &blank)?;
+        let parameters =
+            model.parameters(Learning::EVERYTHING).map(|it| (it.name.clone(), &it.value));
+        overwrite(parameters.chain(model.statistics()), tensors)?;
+        Ok(model)
+    }
+
+    /// A copy of every parameter and running statistic, as a model file has them.
+    pub fn tensors(&self) -> Result<Tensors> {
+        let parameters = (self.parameters(Learning::EVERYTHING))
+            .map(|it| Ok((it.name.clone(), weights::to_stored(&it.value, it.role)?)));
+        let statistics = (self.statistics())
+            .map(|(name, tensor)| Ok((name, tensor.detach().to_device(&Device::Cpu)?.copy()?)));
+        parameters.chain(statistics).collect()
+    }
+
+    pub fn set_tensors(&mut self, tensors: &Tensors) -> Result<()> {
+        *self = Self::from_tensors(self.spec, &self.compute, self.seed, tensors)?;
+        Ok(())
+    }
+
+    /// The parameters themselves, which the optimiser's next step changes, and a copy of the
+    /// running statistics. All are on the device, and laid out as the kernels read them.
+    pub fn live_tensors(&self) -> Result<Tensors> {
+        let parameters = self.parameters(Learning::EVERYTHING);
+        let values = parameters.map(|it| Ok((it.name.clone(), it.value.detach())));
+        let statistics =
+            self.statistics().map(|(name, tensor)| Ok((name, tensor.detach().copy()?)));
+        values.chain(statistics).collect()
+    }
+
+    /// All that the body's output depends on, as it lies in memory.
+    pub fn body_tensors(&self) -> impl Iterator<Item = &Tensor> {
+        self.body.layers(self.body.whole()).flat_map(|layer| {
+            let statistics = layer.batch_norm().into_iter().flat_map(weights::statistics);
+            layer.parameters().into_iter().map(|it| &it.value).chain(statistics.map(|(_, it)| it))
+        })
+    }
+
+    fn statistics(&self) -> impl Iterator<Item = (String, &Tensor)> {
+        let body = self.body.layers(self.body.whole()).filter_map(Layer::batch_norm);
+        body.chain(self.head.norms()).flat_map(weights::statistics)
+    }
+}
+
+/// Gives each of `targets` the values of its namesake in `source`.
+pub fn overwrite<'a>(
+    targets: impl Iterator<Item = (String, &'a Tensor)>,
+    source: &Tensors,
+) -> Result<()> {
+    for (name, target) in targets {
+        let stored = source.get(&name).with_context(|| format!("{name} is missing"))?;
+        ensure!(stored.shape() == target.shape(), "{name} has the wrong shape");
+        target.slice_set(&stored.to_device(target.device())?, 0, 0)?;
+    }
+    Ok(())
+}
