@@ -20,6 +20,8 @@ pub enum Purpose {
     Bootstrap = 16,
     /// The folds in which thresholds are cross-validated.
     Tuning = 17,
+    /// The training images that judge a trial, and those that choose a probe's penalty.
+    HoldAside = 18,
 }
 
 /// The generator for `purpose` at one `position`, such as `[epoch, item]`.

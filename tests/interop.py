@@ -1,11 +1,11 @@
 """Holds what onecycle writes to the programs that are meant to read it.
 
-    pip install onnx onnxruntime pillow safetensors tensorboard torchvision
+    pip install onnx onnxruntime pillow safetensors tensorboard timm
     python tests/interop.py target/release/onecycle
     python tests/interop.py target/release/onecycle --model MODEL --photos FOLDER
 
 The first form trains a small model of each task and head on pictures that it draws, and
-needs no network. The second runs the lines of docs/deploying.md on your own model and
+downloads only DINOv2-small. The second runs the lines of docs/deploying.md on your own model and
 photos, and prints how far they are from `predict`.
 """
 
@@ -25,6 +25,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
+import timm
 import torch
 import torchvision
 from numpy.typing import NDArray
@@ -35,7 +36,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 Array = NDArray[np.float64]
 
 GUIDE = Path(__file__).parent.parent / "docs" / "deploying.md"
-HEIGHT, WIDTH = 48, 64
+HEIGHT, WIDTH = 56, 70
 TOLERANCE = 1e-3
 # Values are compared as shares of this: f32 cannot hold such prices to 0.001.
 PRICE = 500_000
@@ -66,6 +67,9 @@ CASES = [
     Case("points", "soft-argmax", layers=2),
     Case("values", "book", layers=1),
     Case("values", "linear", layers=3, y_range="[-1e6,2e6]"),
+    Case("multi-label", "linear", "dinov2-small"),
+    Case("single-label", "book", "dinov2-small", layers=1),
+    Case("points", "soft-argmax", "dinov2-small", layers=1),
 ]
 
 
@@ -109,7 +113,8 @@ def train(onecycle: Onecycle, case: Case) -> Any:
         "model": f"{{arch='{case.arch}',weights='none',layers={case.layers}}}",
         "model.head": case.head,
         "images": f"{{size=[{HEIGHT},{WIDTH}],resize='squish'}}",
-        "train": "{batch_size=4,schedule='one-cycle',freeze_epochs=1,epochs=3,lr=2e-3}",
+        "train": "{batch_size=4,schedule='one-cycle',freeze_epochs=1,epochs=3}",
+        "train.lr": 2e-4 if "dinov2" in case.arch else 2e-3,
         "task": f"{{y_range={case.y_range}}}" if case.y_range else "{}",
     }
     flags = [f"--set={key}={value}" for key, value in settings.items()]
@@ -161,6 +166,44 @@ def check_torchvision(case: Case) -> None:
     assert not unexpected, unexpected
     assert {name.split(".")[0] for name in missing} == {"fc"} | cut, missing
     assert torch.equal(network.conv1.weight, tensors["conv1.weight"])
+
+
+def timm_body(arch: str, depth: int = 12) -> Any:
+    """timm's network with a run's weights, which must be exactly the ones that it has."""
+    name = f"vit_{arch.removeprefix('dinov2-')}_patch14_reg4_dinov2"
+    network = timm.create_model(name, depth=depth, dynamic_img_size=True)
+    tensors = load_file("run/model.safetensors").items()
+    network.load_state_dict({n: t for n, t in tensors if not n.startswith("head.")})
+    return network.eval()
+
+
+def check_pretrained(onecycle: Onecycle) -> float:
+    """Returns how far a probe's answers are from those that timm's features give its head."""
+    draw("multi-label")
+    size = f"--set=images.size=[{HEIGHT},{WIDTH}]"
+    onecycle("train", "--data", "data", "--preset", "fast", "--out", "run", size)
+    lines = onecycle("predict", "--run", "run", "data")
+    found = torch.tensor(
+        [list(line["probabilities"].values()) for line in lines]
+    ).logit()
+
+    body, head = timm_body("dinov2-small"), load_file("run/model.safetensors")
+    pixels = torch.tensor(np.array([Image.open(line["path"]) for line in lines]))
+    mean, deviation = (torch.tensor(body.default_cfg[it]) for it in ("mean", "std"))
+    images = ((pixels / 255 - mean) / deviation).permute(0, 3, 1, 2)
+    tokens, maps = body.forward_intermediates(images, indices=[3, 7])
+    rows, columns = maps[0].shape[2:]
+    xs = ((2 * torch.arange(columns) + 1) / columns - 1).repeat(rows)
+    ys = ((2 * torch.arange(rows) + 1) / rows - 1).repeat_interleave(columns)
+    patches = tokens[:, body.num_prefix_tokens :]
+    parts = [patches.amax(1), patches.mean(1)]
+    parts += [(patches * place[:, None]).mean(1) for place in (xs, ys)]
+    summaries = [*(it.mean((2, 3)) for it in maps), tokens[:, 0]]
+    parts += [it / it.square().mean(1, keepdim=True).sqrt() for it in summaries]
+    expected = torch.cat(parts, 1) @ head["head.fc1.weight"].T + head["head.fc1.bias"]
+    error = float((found - expected.detach()).abs().max())
+    assert error < 10 * TOLERANCE, error
+    return error
 
 
 def check_tensorboard(history: list[Any]) -> None:
@@ -218,8 +261,13 @@ def check_all(onecycle: Onecycle) -> None:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             draw(case.task)
             check_tensorboard(train(onecycle, case)["history"])
-            check_torchvision(case)
+            if "dinov2" in case.arch:
+                timm_body(case.arch, 3 * case.layers)
+            else:
+                check_torchvision(case)
             print(f"{check_onnx(onecycle, case):.1e}  {case}")
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        print(f"{check_pretrained(onecycle):.1e}  the pretrained DINOv2's logits")
     for task, resize, limit in [
         ("multi-label", "squish", 0.01),
         ("multi-label", "crop", 0.01),

@@ -30,8 +30,10 @@ pub struct Args {
     verify: bool,
 }
 
-pub fn run(args: Args, context: &Context) -> Result<()> {
+pub fn run(mut args: Args, context: &Context) -> Result<()> {
     let compute = Compute::start(context.hardware.options())?.wait(&context.terminal)?;
+    let compute = args.arch.compute(&compute);
+    args.arch.round(&mut args.size).inspect(|note| context.terminal.note(note));
     let count = usize::from(args.batch_size);
     context.terminal.note(&format!("{} at {}, batch {count}, on {compute}", args.arch, args.size));
     let mut bench = Bench::new(&compute, args.arch, (count, args.size), args.phase)?;
@@ -57,7 +59,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         profile(&profiled, peak)?;
     }
     output::line(format!(
-        "{images:.1} images/s, {ms:.2} ms a step, {gflops:.0} GFLOP/s of direct convolution"
+        "{images:.1} images/s, {ms:.2} ms a step, {gflops:.0} GFLOP/s of plain multiplication"
     ))
 }
 
@@ -105,7 +107,7 @@ fn profile(speed: &Speed, peak: Option<f64>) -> Result<()> {
 
     let layers = speed.timings.iter().map(|timing| {
         row(
-            [timing.layer.clone(), timing.conv.to_string(), timing.pass.to_string()],
+            [timing.layer.clone(), timing.operation.clone(), timing.pass.to_string()],
             timing.seconds,
             timing.flops,
         )
@@ -120,7 +122,7 @@ fn profile(speed: &Speed, peak: Option<f64>) -> Result<()> {
         0.0,
     );
     output::table(
-        &["layer", "convolution", "pass", "ms", "GFLOP/s", "of peak"],
+        &["layer", "operation", "pass", "ms", "GFLOP/s", "of peak"],
         layers.chain(totals).chain(peak.map(|_| rest)),
     )?;
     let Some(peak) = peak else {

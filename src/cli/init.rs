@@ -6,7 +6,7 @@ use std::path::{self, PathBuf};
 
 use anyhow::Result;
 use onecycle::data::layout;
-use onecycle::experiment::default_recipe;
+use onecycle::experiment::{Preset, default_recipe};
 use serde_json::json;
 
 use super::{Context, output};
@@ -33,6 +33,9 @@ pub struct Args {
     /// The data's folder or table
     #[arg(value_name = "DIR")]
     data: PathBuf,
+    /// The recipe to print
+    #[arg(long, default_value = "balanced")]
+    preset: Preset,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
@@ -51,7 +54,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         }
         writeln!(text, "{line}")?;
     }
-    write!(text, "\n{}", default_recipe(found.config.task).trim_end())?;
+    write!(text, "\n{}", default_recipe(found.config.task, args.preset, None).trim_end())?;
 
     if context.json {
         output::json(&json!({ "task": found.config.task, "config": text }))

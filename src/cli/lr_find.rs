@@ -30,7 +30,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         output::chart(&chart)?;
         let rows = suggestions(&found).map(|(name, rate)| vec![name.into(), format!("{rate:.2e}")]);
         output::table(&["suggestion", "lr"], rows)?;
-        let key = experiment.config.train.key_of(0, "lr");
+        let key = experiment.config.train.key_of_found_rate();
         output::line(format!("\nTo train at the valley: --set {key}={:.2e}", found.valley))?;
     }
     let folder = args.out.unwrap_or_else(|| experiment.output_folder());

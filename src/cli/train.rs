@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::ArgGroup;
 use onecycle::data::TaskKind;
-use onecycle::experiment::{DEMO, DEMO_FOLDER, Experiment, Outcome, Resumption, Training};
+use onecycle::experiment::{
+    DEMO, DEMO_FOLDER, Experiment, Outcome, Override, Preset, Resumption, Training,
+};
 use onecycle::progress::Progress;
 use onecycle::run::{Hardware, Run};
 use onecycle::train::Interrupted;
@@ -23,6 +25,7 @@ use super::{Context, is_out_of_space, scores};
     after_help = "Examples:
   onecycle train --config demo
   onecycle train --data photos/
+  onecycle train --data photos/ --preset best
   onecycle train --config pascal --set model.arch=resnet18 --set train.lr=auto
   onecycle train --data photos/ --grid model.arch=resnet18,resnet50 --folds 5
   onecycle train --resume runs/pascal-1"
@@ -30,6 +33,12 @@ use super::{Context, is_out_of_space, scores};
 pub struct Args {
     #[command(flatten)]
     request: RequestArgs,
+    /// The recipe for data that comes without one [default: balanced]
+    #[arg(long, conflicts_with = "resume")]
+    preset: Option<Preset>,
+    /// The length of the main stage, which then always runs
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    epochs: Option<u32>,
     /// The run folder, new or empty; with --grid or --folds, the folder that holds the runs
     /// [default: under runs/]
     #[arg(long, value_name = "DIR")]
@@ -52,7 +61,9 @@ impl Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let (request, terminal) = (args.request.request(), &context.terminal);
+    let (mut request, terminal) = (args.request.request(), &context.terminal);
+    request.overrides.extend(args.preset.map(Override::preset));
+    request.overrides.extend(args.epochs.map(Override::epochs));
     if args.grid.is_given() {
         return grid::run(&args.grid, &request, args.out.as_deref(), context);
     }

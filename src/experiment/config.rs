@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::builtin::Preset;
 use super::settings;
 use crate::data::{AugmentConfig, DataConfig, ImageConfig};
 use crate::model::ModelConfig;
@@ -14,6 +15,9 @@ use crate::train::TrainConfig;
 pub struct Config {
     #[serde(default)]
     pub seed: u64,
+    /// Chooses among the default recipes. A resolved config holds the recipe in its place.
+    #[serde(default, skip_serializing)]
+    pub preset: Option<Preset>,
     pub data: DataConfig,
     #[serde(default)]
     pub images: ImageConfig,

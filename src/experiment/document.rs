@@ -11,6 +11,7 @@ use super::Config;
 use super::keys::Unknown;
 use super::overrides::{Override, is_within};
 
+#[derive(Clone)]
 pub(super) struct Document<'a> {
     /// What messages call it.
     pub name: String,
@@ -19,8 +20,13 @@ pub(super) struct Document<'a> {
 }
 
 impl Document<'_> {
+    /// The text's own keys, without the overrides.
+    pub(super) fn written(&self) -> Result<toml::Table> {
+        self.text.parse().map_err(|error| self.bad_syntax(&error))
+    }
+
     pub(super) fn parse(&self) -> Result<Config> {
-        let written: toml::Table = self.text.parse().map_err(|error| self.bad_syntax(&error))?;
+        let written = self.written()?;
         // An override is first read as a number or the like, and as text if its key refuses that.
         let mut as_text = vec![false; self.overrides.len()];
         let mut first_refusal: Option<(String, String)> = None;

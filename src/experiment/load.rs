@@ -1,5 +1,6 @@
 //! From what a user asks for to a checked config with nothing left relative or implied.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -70,7 +71,7 @@ impl Source {
             name: stem(&path),
             origin: DEFAULT_ORIGIN.into(),
             base: ".".into(),
-            text: format!("{table}\n{}", default_recipe(found.config.task)),
+            text: table.to_string(),
         })
     }
 }
@@ -82,20 +83,53 @@ impl Experiment {
             (None, Some(data)) => Source::recognise(data, progress)?,
             (None, None) => bail!("name a config with --config, or data with --data"),
         };
-        let document =
+        let mut document =
             Document { name: source.label, text: source.text, overrides: &request.overrides };
-        Ok(Self {
-            config: resolve(&document, &source.base, request.data.as_deref())?,
-            name: source.name,
-            origin: source.origin,
-        })
+        add_default_recipe(&mut document)?;
+        let mut config = resolve(&document, &source.base, request.data.as_deref())?;
+        round_sizes(&mut config).iter().for_each(|note| progress.note(note));
+        Ok(Self { config, name: source.name, origin: source.origin })
     }
 }
 
 /// Reads the text that [`Config::to_toml`] wrote of a resolved config.
 pub(super) fn reread(text: &str, overrides: &[Override]) -> Result<Config> {
     let document = Document { name: "the run's config".into(), text: text.into(), overrides };
-    resolve(&document, Path::new("."), None)
+    let mut config = resolve(&document, Path::new("."), None)?;
+    round_sizes(&mut config);
+    Ok(config)
+}
+
+/// Gives a config that names only its data the recipe for its task, its preset and its body.
+fn add_default_recipe(document: &mut Document) -> Result<()> {
+    let tables = document.written()?;
+    if !tables.keys().all(|key| ["seed", "preset", "data"].contains(&key.as_str())) {
+        if document.parse()?.preset.is_some() {
+            let reason = "chooses a default recipe, but this config has a recipe of its own; \
+                          use one or the other";
+            return Err(document.blame("preset", reason));
+        }
+        return Ok(());
+    }
+    // The other overrides may reach into stages that are not there yet.
+    let choices = ["data.task", "preset", "model.arch"];
+    let chooses = |setting: &&Override| choices.iter().any(|key| setting.covers(key));
+    let overrides: Vec<_> = document.overrides.iter().filter(chooses).cloned().collect();
+    let Config { data, preset, model, .. } =
+        Document { overrides: &overrides, ..document.clone() }.parse()?;
+    let arch = document.is_overridden("model.arch").then_some(model.arch);
+    document.text += "\n";
+    document.text += default_recipe(data.task, preset.unwrap_or_default(), arch);
+    Ok(())
+}
+
+/// Rounds every size to one that the body can read, and says which ones changed.
+fn round_sizes(config: &mut Config) -> BTreeSet<String> {
+    let of_stages = config.train.stages.iter_mut().flat_map(|stage| &mut stage.size);
+    of_stages
+        .chain([&mut config.images.size])
+        .filter_map(|size| config.model.arch.round(size))
+        .collect()
 }
 
 fn resolve(document: &Document, base: &Path, data: Option<&str>) -> Result<Config> {
@@ -124,15 +158,15 @@ fn resolve(document: &Document, base: &Path, data: Option<&str>) -> Result<Confi
     });
 
     let head = config.task.choose_head(config.data.task, config.model.head);
-    config.model.head = Some(head.map_err(|error| document.blame("model.head", error))?);
+    let head =
+        *config.model.head.insert(head.map_err(|error| document.blame("model.head", error))?);
     (config.task.check(config.data.task)).map_err(|error| {
         // The message begins with its key.
         let message = error.to_string();
         document.blame(message.split(' ').next().unwrap_or_default(), &message)
     })?;
-    (config.train.check())
+    (config.train.resolve(config.model.arch, head))
         .map_err(|bad| document.blame(&format!("train.{}", bad.key), bad.reason))?;
-    config.train.fill_defaults();
     Ok(config)
 }
 

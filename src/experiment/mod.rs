@@ -44,7 +44,7 @@ use anyhow::Result;
 use crate::data::{Dataset, Keep, TaskKind, Transforms};
 use crate::progress::Progress;
 
-pub use builtin::{CONFIGS, default_recipe};
+pub use builtin::{CONFIGS, Preset, default_recipe};
 pub use comparison::{Comparison, Row};
 pub use config::Config;
 pub use finish::{Outcome, Summary};

@@ -6,6 +6,8 @@ use std::str::FromStr;
 use anyhow::{Context, Result, bail, ensure};
 use toml::{Table, Value};
 
+use super::Preset;
+
 /// Far more than any real key has, and little enough for recursion.
 const MAX_DEPTH: usize = 16;
 
@@ -34,11 +36,25 @@ impl FromStr for Override {
 
 impl fmt::Display for Override {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} {}", self.flag, self.assignment())
+        // A flag that is named after its key does not repeat it.
+        match self.key.rsplit('.').next() == self.flag.strip_prefix("--") {
+            true => write!(f, "{} {}", self.flag, self.text),
+            false => write!(f, "{} {}", self.flag, self.assignment()),
+        }
     }
 }
 
 impl Override {
+    /// `--preset`.
+    pub fn preset(preset: Preset) -> Self {
+        Self { key: "preset".into(), text: format!("{preset:?}").to_lowercase(), flag: "--preset" }
+    }
+
+    /// `--epochs`.
+    pub fn epochs(epochs: u32) -> Self {
+        Self { key: "train.epochs".into(), text: epochs.to_string(), flag: "--epochs" }
+    }
+
     /// `key=value`.
     pub(super) fn assignment(&self) -> String {
         format!("{}={}", self.key, self.text)

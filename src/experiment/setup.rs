@@ -12,7 +12,7 @@ use crate::model::{Model, ModelConfig, ModelSpec, Tensors, WeightSource};
 use crate::net::hub;
 use crate::progress::Progress;
 use crate::task::{Task, TaskSpec};
-use crate::train::{KeptFeatures, Learner, RateCurve};
+use crate::train::{Aside, KeptFeatures, Learner, RateCurve};
 
 pub(super) struct Setup<'a> {
     pub config: &'a Config,
@@ -21,11 +21,12 @@ pub(super) struct Setup<'a> {
     pub transforms: Transforms,
     pub spec: TaskSpec,
     pub task: Box<dyn Task>,
+    aside: Aside,
     features: &'a KeptFeatures,
 }
 
 impl Experiment {
-    /// Runs the rate finder on the first stage.
+    /// Runs the rate finder on the first stage that has a rate.
     pub fn find_rate(&self, compute: &Compute, progress: &dyn Progress) -> Result<RateCurve> {
         let shared = Shared::default();
         let setup = self.set_up(compute.clone().into(), &shared, progress)?;
@@ -46,7 +47,8 @@ impl Experiment {
         let spec = TaskSpec::fit(&self.config.task, &dataset)?;
         Ok(Setup {
             config: &self.config,
-            compute: compute.wait(progress)?,
+            compute: self.config.model.arch.compute(&compute.wait(progress)?),
+            aside: Aside::draw(&dataset, self.config.seed),
             transforms: self.transforms(&dataset, progress)?,
             task: spec.build()?,
             features: &shared.features,
@@ -66,7 +68,10 @@ impl Setup<'_> {
     pub(super) fn learner(&self) -> Learner<'_> {
         Learner {
             dataset: &self.dataset,
+            aside: &self.aside,
+            spec: &self.spec,
             task: &*self.task,
+            network: self.model_spec(),
             transforms: &self.transforms,
             config: &self.config.train,
             compute: &self.compute,

@@ -3,6 +3,7 @@ use proptest::test_runner::RngSeed;
 
 use super::load::reread;
 use super::*;
+use crate::model::Arch;
 use crate::progress::Silent;
 use crate::train::Rate;
 
@@ -18,10 +19,19 @@ fn load(config: &str, overrides: &[&str]) -> Result<Config> {
 #[test]
 fn every_built_in_config_and_recipe_resolves_to_a_fixed_point() {
     let kinds = [TaskKind::MultiLabel, TaskKind::SingleLabel, TaskKind::Points, TaskKind::Values];
-    let recipes = kinds.map(|kind| {
-        let text = format!("[data]\nroot = '/data'\ntask = '{kind}'\n{}", default_recipe(kind));
-        reread(&text, &[]).unwrap()
-    });
+    let mut recipes = Vec::new();
+    for (kind, preset) in kinds
+        .into_iter()
+        .flat_map(|kind| [Preset::Fast, Preset::Balanced, Preset::Best].map(|it| (kind, it)))
+    {
+        for arch in [None, Some(Arch::Resnet18), Some(Arch::Dinov2Base)] {
+            let text = format!(
+                "[data]\nroot = '/data'\ntask = '{kind}'\n{}",
+                default_recipe(kind, preset, arch)
+            );
+            recipes.push(reread(&text, &[]).unwrap());
+        }
+    }
     for config in CONFIGS.map(|(name, _)| load(name, &[]).unwrap()).iter().chain(&recipes) {
         let text = config.to_toml().unwrap();
         assert_eq!(reread(&text, &[]).unwrap().to_toml().unwrap(), text);
@@ -55,7 +65,7 @@ fn overrides_need_no_quotes() {
 fn the_last_override_wins_and_can_reach_into_a_stage() {
     let stages = "train={stages=[{epochs=1,lr=1},{epochs=2,lr=1}]}";
     let config = load("demo", &[stages, "train.stages.1.epochs=3", "train.stages[1].epochs=4"]);
-    assert_eq!(config.unwrap().train.stages[1].epochs, 4);
+    assert_eq!(config.unwrap().train.stages[1].epochs, Some(4));
     let error = load("demo", &[stages, "train.stages.2.epochs=3"]).unwrap_err();
     assert!(format!("{error:#}").contains("2 entries"));
 }

@@ -1,5 +1,7 @@
 //! An ONNX graph under construction. Values are known by their names.
 
+use std::ops::Range;
+
 use anyhow::{Context, Result};
 use candle_core::Tensor;
 
@@ -47,10 +49,29 @@ impl Graph {
     /// Gives each member of the batch the shape `dims`.
     pub fn reshape(&mut self, input: &str, dims: &[usize]) -> String {
         // A 0 keeps the input's length.
-        let shape: Vec<_> = [0].iter().chain(dims).map(|&dim| dim as i64).collect();
+        let shape = self.integers(&[&[0], dims].concat());
+        self.node("Reshape", &[input, &shape], &[])
+    }
+
+    pub fn transpose(&mut self, input: &str, order: &[usize]) -> String {
+        self.node("Transpose", &[input], &[Attribute::ints("perm", order)])
+    }
+
+    pub fn slice(&mut self, input: &str, axis: usize, range: Range<usize>) -> String {
+        let [start, end, axis] = [range.start, range.end, axis].map(|it| self.integers(&[it]));
+        self.node("Slice", &[input, &start, &end, &axis], &[])
+    }
+
+    pub fn softmax(&mut self, input: &str, axis: i64) -> String {
+        self.node("Softmax", &[input], &[Attribute::int("axis", axis)])
+    }
+
+    /// A constant list, such as a shape.
+    pub fn integers(&mut self, values: &[usize]) -> String {
+        let values: Vec<_> = values.iter().map(|&value| value as i64).collect();
         let name = self.constant_name();
-        self.add_constant(&name, proto::INT64, &[shape.len()], bytemuck::cast_slice(&shape));
-        self.node("Reshape", &[input, &name], &[])
+        self.add_constant(&name, proto::INT64, &[values.len()], bytemuck::cast_slice(&values));
+        name
     }
 
     /// Moves one of the model's tensors into the graph, under its own name.

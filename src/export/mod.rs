@@ -8,6 +8,7 @@ mod metadata;
 mod network;
 #[doc(hidden)]
 pub mod proto;
+mod transformer;
 
 use std::fs::File;
 use std::io::Read;
@@ -66,8 +67,7 @@ fn graph(file: &ModelFile) -> Result<proto::Graph> {
     let (card, model) = (file.card(), file.model(&cpu)?);
     let size = card.transforms.images.size;
     let mut graph = Graph::new(model.tensors()?);
-    let map = graph.body(&model, INPUT)?;
-    let outputs = graph.head(file.spec(), model.map_size(size), &map)?;
+    let outputs = graph.network(&model, file.spec(), size, INPUT)?;
     graph.answers(&card.task, &outputs);
     Ok(graph.finish(
         card.arch.to_string(),

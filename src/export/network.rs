@@ -10,18 +10,29 @@ use crate::model::{HeadKind, Model, ModelSpec, cell_centres};
 use crate::task::{TaskSpec, UNBOUNDED_GAIN, YRange};
 
 impl Graph {
-    /// From images to the last map.
-    pub fn body(&mut self, model: &Model, images: &str) -> Result<String> {
-        let norm = model.pixel_norm();
+    /// From images of `size` to the N x outputs that [`Model::infer`] gives.
+    pub fn network(
+        &mut self,
+        model: &Model,
+        spec: ModelSpec,
+        size: Size,
+        images: &str,
+    ) -> Result<String> {
+        let (norm, cells) = (model.pixel_norm(), model.map_size(size));
         let centred = self.with_constant("Sub", images, &[3, 1, 1], &norm.mean);
         let normalised = self.with_constant("Div", &centred, &[3, 1, 1], &norm.deviation);
-        model.walk_body(normalised, |layer, input, skip| match layer {
-            Layer::Conv(unit) => self.unit(unit, input, skip),
-        })
-    }
-
-    /// From a map of so many `cells` to the N x outputs that [`Model::infer`] gives.
-    pub fn head(&mut self, spec: ModelSpec, cells: Size, map: &str) -> Result<String> {
+        let mut channels = 0;
+        let (tapped, last) = model.walk_body(normalised, |layer, input, skip| {
+            channels = layer.channels();
+            match layer {
+                Layer::Conv(unit) => self.unit(unit, input, skip),
+                Layer::Embed(embedding) => self.embed(embedding, cells, input),
+                Layer::Branch(branch) => self.branch(branch, cells, input),
+                Layer::Norm(norm) => self.layer_norm(norm, input),
+            }
+        })?;
+        let is_transformer = spec.arch.is_transformer();
+        let map = &if is_transformer { self.patches(&last, cells, channels) } else { last.clone() };
         match spec.head {
             HeadKind::Book => {
                 let pooled = self.concat_pool(map);
@@ -30,9 +41,13 @@ impl Graph {
                 self.normalised_dense(2, &hidden)
             }
             HeadKind::Linear => {
-                let (pooled, moments) = (self.concat_pool(map), self.moments(map, cells));
-                let both = self.node("Concat", &[&pooled, &moments], &[Attribute::int("axis", 1)]);
-                self.dense("head.fc1", &["weight", "bias"], &both)
+                let mut parts = vec![self.concat_pool(map), self.moments(map, cells)];
+                if is_transformer {
+                    parts.extend(self.summaries(&tapped, &last, cells));
+                }
+                let parts: Vec<_> = parts.iter().map(String::as_str).collect();
+                let features = self.node("Concat", &parts, &[Attribute::int("axis", 1)]);
+                self.dense("head.fc1", &["weight", "bias"], &features)
             }
             HeadKind::SoftArgmax => self.soft_argmax(map, cells, spec.outputs / 2),
         }
@@ -151,10 +166,6 @@ impl Graph {
         let places = self.with_constant("Add", &offsets, &[2, area], &cell_centres(cells));
         let means = self.node("MatMul", &[&places, &shares], &[]);
         Ok(self.node("Flatten", &[&means], &[]))
-    }
-
-    fn softmax(&mut self, input: &str, axis: i64) -> String {
-        self.node("Softmax", &[input], &[Attribute::int("axis", axis)])
     }
 
     /// Presses `input` into `range`.

@@ -21,6 +21,8 @@ use crate::progress::{Progress, Silent};
 pub struct Compute {
     hardware: Hardware,
     tuned: bool,
+    /// Whether the user left the precision to us.
+    may_quantise: bool,
 }
 
 #[derive(Clone)]
@@ -81,12 +83,17 @@ impl Compute {
     }
 
     fn on(hardware: Hardware, options: ComputeOptions) -> Self {
-        Self { hardware, tuned: options.kernels == KernelChoice::Tuned }
+        Self {
+            hardware,
+            tuned: options.kernels == KernelChoice::Tuned,
+            may_quantise: options.precision == Precision::Auto,
+        }
     }
 
     /// The reference, then every instruction set and precision that this processor has.
     pub fn all() -> impl Iterator<Item = Self> {
-        let tuned = |target| Self { hardware: Hardware::Cpu(target), tuned: true };
+        let tuned =
+            |target| Self { hardware: Hardware::Cpu(target), tuned: true, may_quantise: false };
         let all = move || Target::available().map(tuned);
         all().take(1).map(|first| first.reference()).chain(all())
     }
@@ -94,6 +101,28 @@ impl Compute {
     /// The reference kernels on the same device.
     pub fn reference(&self) -> Self {
         Self { tuned: false, ..self.clone() }
+    }
+
+    /// What a transformer runs on. A CPU adds 8-bit products if it may, and a GPU takes candle's
+    /// operations, since our CUDA kernels know only ResNets.
+    pub fn for_transformer(&self) -> Self {
+        match &self.hardware {
+            Hardware::Cpu(target) if self.may_quantise => {
+                Self { hardware: Hardware::Cpu(target.quantising()), ..self.clone() }
+            }
+            Hardware::Cpu(_) => self.clone(),
+            Hardware::Gpu(_) => self.reference(),
+        }
+    }
+
+    /// Whether its kernels are our own.
+    pub fn is_tuned(&self) -> bool {
+        self.tuned
+    }
+
+    /// Whether a transformer multiplies bytes wherever it does not learn.
+    pub fn quantises(&self) -> bool {
+        self.tuned && matches!(&self.hardware, Hardware::Cpu(target) if target.quantises)
     }
 
     pub fn device(&self) -> &Device {
@@ -113,7 +142,7 @@ impl Compute {
 
     /// Whether its products have fewer bits than f32.
     pub fn rounds(&self) -> bool {
-        self.format() != Format::F32
+        self.format() != Format::F32 || self.quantises()
     }
 
     /// A fresh back end, for one model.
@@ -135,6 +164,11 @@ impl Compute {
             true => 4 * copies,
             false => 16,
         }
+    }
+
+    /// The bytes that [`Kernels::keep`] takes for each value.
+    pub fn bytes_per_kept_value(&self) -> usize {
+        if self.format() == Format::Bf16 { 2 } else { 4 }
     }
 
     /// The bytes that the device can still give.
@@ -159,7 +193,8 @@ impl fmt::Display for Compute {
             Hardware::Gpu(gpu) => write!(f, "{}, ", gpu.name())?,
         }
         let kernels = if self.tuned { "" } else { "candle's kernels, " };
-        write!(f, "{kernels}{}", format!("{:?}", self.format()).to_lowercase())
+        let bytes = if self.quantises() { " and i8" } else { "" };
+        write!(f, "{kernels}{}{bytes}", format!("{:?}", self.format()).to_lowercase())
     }
 }
 

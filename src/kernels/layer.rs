@@ -1,21 +1,33 @@
 //! The pieces that a body is built from, and what is known of each without running it.
 
-use super::{Norm, Parameter, Phase, Size, Unit};
+use std::fmt;
+
+use super::{Branch, Embedding, LayerNorm, Linear, Mixer, Norm, Parameter, Phase, Size, Unit};
 
 /// The largest piece that a back end is handed, and so the most that it can fuse.
 ///
-/// Every `size` here is that of the grid that the layer reads: pixels, or cells of a map.
+/// Every `size` here is that of the grid that the layer reads: pixels, patches or cells of a map.
 pub enum Layer {
     Conv(Unit),
+    Embed(Embedding),
+    Branch(Box<Branch>),
+    Norm(LayerNorm),
 }
 
-/// Lists a layer's parameters, through shared or mutable references.
+/// Lists a layer's parameters, through references that are shared or, with `mut`, not.
 macro_rules! parameters {
-    ($layer:expr) => {
+    ($layer:expr $(, $mutable:tt)?) => {
         match $layer {
-            Layer::Conv(Unit { weight, norm: Norm { scale, shift, .. }, .. }) => {
-                vec![scale, shift, weight]
+            Layer::Conv(Unit { weight, norm: Norm { scale, shift, .. }, .. }) => vec![scale, shift, weight],
+            Layer::Embed(Embedding { patches: Linear { weight, bias }, class, registers, positions }) => {
+                vec![weight, bias, class, registers, positions]
             }
+            Layer::Branch(branch) => {
+                let Branch { norm: LayerNorm { scale, shift }, expand, project, gain, .. } = & $($mutable)? **branch;
+                let layers = [expand, project].map(|Linear { weight, bias }| [weight, bias]);
+                [scale, shift, gain].into_iter().chain(layers.into_iter().flatten()).collect()
+            }
+            Layer::Norm(LayerNorm { scale, shift }) => vec![scale, shift],
         }
     };
 }
@@ -26,12 +38,26 @@ impl Layer {
     }
 
     pub fn parameters_mut(&mut self) -> Vec<&mut Parameter> {
-        parameters!(self)
+        parameters!(self, mut)
+    }
+
+    /// What its tensors' names begin with.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Conv(unit) => unit.weight.owner(),
+            Self::Embed(embedding) => embedding.patches.weight.owner(),
+            Self::Branch(branch) => {
+                let linear = branch.expand.weight.owner();
+                linear.rsplit_once('.').map_or(linear, |(branch, _)| branch)
+            }
+            Self::Norm(norm) => norm.scale.owner(),
+        }
     }
 
     pub fn batch_norm(&self) -> Option<&Norm> {
         match self {
             Self::Conv(unit) => Some(&unit.norm),
+            Self::Embed(_) | Self::Branch(_) | Self::Norm(_) => None,
         }
     }
 
@@ -39,12 +65,17 @@ impl Layer {
     pub fn channels(&self) -> usize {
         match self {
             Self::Conv(unit) => unit.conv.outputs,
+            Self::Embed(embedding) => embedding.patches.outputs(),
+            Self::Branch(branch) => branch.project.outputs(),
+            Self::Norm(norm) => norm.channels(),
         }
     }
 
     pub fn output_size(&self, size: Size) -> Size {
         match self {
             Self::Conv(unit) => unit.output_size(size),
+            Self::Embed(_) => Embedding::grid(size),
+            Self::Branch(_) | Self::Norm(_) => size,
         }
     }
 
@@ -58,6 +89,16 @@ impl Layer {
                 let passes = 1 + weights_learn + if unit.pool { 0 } else { trains };
                 unit.conv.flops(passes * unit.conv.output_size(size).area())
             }
+            Self::Embed(embedding) => {
+                embedding.patches.flops((1 + weights_learn) * Embedding::grid(size).area())
+            }
+            Self::Branch(branch) => {
+                let rows = (1 + trains + weights_learn) * Embedding::tokens(size);
+                // Attention is two products forward and four backward.
+                let attention = 2 * (2 + 4 * trains) * self.attention_scores(size) * Mixer::HEAD;
+                branch.expand.flops(rows) + branch.project.flops(rows) + attention as f64
+            }
+            Self::Norm(_) => 0.0,
         }
     }
 
@@ -65,6 +106,37 @@ impl Layer {
     pub fn activations(&self, size: Size) -> usize {
         match self {
             Self::Conv(unit) => unit.conv.output_size(size).area() * unit.conv.outputs,
+            Self::Embed(_) | Self::Norm(_) => {
+                Embedding::tokens(self.output_size(size)) * self.channels()
+            }
+            Self::Branch(branch) => {
+                Embedding::tokens(size) * (branch.expand.outputs() + self.channels())
+            }
+        }
+    }
+
+    /// The scores of one image, over all heads. Only the reference holds them all at once.
+    pub fn attention_scores(&self, size: Size) -> usize {
+        match self {
+            Self::Branch(branch) if branch.mixer == Mixer::Attention => {
+                Embedding::tokens(size).pow(2) * (self.channels() / Mixer::HEAD)
+            }
+            _ => 0,
+        }
+    }
+}
+
+impl fmt::Display for Layer {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let channels = self.channels();
+        match self {
+            Self::Conv(unit) => unit.conv.fmt(f),
+            Self::Embed(_) => write!(f, "patches to {channels}"),
+            Self::Branch(branch) => match branch.mixer {
+                Mixer::Attention => write!(f, "attention of {channels}"),
+                Mixer::Gelu => write!(f, "MLP, {channels} to {}", branch.expand.outputs()),
+            },
+            Self::Norm(_) => write!(f, "LayerNorm of {channels}"),
         }
     }
 }

@@ -15,6 +15,7 @@ mod pixels;
 mod profile;
 mod reference;
 mod size;
+mod transformer;
 mod unit;
 mod update;
 pub mod verify;
@@ -36,6 +37,7 @@ pub use parameter::{Parameter, Role};
 pub use pixels::PixelNorm;
 pub use profile::{Pass, Profile, Timing};
 pub use size::Size;
+pub use transformer::{Branch, Embedding, LayerNorm, Linear, Mixer};
 pub use unit::{Conv, Norm, Unit};
 pub use update::{Tracked, Update};
 
@@ -66,7 +68,11 @@ impl Map {
     }
 
     fn open<T: Any>(&self) -> &T {
-        self.0.downcast_ref().expect(FOREIGN)
+        self.get().expect(FOREIGN)
+    }
+
+    fn get<T: Any>(&self) -> Option<&T> {
+        self.0.downcast_ref()
     }
 }
 
@@ -109,8 +115,16 @@ pub trait Kernels: Send {
     /// running statistics, unless they are pinned.
     fn forward(&mut self, layer: &Layer, input: &Map, skip: Option<&Map>) -> Result<Map>;
 
-    /// Hands a map over to candle, as N x H x W x C in f32.
+    /// Hands a map over to candle, in f32: as N x H x W x C or, for a transformer, N x tokens x C.
     fn output(&mut self, map: &Map) -> Result<Tensor>;
+
+    /// A transformer's map as N x anything, in whatever form loses nothing and is smallest.
+    fn keep(&mut self, map: &Map) -> Result<Tensor> {
+        self.output(map)
+    }
+
+    /// Begins a pass from images that [`Self::keep`] kept.
+    fn resume(&mut self, kept: &Tensor, phase: Phase) -> Result<Map>;
 
     /// Takes the gradient of [`Self::output`] back from candle.
     fn output_gradient(&mut self, map: &Map, gradient: &Tensor) -> Result<Gradient>;

@@ -20,6 +20,8 @@ pub struct Parameter {
 pub enum Role {
     /// A convolution's weights, which lie as kernel x kernel x inputs x outputs.
     Convolution,
+    /// The weights that read a patch, which lie as outputs x (rows, columns and colours).
+    Patch,
     /// A linear layer's weights, which lie as outputs x inputs.
     Matrix,
     /// A normalisation's scale or shift.

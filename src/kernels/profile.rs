@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use super::{Conv, Unit};
+use super::{Conv, Layer, Unit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -13,6 +13,8 @@ pub enum Pass {
     Forward,
     DataGradient,
     WeightGradient,
+    /// A transformer's layer takes both gradients together.
+    Backward,
     /// Normalising, in either direction, where that is a pass of its own.
     Normalise,
     /// Adding a block's skip.
@@ -27,13 +29,16 @@ impl fmt::Display for Pass {
     }
 }
 
-/// One pass of one unit, once.
+/// One pass of one layer, once.
 #[derive(Serialize)]
 pub struct Timing {
     pub layer: String,
-    pub conv: Conv,
+    /// What the layer does, in words.
+    pub operation: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conv: Option<Conv>,
     pub pass: Pass,
-    /// What direct convolution would spend on it.
+    /// What plain multiplication would spend on it.
     pub flops: f64,
     pub seconds: f64,
 }
@@ -69,11 +74,28 @@ impl Profile {
         result
     }
 
+    /// Records a pass of a transformer's layer that began at `started`.
+    pub(super) fn record_layer(&mut self, layer: &Layer, pass: Pass, flops: f64, started: Instant) {
+        if let Some(timings) = &mut self.0 {
+            let seconds = started.elapsed().as_secs_f64();
+            let operation = layer.to_string();
+            timings.push(Timing {
+                layer: layer.name().to_owned(),
+                operation,
+                conv: None,
+                pass,
+                flops,
+                seconds,
+            });
+        }
+    }
+
     pub(super) fn record(&mut self, unit: &Unit, pass: Pass, pixels: usize, seconds: f64) {
         if let Some(timings) = &mut self.0 {
             timings.push(Timing {
                 layer: unit.weight.owner().to_owned(),
-                conv: unit.conv,
+                operation: unit.conv.to_string(),
+                conv: Some(unit.conv),
                 pass,
                 flops: unit.conv.flops(pixels),
                 seconds,

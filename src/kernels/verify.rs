@@ -1,8 +1,12 @@
 //! Holding a back end to the reference, on seeded random data.
 
+mod transformer;
+
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 use rand::RngExt;
+
+pub use transformer::BlockCase;
 
 use super::{
     Compute, Conv, Format, Kernels, Layer, Norm, Parameter, Phase, PixelNorm, Role, Size, Unit,
@@ -137,7 +141,7 @@ impl Case {
         let (output, _) = self.pass(&mut *kernels, &mut units, &mut draws)?;
         let mut results = vec![("output".to_owned(), output)];
         for layer in &units {
-            let Layer::Conv(Unit { weight, norm, .. }) = layer;
+            let Layer::Conv(Unit { weight, norm, .. }) = layer else { continue };
             let name = weight.name.trim_end_matches("weight");
             results.push((format!("{name}running_mean"), norm.running_mean.clone()));
             results.push((format!("{name}running_variance"), norm.running_variance.clone()));

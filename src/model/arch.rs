@@ -1,14 +1,15 @@
-//! The ResNets, as one table.
+//! The bodies, as one table.
 
 use std::fmt;
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use super::body::{ResNet, Topology};
+use super::body::{ResNet, Topology, Vit};
+use crate::kernels::{Compute, Embedding, Size};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Arch {
     Resnet18,
     #[default]
@@ -16,9 +17,13 @@ pub enum Arch {
     Resnet50,
     Resnet101,
     Resnet152,
+    Dinov2Small,
+    Dinov2Base,
+    Dinov2Large,
 }
 
-/// How many of a ResNet's four layers the body keeps. Each one less halves the map's stride.
+/// How many quarters of the body are kept: a ResNet's four layers, of which each one less halves
+/// the map's stride, or a transformer's blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "i64")]
 pub struct Layers(u8);
@@ -46,7 +51,18 @@ impl Arch {
         let resnet = |bottleneck, depths: &'static [usize]| {
             Topology::ResNet(ResNet { bottleneck, depths: &depths[..count.into()], width: 64 })
         };
+        let vit = |depth: usize, width| {
+            Topology::Vit(Vit {
+                depth: depth / 4 * usize::from(count),
+                width,
+                hidden: 4 * width,
+                grid: 37,
+            })
+        };
         match self {
+            Self::Dinov2Small => vit(12, 384),
+            Self::Dinov2Base => vit(12, 768),
+            Self::Dinov2Large => vit(24, 1024),
             Self::Resnet18 => resnet(false, &[2, 2, 2, 2]),
             Self::Resnet34 => resnet(false, &[3, 4, 6, 3]),
             Self::Resnet50 => resnet(true, &[3, 4, 6, 3]),
@@ -55,21 +71,64 @@ impl Arch {
         }
     }
 
-    /// The architecture whose body has exactly the tensors that `has` finds by name.
-    pub(super) fn recognise(has: impl Fn(&str) -> bool) -> Option<Self> {
-        let depths = [1, 2, 3, 4].map(|layer| {
-            let exists = |block: &usize| has(&format!("layer{layer}.{block}.conv1.weight"));
-            (0..).take_while(exists).count()
-        });
-        let bottleneck = has("layer1.0.conv3.weight");
+    /// The blocks of a transformer that is cut to `layers`. A ResNet has none of that kind.
+    pub fn depth(self, layers: Layers) -> Option<usize> {
+        match self.topology(layers) {
+            Topology::ResNet(_) => None,
+            Topology::Vit(vit) => Some(vit.depth),
+        }
+    }
+
+    pub fn is_transformer(self) -> bool {
+        self.depth(Layers::default()).is_some()
+    }
+
+    /// The hub's name for the weights that it starts from unless a config names others.
+    pub fn default_weights(self) -> String {
+        match self.to_string().strip_prefix("dinov2-") {
+            Some(size) => format!("timm/vit_{size}_patch14_reg4_dinov2.lvd142m"),
+            None => format!("timm/{self}.tv_in1k"),
+        }
+    }
+
+    /// What it runs on, of the device and the precision in `compute`.
+    pub fn compute(self, compute: &Compute) -> Compute {
+        if self.is_transformer() { compute.for_transformer() } else { compute.clone() }
+    }
+
+    /// Rounds `size` to the nearest that it can read whole, and says so if that is another.
+    pub fn round(self, size: &mut Size) -> Option<String> {
+        let step = if self.is_transformer() { Embedding::PATCH } else { 1 };
+        let round = |side: usize| ((side + step / 2) / step).clamp(1, Size::LIMIT / step) * step;
+        let asked = std::mem::replace(size, Size::new(round(size.height), round(size.width)));
+        (asked != *size).then(|| {
+            format!(
+                "{self} reads patches of {step} pixels, so the size {asked} is rounded to {size}"
+            )
+        })
+    }
+
+    /// The architecture of the tensors whose shapes `shape` finds by name.
+    pub(super) fn recognise(shape: impl Fn(&str) -> Option<Vec<usize>>) -> Option<Self> {
+        let count = |name: &dyn Fn(usize) -> String| {
+            (0..).take_while(|&index| shape(&name(index)).is_some()).count()
+        };
+        let depths =
+            [1, 2, 3, 4].map(|layer| count(&|block| format!("layer{layer}.{block}.conv1.weight")));
+        let bottleneck = shape("layer1.0.conv3.weight").is_some();
+        let blocks = count(&|block| format!("blocks.{block}.ls1.gamma"));
         Self::value_variants().iter().copied().find(|arch| match arch.topology(Layers::default()) {
             Topology::ResNet(resnet) => resnet.depths == depths && resnet.bottleneck == bottleneck,
+            Topology::Vit(vit) => {
+                vit.depth == blocks
+                    && shape("reg_token") == Some(vec![1, Embedding::REGISTERS, vit.width])
+            }
         })
     }
 }
 
 impl fmt::Display for Arch {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
+        self.serialize(f)
     }
 }

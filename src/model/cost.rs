@@ -1,7 +1,7 @@
 //! A model's shapes, arithmetic and memory for images of some size, known without running it.
 
 use super::{Learning, Model, Placed};
-use crate::kernels::{Phase, Size};
+use crate::kernels::{Embedding, Phase, Size};
 
 /// The value, packed copies, and the file being read.
 const BYTES_PER_FIXED_WEIGHT: u64 = 20;
@@ -21,7 +21,7 @@ impl Model {
 
     /// The shape of one image's [`Self::features`].
     pub fn feature_shape(&self, size: Size) -> Vec<usize> {
-        self.head.feature_shape(self.map_size(size), self.body.channels())
+        self.head.feature_shape(self.map_size(size))
     }
 
     /// The floating-point operations that plain multiplication spends on one image.
@@ -34,14 +34,22 @@ impl Model {
         /// Inference keeps only the maps of the block that it is in.
         const LIVE_MAPS: u64 = 4;
         /// A GPU also holds the folded images, and cuDNN's copies of a layer's maps on two streams.
+        /// The reference holds as much of the layer that it differentiates.
         const GPU_SCRATCH_MAPS: u64 = 2;
         let layers = self.layers(size);
         let values = |it: &Placed| it.layer.activations(it.size) as u64;
-        let largest = layers.iter().map(values).max().unwrap_or(0);
+        let scores = |it: &Placed| {
+            if self.compute.is_tuned() { 0 } else { it.layer.attention_scores(it.size) as u64 }
+        };
+        let largest = layers.iter().map(|it| values(it).max(scores(it))).max().unwrap_or(0);
         let activations = if learning.phase == Phase::Infer {
             LIVE_MAPS * largest
         } else {
-            let scratch = if self.compute.device().is_cpu() { 0 } else { GPU_SCRATCH_MAPS };
+            let scratch = if self.compute.device().is_cpu() && self.compute.is_tuned() {
+                0
+            } else {
+                GPU_SCRATCH_MAPS
+            };
             let taped = layers.iter().filter(|it| it.block >= learning.fixed_blocks).map(values);
             taped.sum::<u64>() + scratch * largest
         };
@@ -53,6 +61,12 @@ impl Model {
         let per_image = activations * self.compute.bytes_per_activation() as u64;
         (per_image.saturating_mul(batch as u64))
             .saturating_add(fixed * BYTES_PER_FIXED_WEIGHT + learned * BYTES_PER_LEARNING_WEIGHT)
+    }
+
+    /// The memory that one image's [`Activations`](super::Activations) take.
+    pub fn activation_bytes(&self, size: Size) -> u64 {
+        let tokens = Embedding::tokens(Embedding::grid(size));
+        (tokens * self.body.channels() * self.compute.bytes_per_kept_value()) as u64
     }
 
     /// [`Self::bytes`] of a forward pass.

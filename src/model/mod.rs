@@ -1,6 +1,7 @@
 //! The network: a body and a head.
 
 mod arch;
+mod batch;
 mod body;
 mod cost;
 mod head;
@@ -13,18 +14,20 @@ mod weights;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use candle_core::Tensor;
 use candle_nn::VarBuilder;
 
 pub use arch::{Arch, Layers};
-pub use body::Placed;
-pub use head::{HeadKind, cell_centres};
+pub use batch::{Activations, Batch};
+pub use body::{Placed, patch_shares};
+pub use head::{FeatureGroup, HeadKind, SUMMARY_EPSILON, cell_centres};
 pub use pass::{Adjustment, Labelled, Loss};
 pub use state::overwrite;
 pub use weights::{ModelConfig, Tensors, WeightSource};
 
 use crate::kernels::{Compute, Kernels, Layer, Parameter, Phase, PixelNorm, Role};
 use body::Body;
-use head::Head;
+use head::{Head, Widths};
 
 /// The layer groups, each with its own rate: the body's early half, its late half, and the head.
 pub const GROUPS: usize = 3;
@@ -101,8 +104,9 @@ impl Model {
         body: &VarBuilder,
         head: &VarBuilder,
     ) -> Result<Self> {
+        let compute = &spec.arch.compute(compute);
         let body = Body::new(spec.arch.topology(spec.layers), body, compute.device())?;
-        let head = Head::new(spec.head, (body.channels(), spec.outputs), head, compute.device())?;
+        let head = Head::new(spec.head, Widths::of(&body, spec.outputs), head, compute.device())?;
         Ok(Self { spec, compute: compute.clone(), kernels: compute.kernels(), body, head, seed })
     }
 
@@ -111,11 +115,27 @@ impl Model {
         self.head.start_at(prior)
     }
 
+    /// The parts of a linear head's features that say different kinds of things.
+    pub fn feature_groups(&self) -> Vec<FeatureGroup> {
+        self.head.feature_groups()
+    }
+
+    /// Gives a linear head these weights, outputs x features, and this bias.
+    pub fn set_head(&mut self, weight: &Tensor, bias: &[f32]) -> Result<()> {
+        self.head.set(weight, bias)
+    }
+
+    /// What it runs on.
+    pub fn compute(&self) -> &Compute {
+        &self.compute
+    }
+
     /// Whether the body keeps its running statistics while it trains, instead of using the batch's.
     pub fn pin_statistics(&mut self, pinned: bool) {
         for layer in self.body.layers_mut(self.body.whole()) {
-            let Layer::Conv(unit) = layer;
-            unit.norm.pinned = pinned;
+            if let Layer::Conv(unit) = layer {
+                unit.norm.pinned = pinned;
+            }
         }
     }
 
@@ -135,13 +155,19 @@ impl Model {
         PixelNorm::IMAGENET
     }
 
-    /// Leads maps of any kind through the body. `apply` takes a layer, its input and its skip.
+    /// Leads maps of any kind through the body. `apply` takes a layer, its input and its skip. It
+    /// returns the output of each tapped block, and then the last.
     pub fn walk_body<M: Clone>(
         &self,
-        images: M,
-        apply: impl FnMut(&Layer, &M, Option<&M>) -> Result<M>,
-    ) -> Result<M> {
-        self.body.walk(self.body.whole(), images, apply)
+        mut map: M,
+        mut apply: impl FnMut(&Layer, &M, Option<&M>) -> Result<M>,
+    ) -> Result<(Vec<M>, M)> {
+        let mut tapped = Vec::new();
+        for block in self.body.whole() {
+            map = self.body.walk(block..block + 1, map, &mut apply)?;
+            tapped.extend(self.body.is_tapped(block).then(|| map.clone()));
+        }
+        Ok((tapped, map))
     }
 
     /// The parameters that learn.

@@ -6,7 +6,8 @@ use std::sync::mpsc::Receiver;
 use anyhow::{Context, Result};
 use candle_core::Tensor;
 
-use super::{Learning, Model, parameters_mut};
+use super::body::Midway;
+use super::{Activations, Batch, Learning, Model, parameters_mut};
 use crate::kernels::{Images, Input, Job, JobKind, Layer, Pending, Phase, Work, on_pool};
 use crate::random::{Purpose, generator};
 
@@ -15,8 +16,8 @@ pub type Loss<'a> = dyn Fn(&Tensor, &Tensor) -> Result<Tensor> + Sync + 'a;
 
 /// What one step learns from.
 pub struct Labelled<'a> {
-    /// Images or, where only the head learns, their features.
-    pub batch: Input<'a>,
+    /// Where only the head learns, this must be features.
+    pub batch: Batch<'a>,
     pub targets: Tensor,
     pub loss: &'a Loss<'a>,
     /// Counts through the whole run, and seeds dropout.
@@ -38,49 +39,64 @@ pub struct Adjustment<'a> {
 impl Model {
     /// The N x outputs of any number of images, with running statistics and no dropout.
     pub fn infer(&mut self, images: Images) -> Result<Pending> {
-        self.run_body(images, true)
+        self.outputs(&Batch::Images(images))
     }
 
-    /// The first half of [`Self::infer`]: what the head reads of each image.
-    pub fn features(&mut self, images: Images) -> Result<Tensor> {
-        Ok(self.run_body(images, false)?.tensor)
+    /// [`Self::infer`] on any batch.
+    pub fn outputs(&mut self, batch: &Batch) -> Result<Pending> {
+        let kind =
+            if matches!(batch, Batch::Features(_)) { JobKind::Answer } else { JobKind::Infer };
+        self.run(batch, kind)
     }
 
-    fn run_body(&mut self, images: Images, answer: bool) -> Result<Pending> {
+    /// The first half of [`Self::outputs`]: what the head reads of each image.
+    pub fn features(&mut self, batch: &Batch) -> Result<Tensor> {
+        Ok(self.run(batch, JobKind::Features)?.tensor)
+    }
+
+    fn run(&mut self, batch: &Batch, kind: JobKind) -> Result<Pending> {
         let norm = self.pixel_norm();
         let Self { kernels, body, head, .. } = self;
         let work: &mut Work = &mut |kernels, inputs| {
-            let images = kernels.input(&inputs[0], norm, Phase::Infer)?;
-            let (map, _) = body.forward(kernels, body.whole(), images, Phase::Infer)?;
-            let map = kernels.output(&map)?;
-            let features = head.features(kernels, &map)?;
-            if answer { head.forward(kernels, &features, None) } else { Ok(features) }
+            let features = if kind == JobKind::Answer {
+                inputs[0].clone()
+            } else {
+                let (pass, size) = batch.enter(kernels, &inputs[0], norm, Phase::Infer)?;
+                let (output, _) = body.finish(kernels, pass, size, Phase::Infer)?;
+                head.features(kernels, &output)?
+            };
+            if kind == JobKind::Features {
+                Ok(features)
+            } else {
+                head.forward(kernels, &features, None)
+            }
         };
-        let kind = if answer { JobKind::Infer } else { JobKind::Features };
-        kernels.run(Job { kind, inputs: vec![Input::Images(images)], work })
+        kernels.run(Job { kind, inputs: vec![batch.input()], work })
     }
 
-    /// The second half of [`Self::infer`].
-    pub fn answer(&mut self, features: Tensor) -> Result<Pending> {
-        let work: &mut Work = &mut |kernels, inputs| self.head.forward(kernels, &inputs[0], None);
-        self.kernels.run(Job {
-            kind: JobKind::Answer,
-            inputs: vec![Input::Numbers(features)],
-            work,
+    /// Runs a transformer's first `blocks`, the embedding among them.
+    pub fn activations(&mut self, images: Images, blocks: usize) -> Result<Activations> {
+        let (norm, batch) = (self.pixel_norm(), Batch::Images(images));
+        let kernels = &mut *self.kernels;
+        on_pool(|| {
+            let input = batch.input().to_tensor(self.compute.device())?;
+            let (pass, size) = batch.enter(kernels, &input, norm, Phase::Infer)?;
+            let (Midway { map, block, summaries }, _) =
+                self.body.forward(kernels, pass, blocks, Phase::Infer)?;
+            Ok(Activations { tokens: kernels.keep(&map)?, summaries, block, size })
         })
     }
 
     /// Where the network looked: N x H x W over the body's map, with 1 where an image speaks most
     /// for the outputs that `direction` (N x outputs) weighs.
     pub fn heat_maps(&mut self, images: Images, direction: &Tensor) -> Result<Tensor> {
-        let norm = self.pixel_norm();
+        let (norm, batch) = (self.pixel_norm(), Batch::Images(images));
         let (kernels, device) = (&mut *self.kernels, self.compute.device());
         on_pool(|| {
-            let images = Input::Images(images).to_tensor(device)?;
-            let images = kernels.input(&images, norm, Phase::Infer)?;
-            let (map, _) = self.body.forward(kernels, self.body.whole(), images, Phase::Infer)?;
-            let map = kernels.output(&map)?;
-            let evidence = self.head.evidence(kernels, &map, &direction.to_device(device)?)?;
+            let (pass, size) =
+                batch.enter(kernels, &batch.input().to_tensor(device)?, norm, Phase::Infer)?;
+            let (output, _) = self.body.finish(kernels, pass, size, Phase::Infer)?;
+            let evidence = self.head.evidence(kernels, &output, &direction.to_device(device)?)?;
             let peaks = evidence.max_keepdim(2)?.max_keepdim(1)?.maximum(f32::MIN_POSITIVE)?;
             Ok(evidence.broadcast_div(&peaks)?)
         })
@@ -92,30 +108,34 @@ impl Model {
         Labelled { batch, targets, loss, step }: Labelled,
         Adjustment { learning, moments, updates, mut reader }: Adjustment,
     ) -> Result<Pending> {
+        let batch = match batch {
+            Batch::Images(images) if learning.fixed_blocks > 0 => {
+                Batch::Activations(self.activations(images, learning.fixed_blocks)?)
+            }
+            batch => batch,
+        };
         let norm = self.pixel_norm();
         let Self { kernels, body, head, seed, .. } = self;
         let dropout = &mut generator(*seed, Purpose::Dropout, [step, 0]);
-        let masks = head.masks(batch.shape()[0], dropout)?;
+        let masks = head.masks(batch.input().shape()[0], dropout)?;
         let numbers = [targets, updates].into_iter().chain(masks).map(Input::Numbers);
-        let inputs = std::iter::once(batch).chain(numbers).collect();
+        let inputs = std::iter::once(batch.input()).chain(numbers).collect();
         let kind = JobKind::Learn {
             optimiser: moments.values().next().map(|[mean, _]| mean.id()),
             pinned: body.layers(body.whole()).filter_map(Layer::batch_norm).all(|norm| norm.pinned),
         };
 
         let work: &mut Work = &mut move |kernels, inputs| {
-            let ([batch, targets, updates], masks) =
+            let ([input, targets, updates], masks) =
                 inputs.split_first_chunk().context("an input is missing")?;
             let loss = |outputs: &Tensor| loss(outputs, targets);
             let loss = if learning.phase == Phase::Infer {
-                head.learn(kernels, batch, masks, loss)?.0
+                head.learn(kernels, input, masks, loss)?.0
             } else {
-                let images = kernels.input(batch, norm, learning.phase)?;
-                let (map, tape) = body.forward(kernels, body.whole(), images, learning.phase)?;
-                let output = kernels.output(&map)?;
-                drop(map);
+                let (pass, size) = batch.enter(kernels, input, norm, learning.phase)?;
+                let (output, tape) = body.finish(kernels, pass, size, learning.phase)?;
                 let (loss, gradient) = head.learn_through(kernels, output, masks, loss)?;
-                body.backward(kernels, body.whole(), tape, &gradient)?;
+                body.backward(kernels, learning.fixed_blocks, tape, gradient)?;
                 loss
             };
             if let Some(reader) = reader.take() {

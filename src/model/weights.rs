@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use candle_core::safetensors::BufferedSafetensors;
 use candle_core::{DType, Device, Shape, Tensor, Var};
 use candle_nn::var_builder::SimpleBackend;
 use candle_nn::{Init, VarBuilder};
@@ -12,10 +13,10 @@ use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
 use super::{Arch, HeadKind, Layers};
-use crate::kernels::{Conv, Norm, Parameter, Role, transpose};
+use crate::kernels::{Conv, Embedding, Norm, Parameter, Role, transpose};
 use crate::random::{Purpose, generator};
 
-/// Tensors by name: f32, on the CPU, the body under torchvision's names and shapes.
+/// Tensors by name: f32, on the CPU, the body under torchvision's or timm's names and shapes.
 pub type Tensors = BTreeMap<String, Tensor>;
 
 /// The `[model]` section of a config.
@@ -42,7 +43,7 @@ pub enum WeightSource {
 impl ModelConfig {
     /// `weights` with its default and the architecture filled in.
     pub fn weights_name(&self) -> String {
-        let written = self.weights.as_deref().unwrap_or("timm/{arch}.tv_in1k");
+        let written = self.weights.clone().unwrap_or_else(|| self.arch.default_weights());
         written.replace("{arch}", &self.arch.to_string())
     }
 
@@ -67,10 +68,10 @@ impl ModelConfig {
 pub fn pretrained(path: &Path, arch: Arch) -> Result<VarBuilder<'static>> {
     let name = path.display();
     let bytes = std::fs::read(path).with_context(|| format!("cannot read the weights {name}"))?;
-    let tensors = VarBuilder::from_buffered_safetensors(bytes, DType::F32, &Device::Cpu)
+    let tensors = BufferedSafetensors::new(bytes)
         .with_context(|| format!("{name} is not a whole safetensors file"))?;
     require_arch(&tensors, arch).with_context(|| format!("cannot use the weights {name}"))?;
-    Ok(tensors)
+    Ok(VarBuilder::from_backend(Box::new(tensors), DType::F32, Device::Cpu))
 }
 
 /// Offers a whole model's stored tensors.
@@ -80,11 +81,13 @@ pub fn stored(tensors: &Tensors) -> VarBuilder<'static> {
 }
 
 /// A deeper ResNet has every tensor of a shallower one, so loading alone would not tell.
-fn require_arch(tensors: &VarBuilder, arch: Arch) -> Result<()> {
-    match Arch::recognise(|name| tensors.contains_tensor(name)) {
+fn require_arch(tensors: &BufferedSafetensors, arch: Arch) -> Result<()> {
+    match Arch::recognise(|name| Some(tensors.get(name).ok()?.shape().to_vec())) {
         Some(found) if found == arch => Ok(()),
         Some(found) => bail!("they are a {found}'s, but model.arch is {arch}"),
-        None => bail!("they are not a ResNet's under torchvision's or timm's names"),
+        None => bail!(
+            "they are not a ResNet's, or a DINOv2's with registers, under torchvision's or timm's names"
+        ),
     }
 }
 
@@ -158,9 +161,21 @@ pub fn convolution(source: &VarBuilder, conv: Conv, device: &Device) -> Result<P
     let Conv { inputs, outputs, kernel, .. } = conv;
     let init = he_normal(outputs * kernel * kernel);
     let stored = source.get_with_hints((outputs, inputs, kernel, kernel), "weight", init)?;
-    let value = transpose(&stored.flatten_from(2)?)?.reshape((kernel, kernel, inputs, outputs))?;
+    let value = from_stored(&stored, Role::Convolution)?;
     let name = format!("{}.weight", source.prefix());
     Ok(Parameter::new(name, Role::Convolution, value.to_device(device)?))
+}
+
+/// A copy of a stored tensor, as the kernels read it.
+pub fn from_stored(stored: &Tensor, role: Role) -> Result<Tensor> {
+    Ok(match role {
+        Role::Convolution => {
+            let (outputs, inputs, rows, columns) = stored.dims4()?;
+            transpose(&stored.flatten_from(2)?)?.reshape((rows, columns, inputs, outputs))?
+        }
+        Role::Patch => stored.permute((0, 2, 3, 1))?.force_contiguous()?.flatten_from(1)?,
+        Role::Matrix | Role::Norm | Role::Offset => stored.force_contiguous()?,
+    })
 }
 
 /// A copy of a parameter's value or gradient, as it is stored.
@@ -170,6 +185,10 @@ pub fn to_stored(tensor: &Tensor, role: Role) -> Result<Tensor> {
         Role::Convolution => {
             let (rows, columns, inputs, outputs) = tensor.dims4()?;
             transpose(&tensor.flatten_to(1)?)?.reshape((outputs, inputs, rows, columns))?
+        }
+        Role::Patch => {
+            let pixels = tensor.reshape(((), Embedding::PATCH, Embedding::PATCH, 3))?;
+            pixels.permute((0, 3, 1, 2))?.force_contiguous()?
         }
         Role::Matrix | Role::Norm | Role::Offset => tensor.copy()?,
     })

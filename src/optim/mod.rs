@@ -9,9 +9,22 @@ use crate::kernels::{Role, Update};
 use crate::model::{Adjustment, GROUPS, Learning, Model, Tensors, overwrite};
 
 const BETA2: f32 = 0.99;
-const EPSILON: f32 = 1e-5;
 /// The stored names of a parameter's two moments end in these.
 const MOMENTS: [&str; 2] = ["mean", "square"];
+
+/// The optimiser's settings that stay the same through a run.
+#[derive(Clone, Copy, Debug)]
+pub struct Constants {
+    pub weight_decay: f32,
+    pub epsilon: f32,
+}
+
+impl Default for Constants {
+    /// fastai's.
+    fn default() -> Self {
+        Self { weight_decay: 0.01, epsilon: 1e-5 }
+    }
+}
 
 /// The optimiser's settings for one step.
 #[derive(Clone, Copy, Debug)]
@@ -28,18 +41,18 @@ pub struct AdamW {
     moments: BTreeMap<String, [Tensor; 2]>,
     /// The layer group and the role of each, in the model's order.
     groups: Vec<(usize, Role)>,
-    weight_decay: f32,
+    constants: Constants,
     steps: u64,
 }
 
 impl AdamW {
-    pub fn new(model: &Model, learning: Learning, weight_decay: f32) -> Result<Self> {
+    pub fn new(model: &Model, learning: Learning, constants: Constants) -> Result<Self> {
         let moments = model.parameters(learning).map(|parameter| {
             let zeros = || parameter.value.zeros_like();
             Ok((parameter.name.clone(), [zeros()?, zeros()?]))
         });
         let moments = moments.collect::<Result<_>>()?;
-        Ok(Self { learning, moments, groups: model.groups(learning), weight_decay, steps: 0 })
+        Ok(Self { learning, moments, groups: model.groups(learning), constants, steps: 0 })
     }
 
     /// Counts a step, and gives what [`Model::learn`] needs to take it.
@@ -50,10 +63,10 @@ impl AdamW {
         self.steps += 1;
         let update = |&(group, role): &(usize, Role)| Update {
             rate: rates[group],
-            weight_decay: if role.decays() { self.weight_decay } else { 0.0 },
+            weight_decay: if role.decays() { self.constants.weight_decay } else { 0.0 },
             beta1,
             beta2: BETA2,
-            epsilon: EPSILON,
+            epsilon: self.constants.epsilon,
             step: self.steps,
         };
         let updates = Update::table(&self.groups.iter().map(update).collect::<Vec<_>>())?;

@@ -7,9 +7,9 @@ use candle_core::{DType, Device, Tensor};
 use rand::RngExt;
 
 use super::{Check, memory, verify};
-use crate::kernels::{Backlog, Compute, Images, Input, Phase, Size, Timing};
-use crate::model::{Arch, HeadKind, Labelled, Layers, Learning, Model, ModelSpec};
-use crate::optim::{AdamW, Hyperparameters};
+use crate::kernels::{Backlog, Compute, Images, Phase, Size, Timing};
+use crate::model::{Arch, Batch, HeadKind, Labelled, Layers, Learning, Model, ModelSpec};
+use crate::optim::{AdamW, Constants, Hyperparameters};
 use crate::random::{Purpose, generator};
 use crate::task::binary_cross_entropy;
 
@@ -21,9 +21,9 @@ const LEAST_STEPS: usize = 5;
 const LEAST_SECONDS: f64 = 2.0;
 
 /// A model with random weights, on a batch of random images.
-pub struct Bench<'a> {
-    compute: &'a Compute,
+pub struct Bench {
     model: Model,
+    arch: Arch,
     size: Size,
     count: usize,
     phase: Phase,
@@ -32,14 +32,14 @@ pub struct Bench<'a> {
 /// The step whose time was the median.
 pub struct Speed {
     pub seconds: f64,
-    /// What direct convolution would spend on the step.
+    /// What plain multiplication would spend on the step.
     pub flops: f64,
     pub timings: Vec<Timing>,
 }
 
-impl<'a> Bench<'a> {
+impl Bench {
     pub fn new(
-        compute: &'a Compute,
+        compute: &Compute,
         arch: Arch,
         (count, size): (usize, Size),
         phase: Phase,
@@ -47,13 +47,13 @@ impl<'a> Bench<'a> {
         let spec =
             ModelSpec { arch, layers: Layers::default(), head: HeadKind::Book, outputs: LABELS };
         let model = Model::new(spec, compute, 0, None)?;
-        Ok(Self { compute, model, size, count, phase })
+        Ok(Self { model, arch, size, count, phase })
     }
 
     /// Refuses a batch that would not fit in memory.
     pub fn require_room(&self) -> Result<()> {
         let bytes = |count| self.model.bytes(count, self.size, Learning::of(self.phase));
-        let available = (self.compute.free_memory()?, self.compute);
+        let available = (self.model.compute().free_memory()?, self.model.compute());
         memory::require_room(self.count, self.size, available, "--batch-size ", bytes)
     }
 
@@ -64,7 +64,7 @@ impl<'a> Bench<'a> {
         let mut pixels = vec![0; count * size.area() * 3];
         generator(0, Purpose::Augment, [0, 0]).fill(&mut pixels[..]);
         let images = Images { pixels: &pixels, count, size };
-        let mut optimiser = AdamW::new(model, Learning::of(phase), 0.01)?;
+        let mut optimiser = AdamW::new(model, Learning::of(phase), Constants::default())?;
         let targets = Tensor::zeros((count, LABELS), DType::F32, &Device::Cpu)?;
         let loss = &|logits: &Tensor, targets: &Tensor| {
             Ok(binary_cross_entropy(logits, targets)?.mean_all()?)
@@ -84,7 +84,7 @@ impl<'a> Bench<'a> {
             let result = if phase == Phase::Infer {
                 model.infer(images)?
             } else {
-                let (batch, step) = (Input::Images(images), steps.len() as u64);
+                let (batch, step) = (Batch::Images(images), steps.len() as u64);
                 let adjustment =
                     optimiser.next_step(Hyperparameters { rates: [1e-4; 3], beta1: 0.9 })?;
                 model.learn(Labelled { batch, targets: targets.clone(), loss, step }, adjustment)?
@@ -107,7 +107,7 @@ impl<'a> Bench<'a> {
 
     /// Compares each of the model's kernels with the reference, and then whole steps.
     pub fn verify(&self) -> impl Iterator<Item = Result<Check>> {
-        let kernels = verify::kernels(&self.model, self.compute, (self.size, self.phase));
-        kernels.chain(verify::steps(self.compute, self.phase))
+        let kernels = verify::kernels(&self.model, (self.size, self.phase));
+        kernels.chain(verify::steps(self.arch, self.model.compute(), self.phase))
     }
 }

@@ -25,6 +25,8 @@ pub struct Checkpoint {
     pub(super) optimiser: Tensors,
     /// The best epoch's weights. Empty without `keep_best`.
     pub(super) best: Tensors,
+    /// The weights that a trial goes back to if it fails. Empty outside one.
+    pub(super) fallback: Tensors,
 }
 
 impl Checkpoint {
@@ -42,12 +44,18 @@ impl Checkpoint {
             model: part("model/"),
             optimiser: part("optimiser/"),
             best: part("best/"),
+            fallback: part("fallback/"),
             state: file.description,
         })
     }
 
     fn save(self, path: &Path, copied: impl FnOnce()) -> Result<()> {
-        let parts = [("model/", self.model), ("optimiser/", self.optimiser), ("best/", self.best)];
+        let parts = [
+            ("model/", self.model),
+            ("optimiser/", self.optimiser),
+            ("best/", self.best),
+            ("fallback/", self.fallback),
+        ];
         let tensors = parts.into_iter().flat_map(|(prefix, part)| {
             part.into_iter().map(move |(name, tensor)| (format!("{prefix}{name}"), tensor))
         });

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::stage::{Divisor, Rate, Rates, Share, Stage};
+use crate::model::{Arch, HeadKind};
+use crate::optim::Constants;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -14,7 +16,8 @@ pub enum Schedule {
     OneCycle,
 }
 
-/// The optional keys from `schedule` to `lr` are shorthand for `stages`, and exclude it.
+/// The optional keys from `schedule` to `lr` are shorthand for `stages`. Beside a list of stages,
+/// only `epochs` may be given, and sets the length of the main one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct TrainConfig {
@@ -25,6 +28,8 @@ pub struct TrainConfig {
     pub frozen: Option<bool>,
     pub lr: Option<Rate>,
     pub weight_decay: f64,
+    /// Adam's. It damps the steps of weights whose gradients are smaller.
+    pub epsilon: f64,
     pub checkpoint_seconds: f64,
     /// Ends with the weights of the epoch whose validation loss was lowest.
     pub keep_best: bool,
@@ -44,6 +49,7 @@ impl Default for TrainConfig {
             frozen: None,
             lr: None,
             weight_decay: 0.01,
+            epsilon: 1e-5,
             checkpoint_seconds: 60.0,
             keep_best: false,
             patience: None,
@@ -55,8 +61,13 @@ impl Default for TrainConfig {
 /// What is wrong with a key of `[train]`.
 #[derive(Debug)]
 pub struct BadKey {
-    pub key: &'static str,
+    /// Dotted, below `train`.
+    pub key: String,
     pub reason: &'static str,
+}
+
+fn require(holds: bool, key: &str, reason: &'static str) -> Result<(), BadKey> {
+    holds.ok_or_else(|| BadKey { key: key.into(), reason })
 }
 
 /// The shorthand with its defaults filled in.
@@ -69,8 +80,62 @@ struct Shorthand {
 }
 
 impl TrainConfig {
-    pub fn check(&self) -> Result<(), BadKey> {
-        let require = |holds: bool, key, reason| holds.then_some(()).ok_or(BadKey { key, reason });
+    /// Checks the keys, and writes out all that they imply, so that a saved config does not depend
+    /// on defaults.
+    pub fn resolve(&mut self, arch: Arch, head: HeadKind) -> Result<(), BadKey> {
+        if let Some(main) = self.main_stage()
+            && let Some(epochs) = self.epochs.take()
+        {
+            let main = &mut self.stages[main];
+            (main.epochs, main.after_gain, main.trial) = (Some(epochs), None, None);
+        }
+        self.check_stages(arch)?;
+        self.check()?;
+        self.fill_defaults();
+        self.stages.iter_mut().for_each(|stage| stage.fill_defaults(head == HeadKind::Linear));
+        Ok(())
+    }
+
+    /// The first of the longest stages. Probes come last in that, and trials before them.
+    fn main_stage(&self) -> Option<usize> {
+        let rank = |stage: &Stage| (!stage.probe, stage.trial.is_none(), stage.epochs());
+        (0..self.stages.len()).rev().max_by_key(|&position| rank(&self.stages[position]))
+    }
+
+    fn check_stages(&self, arch: Arch) -> Result<(), BadKey> {
+        for (position, stage) in self.stages.iter().enumerate() {
+            let key = |name: &str| format!("stages.{position}.{name}");
+            require(
+                stage.probe || stage.epochs.is_some(),
+                &key("epochs"),
+                "is missing; only a probe can go without",
+            )?;
+            require(
+                stage.probe || stage.lr.is_some(),
+                &key("lr"),
+                "is missing; only a probe can go without",
+            )?;
+            require(
+                stage.blocks.is_none() || arch.is_transformer(),
+                &key("blocks"),
+                "counts a transformer's blocks, and `model.arch` is a ResNet; `train --data DIR \
+                 --set model.arch=...` has a recipe for those",
+            )?;
+            require(
+                !stage.probe || stage.blocks.is_none(),
+                &key("blocks"),
+                "has no meaning in a probe, where no block learns",
+            )?;
+            require(
+                !stage.probe || stage.trial.is_none(),
+                &key("trial"),
+                "has no meaning in a probe",
+            )?;
+        }
+        Ok(())
+    }
+
+    fn check(&self) -> Result<(), BadKey> {
         require(
             self.batch_size >= 2,
             "batch_size",
@@ -81,9 +146,13 @@ impl TrainConfig {
         {
             require(value.is_finite() && value >= 0.0, key, "must be a number of 0 or more")?;
         }
+        require(
+            self.epsilon.is_finite() && self.epsilon >= 1e-20,
+            "epsilon",
+            "must be a small number above 0, such as 1e-8",
+        )?;
         require(self.patience != Some(0), "patience", "must be 1 or more")?;
         for (key, given) in [
-            ("epochs", self.epochs.is_some()),
             ("freeze_epochs", self.freeze_epochs.is_some()),
             ("lr", self.lr.is_some()),
             ("schedule", self.schedule.is_some()),
@@ -93,7 +162,7 @@ impl TrainConfig {
                 !given || self.stages.is_empty(),
                 key,
                 "is shorthand for a list of stages and cannot be mixed with `train.stages`; \
-                 give each stage its own, as in `train.stages.0.epochs` for the first \
+                 give each stage its own, as in `train.stages.1.lr` for the second \
                  (`onecycle init DIR` prints the stages of the default recipe)",
             )?;
         }
@@ -111,16 +180,31 @@ impl TrainConfig {
             )?;
         }
         require(
-            self.stages(None).first().is_none_or(|first| first.after_gain.is_none()),
+            self.stages(None)
+                .first()
+                .is_none_or(|first| first.after_gain.is_none() && first.trial.is_none()),
             "stages",
-            "the first stage cannot have `after_gain`, since none comes before it",
+            "the first stage cannot have `after_gain` or `trial`, since none comes before it",
         )?;
         let key = if self.stages.is_empty() { "epochs" } else { "stages" };
         require(!self.stages(None).is_empty(), key, "the run needs at least one epoch")
     }
 
-    /// Writes out the shorthand's defaults, so that a saved config does not depend on them.
-    pub fn fill_defaults(&mut self) {
+    pub(super) fn optimiser(&self) -> Constants {
+        Constants { weight_decay: self.weight_decay as f32, epsilon: self.epsilon as f32 }
+    }
+
+    /// The dotted key of the rate that the rate finder searches for.
+    pub fn key_of_found_rate(&self) -> String {
+        self.key_of(self.first_with_rate().unwrap_or(0), "lr")
+    }
+
+    /// The first of [`Self::stages`] that takes steps.
+    pub(super) fn first_with_rate(&self) -> Option<usize> {
+        self.stages(None).iter().position(|stage| !stage.is_solved())
+    }
+
+    fn fill_defaults(&mut self) {
         if self.stages.is_empty() {
             let shorthand = self.shorthand();
             self.schedule = Some(shorthand.schedule);
@@ -139,13 +223,13 @@ impl TrainConfig {
         } else {
             self.stages.clone()
         };
-        stages.retain(|stage| stage.epochs > 0);
+        stages.retain(|stage| stage.epochs() > 0);
         stages
     }
 
     /// The dotted key that sets `name`, "lr" or "epochs", for that one of [`Self::stages`].
     pub fn key_of(&self, stage: usize, name: &str) -> String {
-        let mut running = self.stages.iter().enumerate().filter(|(_, stage)| stage.epochs > 0);
+        let mut running = self.stages.iter().enumerate().filter(|(_, stage)| stage.epochs() > 0);
         match running.nth(stage) {
             Some((position, _)) => format!("train.stages.{position}.{name}"),
             None => format!("train.{name}"),
@@ -182,18 +266,10 @@ impl Shorthand {
             Rate::PerGroup(rates) => rates.0,
         };
         let stage = |epochs, frozen, rates| Stage {
-            epochs,
-            min_steps: 0,
-            max_steps: None,
-            probe: false,
+            epochs: Some(epochs),
             frozen,
-            keep_statistics: false,
-            plain: false,
-            lr: Rates(rates),
-            size: None,
-            div: Divisor::default(),
-            pct_start: Share::default(),
-            after_gain: None,
+            lr: Some(Rates(rates)),
+            ..Stage::default()
         };
         let base = rates[2];
         match self.schedule {

@@ -6,6 +6,7 @@ use anyhow::Result;
 use candle_core::{DType, Tensor};
 
 use super::ahead::ahead;
+use super::inputs::Inputs;
 use super::model_file::digest_of;
 use super::{Learner, Stage};
 use crate::data::{Pass, View};
@@ -31,21 +32,28 @@ impl Features {
         self.items.len()
     }
 
-    pub(super) fn of(&self, items: &[usize]) -> Result<(Tensor, Vec<View>)> {
-        let rows = items.iter().map(|item| self.items.partition_point(|other| other < item));
-        let views = rows.clone().map(|row| self.views[row].clone()).collect();
-        let rows = Tensor::from_iter(rows.map(|row| row as u32), self.rows.device())?;
-        Ok((self.rows.index_select(&rows, 0)?, views))
+    fn row(&self, item: &usize) -> usize {
+        self.items.partition_point(|other| other < item)
+    }
+
+    pub(super) fn of(&self, items: &[usize]) -> Result<Tensor> {
+        let rows = items.iter().map(|item| self.row(item) as u32);
+        Ok(self.rows.index_select(&Tensor::from_iter(rows, self.rows.device())?, 0)?)
+    }
+
+    pub(super) fn views(&self, items: &[usize]) -> Vec<View> {
+        items.iter().map(|item| self.views[self.row(item)].clone()).collect()
     }
 }
 
 impl Learner<'_> {
-    /// Runs the body over every image, unless its features are kept already. After each batch,
+    /// Runs the body over all `images`, unless its features are kept already. After each batch,
     /// `report` is told how many images it has seen.
     pub(super) fn features(
         &self,
         model: &mut Model,
         stage: &Stage,
+        images: &Inputs,
         mut report: impl FnMut(&Model, usize) -> Result<()>,
     ) -> Result<Arc<Features>> {
         let mut items = [&self.dataset.train[..], &self.dataset.valid].concat();
@@ -59,13 +67,14 @@ impl Learner<'_> {
 
         let shape = [vec![items.len()], model.feature_shape(self.size(stage))].concat();
         let rows = Tensor::zeros(shape, DType::F32, self.compute.device())?;
-        let (loader, mut views) = (self.loader(stage), Vec::new());
-        let batches = items.chunks(self.batch_size()).map(|items| loader.batch(items, Pass::Valid));
+        let mut views = Vec::new();
+        let batches = items.chunks(self.batch_size()).map(|items| images.load(items, Pass::Valid));
         ahead(self.compute, batches, |batches| {
             for batch in batches {
                 let batch = batch?;
-                rows.slice_set(&model.features(batch.images())?, 0, views.len())?;
-                views.extend(batch.views);
+                let (batch, own_views) = batch.open(model)?;
+                rows.slice_set(&model.features(&batch)?, 0, views.len())?;
+                views.extend(own_views);
                 report(model, views.len())?;
             }
             anyhow::Ok(())

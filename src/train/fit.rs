@@ -1,15 +1,19 @@
 //! The training loop.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::activations::KeptActivations;
 use super::ahead::ahead;
 use super::checkpoint::Writer;
-use super::learner::Inputs;
+use super::inputs::Inputs;
 use super::pace::{Pace, Work};
+use super::plan::{Plan, Planned};
 use super::schedule::one_cycle;
-use super::state::Taken;
+use super::state::{SmoothedLoss, Taken, UNDONE};
+use super::trial::Verdict;
 use super::{Checkpoint, Epoch, Event, Interrupted, Learner, Observer, Stage, State, Validation};
 use crate::kernels::Backlog;
 use crate::model::{Adjustment, Model, Tensors};
@@ -44,19 +48,23 @@ impl Learner<'_> {
         run: &LockedRun,
         observer: &dyn Observer,
     ) -> Result<Fitted> {
-        let (state, moments, best) = match start {
-            Start::Fresh(found_rate) => (State::new(found_rate), None, Tensors::new()),
-            Start::Resumed(Checkpoint { state, optimiser, best, model }) => {
+        let (state, moments, best, fallback) = match start {
+            Start::Fresh(found_rate) => {
+                (State::new(found_rate), None, Tensors::new(), Tensors::new())
+            }
+            Start::Resumed(Checkpoint { state, optimiser, best, fallback, model }) => {
                 drop(model);
-                (state, Some(optimiser), best)
+                (state, Some(optimiser), best, fallback)
             }
         };
-        let stages = self.config.stages(state.found_rate);
         let fit = Fit {
             learner: self,
-            stages: &stages,
+            plan: &self.plan(state.found_rate),
             state,
             unread: Backlog::default(),
+            activations: None,
+            latest: None,
+            fallback,
             best,
             best_outputs: None,
             run,
@@ -69,14 +77,18 @@ impl Learner<'_> {
     }
 }
 
-/// Checkpoints are taken only within an epoch, so a resumed run always has a validation pass
-/// ahead of it, and the last pass's outputs need not be in the checkpoint.
 struct Fit<'a> {
     learner: &'a Learner<'a>,
-    stages: &'a [Stage],
+    plan: &'a Plan<'a>,
     state: State,
     /// The losses that `state` still lacks.
     unread: Backlog<Taken>,
+    activations: Option<Arc<KeptActivations>>,
+    /// The outputs of the latest weights that were validated and not undone, unless they were made
+    /// before the run was resumed.
+    latest: Option<Validation>,
+    /// The weights from before the trial that is under way.
+    fallback: Tensors,
     best: Tensors,
     /// The outputs of `best`, unless they were made before the run was resumed.
     best_outputs: Option<Validation>,
@@ -87,46 +99,153 @@ struct Fit<'a> {
     observer: &'a dyn Observer,
 }
 
-impl Fit<'_> {
+impl<'a> Fit<'a> {
+    fn planned(&self) -> &'a Planned<'a> {
+        &self.plan.0[self.state.stage]
+    }
+
+    fn note(&self, message: &str) {
+        self.observer.progress().note(message);
+    }
+
     fn all_stages(mut self, model: &mut Model, mut moments: Option<Tensors>) -> Result<Fitted> {
-        let (learner, stages) = (self.learner, self.stages);
+        ensure!(
+            self.state.stage < self.plan.0.len(),
+            "the checkpoint lies past the end of this run's stages"
+        );
         self.observer.event(Event::Started { history: &self.state.history });
-        let mut latest = None;
-        while let Some(stage) = stages.get(self.state.stage) {
-            if let Some(latest) = &latest
-                && let Some(reason) = learner.reason_to_skip(stage, &self.state.history, latest)?
-            {
-                let phase = stage.phase();
-                self.observer
-                    .progress()
-                    .note(&format!("skipping the next {phase} stage: {reason}"));
-                self.state.next_stage();
-                continue;
-            }
-            model.release_buffers();
-            let mut optimiser = learner.optimiser(model, stage)?;
-            if let Some(moments) = moments.take() {
-                let steps = self.state.stage_steps(learner.steps_per_row(stage));
-                optimiser.restore(&moments, steps as u64)?;
-            }
-            let inputs = learner
-                .inputs(model, stage, |model, seen| self.after_batch(model, &optimiser, seen))?;
-            while self.state.epoch < stage.rows() && !self.stops_early(stage) {
-                self.train_epoch(model, &inputs, &mut optimiser)?;
-                let validation = learner.validate(model, &inputs, |model, validated| {
-                    self.after_batch(model, &optimiser, inputs.kept().max(validated))
-                })?;
-                self.close_epoch(model, stage, &validation)?;
-                latest = Some(validation);
-            }
+        while self.state.stage < self.plan.0.len() {
+            self.run_stage(model, moments.take())?;
             self.state.next_stage();
+            while let Some(Planned { stage, .. }) = self.plan.0.get(self.state.stage)
+                && let Some(reason) =
+                    self.learner.reason_to_skip(stage, &self.state, self.latest.as_ref())?
+            {
+                self.note(&format!("skipping the next {} stage: {reason}", stage.phase()));
+                self.state.next_stage();
+            }
         }
         // The host needs the room for the results. A GPU would plan every layer again for the report.
-        if learner.compute.device().is_cpu() {
+        self.activations = None;
+        if self.learner.compute.device().is_cpu() {
             model.release_buffers();
         }
-        let latest = latest.context("the checkpoint lies past the end of this run's stages")?;
-        self.finish(model, latest)
+        self.finish(model)
+    }
+
+    /// `moments` are the optimiser's, if a checkpoint was taken within this stage.
+    fn run_stage(&mut self, model: &mut Model, moments: Option<Tensors>) -> Result<()> {
+        let (learner, planned) = (self.learner, self.planned());
+        let stage = &planned.stage;
+        model.release_buffers();
+        let mut optimiser = learner.optimiser(model, stage)?;
+        if let Some(moments) = moments {
+            optimiser.restore(&moments, self.state.stage_steps(planned.steps_per_row) as u64)?;
+        }
+        let stages: Vec<_> =
+            self.plan.0[self.state.stage..].iter().map(|it| it.stage.clone()).collect();
+        let mut activations = self.activations.take();
+        let inputs = learner.inputs(model, &stages, &mut activations, |model, seen| {
+            self.after_batch(model, &optimiser, seen)
+        })?;
+        self.activations = activations;
+        if stage.trial.is_some() && !self.begin_trial(model, &inputs)? {
+            return Ok(());
+        }
+
+        let before = stage.trial.and_then(|_| self.latest.take());
+        let mut verdict = None;
+        while self.state.epoch < stage.rows() && !self.stops_early(stage) {
+            match &inputs {
+                Inputs::Features(features) if stage.is_solved() => {
+                    self.wait_for_writer();
+                    self.state.loss = SmoothedLoss::default();
+                    self.state.loss.add(learner.solve(model, features, planned.items)?);
+                }
+                _ => self.train_epoch(model, &inputs, &mut optimiser)?,
+            }
+            // Weights that are about to be thrown away are not worth a validation.
+            if stage.rows() == 1 {
+                verdict = self.judge_trial(model, &inputs)?;
+                if verdict.is_some_and(|verdict| !verdict.is_kept) {
+                    break;
+                }
+            }
+            let validation =
+                learner.outputs(model, &inputs, &learner.dataset.valid, |model, validated| {
+                    self.after_batch(model, &optimiser, inputs.kept().max(validated))
+                })?;
+            self.close_epoch(model, stage, &validation)?;
+            self.latest = Some(validation);
+        }
+        match verdict.map_or_else(|| self.judge_trial(model, &inputs), |it| Ok(Some(it)))? {
+            Some(verdict) if verdict.is_kept => {
+                self.state.trial_gain = Some(verdict.gain);
+                self.fallback.clear();
+            }
+            Some(_) => {
+                self.undo_trial(model)?;
+                self.latest = before;
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Measures what the trial has to beat, unless a checkpoint holds that. It returns whether the
+    /// trial is worth running.
+    fn begin_trial(&mut self, model: &mut Model, inputs: &Inputs) -> Result<bool> {
+        if self.state.errors_before.is_some() {
+            return Ok(true);
+        }
+        let learner = self.learner;
+        if !learner.aside.can_judge() {
+            self.note("skipping the trial: there are too few training images to judge it by");
+            self.state.trial_gain = Some(UNDONE);
+            return Ok(false);
+        }
+        self.wait_for_writer();
+        self.fallback = model.tensors()?;
+        self.state.row_before_trial = self.state.current_row();
+        if let Some(probe) =
+            self.state.current_row().map(|row| &self.plan.0[self.state.history[row].stage].stage)
+            && probe.is_solved()
+        {
+            let images = learner.images(
+                probe,
+                self.activations
+                    .clone()
+                    .filter(|_| learner.size(probe) == learner.size(&self.planned().stage)),
+            );
+            let features = learner.features(model, probe, &images, |_, _| Ok(()))?;
+            learner.solve(model, &features, &learner.aside.rest)?;
+        }
+        let errors = learner.errors_aside(model, inputs)?;
+        if errors.are_negligible {
+            self.note("skipping the trial: there is hardly anything left to learn");
+            self.undo_trial(model)?;
+            return Ok(false);
+        }
+        self.state.errors_before = Some(errors.each);
+        Ok(true)
+    }
+
+    /// `None` for a stage that is no trial.
+    fn judge_trial(&self, model: &mut Model, inputs: &Inputs) -> Result<Option<Verdict>> {
+        let (Some(wanted), Some(before)) = (self.planned().stage.trial, &self.state.errors_before)
+        else {
+            return Ok(None);
+        };
+        let verdict =
+            Verdict::new(before, &self.learner.errors_aside(model, inputs)?.each, wanted.0);
+        self.note(&verdict.describe(before.len()));
+        Ok(Some(verdict))
+    }
+
+    fn undo_trial(&mut self, model: &mut Model) -> Result<()> {
+        model.set_tensors(&std::mem::take(&mut self.fallback))?;
+        self.state.undo_stage();
+        Ok(())
     }
 
     fn train_epoch(
@@ -135,15 +254,19 @@ impl Fit<'_> {
         inputs: &Inputs,
         optimiser: &mut AdamW,
     ) -> Result<()> {
-        let (learner, stage) = (self.learner, &self.stages[self.state.stage]);
-        let (steps, whole) = (learner.steps_per_row(stage), learner.steps_of(stage));
-        let lessons = learner.lessons(self.state.history.len()).take(steps).skip(self.state.batch);
-        ahead(learner.compute, lessons.map(|lesson| inputs.lesson(lesson)), |lessons| {
-            for lesson in lessons {
-                let settings = one_cycle(stage, self.state.stage_steps(steps), whole);
+        let (learner, planned) = (self.learner, self.planned());
+        let steps = planned.steps_per_row;
+        let batches = planned
+            .batches(learner.seed, self.state.history.len())
+            .take(steps)
+            .skip(self.state.batch);
+        ahead(learner.compute, batches.map(|(items, pass)| inputs.load(&items, pass)), |batches| {
+            for batch in batches {
+                let settings =
+                    one_cycle(&planned.stage, self.state.stage_steps(steps), planned.steps());
                 let adjustment =
                     Adjustment { reader: self.writer.reader(), ..optimiser.next_step(settings)? };
-                let loss = learner.learn(model, &lesson?, self.state.steps, adjustment)?;
+                let loss = learner.learn(model, &batch?, self.state.steps, adjustment)?;
                 self.unread.push(self.state.next_step(settings.rates[2], steps), loss);
                 self.read_losses(self.state.batch == steps)?;
                 self.after_batch(model, optimiser, inputs.kept())?;
@@ -161,7 +284,7 @@ impl Fit<'_> {
                 "the loss is not finite ({loss}) at step {} of {} epoch {}, where the learning \
                  rate was {:.1e}. {}",
                 taken.batch,
-                self.stages[self.state.stage].phase(),
+                self.planned().stage.phase(),
                 self.state.epoch,
                 taken.lr,
                 self.divergence_advice(),
@@ -177,20 +300,19 @@ impl Fit<'_> {
         let started = std::mem::replace(&mut self.clock, Instant::now());
         let lasted = (self.clock - started).as_secs_f64();
         self.state.seconds += lasted;
-        let work = Work::new(self.learner, self.stages, &self.state, forward);
+        let work = Work::new(self.plan, &self.state, forward);
         if let Some(estimate) = self.pace.estimate(&work, lasted) {
-            self.observer.progress().note(&estimate);
+            self.note(&estimate);
         }
         self.observer.event(Event::Batch {
-            stage: &self.stages[self.state.stage],
+            stage: &self.planned().stage,
             epoch: self.state.epoch,
             train_loss: Some(self.state.loss.get()).filter(|loss| !loss.is_nan()),
             done: work.share_done(),
         });
         let interrupted = self.observer.interrupted();
         if interrupted || !self.writer.is_busy() {
-            let written = self.writer.wait();
-            self.tolerate(written);
+            self.wait_for_writer();
         }
         if interrupted || self.writer.is_due() {
             self.read_losses(true)?;
@@ -199,11 +321,11 @@ impl Fit<'_> {
                 model: model.live_tensors()?,
                 optimiser: optimiser.live_tensors(),
                 best: self.best.clone(),
+                fallback: self.fallback.clone(),
             })?;
         }
         if interrupted {
-            let written = self.writer.wait();
-            self.tolerate(written);
+            self.wait_for_writer();
             return Err(Interrupted.into());
         }
         Ok(())
@@ -232,14 +354,14 @@ impl Fit<'_> {
              at {:.1e}. {}",
             stage.phase(),
             self.state.epoch,
-            stage.lr.0[2],
+            stage.rates()[2],
             self.divergence_advice(),
         )
     }
 
     fn divergence_advice(&self) -> String {
-        // The finder tries only the first stage.
-        let [key, found] = [self.state.stage, 0].map(|at| self.learner.config.key_of(at, "lr"));
+        let key = self.learner.config.key_of(self.state.stage, "lr");
+        let found = self.learner.config.key_of_found_rate();
         let finder = if key == found { ", or let `onecycle lr-find` suggest a rate" } else { "" };
         format!("No model was saved; lower `{key}`{finder}")
     }
@@ -248,7 +370,7 @@ impl Fit<'_> {
         let patience = self.learner.config.patience;
         let stalled = patience.filter(|&patience| self.state.is_stalled(patience));
         if let Some(patience) = stalled {
-            self.observer.progress().note(&format!(
+            self.note(&format!(
                 "the {} stage stops early: valid_loss has not improved, with a patience of {patience}",
                 stage.phase()
             ));
@@ -256,30 +378,35 @@ impl Fit<'_> {
         stalled.is_some()
     }
 
-    fn finish(self, model: &mut Model, latest: Validation) -> Result<Fitted> {
-        let rewind = if self.learner.config.keep_best { self.state.epochs_since_best() } else { 0 };
-        let kept = self.state.history.len() - 1 - rewind;
-        let stage = self.stages[self.state.history[kept].stage].clone();
-        let validation = if rewind == 0 {
-            latest
+    fn finish(self, model: &mut Model) -> Result<Fitted> {
+        let current = self.state.current_row().context("no stage of the run left a result")?;
+        let kept = match self.learner.config.keep_best {
+            true => self.state.history.len() - 1 - self.state.epochs_since_best(),
+            false => current,
+        };
+        let stage = self.plan.0[self.state.history[kept].stage].stage.clone();
+        let outputs = if kept == current {
+            self.latest
         } else {
             model.set_tensors(&self.best)?;
-            match self.best_outputs {
-                Some(outputs) => outputs,
-                None => {
-                    self.learner.validate(model, &self.learner.images(&stage), |_, _| Ok(()))?
-                }
-            }
+            self.best_outputs
         };
+        let (images, valid) = (self.learner.images(&stage, None), &self.learner.dataset.valid);
+        let validation = outputs
+            .map_or_else(|| self.learner.outputs(model, &images, valid, |_, _| Ok(())), Ok)?;
         Ok(Fitted { history: self.state.history, kept, stage, validation })
+    }
+
+    /// Waits until no checkpoint is being written, so that the weights may change.
+    fn wait_for_writer(&mut self) {
+        let written = self.writer.wait();
+        self.tolerate(written);
     }
 
     /// A full disk may be cleared before the run ends, so it is no reason to stop learning.
     fn tolerate(&self, written: Result<()>) {
         if let Err(error) = written {
-            self.observer
-                .progress()
-                .note(&format!("warning: {error:#}; any earlier copy is still whole"));
+            self.note(&format!("warning: {error:#}; any earlier copy is still whole"));
         }
     }
 }

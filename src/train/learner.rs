@@ -5,77 +5,27 @@ use std::sync::Arc;
 use anyhow::Result;
 use candle_core::Tensor;
 
+use super::activations::KeptActivations;
 use super::ahead::ahead;
-use super::features::Features;
-use super::plan::Lesson;
-use super::{KeptFeatures, Stage, TrainConfig, Validation};
-use crate::data::{Batch, Dataset, Loader, Pass, Transforms, View};
-use crate::kernels::{Backlog, Compute, Input, Pending, Size};
-use crate::model::{Adjustment, Labelled, Model};
+use super::inputs::{Inputs, Loaded};
+use super::{Aside, KeptFeatures, Stage, TrainConfig, Validation};
+use crate::data::{Dataset, Loader, Pass, Transforms, View};
+use crate::kernels::{Backlog, Compute, Pending, Size};
+use crate::model::{Adjustment, Labelled, Learning, Model, ModelSpec};
 use crate::optim::AdamW;
-use crate::task::{Sample, Task};
+use crate::task::{Sample, Task, TaskSpec};
 
 pub struct Learner<'a> {
     pub dataset: &'a Dataset,
+    pub aside: &'a Aside,
+    pub spec: &'a TaskSpec,
     pub task: &'a dyn Task,
+    pub network: ModelSpec,
     pub transforms: &'a Transforms,
     pub config: &'a TrainConfig,
     pub compute: &'a Compute,
     pub features: &'a KeptFeatures,
     pub seed: u64,
-}
-
-/// What a stage feeds the model.
-pub(super) enum Inputs<'a> {
-    Images { loader: Loader<'a>, plain: bool },
-    Kept(Arc<Features>),
-}
-
-/// A batch, as far as it is made without the device.
-pub(super) enum Loaded<'a> {
-    Images(Batch),
-    Kept(&'a Features, Vec<usize>),
-}
-
-impl Loaded<'_> {
-    fn items(&self) -> &[usize] {
-        match self {
-            Self::Images(batch) => &batch.items,
-            Self::Kept(_, items) => items,
-        }
-    }
-
-    fn open(&self) -> Result<(Input<'_>, Vec<View>)> {
-        match self {
-            Self::Images(batch) => Ok((Input::Images(batch.images()), batch.views.clone())),
-            Self::Kept(features, items) => {
-                features.of(items).map(|(rows, views)| (Input::Numbers(rows), views))
-            }
-        }
-    }
-}
-
-impl Inputs<'_> {
-    fn load(&self, items: &[usize], pass: Pass) -> Result<Loaded<'_>> {
-        match self {
-            Self::Images { loader, plain } => {
-                loader.batch(items, if *plain { Pass::Valid } else { pass }).map(Loaded::Images)
-            }
-            Self::Kept(features) => Ok(Loaded::Kept(features, items.to_vec())),
-        }
-    }
-
-    pub(super) fn lesson(&self, Lesson { items, pass }: Lesson) -> Result<Loaded<'_>> {
-        self.load(&items, Pass::Train { epoch: pass })
-    }
-
-    /// How many images the body has seen once and for all.
-    pub(super) fn kept(&self) -> usize {
-        match self {
-            Self::Images { .. } => 0,
-            Self::Kept(features) => features.len(),
-        }
-    }
 }
 
 impl<'a> Learner<'a> {
@@ -93,51 +43,78 @@ impl<'a> Learner<'a> {
         self.task.prior(&items.map(|item| &item.annotation).collect::<Vec<_>>())
     }
 
+    /// How many of a transformer's blocks learn in `stage`, and how many it has, if that is set.
+    pub(super) fn blocks(&self, stage: &Stage) -> Option<[usize; 2]> {
+        let depth = self.network.arch.depth(self.network.layers)?;
+        Some([depth.min(stage.blocks?.get() as usize), depth])
+    }
+
+    pub(super) fn learning(&self, stage: &Stage) -> Learning {
+        // The embedding is a block of the body too.
+        let fixed_blocks = self.blocks(stage).map_or(0, |[learning, depth]| 1 + depth - learning);
+        Learning { phase: stage.body_phase(), fixed_blocks }
+    }
+
     pub(super) fn optimiser(&self, model: &Model, stage: &Stage) -> Result<AdamW> {
-        AdamW::new(model, stage.learning(), self.config.weight_decay as f32)
+        AdamW::new(model, self.learning(stage), self.config.optimiser())
     }
 
-    pub(super) fn images(&self, stage: &Stage) -> Inputs<'a> {
-        Inputs::Images { loader: self.loader(stage), plain: stage.plain }
+    pub(super) fn images(
+        &self,
+        stage: &Stage,
+        activations: Option<Arc<KeptActivations>>,
+    ) -> Inputs<'a> {
+        // Images that nothing varies can be kept as activations.
+        let plain = stage.plain || (activations.is_some() && !self.transforms.vary());
+        Inputs::Images { loader: self.loader(stage), plain, activations }
     }
 
-    /// Readies the model for `stage`. For a probe this runs the body, and after each batch tells
-    /// `report` how many images it has seen.
+    /// Readies the model for the first of `stages`. For a probe this runs the body, and after each
+    /// batch tells `report` how many images it has seen.
+    ///
+    /// `activations` are those of the stage before, and become this one's.
     pub(super) fn inputs(
         &self,
         model: &mut Model,
-        stage: &Stage,
+        stages: &[Stage],
+        activations: &mut Option<Arc<KeptActivations>>,
         report: impl FnMut(&Model, usize) -> Result<()>,
     ) -> Result<Inputs<'a>> {
+        let stage = &stages[0];
         model.pin_statistics(stage.keep_statistics);
+        // A probe's pass leaves behind what the next stage starts from.
+        let reader =
+            stages.iter().find(|later| !later.probe).filter(|it| self.size(it) == self.size(stage));
+        let cut = reader.and_then(|reader| self.cut(reader));
+        activations.take_if(|kept| Some(kept.cut) != cut);
+        if let Some(cut) = cut {
+            activations.get_or_insert_with(|| Arc::new(self.keep_activations(model, cut)));
+        }
+        let images = self.images(stage, activations.clone());
         Ok(match stage.probe {
-            true => Inputs::Kept(self.features(model, stage, report)?),
-            false => self.images(stage),
+            true => Inputs::Features(self.features(model, stage, &images, report)?),
+            false => images,
         })
     }
 
-    /// After each batch, `report` is told how many images have been validated.
-    pub(super) fn validate(
+    /// The model's outputs on `items`. After each batch, `report` is told how many it has seen.
+    pub(super) fn outputs(
         &self,
         model: &mut Model,
         inputs: &Inputs,
+        items: &[usize],
         mut report: impl FnMut(&Model, usize) -> Result<()>,
     ) -> Result<Validation> {
         let (mut validation, mut unread) = (Validation::default(), Backlog::default());
-        let batches = self.dataset.valid.chunks(self.batch_size());
+        let batches = items.chunks(self.batch_size());
         ahead(self.compute, batches.map(|items| inputs.load(items, Pass::Valid)), |batches| {
             let mut seen = 0;
-            for batch in batches {
-                let batch = batch?;
-                let (input, views) = batch.open()?;
-                let outputs = match input {
-                    Input::Images(images) => model.infer(images)?,
-                    Input::Numbers(features) => model.answer(features)?,
-                };
+            for loaded in batches {
+                let loaded = loaded?;
+                let (batch, views) = loaded.open(model)?;
                 seen += views.len();
-                unread.push((batch.items().to_vec(), views), outputs);
-                let is_last = seen == self.dataset.valid.len();
-                while let Some(((items, views), outputs)) = unread.pop(is_last)? {
+                unread.push((loaded.items.clone(), views), model.outputs(&batch)?);
+                while let Some(((items, views), outputs)) = unread.pop(seen == items.len())? {
                     let items = items.iter().map(|&item| &self.dataset.items[item]);
                     validation.extend(items, views, &outputs);
                 }
@@ -147,19 +124,24 @@ impl<'a> Learner<'a> {
         })
     }
 
+    /// The [cells](crate::task::Targets::cells) of `items`, each seen through its view.
+    pub(super) fn targets(&self, items: &[usize], views: &[View]) -> Result<Tensor> {
+        let samples: Vec<_> = (items.iter().zip(views))
+            .map(|(&item, view)| Sample { annotation: &self.dataset.items[item].annotation, view })
+            .collect();
+        Ok(self.task.targets(&samples)?.cells)
+    }
+
     /// Takes one step, and gives its loss. `step` counts through the whole run.
     pub(super) fn learn(
         &self,
         model: &mut Model,
-        lesson: &Loaded,
+        loaded: &Loaded,
         step: u64,
         adjustment: Adjustment,
     ) -> Result<Pending> {
-        let (batch, views) = lesson.open()?;
-        let samples: Vec<_> = (lesson.items().iter().zip(&views))
-            .map(|(&item, view)| Sample { annotation: &self.dataset.items[item].annotation, view })
-            .collect();
-        let targets = self.task.targets(&samples)?.cells;
+        let (batch, views) = loaded.open(model)?;
+        let targets = self.targets(&loaded.items, &views)?;
         let loss = &|outputs: &Tensor, cells: &Tensor| self.task.loss(outputs, cells);
         model.learn(Labelled { batch, targets, loss, step }, adjustment)
     }

@@ -31,9 +31,14 @@ impl Learner<'_> {
                     name(self.compute),
                 );
             }
-            let bytes = |batch| model.bytes(batch, size, stage.learning());
+            let bytes = |batch| model.bytes(batch, size, self.learning(&stage));
+            let activations = self.cut(&stage).map_or(0, |cut| {
+                let (images, each) = self.activation_room(model, cut);
+                images as u64 * each
+            });
+            let available = available.saturating_sub(kept + activations);
             let flag = "--set train.batch_size=";
-            require_room(self.batch_size(), size, (available - kept, self.compute), flag, bytes)?;
+            require_room(self.batch_size(), size, (available, self.compute), flag, bytes)?;
         }
         Ok(())
     }

@@ -1,6 +1,8 @@
 //! Training and evaluation. The loop knows no task, and tells an [`Observer`] instead of printing.
 
+mod activations;
 mod ahead;
+mod aside;
 mod bench;
 mod checkpoint;
 mod config;
@@ -8,6 +10,7 @@ mod events;
 mod features;
 mod fit;
 mod history;
+mod inputs;
 mod learner;
 mod memory;
 mod model_file;
@@ -15,13 +18,16 @@ mod pace;
 mod payoff;
 mod plan;
 mod predict;
+mod probe;
 mod rate_finder;
 mod schedule;
 mod stage;
 mod state;
+mod trial;
 mod validation;
 mod verify;
 
+pub use aside::Aside;
 pub use bench::{Bench, Speed};
 pub use checkpoint::Checkpoint;
 pub use config::{BadKey, Schedule, TrainConfig};

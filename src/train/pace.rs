@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use indicatif::HumanDuration;
 
-use super::{Learner, Stage, State};
+use super::State;
+use super::plan::Plan;
 
 /// The estimate waits for this much measured work, after a first batch that allocates memory.
 const SAMPLE_SECONDS: f64 = 1.5;
@@ -23,7 +24,7 @@ pub(super) enum Pace {
     Told,
 }
 
-/// Amounts of work, as [`Learner::work`] counts it.
+/// Amounts of work, as a [`Plan`] counts it.
 pub(super) struct Work {
     done: f64,
     /// Up to the next stage that may be skipped.
@@ -33,16 +34,15 @@ pub(super) struct Work {
 
 impl Work {
     /// `forward` images of the current row have gone through the body without training.
-    pub(super) fn new(learner: &Learner, stages: &[Stage], state: &State, forward: usize) -> Self {
-        let stage = &stages[state.stage];
-        let optional = |&index: &usize| stages[index].after_gain.is_some();
-        let certain = (state.stage + 1..stages.len()).find(optional).unwrap_or(stages.len());
+    pub(super) fn new(plan: &Plan, state: &State, forward: usize) -> Self {
+        let (current, end) = (&plan.0[state.stage], plan.0.len());
+        let optional = |&index: &usize| plan.0[index].stage.after_gain.is_some();
         Self {
-            done: learner.whole_work(&stages[..state.stage])
-                + f64::from(state.epoch) * learner.work_per_row(stage)
-                + learner.work(stage, state.batch, forward),
-            certain: learner.whole_work(&stages[..certain]),
-            whole: learner.whole_work(stages),
+            done: plan.work_before(state.stage)
+                + f64::from(state.epoch) * current.work_per_row()
+                + current.work(state.batch, forward),
+            certain: plan.work_before((state.stage + 1..end).find(optional).unwrap_or(end)),
+            whole: plan.work_before(end),
         }
     }
 

@@ -2,26 +2,30 @@
 
 use anyhow::Result;
 
-use super::{Epoch, Learner, Stage, Validation};
-
-/// A model whose loss is below this share of a constant answer's has little left to learn.
-const SOLVED: f64 = 0.01;
+use super::trial::SOLVED;
+use super::{Epoch, Learner, Stage, State, Validation};
 
 impl Learner<'_> {
-    /// `latest` are the outputs behind the last row of `history`.
+    /// `latest` are the outputs behind the last row of the history, if this process made them.
     pub(super) fn reason_to_skip(
         &self,
         stage: &Stage,
-        history: &[Epoch],
-        latest: &Validation,
+        state: &State,
+        latest: Option<&Validation>,
     ) -> Result<Option<String>> {
-        let Some(wanted) = stage.after_gain else {
-            return Ok(None);
-        };
-        let constant = self.prior().repeat(latest.images.len());
-        let untrained = self.task.score(&constant, &latest.samples())?.metrics.get("valid_loss");
-        let span = [self.task.least_loss(), untrained.unwrap_or(f64::INFINITY)];
-        Ok(reason_to_skip(history, span, wanted.0))
+        Ok(match (stage.after_gain, state.trial_gain, latest) {
+            (Some(_), Some(..0.0), _) => Some("no trial has shown that it pays".into()),
+            (Some(wanted), Some(gain), _) => (gain < wanted.0)
+                .then(|| format!("it waits for a trial that gains {:.0}%", 100.0 * wanted.0)),
+            (Some(wanted), None, Some(latest)) => {
+                let constant = self.prior().repeat(latest.images.len());
+                let untrained =
+                    self.task.score(&constant, &latest.samples())?.metrics.get("valid_loss");
+                let span = [self.task.least_loss(), untrained.unwrap_or(f64::INFINITY)];
+                reason_to_skip(&state.history, span, wanted.0)
+            }
+            (None, ..) | (_, None, None) => None,
+        })
     }
 }
 

@@ -1,84 +1,144 @@
-//! What a run's stages come to on its data: their steps, their cost, and words for both.
+//! What a run's stages come to on its data: their images, steps and cost, and words for them.
 
 use super::{Learner, Stage};
-use crate::data::shuffled;
+use crate::data::{Pass, shuffled};
+use crate::kernels::{Phase, Size};
 
 /// A step costs about this many forward passes. Only the time estimate depends on these.
 const FROZEN_COST: f64 = 2.4;
 const UNFROZEN_COST: f64 = 3.6;
+/// What multiplying bytes makes of a forward pass's cost.
+const QUANTISED_COST: f64 = 0.65;
 
-/// The images of one step, and the pass through the data that they are part of.
-pub(super) struct Lesson {
-    pub items: Vec<usize>,
-    /// No two passes of a run have the same.
-    pub pass: u64,
+/// A run's stages, worked out once.
+pub(super) struct Plan<'a>(pub Vec<Planned<'a>>);
+
+pub(super) struct Planned<'a> {
+    pub stage: Stage,
+    /// The images that it learns from.
+    pub items: &'a [usize],
+    batch_size: usize,
+    /// The steps between two validations.
+    pub steps_per_row: usize,
+    size: Size,
+    /// How many of a transformer's blocks learn, unless all of the body does.
+    blocks: Option<usize>,
+    /// In forward passes of a pixel through the whole body.
+    cost_of_step: f64,
+    cost_of_image: f64,
+    /// The images of a row that only go forward.
+    forward: usize,
 }
 
-impl Learner<'_> {
+impl<'a> Learner<'a> {
     /// An epoch drops its incomplete batch, so a small data set needs a smaller one.
     pub fn batch_size(&self) -> usize {
         self.config.batch_size.min(self.dataset.train.len())
     }
 
-    /// The steps between two validations.
-    pub(super) fn steps_per_row(&self, stage: &Stage) -> usize {
-        let epoch = (self.dataset.train.len() / self.batch_size()).max(stage.min_steps as usize);
+    /// `found_rate` is the rate finder's answer to `lr = "auto"`.
+    pub(super) fn plan(&self, found_rate: Option<f64>) -> Plan<'a> {
+        let stages = self.config.stages(found_rate);
+        let last_trial = stages.iter().rposition(|stage| stage.trial.is_some());
+        let planned = stages.into_iter().enumerate().map(|(index, stage)| {
+            // No step may learn from an image that is yet to judge one. A solved probe is simply
+            // solved again without them.
+            let spares = self.aside.can_judge() && Some(index) <= last_trial && !stage.is_solved();
+            self.plan_stage(stage, if spares { &self.aside.rest } else { &self.dataset.train })
+        });
+        Plan(planned.collect())
+    }
+
+    fn plan_stage(&self, stage: Stage, items: &'a [usize]) -> Planned<'a> {
+        let batch_size = self.batch_size().min(items.len());
+        let epoch = (items.len() / batch_size).max(stage.min_steps as usize);
         let epoch = stage.max_steps.map_or(epoch, |most| epoch.min(most.get() as usize));
-        epoch.saturating_mul((stage.epochs / stage.rows()) as usize)
-    }
-
-    /// The length of a stage's cycle.
-    pub(super) fn steps_of(&self, stage: &Stage) -> usize {
-        self.steps_per_row(stage).saturating_mul(stage.rows() as usize)
-    }
-
-    /// The steps of the whole run, if no stage is skipped.
-    pub fn steps(&self) -> usize {
-        let steps = |stage: &Stage| self.steps_of(stage);
-        self.config.stages(None).iter().map(steps).fold(0, usize::saturating_add)
-    }
-
-    /// The steps behind the history's `row`, for as long as they are asked for.
-    pub(super) fn lessons(&self, row: usize) -> impl Iterator<Item = Lesson> {
-        (0..).flat_map(move |repeat: u64| {
-            let pass = row as u64 + (repeat << 32);
-            let order = shuffled(&self.dataset.train, self.seed, pass);
-            let batches = order.chunks_exact(self.batch_size());
-            batches.map(|items| Lesson { items: items.to_vec(), pass }).collect::<Vec<_>>()
-        })
-    }
-
-    /// The work of so many training steps and forward passes of an image, counted in pixels.
-    pub(super) fn work(&self, stage: &Stage, steps: usize, forward: usize) -> f64 {
-        let cost = match stage {
-            Stage { probe: true, .. } => 0.0,
-            Stage { frozen: true, .. } => FROZEN_COST,
-            _ => UNFROZEN_COST,
+        let epochs_per_row = if stage.is_solved() { 0 } else { stage.epochs() / stage.rows() };
+        let (size, blocks) = (self.size(&stage), self.blocks(&stage));
+        let pixels = size.area() as f64
+            * blocks.map_or(1.0, |[learning, depth]| learning as f64 / depth as f64);
+        let passes = match stage.body_phase() {
+            Phase::Infer => 0.0,
+            Phase::Frozen => FROZEN_COST,
+            Phase::Unfrozen => UNFROZEN_COST,
         };
-        let passes = cost * steps as f64 * self.batch_size() as f64 + forward as f64;
-        passes * self.size(stage).area() as f64
+        Planned {
+            items,
+            batch_size,
+            steps_per_row: epoch.saturating_mul(epochs_per_row as usize),
+            size,
+            blocks: blocks.map(|[learning, _]| learning),
+            cost_of_step: pixels * passes * batch_size as f64,
+            cost_of_image: pixels * if self.compute.quantises() { QUANTISED_COST } else { 1.0 },
+            forward: self.dataset.valid.len()
+                + if stage.probe { self.dataset.train.len() } else { 0 },
+            stage,
+        }
     }
 
-    pub(super) fn work_per_row(&self, stage: &Stage) -> f64 {
-        let probed = if stage.probe { self.dataset.train.len() } else { 0 };
-        self.work(stage, self.steps_per_row(stage), probed + self.dataset.valid.len())
-    }
-
-    pub(super) fn whole_work(&self, stages: &[Stage]) -> f64 {
-        stages.iter().map(|stage| f64::from(stage.rows()) * self.work_per_row(stage)).sum()
+    /// The steps of the whole run, if no stage is skipped. A solved probe counts as any number.
+    pub fn steps(&self) -> usize {
+        let steps = |it: &Planned| if it.stage.is_solved() { usize::MAX } else { it.steps() };
+        self.plan(None).0.iter().map(steps).fold(0, usize::saturating_add)
     }
 
     /// Such as "a probe at 192x192, then 1 unfrozen epoch at 192x192".
     pub fn describe(&self) -> String {
-        let describe = |stage: &Stage| {
-            let (phase, size) = (stage.phase(), self.size(stage));
-            let condition = if stage.after_gain.is_some() { "if that pays " } else { "" };
-            match stage.epochs {
-                _ if stage.probe => format!("{condition}a probe at {size}"),
-                1 => format!("{condition}1 {phase} epoch at {size}"),
-                epochs => format!("{condition}{epochs} {phase} epochs at {size}"),
-            }
+        self.plan(None).0.iter().map(Planned::describe).collect::<Vec<_>>().join(", then ")
+    }
+}
+
+impl Plan<'_> {
+    /// The work of the stages before `end`.
+    pub(super) fn work_before(&self, end: usize) -> f64 {
+        self.0[..end].iter().map(|it| f64::from(it.stage.rows()) * it.work_per_row()).sum()
+    }
+}
+
+impl Planned<'_> {
+    /// The length of its cycle.
+    pub(super) fn steps(&self) -> usize {
+        self.steps_per_row.saturating_mul(self.stage.rows() as usize)
+    }
+
+    /// The images of each step behind the history's `row`, for as long as they are asked for, with
+    /// the pass through the data that they are part of.
+    pub(super) fn batches(
+        &self,
+        seed: u64,
+        row: usize,
+    ) -> impl Iterator<Item = (Vec<usize>, Pass)> {
+        (0..).flat_map(move |repeat: u64| {
+            let epoch = row as u64 + (repeat << 32);
+            let order = shuffled(self.items, seed, epoch);
+            let batches = order.chunks_exact(self.batch_size);
+            batches.map(|items| (items.to_vec(), Pass::Train { epoch })).collect::<Vec<_>>()
+        })
+    }
+
+    /// The work of so many training steps and forward passes of an image.
+    pub(super) fn work(&self, steps: usize, forward: usize) -> f64 {
+        self.cost_of_step * steps as f64 + self.cost_of_image * forward as f64
+    }
+
+    pub(super) fn work_per_row(&self) -> f64 {
+        self.work(self.steps_per_row, self.forward)
+    }
+
+    fn describe(&self) -> String {
+        let Self { stage, size, .. } = self;
+        let count = |count: usize, noun: &str| {
+            format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
         };
-        self.config.stages(None).iter().map(describe).collect::<Vec<_>>().join(", then ")
+        let what = match stage {
+            Stage { probe: true, .. } => "a probe".into(),
+            Stage { trial: Some(_), .. } => format!("a trial of {}", count(self.steps(), "step")),
+            _ => count(stage.epochs() as usize, &format!("{} epoch", stage.phase())),
+        };
+        let condition = if stage.after_gain.is_some() { "if that pays " } else { "" };
+        let part = self
+            .blocks
+            .map_or(String::new(), |blocks| format!(" on the last {}", count(blocks, "block")));
+        format!("{condition}{what}{part} at {size}")
     }
 }

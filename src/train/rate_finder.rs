@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::Learner;
+use super::inputs::Inputs;
 use super::state::SmoothedLoss;
 use crate::model::Model;
 use crate::optim::Hyperparameters;
@@ -38,26 +39,36 @@ pub struct RateCurve {
 }
 
 impl Learner<'_> {
-    /// Searches with the first stage's size and freezing, and leaves `model` as it was.
+    /// Searches as the first stage with a rate would train, after any solved probe before it. It
+    /// leaves `model` as it was.
     pub fn find_rate(&self, model: &mut Model, progress: &dyn Progress) -> Result<RateCurve> {
-        let stages = self.config.stages(None);
-        let stage = stages.first().context("the run has no stage")?;
+        let (plan, stages) = (self.plan(None), self.config.stages(None));
+        let first = self.config.first_with_rate().context(
+            "this run is a probe that is solved in closed form, so it has no rate to find",
+        )?;
         let before = model.tensors()?;
-        let mut optimiser = self.optimiser(model, stage)?;
-        if stage.probe {
+        if first > 0 || stages[first].probe {
             progress.note("running the body once, since the first stage is a probe");
         }
-        let inputs = self.inputs(model, stage, |_, _| Ok(()))?;
+        let activations = &mut None;
+        if let Some(probe) = first.checked_sub(1)
+            && let Inputs::Features(features) =
+                self.inputs(model, &stages[probe..], activations, |_, _| Ok(()))?
+        {
+            self.solve(model, &features, plan.0[probe].items)?;
+        }
+        let mut optimiser = self.optimiser(model, &stages[first])?;
+        let inputs = self.inputs(model, &stages[first..], activations, |_, _| Ok(()))?;
 
         let images = self.batch_size() as u64;
         progress.start("finding a learning rate", Some(STEPS as u64 * images), Unit::Images);
         let (mut curve, mut smoothed, mut lowest) =
             (Vec::new(), SmoothedLoss::default(), f64::INFINITY);
-        for (step, lesson) in self.lessons(0).take(STEPS).enumerate() {
+        for (step, (items, pass)) in plan.0[first].batches(self.seed, 0).take(STEPS).enumerate() {
             let lr = FIRST_RATE * (LAST_RATE / FIRST_RATE).powf(step as f64 / STEPS as f64);
             let adjustment =
                 optimiser.next_step(Hyperparameters { rates: [lr as f32; 3], beta1: BETA1 })?;
-            let loss = self.learn(model, &inputs.lesson(lesson)?, step as u64, adjustment)?;
+            let loss = self.learn(model, &inputs.load(&items, pass)?, step as u64, adjustment)?;
             smoothed.add(loss.read()?[0]);
             progress.advance(images);
             let loss = smoothed.get();

@@ -21,7 +21,7 @@ pub fn one_cycle(stage: &Stage, step: usize, steps: usize) -> Hyperparameters {
         let part = (position - warm_up) / (1.0 - warm_up);
         (cosine(1.0, 1.0 / FINAL_DIV, part), cosine(LOW_MOMENTUM, HIGH_MOMENTUM, part))
     };
-    Hyperparameters { rates: stage.lr.0.map(|peak| (peak * scale) as f32), beta1: beta1 as f32 }
+    Hyperparameters { rates: stage.rates().map(|peak| (peak * scale) as f32), beta1: beta1 as f32 }
 }
 
 fn cosine(from: f64, to: f64, part: f64) -> f64 {

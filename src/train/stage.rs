@@ -6,32 +6,34 @@ use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
 use crate::kernels::{Phase, Size};
-use crate::model::Learning;
 
 /// One `[[train.stages]]` table. Each stage starts with a fresh optimiser.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Stage {
-    pub epochs: u32,
+    /// Only a probe may go without.
+    pub epochs: Option<u32>,
     /// An epoch goes through the training images again until it has this many steps.
     #[serde(default)]
     pub min_steps: u32,
     /// An epoch ends after this many steps.
     pub max_steps: Option<NonZeroU32>,
-    /// Runs the body once, and trains the head alone on the features that it gave.
+    /// Runs the body once, and fits the head alone to the features that it gave.
     #[serde(default)]
     pub probe: bool,
-    /// Keeps the body's convolutions fixed. Its normalisation layers still train.
+    /// Keeps the body fixed, but for its normalisation layers.
     #[serde(default)]
     pub frozen: bool,
+    /// Only so many of a transformer's last blocks learn.
+    pub blocks: Option<NonZeroU32>,
     /// Has the body normalise by the statistics that it came with, as it does in a probe.
     #[serde(default)]
     pub keep_statistics: bool,
     /// Trains on the images as validation shows them, with no random crop or augmentation.
     #[serde(default)]
     pub plain: bool,
-    /// The peak of the cycle.
-    pub lr: Rates,
+    /// The peak of the cycle. A probe without one is solved in closed form.
+    pub lr: Option<Rates>,
     /// `None` is `images.size`.
     pub size: Option<Size>,
     /// The cycle starts at its peak divided by this.
@@ -40,30 +42,65 @@ pub struct Stage {
     /// The share of the steps that the rate spends rising.
     #[serde(default)]
     pub pct_start: Share,
-    /// Runs only if the stage before lowered the validation loss by this share.
+    /// Makes it a trial: it leaves out some training images, and is undone unless it lowers their
+    /// error by this share.
+    pub trial: Option<Share>,
+    /// Runs only if the latest trial gained this share or, before any trial, if the stage before
+    /// lowered the validation loss by it.
     pub after_gain: Option<Share>,
 }
 
 impl Stage {
+    /// What a probe that takes steps has, unless it says otherwise.
+    const PROBE_EPOCHS: u32 = 8;
+    const PROBE_MIN_STEPS: u32 = 40;
+    const PROBE_RATE: f64 = 1e-3;
+
     pub fn phase(&self) -> &'static str {
-        match self.learning().phase {
+        match self.body_phase() {
             Phase::Infer => "probe",
             Phase::Frozen => "frozen",
             Phase::Unfrozen => "unfrozen",
         }
     }
 
-    pub(super) fn learning(&self) -> Learning {
-        Learning::of(match self {
+    pub(super) fn body_phase(&self) -> Phase {
+        match self {
             Self { probe: true, .. } => Phase::Infer,
             Self { frozen: true, .. } => Phase::Frozen,
             _ => Phase::Unfrozen,
-        })
+        }
+    }
+
+    /// Whether it is a probe that takes no steps.
+    pub fn is_solved(&self) -> bool {
+        self.lr.is_none()
+    }
+
+    /// 0 switches a stage off.
+    pub fn epochs(&self) -> u32 {
+        self.epochs.unwrap_or(1)
     }
 
     /// How often it validates. A probe's epochs are so short that it does so once, at its end.
     pub fn rows(&self) -> u32 {
-        if self.probe { 1 } else { self.epochs }
+        if self.probe { 1 } else { self.epochs() }
+    }
+
+    /// The peak rate of each layer group.
+    pub(super) fn rates(&self) -> [f64; 3] {
+        self.lr.map_or([0.0; 3], |rates| rates.0)
+    }
+
+    /// Gives a probe what it needs to take steps, if it has a rate or its head cannot be solved.
+    pub(super) fn fill_defaults(&mut self, is_solvable: bool) {
+        if !is_solvable {
+            self.lr.get_or_insert(Rates([Self::PROBE_RATE; 3]));
+        }
+        if self.epochs.is_none() && !self.is_solved() {
+            self.epochs = Some(Self::PROBE_EPOCHS);
+            self.min_steps = self.min_steps.max(Self::PROBE_MIN_STEPS);
+        }
     }
 }
 

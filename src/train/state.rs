@@ -8,6 +8,8 @@ use crate::task::Metrics;
 
 /// An epoch's curve has at most so many steps.
 const CURVE_STEPS: usize = 40;
+/// The gain of a trial that was undone, or never ran.
+pub(super) const UNDONE: f64 = -1.0;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct State {
@@ -26,6 +28,18 @@ pub(super) struct State {
     /// The time that this epoch has taken so far.
     pub seconds: f64,
     pub loss: SmoothedLoss,
+    /// During a trial, the errors that the images held aside had before it.
+    #[serde(default)]
+    pub errors_before: Option<Vec<f64>>,
+    /// What the latest trial gained, or [`UNDONE`].
+    #[serde(default)]
+    pub trial_gain: Option<f64>,
+    /// The row of `history` that the weights went back to, until another row follows.
+    #[serde(default)]
+    pub restored: Option<usize>,
+    /// The row that the latest trial began from.
+    #[serde(default)]
+    pub row_before_trial: Option<usize>,
 }
 
 /// A step whose loss is yet to be added.
@@ -74,11 +88,26 @@ impl State {
             curve: std::mem::take(&mut self.curve),
         });
         (self.epoch, self.batch, self.seconds) = (self.epoch + 1, 0, 0.0);
+        self.restored = None;
         &self.history[self.history.len() - 1]
     }
 
     pub(super) fn next_stage(&mut self) {
         (self.stage, self.epoch, self.loss) = (self.stage + 1, 0, SmoothedLoss::default());
+        // A trial that was undone may have left no row.
+        (self.batch, self.seconds, self.errors_before) = (0, 0.0, None);
+        self.curve.clear();
+    }
+
+    /// Notes that the weights are again those from before this stage.
+    pub(super) fn undo_stage(&mut self) {
+        self.trial_gain = Some(UNDONE);
+        self.restored = self.row_before_trial;
+    }
+
+    /// The row of `history` whose weights the model has, between two stages.
+    pub(super) fn current_row(&self) -> Option<usize> {
+        self.restored.or(self.history.len().checked_sub(1))
     }
 
     /// Epochs since the one with the lowest validation loss.

@@ -4,27 +4,49 @@ use anyhow::Result;
 use candle_core::{Device, Tensor};
 use rand::RngExt;
 
-use crate::kernels::verify::{Case, Difference, Results, compare};
-use crate::kernels::{Compute, Images, Input, Layer, Phase, Size};
-use crate::model::{Arch, HeadKind, Labelled, Layers, Learning, Model, ModelSpec, Placed, Tensors};
-use crate::optim::{AdamW, Hyperparameters};
+use crate::kernels::verify::{BlockCase, Case, Difference, Results, compare};
+use crate::kernels::{Compute, Images, Layer, Mixer, Phase, Size};
+use crate::model::{
+    Arch, Batch, HeadKind, Labelled, Layers, Learning, Model, ModelSpec, Placed, Tensors,
+};
+use crate::optim::{AdamW, Constants, Hyperparameters};
 use crate::random::{Purpose, generator};
 
 /// What was compared, and how it went.
 pub type Check = (String, Difference);
 
-/// Each distinct convolution of `model` at its real size, inside a [`Case`]'s small network: the
-/// stem's case with ReLUs and the pool, and the others strictly, without.
+/// Each distinct kernel of `model`, at its real size.
 pub(super) fn kernels(
     model: &Model,
-    compute: &Compute,
     (size, phase): (Size, Phase),
 ) -> impl Iterator<Item = Result<Check>> {
+    let mlp = model.layers(size).into_iter().find_map(|it| match it.layer {
+        Layer::Branch(branch) if branch.mixer == Mixer::Gelu => Some(&branch.expand),
+        _ => None,
+    });
+    let block = mlp.into_iter().map(move |mlp| {
+        let case = BlockCase {
+            channels: mlp.inputs(),
+            hidden: mlp.outputs(),
+            count: 3,
+            size,
+            phase,
+            seed: 0,
+        };
+        Ok((format!("a block of {} at {size}", case.channels), case.verify(model.compute())?))
+    });
+    block.chain(convolutions(model, size, phase))
+}
+
+/// Each distinct convolution inside a [`Case`]'s small network: the stem's case with ReLUs and the
+/// pool, and the others strictly, without.
+fn convolutions(model: &Model, size: Size, phase: Phase) -> impl Iterator<Item = Result<Check>> {
+    let compute = model.compute();
     /// Enough for the statistics to be steady and for every algorithm to be chosen.
     const PIXELS: usize = 4096;
     let mut layers = Vec::new();
     for Placed { layer, size, .. } in model.layers(size).into_iter().skip(1) {
-        let Layer::Conv(unit) = layer;
+        let Layer::Conv(unit) = layer else { continue };
         let layer = (unit.conv, unit.conv.output_size(size));
         if !layers.contains(&layer) {
             layers.push(layer);
@@ -49,17 +71,23 @@ pub(super) fn kernels(
 }
 
 /// A few steps under each head. A GPU replays all but the first from its graph.
-pub(super) fn steps(compute: &Compute, phase: Phase) -> impl Iterator<Item = Result<Check>> {
+pub(super) fn steps(
+    arch: Arch,
+    compute: &Compute,
+    phase: Phase,
+) -> impl Iterator<Item = Result<Check>> {
     let learning = Learning::of(if phase == Phase::Unfrozen { phase } else { Phase::Frozen });
     let kinds = [(HeadKind::Book, false), (HeadKind::Linear, true), (HeadKind::SoftArgmax, false)];
     kinds.into_iter().map(move |(head, pinned)| {
-        let pinning = if pinned { " and pinned statistics" } else { "" };
+        let pinning = if pinned && !arch.is_transformer() { " and pinned statistics" } else { "" };
         let name = format!("whole steps with the {head} head{pinning}");
-        Ok((name, Steps { head, pinned, learning }.verify(compute)?))
+        Ok((name, Steps { arch, head, pinned, learning }.verify(compute)?))
     })
 }
 
 struct Steps {
+    /// Only its family matters.
+    arch: Arch,
     head: HeadKind,
     pinned: bool,
     learning: Learning,
@@ -96,8 +124,10 @@ impl Steps {
     }
 
     fn spec(&self) -> Result<ModelSpec> {
-        let layers = Layers::try_from(2).map_err(anyhow::Error::msg)?;
-        Ok(ModelSpec { arch: Arch::Resnet18, layers, head: self.head, outputs: Self::OUTPUTS })
+        let (arch, layers) =
+            if self.arch.is_transformer() { (Arch::Dinov2Small, 1) } else { (Arch::Resnet18, 2) };
+        let layers = Layers::try_from(layers).map_err(anyhow::Error::msg)?;
+        Ok(ModelSpec { arch, layers, head: self.head, outputs: Self::OUTPUTS })
     }
 
     fn with_images<R>(step: u64, work: impl FnOnce(Images) -> R) -> R {
@@ -115,7 +145,7 @@ impl Steps {
         let mut model = Model::new(self.spec()?, compute, 0, None)?;
         model.pin_statistics(self.pinned);
         let start = model.tensors()?;
-        let mut optimiser = AdamW::new(&model, self.learning, 0.01)?;
+        let mut optimiser = AdamW::new(&model, self.learning, Constants::default())?;
         let loss =
             &|outputs: &Tensor, targets: &Tensor| Ok((outputs - targets)?.sqr()?.mean_all()?);
         let mut results = Results::new();
@@ -124,7 +154,7 @@ impl Steps {
             let targets = targets.take(Self::BATCH * Self::OUTPUTS).collect();
             let targets = Tensor::from_vec(targets, (Self::BATCH, Self::OUTPUTS), &Device::Cpu)?;
             let loss = Self::with_images(step, |images| {
-                let labelled = Labelled { batch: Input::Images(images), targets, loss, step };
+                let labelled = Labelled { batch: Batch::Images(images), targets, loss, step };
                 let settings = Hyperparameters { rates: [rate; 3], beta1: 0.9 };
                 model.learn(labelled, optimiser.next_step(settings)?)
             })?;
@@ -147,10 +177,13 @@ impl Steps {
                 "the head's gradients".into(),
                 joined(&moments, |name| name.ends_with("mean") && name.starts_with("head"))?,
             ),
-            ("the running statistics".into(), moved(|name| name.contains("running"))?),
             // Adam takes a whole step on a gradient that is mere rounding, so directions differ.
             ("the weights' move".into(), moved(|name| !name.contains("running"))?.norm()?),
         ]);
+        if end.keys().any(|name| name.contains("running")) {
+            results
+                .push(("the running statistics".into(), moved(|name| name.contains("running"))?));
+        }
         Ok((results, model))
     }
 }
@@ -162,7 +195,8 @@ mod tests {
     #[test]
     fn whole_steps_match_the_reference() -> Result<()> {
         let compute = Compute::all().nth(1).unwrap();
-        for check in steps(&compute, Phase::Unfrozen) {
+        let families = [Arch::Resnet18, Arch::Dinov2Small];
+        for check in families.into_iter().flat_map(|arch| steps(arch, &compute, Phase::Unfrozen)) {
             let (name, difference) = check?;
             assert!(difference.passes(), "{name}: {difference:?}");
         }

@@ -1,6 +1,6 @@
 //! A few SIMD registers of f32 with arithmetic operators, so that elementwise code reads as maths.
 
-use std::ops::{Add, Mul, Sub};
+use std::ops::{Add, Div, Mul, Sub};
 
 use pulp::Simd;
 
@@ -56,6 +56,58 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
         }
     }
 
+    /// A NaN may be lost.
+    #[inline(always)]
+    pub fn max(self, other: Self) -> Self {
+        each!(self, |i| self.simd.max_f32s(self.registers[i], other.registers[i]))
+    }
+
+    #[inline(always)]
+    pub fn abs(self) -> Self {
+        each!(self, |i| self.simd.abs_f32s(self.registers[i]))
+    }
+
+    /// Two to the power of a number under 127, with a relative error under 3e-7. Below -100 it
+    /// gives 2^-100, which leaves room for products before they become slow subnormal numbers.
+    #[inline(always)]
+    pub fn exp2(self) -> Self {
+        /// Adding this rounds to a whole number, and leaves its biased exponent in the low bits.
+        const ROUNDER: f32 = (3 << 22) as f32 + 127.0;
+        /// Taylor's series, from the sixth power down.
+        const TERMS: [f32; 7] = [
+            1.540_353e-4,
+            1.333_355_8e-3,
+            9.618_129e-3,
+            5.550_411e-2,
+            0.240_226_5,
+            std::f32::consts::LN_2,
+            1.0,
+        ];
+        let simd = self.simd;
+        let power = self.at_least(Self::splat(simd, -100.0));
+        let rounded = power + Self::splat(simd, ROUNDER);
+        let fraction = power - (rounded - Self::splat(simd, ROUNDER));
+        let mut series = Self::splat(simd, TERMS[0]);
+        for term in &TERMS[1..] {
+            series = series.mul_add(fraction, Self::splat(simd, *term));
+        }
+        series
+            * each!(self, |i| {
+                let bits = simd.transmute_u32s_f32s(rounded.registers[i]);
+                simd.transmute_f32s_u32s(simd.wrapping_dyn_shl_u32s(bits, simd.splat_u32s(23)))
+            })
+    }
+
+    /// The largest of all lanes.
+    #[inline(always)]
+    pub fn largest(self) -> f32 {
+        let mut largest = self.registers[0];
+        for i in 1..N {
+            largest = self.simd.max_f32s(largest, self.registers[i]);
+        }
+        self.simd.reduce_max_f32s(largest)
+    }
+
     /// The sum of every lane.
     #[inline(always)]
     pub fn sum(self) -> f32 {
@@ -89,7 +141,7 @@ macro_rules! operator {
     )*};
 }
 
-operator!(Add add add_f32s, Sub sub sub_f32s, Mul mul mul_f32s);
+operator!(Add add add_f32s, Sub sub sub_f32s, Mul mul mul_f32s, Div div div_f32s);
 
 impl<S: Simd, const N: usize> Mul<f32> for Lanes<S, N> {
     type Output = Self;

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use anyhow::{Result, bail};
 
 use super::Cpu;
-use super::isa::F32;
+use super::isa::{F32, Isa};
 #[cfg(target_arch = "x86_64")]
-use super::isa::{Mixed, avx2, avx512};
+use super::isa::{Mixed, avx2, avx512, vnni};
 use crate::kernels::{Format, Kernels, Precision};
 
 /// Caps the instruction set.
@@ -30,16 +30,31 @@ pub static VECTORS: LazyLock<pulp::Arch> = LazyLock::new(|| match cap().as_str()
 pub struct Target {
     pub name: &'static str,
     pub format: Format,
+    /// Whether a transformer multiplies bytes wherever it does not learn.
+    pub quantises: bool,
     pub kernels: fn() -> Option<Box<dyn Kernels>>,
 }
 
 macro_rules! target {
     ($name:literal, $format:ident, $isa:expr) => {
-        Target { name: $name, format: Format::$format, kernels: || Some(Box::new(Cpu::new($isa?))) }
+        Target {
+            name: $name,
+            format: Format::$format,
+            quantises: false,
+            kernels: || Some(Box::new(Cpu::new($isa?, $isa?.multiplier()))),
+        }
+    };
+    ($name:literal, $format:ident, $isa:expr, $bytes:expr) => {
+        Target {
+            name: $name,
+            format: Format::$format,
+            quantises: true,
+            kernels: || Some(Box::new(Cpu::new($isa?, $bytes?))),
+        }
     };
 }
 
-/// Fastest first.
+/// Fastest first, but for those that quantise, which [`Target::quantising`] finds.
 const TARGETS: &[Target] = &[
     #[cfg(target_arch = "x86_64")]
     target!("avx512", Bf16, avx512::Bf16::try_new()),
@@ -52,6 +67,12 @@ const TARGETS: &[Target] = &[
     #[cfg(target_arch = "aarch64")]
     target!("neon", F32, pulp::aarch64::Neon::try_new().map(F32)),
     target!("baseline", F32, Some(F32(pulp::Scalar128b))),
+    #[cfg(target_arch = "x86_64")]
+    target!("avx512", Bf16, avx512::Bf16::try_new(), vnni::I8::try_new()),
+    #[cfg(target_arch = "x86_64")]
+    target!("avx512", F32, pulp::x86::V4::try_new().map(F32), vnni::I8::try_new()),
+    #[cfg(test)]
+    target!("software", Bf16, Some(super::isa::software::Bf16), Some(super::isa::software::I8)),
     #[cfg(test)]
     target!("software", Bf16, Some(super::isa::software::Bf16)),
     #[cfg(test)]
@@ -62,6 +83,14 @@ impl Target {
     /// All that this processor can run, fastest first.
     pub fn available() -> impl Iterator<Item = Self> {
         TARGETS.iter().copied().filter(|target| (target.kernels)().is_some())
+    }
+
+    /// The same with bytes, if this processor can multiply them.
+    pub fn quantising(self) -> Self {
+        let twin = |other: &Self| {
+            other.quantises && (other.name, other.format) == (self.name, self.format)
+        };
+        Self::available().find(twin).unwrap_or(self)
     }
 
     pub fn choose(precision: Precision) -> Result<Self> {

@@ -20,22 +20,24 @@ mod planes;
 mod share;
 mod sink;
 mod source;
+mod transformer;
 mod unit;
 mod window;
 mod winograd;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 
 pub use machine::{Target, VECTORS};
 
-use super::profile::Profile;
+use super::profile::{Pass, Profile};
 use super::update::Factors;
 use super::{
-    Gradient, Gradients, Job, Kernels, Layer, Map, Pending, Phase, PixelNorm, Size, Tracked,
-    Upstream, host,
+    Embedding, Gradient, Gradients, Job, Kernels, Layer, Map, Pending, Phase, PixelNorm, Size,
+    Tracked, Upstream, host,
 };
 use activation::{Activation, Features, Flow};
 use convolution::Convolutions;
@@ -43,24 +45,44 @@ use isa::Isa;
 use memory::Pool;
 use planes::{Planes, Shape};
 use sink::Sink;
+use transformer::{Stream, Tokens, Transformer};
 
-pub struct Cpu<I> {
+/// Maps are stored as `I` stores them. A transformer's inference multiplies in `Q`.
+pub struct Cpu<I: Isa, Q> {
     isa: I,
     convolutions: Convolutions<I>,
+    transformer: Transformer<I, Q>,
+    /// How many images the latest pass began from, and their size. Only the profile needs them.
+    batch: (usize, Size),
     /// For activations, their gradients and packed weights.
     pool: Pool,
     profile: Profile,
 }
 
-impl<I: Isa> Cpu<I> {
-    fn new(isa: I) -> Self {
+impl<I: Isa, Q: Isa<Simd = I::Simd>> Cpu<I, Q> {
+    fn new(isa: I, quantiser: Q) -> Self {
         let pool = Pool::default();
         let convolutions = Convolutions::new(isa, pool.clone());
-        Self { isa, convolutions, pool, profile: Profile::default() }
+        let transformer = Transformer::new(isa, quantiser, pool.clone());
+        Self {
+            isa,
+            convolutions,
+            transformer,
+            batch: (0, Size::square(0)),
+            pool,
+            profile: Profile::default(),
+        }
+    }
+
+    /// What a transformer's layer spends on this pass's images.
+    fn flops(&self, layer: &Layer, phase: Phase) -> f64 {
+        let (count, size) = self.batch;
+        let size = if matches!(layer, Layer::Embed(_)) { size } else { Embedding::grid(size) };
+        count as f64 * layer.flops(size, phase)
     }
 }
 
-impl<I: Isa> Kernels for Cpu<I> {
+impl<I: Isa, Q: Isa<Simd = I::Simd>> Kernels for Cpu<I, Q> {
     fn run(&mut self, job: Job) -> Result<Pending> {
         job.run(self, &Device::Cpu)
     }
@@ -69,25 +91,47 @@ impl<I: Isa> Kernels for Cpu<I> {
         let (count, height, width, channels) = images.dims4()?;
         let shape = Shape { count, size: Size::new(height, width), channels };
         self.convolutions.begin(phase);
+        self.batch = (count, shape.size);
         let values =
             host::read(images, |bytes| exchange::normalise(self.isa, &self.pool, norm, bytes))?;
         Ok(Map::new(Activation::Images(shape, values)))
     }
 
     fn forward(&mut self, layer: &Layer, input: &Map, skip: Option<&Map>) -> Result<Map> {
-        match layer {
-            Layer::Conv(unit) => self.unit_forward(unit, input, skip),
-        }
+        let (phase, started) = (self.convolutions.phase(), Instant::now());
+        let output = match layer {
+            Layer::Conv(unit) => return self.unit_forward(unit, input, skip),
+            Layer::Embed(embedding) => self.transformer.embed(embedding, input, phase),
+            Layer::Branch(branch) => self.transformer.branch(branch, input, phase),
+            Layer::Norm(norm) => self.transformer.normalise(norm, input, phase),
+        };
+        self.profile.record_layer(layer, Pass::Forward, self.flops(layer, Phase::Infer), started);
+        output
     }
 
     fn output(&mut self, map: &Map) -> Result<Tensor> {
+        if let Some(tokens) = map.get::<Tokens<I::Element>>() {
+            return tokens.stream.export(self.isa);
+        }
         let map = Features::of(map)?.term();
         let Shape { count, size, channels } = map.planes.shape;
         let values = exchange::export(self.isa, map);
         Ok(Tensor::from_vec(values, (count, size.height, size.width, channels), &Device::Cpu)?)
     }
 
+    fn keep(&mut self, map: &Map) -> Result<Tensor> {
+        map.open::<Tokens<I::Element>>().stream.to_words()
+    }
+
+    fn resume(&mut self, kept: &Tensor, phase: Phase) -> Result<Map> {
+        self.convolutions.begin(phase);
+        Ok(Tokens::<I::Element>::start(Stream::from_words(&self.pool, kept)?))
+    }
+
     fn output_gradient(&mut self, map: &Map, gradient: &Tensor) -> Result<Gradient> {
+        if map.get::<Tokens<I::Element>>().is_some() {
+            return Ok(Gradient::new(Stream::import(self.isa, &self.pool, gradient)?));
+        }
         let map = Features::<I::Element>::of(map)?;
         let mut planes = Planes::new(&self.pool, map.planes.shape);
         let sink = Sink::new(&mut planes, map.gradient(false)?);
@@ -102,9 +146,27 @@ impl<I: Isa> Kernels for Cpu<I> {
         gradient: Gradient,
         upstream: Upstream,
     ) -> Result<Gradients> {
-        match layer {
-            Layer::Conv(unit) => self.unit_backward(unit, output, gradient, upstream),
-        }
+        let (phase, started) = (self.convolutions.phase(), Instant::now());
+        let input = match layer {
+            Layer::Conv(unit) => return self.unit_backward(unit, output, gradient, upstream),
+            Layer::Embed(embedding) => {
+                self.transformer.embed_backward(embedding, output, gradient, phase)?;
+                None
+            }
+            Layer::Branch(branch) => {
+                Some(self.transformer.branch_backward(branch, output, gradient, phase)?)
+            }
+            Layer::Norm(norm) => Some(self.transformer.normalise_backward(norm, output, gradient)?),
+        };
+        let input = input.map(|mut gradient| {
+            if let Upstream::Whole(Some(share)) = upstream {
+                gradient.add(self.isa, &share.open());
+            }
+            Gradient::new(gradient)
+        });
+        let flops = self.flops(layer, phase) - self.flops(layer, Phase::Infer);
+        self.profile.record_layer(layer, Pass::Backward, flops, started);
+        Ok(Gradients { input, skip: None })
     }
 
     fn concat_pool(&self, map: &Tensor) -> Result<Tensor> {

@@ -12,7 +12,7 @@ use super::planes::{PLANE, Row};
 
 /// What one integer step stands for, in a vector with this sum of squares.
 #[inline(always)]
-fn scale(squares: f32) -> f32 {
+pub fn scale(squares: f32) -> f32 {
     const LENGTH: f32 = 32_000.0;
     /// Keeps a vector of zeros, or of values whose squares underflow, from a division by zero.
     const LEAST: f32 = 1e-36;

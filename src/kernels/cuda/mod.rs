@@ -20,7 +20,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use candle_core::Tensor;
 use candle_core::cuda::cudarc::driver::result;
 
@@ -38,6 +38,9 @@ use weights::Weights;
 
 /// The tallies of one pass. ResNet-152 has 75,712 channels.
 const LEDGER: usize = 80_000 * TALLY;
+
+/// [`Compute::for_transformer`](super::Compute::for_transformer) keeps other bodies away.
+const ONLY_RESNETS: &str = "the CUDA kernels serve only ResNets";
 
 struct Cuda {
     recordings: HashMap<Key, Recording>,
@@ -121,13 +124,17 @@ impl Kernels for Cuda {
     }
 
     fn forward(&mut self, layer: &Layer, input: &Map, skip: Option<&Map>) -> Result<Map> {
-        let Layer::Conv(unit) = layer;
+        let Layer::Conv(unit) = layer else { bail!(ONLY_RESNETS) };
         self.unit_forward(unit, input, skip)
     }
 
     fn output(&mut self, map: &Map) -> Result<Tensor> {
         let Features { values, shape: [_, height, width, channels], .. } = map.open();
         exchange::export(&self.gpu, values, [self.count, *height, *width, *channels])
+    }
+
+    fn resume(&mut self, _: &Tensor, _: Phase) -> Result<Map> {
+        bail!(ONLY_RESNETS)
     }
 
     fn output_gradient(&mut self, _: &Map, gradient: &Tensor) -> Result<Gradient> {
@@ -141,7 +148,7 @@ impl Kernels for Cuda {
         gradient: Gradient,
         upstream: Upstream,
     ) -> Result<Gradients> {
-        let Layer::Conv(unit) = layer;
+        let Layer::Conv(unit) = layer else { bail!(ONLY_RESNETS) };
         self.unit_backward(unit, output, gradient, upstream)
     }
 

@@ -1,6 +1,7 @@
 //! The kernels in candle's own tensor operations. They run on any device, and define what the
 //! tuned ones must compute.
 
+mod transformer;
 mod unit;
 
 use std::collections::HashMap;
@@ -83,6 +84,9 @@ impl Reference {
                 let (output, statistics) = unit::apply(unit, values, input, skip, self.phase)?;
                 (output, Some(statistics))
             }
+            Layer::Embed(embedding) => (transformer::embed(embedding, values, input)?, None),
+            Layer::Branch(branch) => (transformer::branch(branch, values, input)?, None),
+            Layer::Norm(norm) => (transformer::normalise(norm, values, input)?, None),
         })
     }
 }
@@ -119,6 +123,11 @@ impl Kernels for Reference {
 
     fn output(&mut self, map: &Map) -> Result<Tensor> {
         Ok(map.open::<Activation>().value.clone())
+    }
+
+    fn resume(&mut self, kept: &Tensor, phase: Phase) -> Result<Map> {
+        self.phase = phase;
+        Ok(Map::new(Activation { value: kept.clone(), inputs: None }))
     }
 
     fn output_gradient(&mut self, _: &Map, gradient: &Tensor) -> Result<Gradient> {

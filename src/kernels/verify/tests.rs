@@ -28,7 +28,7 @@ fn assert_matches_reference(case: Case, threads: usize) {
     let mut all = Compute::all();
     let expected = case.run(&all.next().unwrap()).unwrap();
     on_threads(threads, move || {
-        for compute in Compute::all().skip(1) {
+        for compute in Compute::all().skip(1).filter(|compute| !compute.quantises()) {
             let difference = case.verify_against(&compute, &expected).unwrap();
             assert!(difference.passes(), "{compute}: {case:?}: {difference:?}");
         }
@@ -84,6 +84,36 @@ fn maps_of_one_row_or_one_pixel_work() {
 #[test]
 fn a_pass_repeats_bit_for_bit() {
     let case = Case { relu: true, pool: true, ..case([64, 70, 3, 1], 12, [12, 16]) };
+    let compute = Compute::all().nth(1).unwrap();
+    let [first, second] = [(); 2].map(|()| on_threads(3, || case.run(&compute).unwrap()));
+    assert_eq!(compare(&first, &second, 0.0).unwrap().error, 0.0);
+}
+
+#[test]
+fn a_transformers_kernels_match_the_reference() {
+    // One token more than a block of queries, fewer than a tile, and enough for several spans.
+    let shapes =
+        [(128, 192, 3, [84, 140], 2), (64, 64, 1, [14, 14], 3), (64, 128, 5, [170, 115], 1)];
+    for ((channels, hidden, count, [height, width], threads), seed) in shapes.into_iter().zip(0..) {
+        for phase in PHASES {
+            let case =
+                BlockCase { channels, hidden, count, size: Size::new(height, width), phase, seed };
+            let expected = case.run(&Compute::all().next().unwrap()).unwrap();
+            on_threads(threads, || {
+                for compute in Compute::all().skip(1) {
+                    let difference = case.verify_against(&compute, &expected).unwrap();
+                    assert!(difference.passes(), "{compute}: {case:?}: {difference:?}");
+                }
+            });
+        }
+    }
+}
+
+#[test]
+fn a_transformers_pass_repeats_bit_for_bit() {
+    let size = Size::new(140, 126);
+    let case =
+        BlockCase { channels: 128, hidden: 256, count: 7, size, phase: Phase::Unfrozen, seed: 0 };
     let compute = Compute::all().nth(1).unwrap();
     let [first, second] = [(); 2].map(|()| on_threads(3, || case.run(&compute).unwrap()));
     assert_eq!(compare(&first, &second, 0.0).unwrap().error, 0.0);

@@ -1,7 +1,9 @@
 //! A body is a list of blocks of layers. This file leads both passes through any such list, over
 //! any [`Kernels`]; each family of bodies is built in a file of its own.
 
+mod output;
 mod resnet;
+mod vit;
 
 use std::ops::Range;
 
@@ -9,14 +11,17 @@ use anyhow::{Context, Result};
 use candle_core::{Device, Tensor};
 use candle_nn::VarBuilder;
 
+pub use output::{Output, patch_shares};
 pub use resnet::ResNet;
+pub use vit::Vit;
 
-use crate::kernels::{Gradient, Kernels, Layer, Map, Phase, Size, Upstream};
+use crate::kernels::{Embedding, Gradient, Kernels, Layer, Map, Phase, Size, Upstream};
 
 /// What sets one body apart from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topology {
     ResNet(ResNet),
+    Vit(Vit),
 }
 
 pub struct Body {
@@ -29,6 +34,8 @@ struct Block {
     group: usize,
     path: Vec<Layer>,
     skip: Skip,
+    /// Whether the head also reads a summary of its output.
+    is_tapped: bool,
 }
 
 /// What the last layer of a block's path is given to add.
@@ -38,6 +45,15 @@ enum Skip {
     Identity,
     /// The block's input after this layer.
     Shortcut(Box<Layer>),
+}
+
+/// A pass that has come as far as some block.
+pub struct Midway {
+    pub map: Map,
+    /// The blocks that it has been through.
+    pub block: usize,
+    /// Those of [`Output::summaries`] that they gave.
+    pub summaries: Vec<Tensor>,
 }
 
 /// Each layer's output, in the order in which they ran.
@@ -61,6 +77,7 @@ impl Body {
     pub fn new(topology: Topology, source: &VarBuilder, device: &Device) -> Result<Self> {
         let blocks = match topology {
             Topology::ResNet(resnet) => resnet.blocks(source, device)?,
+            Topology::Vit(vit) => vit.blocks(source, device)?,
         };
         Ok(Self { blocks })
     }
@@ -78,6 +95,20 @@ impl Body {
     /// The layers of `blocks`, in the order in which they run.
     pub fn layers(&self, blocks: Range<usize>) -> impl Iterator<Item = &Layer> {
         self.blocks[blocks].iter().flat_map(|block| block.shortcut().into_iter().chain(&block.path))
+    }
+
+    /// How many [`Output::summaries`] it gives.
+    pub fn summaries(&self) -> usize {
+        self.blocks.iter().filter(|block| block.is_tapped).count()
+            + usize::from(self.is_transformer())
+    }
+
+    pub fn is_transformer(&self) -> bool {
+        matches!(self.blocks[0].path[0], Layer::Embed(_))
+    }
+
+    pub fn is_tapped(&self, block: usize) -> bool {
+        self.blocks[block].is_tapped
     }
 
     /// The layer group of a block.
@@ -108,21 +139,44 @@ impl Body {
         placed
     }
 
-    /// The output of `blocks`, and when training the tape for [`Self::backward`].
+    /// Takes a pass on, up to the block `end`. Training also leaves a tape for [`Self::backward`].
     pub fn forward(
         &self,
         kernels: &mut dyn Kernels,
-        blocks: Range<usize>,
-        input: Map,
+        mut pass: Midway,
+        end: usize,
         phase: Phase,
-    ) -> Result<(Map, Tape)> {
+    ) -> Result<(Midway, Tape)> {
         let mut tape = Vec::new();
-        let map = self.walk(blocks, input, |layer, input, skip| {
-            let output = kernels.forward(layer, input, skip)?;
-            tape.extend((phase != Phase::Infer).then(|| output.clone()));
-            Ok(output)
-        })?;
-        Ok((map, Tape(tape)))
+        for block in pass.block..end {
+            pass.map = self.walk(block..block + 1, pass.map, |layer, input, skip| {
+                let output = kernels.forward(layer, input, skip)?;
+                tape.extend((phase != Phase::Infer).then(|| output.clone()));
+                Ok(output)
+            })?;
+            if self.blocks[block].is_tapped {
+                pass.summaries.push(output::mean_patch(&kernels.output(&pass.map)?)?);
+            }
+        }
+        Ok((Midway { block: end, ..pass }, Tape(tape)))
+    }
+
+    /// Takes a pass to the end, on images of `size`.
+    pub fn finish(
+        &self,
+        kernels: &mut dyn Kernels,
+        pass: Midway,
+        size: Size,
+        phase: Phase,
+    ) -> Result<(Output, Tape)> {
+        let (Midway { map, summaries, .. }, tape) =
+            self.forward(kernels, pass, self.blocks.len(), phase)?;
+        let map = kernels.output(&map)?;
+        let output = match self.is_transformer() {
+            true => Output::of_tokens(&map, Embedding::grid(size), summaries)?,
+            false => Output { map, summaries },
+        };
+        Ok((output, tape))
     }
 
     /// Leads maps of any kind through `blocks`. `apply` takes a layer, its input and its skip.
@@ -145,18 +199,32 @@ impl Body {
         Ok(map)
     }
 
-    /// Sets the gradient of every parameter that learns in `blocks`, given that of their output.
+    /// Sets the gradient of every parameter that learns in the blocks from `first` on, given that of
+    /// the output. A head that reads no summaries gives no gradient for them.
     pub fn backward(
         &mut self,
         kernels: &mut dyn Kernels,
-        blocks: Range<usize>,
+        first: usize,
         mut tape: Tape,
-        gradient: &Tensor,
+        mut of_output: Output,
     ) -> Result<()> {
-        let output = tape.0.last().context("inference leaves no tape")?;
-        let mut gradient = Some(kernels.output_gradient(output, gradient)?);
-        for (index, block) in self.blocks[blocks].iter_mut().enumerate().rev() {
-            gradient = block.backward(kernels, &mut tape, gradient.expect(OWED), index == 0)?;
+        let last = if self.is_transformer() { of_output.take_tokens()? } else { of_output.map };
+        // Every map of a transformer has the same shape, so the last one stands in for a tapped one.
+        let output = tape.0.last().context("inference leaves no tape")?.clone();
+        let mut gradient = Some(kernels.output_gradient(&output, &last)?);
+        let output = self.is_transformer().then_some(output);
+        for index in (first..self.blocks.len()).rev() {
+            let reads_a_tap = index > first && self.blocks[index - 1].is_tapped;
+            let share = match (&output, of_output.summaries.pop_if(|_| reads_a_tap)) {
+                (Some(output), Some(summary)) => Some(
+                    kernels
+                        .output_gradient(output, &output::mean_patch_backward(&last, &summary)?)?,
+                ),
+                _ => None,
+            };
+            let upstream = if index == first { Upstream::Nothing } else { Upstream::Whole(share) };
+            gradient =
+                self.blocks[index].backward(kernels, &mut tape, gradient.expect(OWED), upstream)?;
         }
         Ok(())
     }
@@ -172,13 +240,13 @@ impl Block {
         }
     }
 
-    /// Returns the input's gradient, unless this `is_first` of the blocks that learn.
+    /// Returns the input's gradient, as far as `upstream` asks for it.
     fn backward(
         &mut self,
         kernels: &mut dyn Kernels,
         tape: &mut Tape,
         mut gradient: Gradient,
-        is_first: bool,
+        upstream: Upstream,
     ) -> Result<Option<Gradient>> {
         let mut skip = None;
         for layer in self.path[1..].iter_mut().rev() {
@@ -191,7 +259,8 @@ impl Block {
         if let Skip::Shortcut(layer) = &mut self.skip {
             skip = kernels.backward(layer, &tape.pop(), skip.expect(OWED), Upstream::Share)?.input;
         }
-        let upstream = if is_first { Upstream::Nothing } else { Upstream::Whole(skip) };
+        // No block has both a skip and a tapped input.
+        let upstream = if skip.is_some() { Upstream::Whole(skip) } else { upstream };
         Ok(kernels.backward(&mut self.path[0], &first, gradient, upstream)?.input)
     }
 }

@@ -34,7 +34,8 @@ impl ResNet {
 
         let stem = unit("conv1".into(), "bn1".into(), conv(3, self.width, 7, 2), true)?;
         let stem = Layer::Conv(Unit { pool: true, ..stem });
-        let mut blocks = vec![Block { group: 0, path: vec![stem], skip: Skip::None }];
+        let mut blocks =
+            vec![Block { group: 0, path: vec![stem], skip: Skip::None, is_tapped: false }];
         let mut inputs = self.width;
         for (layer, &depth) in self.depths.iter().enumerate() {
             let width = self.width << layer;
@@ -62,7 +63,12 @@ impl ResNet {
                 } else {
                     Skip::Identity
                 };
-                blocks.push(Block { group: layer / 2, path: path.collect::<Result<_>>()?, skip });
+                blocks.push(Block {
+                    group: layer / 2,
+                    path: path.collect::<Result<_>>()?,
+                    skip,
+                    is_tapped: false,
+                });
                 inputs = outputs;
             }
         }

@@ -56,6 +56,11 @@ impl Layer {
         })
     }
 
+    pub fn set_weight(&mut self, values: &Tensor) -> Result<()> {
+        let weight = &self.weight.value;
+        Ok(weight.slice_set(&values.contiguous()?.to_device(weight.device())?, 0, 0)?)
+    }
+
     pub fn set_bias(&mut self, values: &[f32]) -> Result<()> {
         if let Some(Parameter { value, .. }) = &self.bias {
             value.slice_set(&Tensor::new(values, value.device())?, 0, 0)?;

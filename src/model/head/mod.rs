@@ -5,6 +5,7 @@ mod place;
 mod soft_argmax;
 
 use std::fmt;
+use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use candle_core::backprop::GradStore;
@@ -12,6 +13,7 @@ use candle_core::{Device, Tensor, Var};
 use candle_nn::VarBuilder;
 use serde::{Deserialize, Serialize};
 
+use super::body::{Body, Output};
 use crate::kernels::{Kernels, Norm, Parameter, Size};
 use crate::random::Generator;
 use layer::Layer;
@@ -26,8 +28,8 @@ pub enum HeadKind {
     /// The largest and the mean value of each channel, then two layers with a ReLU between them.
     #[default]
     Book,
-    /// The same pooling and where each channel is active, then one layer that starts at the best
-    /// constant answer.
+    /// The same pooling, where each channel is active and a transformer's summaries, then one layer
+    /// that starts at the best constant answer.
     Linear,
     /// For points: each cell of the map votes for a position.
     SoftArgmax,
@@ -39,17 +41,48 @@ impl fmt::Display for HeadKind {
     }
 }
 
+/// What a head reads and gives.
+#[derive(Clone, Copy)]
+pub struct Widths {
+    /// Of the body's map.
+    pub channels: usize,
+    /// How many [`Output::summaries`] the body gives.
+    pub summaries: usize,
+    pub outputs: usize,
+}
+
+impl Widths {
+    pub(super) fn of(body: &Body, outputs: usize) -> Self {
+        Self { channels: body.channels(), summaries: body.summaries(), outputs }
+    }
+}
+
+/// Some of a linear head's features.
+pub struct FeatureGroup {
+    pub features: Range<usize>,
+    /// How much they usually say, beside the other groups.
+    pub usual_weight: f32,
+}
+
+/// Keeps a summary of zeros from a division by zero.
+pub const SUMMARY_EPSILON: f64 = 1e-12;
+
+/// The parts that a linear head pools from the map: largest, mean, and weighted by x and by y.
+const POOLED: usize = 4;
+
 pub struct Head {
     kind: HeadKind,
+    channels: usize,
+    /// How many of the body's summaries it reads: all or none.
+    summaries: usize,
     /// With a ReLU between any two.
     layers: Vec<Layer>,
 }
 
 impl Head {
-    /// A head on a map of so many `channels`.
     pub fn new(
         kind: HeadKind,
-        (channels, outputs): (usize, usize),
+        Widths { channels, summaries, outputs }: Widths,
         source: &VarBuilder,
         device: &Device,
     ) -> Result<Self> {
@@ -59,13 +92,16 @@ impl Head {
             }
             // Not normalised: good weights have channels that are nearly always zero, and dividing
             // by their deviation makes the rare image that lights one an outlier.
-            HeadKind::Linear => Layer::affine((4 * channels, outputs), source, device)?,
+            HeadKind::Linear => {
+                Layer::affine(((POOLED + summaries) * channels, outputs), source, device)?
+            }
             HeadKind::SoftArgmax => {
                 ensure!(outputs.is_multiple_of(2), "a soft-argmax head gives only points");
                 Layer::affine((channels, soft_argmax::VOTE * outputs / 2), source, device)?
             }
         };
-        Ok(Self { kind, layers: vec![layer] })
+        let summaries = if kind == HeadKind::Linear { summaries } else { 0 };
+        Ok(Self { kind, channels, summaries, layers: vec![layer] })
     }
 
     pub fn book(
@@ -77,7 +113,12 @@ impl Head {
         let layers = (1..).zip(widths.windows(2)).zip(dropouts).map(|((number, pair), dropout)| {
             Layer::normalised(number, (pair[0], pair[1]), dropout, source, device)
         });
-        Ok(Self { kind: HeadKind::Book, layers: layers.collect::<Result<_>>()? })
+        Ok(Self {
+            kind: HeadKind::Book,
+            channels: widths[0] / 2,
+            summaries: 0,
+            layers: layers.collect::<Result<_>>()?,
+        })
     }
 
     /// Makes a fresh linear head answer `prior` to every image. The others start as they are.
@@ -88,8 +129,35 @@ impl Head {
         }
     }
 
-    /// What the head's layers read of an N x H x W x C map. Nothing in this step learns.
-    pub fn features(&self, kernels: &dyn Kernels, map: &Tensor) -> Result<Tensor> {
+    /// Gives a linear head these weights and this bias.
+    pub fn set(&mut self, weight: &Tensor, bias: &[f32]) -> Result<()> {
+        ensure!(self.kind == HeadKind::Linear, "only a linear head can be solved");
+        self.layers[0].set_weight(weight)?;
+        self.layers[0].set_bias(bias)
+    }
+
+    /// The parts of a linear head's features.
+    pub fn feature_groups(&self) -> Vec<FeatureGroup> {
+        let group = |parts: Range<usize>, usual_weight| FeatureGroup {
+            features: parts.start * self.channels..parts.end * self.channels,
+            usual_weight,
+        };
+        let mut groups = vec![group(0..1, 0.3), group(1..2, 0.5), group(2..POOLED, 0.01)];
+        let class = POOLED + self.summaries - 1;
+        groups.extend(
+            (POOLED..=class)
+                .map(|part| group(part..part + 1, if part == class { 1.0 } else { 0.1 })),
+        );
+        groups
+    }
+
+    /// What the head's layers read of a body's output. Nothing in this step learns.
+    pub fn features(&self, kernels: &dyn Kernels, output: &Output) -> Result<Tensor> {
+        self.join(&self.pool(kernels, &output.map)?, &output.summaries)
+    }
+
+    /// The features that come from an N x H x W x C map.
+    fn pool(&self, kernels: &dyn Kernels, map: &Tensor) -> Result<Tensor> {
         match self.kind {
             HeadKind::Book => kernels.concat_pool(map),
             HeadKind::Linear => {
@@ -99,12 +167,25 @@ impl Head {
         }
     }
 
-    /// The shape of one image's [`Self::features`], from a map of so many `cells` and `channels`.
-    pub fn feature_shape(&self, cells: Size, channels: usize) -> Vec<usize> {
+    /// Appends the summaries that it reads. Each is scaled to a mean square of 1, since the residual
+    /// stream's own scale differs from one depth to the next.
+    fn join(&self, pooled: &Tensor, summaries: &[Tensor]) -> Result<Tensor> {
+        let mut parts = vec![pooled.clone()];
+        for summary in &summaries[..self.summaries] {
+            parts
+                .push(summary.broadcast_div(
+                    &(summary.sqr()?.mean_keepdim(1)? + SUMMARY_EPSILON)?.sqrt()?,
+                )?);
+        }
+        Ok(Tensor::cat(&parts, 1)?)
+    }
+
+    /// The shape of one image's [`Self::features`], from a map of so many `cells`.
+    pub fn feature_shape(&self, cells: Size) -> Vec<usize> {
         match self.kind {
-            HeadKind::Book => vec![2 * channels],
-            HeadKind::Linear => vec![4 * channels],
-            HeadKind::SoftArgmax => vec![cells.height, cells.width, channels],
+            HeadKind::Book => vec![2 * self.channels],
+            HeadKind::Linear => vec![(POOLED + self.summaries) * self.channels],
+            HeadKind::SoftArgmax => vec![cells.height, cells.width, self.channels],
         }
     }
 
@@ -144,17 +225,24 @@ impl Head {
         Ok((loss, gradients))
     }
 
-    /// [`Self::learn`] from a map. Returns the loss and the map's gradient.
+    /// [`Self::learn`] from a body's output. Returns the loss and that output's gradient.
     pub fn learn_through(
         &mut self,
         kernels: &dyn Kernels,
-        map: Tensor,
+        Output { map, summaries }: Output,
         masks: &[Tensor],
         loss: impl FnOnce(&Tensor) -> Result<Tensor>,
-    ) -> Result<(Tensor, Tensor)> {
-        let features = Var::from_tensor(&self.features(kernels, &map)?)?;
-        let (loss, mut gradients) = self.learn(kernels, &features, masks, loss)?;
-        let gradient = gradients.remove(&features).context("the loss ignores the model")?;
+    ) -> Result<(Tensor, Output)> {
+        let track = |tensor: &Tensor| Var::from_tensor(tensor).map(Var::into_inner);
+        let features = track(&self.pool(kernels, &map)?)?;
+        let summaries =
+            summaries[..self.summaries].iter().map(track).collect::<Result<Vec<_>, _>>()?;
+        let (loss, mut gradients) =
+            self.learn(kernels, &self.join(&features, &summaries)?, masks, loss)?;
+        let mut take =
+            |tensor: &Tensor| gradients.remove(tensor).context("the loss ignores the model");
+        let gradient = take(&features)?;
+        let summaries = summaries.iter().map(take).collect::<Result<_>>()?;
         let gradient = match self.kind {
             HeadKind::Book => kernels.concat_pool_gradient(map, &features, &gradient)?,
             HeadKind::Linear => {
@@ -164,32 +252,48 @@ impl Head {
             }
             HeadKind::SoftArgmax => gradient.contiguous()?,
         };
-        Ok((loss, gradient))
+        Ok((loss, Output { map: gradient, summaries }))
     }
 
     /// How much each cell of the map speaks for the outputs that `direction` weighs: N x H x W.
     /// It is Grad-CAM for a head that pools, and the largest share of any point's vote otherwise.
+    ///
+    /// Grad-CAM cannot see a class token, which has no place. But a transformer's patches end in the
+    /// same space as that token, so each is asked what the token's weights would make of it.
     pub fn evidence(
         &self,
         kernels: &dyn Kernels,
-        map: &Tensor,
+        output: &Output,
         direction: &Tensor,
     ) -> Result<Tensor> {
+        let map = &output.map;
         if self.kind == HeadKind::SoftArgmax {
             return Ok(soft_argmax::shares(&self.votes(kernels, map)?)?.max(3)?.detach());
         }
-        let features = Var::from_tensor(&self.features(kernels, map)?)?;
+        let features = Var::from_tensor(&self.features(kernels, output)?)?;
         let gradients =
             (self.forward(kernels, &features, None)? * direction)?.sum_all()?.backward()?;
         let gradient = gradients.get(&features).context("the outputs ignore the map")?;
         let (count, height, width, channels) = map.dims4()?;
-        // N x cells x the parts of the features: largest, mean, and for a linear head x and y.
+        // The parts of the features: largest, mean, and for a linear head x and y.
         let gradient = gradient.contiguous()?.reshape((count, (), channels))?;
-        let parts = map.flatten(1, 2)?.matmul(&gradient.t()?)?;
+        let parts = gradient.dim(1)? - self.summaries;
         let centres = place::centres(map)?;
-        let weights =
-            Tensor::cat(&[centres.ones_like()?, centres], 0)?.narrow(0, 0, parts.dim(2)?)?;
-        Ok(parts.broadcast_mul(&weights.t()?)?.sum(2)?.reshape((count, height, width))?.relu()?)
+        let weights = Tensor::cat(&[centres.ones_like()?, centres], 0)?.narrow(0, 0, parts)?;
+        let cells = map.flatten(1, 2)?;
+        let by_part = cells.matmul(&gradient.t()?)?;
+        let mut evidence =
+            by_part.narrow(2, 0, parts)?.broadcast_mul(&weights.t()?)?.sum_keepdim(2)?;
+        if let Some(class) = output.summaries[..self.summaries].last() {
+            let scale = (class.sqr()?.mean_keepdim(1)? + SUMMARY_EPSILON)?.sqrt()?.unsqueeze(1)?;
+            evidence =
+                (evidence + by_part.narrow(2, by_part.dim(2)? - 1, 1)?.broadcast_div(&scale)?)?;
+        }
+        if !output.summaries.is_empty() {
+            // Unlike a ReLU's, a token's zero does not mean that nothing is there.
+            evidence = evidence.broadcast_sub(&evidence.mean_keepdim(1)?)?;
+        }
+        Ok(evidence.reshape((count, height, width))?.relu()?)
     }
 
     /// The layers applied to each cell of a map.

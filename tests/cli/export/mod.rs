@@ -26,10 +26,10 @@ fn read(sandbox: &Sandbox) -> (Model, HashMap<String, String>) {
 }
 
 /// A line of `predict --json` as a row of the graph's output.
-fn expected(line: &Value, labels: &[String]) -> Vec<f64> {
+fn expected(line: &Value, labels: &[String], [height, width]: [usize; 2]) -> Vec<f64> {
     if let Some(points) = line["points"].as_array() {
-        let unit = |pixels: &Value, side: f64| 2.0 * pixels.as_f64().unwrap() / side - 1.0;
-        return points.iter().flat_map(|p| [unit(&p[0], 48.0), unit(&p[1], 40.0)]).collect();
+        let unit = |pixels: &Value, side: usize| 2.0 * pixels.as_f64().unwrap() / side as f64 - 1.0;
+        return points.iter().flat_map(|p| [unit(&p[0], width), unit(&p[1], height)]).collect();
     }
     let numbers = line.get("probabilities").unwrap_or(&line["values"]);
     labels.iter().map(|label| numbers[label].as_f64().unwrap()).collect()
@@ -42,6 +42,7 @@ fn assert_matches_predict(sandbox: Sandbox, settings: &str, scale: f64) {
     sandbox.ok("export --run run --onnx model.onnx");
     let (model, metadata) = read(&sandbox);
     let labels: Vec<String> = serde_json::from_str(&metadata["labels"]).unwrap();
+    let size: [usize; 2] = serde_json::from_str(&metadata["size"]).unwrap();
 
     let predicted = sandbox.ok("predict --run run --precision f32 --json data").stdout;
     let lines: Vec<Value> =
@@ -50,7 +51,7 @@ fn assert_matches_predict(sandbox: Sandbox, settings: &str, scale: f64) {
         image::open(sandbox.path(line["path"].as_str().unwrap())).unwrap().into_rgb8().into_raw()
     });
     let attempt = || {
-        let images = Tensor::from_vec(pixels.collect(), (3, 40, 48, 3), &Device::Cpu)?;
+        let images = Tensor::from_vec(pixels.collect(), (3, size[0], size[1], 3), &Device::Cpu)?;
         let images = (images.permute((0, 3, 1, 2))?.to_dtype(DType::F32)? / 255.0)?;
         runtime::run(&model.graph.unwrap(), images)?.to_vec2::<f32>()
     };
@@ -58,7 +59,7 @@ fn assert_matches_predict(sandbox: Sandbox, settings: &str, scale: f64) {
     assert_eq!((rows.len(), rows[0].len()), (3, labels.len()));
     assert_ne!(rows[0], rows[1], "a model that ignores its images proves nothing");
     for (row, line) in rows.iter().zip(&lines) {
-        for (&found, expected) in row.iter().zip(expected(line, &labels)) {
+        for (&found, expected) in row.iter().zip(expected(line, &labels, size)) {
             assert!((f64::from(found) - expected).abs() < 1e-5 * scale, "{row:?} for {line}");
         }
     }
@@ -83,6 +84,25 @@ fn values_come_out_in_their_own_units() {
     {
         assert_matches_predict(Sandbox::with_prices(16), settings, 5e5);
     }
+}
+
+#[test]
+fn a_transformer_comes_out_under_each_head() {
+    // Its images must be whole patches.
+    let settings = "--set model={arch='dinov2-small',weights='none',layers=1} --set images.size=[28,42] \
+                    --set train.lr=1e-3 --set model.head";
+    let fit = |sandbox: Sandbox| {
+        for file in walkdir::WalkDir::new(sandbox.path("data")) {
+            let path = file.unwrap().into_path();
+            if let Ok(image) = image::open(&path) {
+                image.crop_imm(0, 0, 42, 28).save(path).unwrap();
+            }
+        }
+        sandbox
+    };
+    assert_matches_predict(fit(Sandbox::with_classes(16)), &format!("{settings}=linear"), 3.0);
+    assert_matches_predict(fit(Sandbox::with_colours(16)), &format!("{settings}=book"), 3.0);
+    assert_matches_predict(fit(Sandbox::with_points(16)), &format!("{settings}=soft-argmax"), 3.0);
 }
 
 #[test]

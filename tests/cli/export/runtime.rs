@@ -28,6 +28,9 @@ fn apply(node: &Node, inputs: &[&Tensor]) -> Result<Tensor> {
     let axis = || attribute("axis").i.unwrap() as usize;
     let side = |name| attribute(name).ints[0] as usize;
     let x = inputs[0];
+    let integers = |input: usize| -> Result<Vec<usize>> {
+        Ok(inputs[input].to_vec1::<i64>()?.into_iter().map(|it| it as usize).collect())
+    };
     let by_channel = |values: &Tensor| {
         let mut shape = vec![1; x.rank()];
         shape[1] = values.elem_count();
@@ -42,12 +45,27 @@ fn apply(node: &Node, inputs: &[&Tensor]) -> Result<Tensor> {
         "Sub" => x.broadcast_sub(inputs[1]),
         "Mul" => x.broadcast_mul(inputs[1]),
         "Div" => x.broadcast_div(inputs[1]),
+        "Pow" if inputs[1].to_scalar::<f32>()? == 2.0 => x.sqr(),
+        "Sqrt" => x.sqrt(),
+        "Erf" => x.erf(),
+        "ReduceMean" => x.mean_keepdim(side("axes")),
+        "Transpose" => {
+            x.permute(Vec::from_iter(attribute("perm").ints.iter().map(|&axis| axis as usize)))?.contiguous()
+        }
+        "Slice" => {
+            let (start, end) = (integers(1)?[0], integers(2)?[0]);
+            x.narrow(integers(3)?[0], start, end - start)?.contiguous()
+        }
+        "Pad" => {
+            let pads = integers(1)?;
+            (0..x.rank()).try_fold(x.clone(), |x, axis| x.pad_with_zeros(axis, pads[axis], pads[axis + x.rank()]))
+        }
         "Relu" => x.relu(),
         "Sigmoid" => sigmoid(x),
         "Softmax" => softmax(x, axis()),
         "Concat" => Tensor::cat(inputs, axis()),
         "Flatten" => x.flatten_from(1),
-        "MatMul" => x.matmul(inputs[1]),
+        "MatMul" => x.broadcast_matmul(inputs[1]),
         "Gemm" if attribute("transB").i == Some(1) => add_third(x.matmul(&inputs[1].t()?)?),
         "Conv" => add_third(x.conv2d(inputs[1], side("pads"), side("strides"), 1, 1)?),
         "GlobalMaxPool" => x.max_keepdim(2)?.max_keepdim(3),
@@ -63,8 +81,8 @@ fn apply(node: &Node, inputs: &[&Tensor]) -> Result<Tensor> {
             x.broadcast_sub(&mean?)?.broadcast_mul(&(scale? / deviation)?)?.broadcast_add(&shift?)
         }
         "Reshape" => {
-            let dims = inputs[1].to_vec1::<i64>()?.into_iter().enumerate();
-            let dims = dims.map(|(axis, dim)| if dim == 0 { x.dims()[axis] } else { dim as usize });
+            let dims = integers(1)?.into_iter().enumerate();
+            let dims = dims.map(|(axis, dim)| if dim == 0 { x.dims()[axis] } else { dim });
             x.reshape(dims.collect::<Vec<_>>())
         }
         other => panic!("{other} is new to this runtime"),

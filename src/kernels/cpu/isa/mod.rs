@@ -7,6 +7,8 @@ pub mod avx2;
 pub mod avx512;
 #[cfg(test)]
 pub mod software;
+#[cfg(target_arch = "x86_64")]
+pub mod vnni;
 
 use pulp::Simd;
 
@@ -31,6 +33,10 @@ macro_rules! vectorised {
 
 pub(super) use vectorised;
 
+/// What is added to a number that is stored as a byte. The instructions multiply an unsigned byte by
+/// a signed one.
+pub const BYTE_OFFSET: u8 = 128;
+
 /// One register of an instruction set.
 pub type Register<I> = <<I as Isa>::Simd as Simd>::f32s;
 
@@ -39,8 +45,8 @@ pub type Wide<I> = Lanes<<I as Isa>::Simd, 4>;
 
 /// An instruction set and the number format that it multiplies.
 ///
-/// A multiplication consumes 32-bit *words*: one f32, or two 16-bit numbers from consecutive terms
-/// of a sum.
+/// A multiplication consumes 32-bit *words*: one f32, or two 16-bit numbers or four bytes from
+/// consecutive terms of a sum.
 pub trait Isa: Copy + Send + Sync + 'static {
     type Simd: Simd;
     /// How a number is stored.
@@ -53,6 +59,8 @@ pub trait Isa: Copy + Send + Sync + 'static {
     /// Whether the numbers are integers, which stand for fractions of a scale.
     const FIXED_POINT: bool = false;
     const PER_WORD: usize = size_of::<f32>() / size_of::<Self::Element>();
+    /// Bytes serve only for the inference of linear layers.
+    const IS_BYTES: bool = Self::PER_WORD == 4;
     /// How many [`Wide`] lanes make a row.
     const PARTS: usize = PLANE / Wide::<Self>::WIDTH;
 
@@ -70,7 +78,18 @@ pub trait Isa: Copy + Send + Sync + 'static {
     fn narrow(self, values: Register<Self>, elements: &mut [Self::Element]);
 
     /// Packs the first `PER_WORD` of `terms` into words.
-    fn words(self, terms: [Register<Self>; 2]) -> Register<Self>;
+    #[inline(always)]
+    fn words(self, terms: [Register<Self>; 2]) -> Register<Self> {
+        debug_assert_eq!(Self::PER_WORD, 1, "16-bit formats have their own, and bytes need none");
+        terms[0]
+    }
+
+    /// The Hadamard transform across a register's lanes, which bytes need before they are narrowed.
+    #[inline(always)]
+    fn hadamard(self, values: Register<Self>) -> Register<Self> {
+        debug_assert_eq!(Self::Simd::F32_LANES, 1, "wider registers have their own");
+        values
+    }
 
     /// Adds the product of two words to `sum`, in each lane.
     fn dot(self, sum: Register<Self>, a: Register<Self>, b: Register<Self>) -> Register<Self>;
@@ -138,11 +157,6 @@ macro_rules! in_f32 {
         #[inline(always)]
         fn narrow(self, values: Register<Self>, elements: &mut [f32]) {
             elements.copy_from_slice(bytemuck::cast_slice(&[values]));
-        }
-
-        #[inline(always)]
-        fn words(self, terms: [Register<Self>; 2]) -> Register<Self> {
-            terms[0]
         }
 
         #[inline(always)]

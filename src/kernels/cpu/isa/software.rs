@@ -1,12 +1,12 @@
-//! The 16-bit formats one lane at a time, so that their packing and loops are tested on any machine.
+//! The narrow formats one lane at a time, so that their packing and loops are tested on any machine.
 
 use bytemuck::cast;
 use half::bf16;
 use pulp::Scalar;
 
-use super::Isa;
+use super::{BYTE_OFFSET, Isa};
 
-/// All that the two formats have in common.
+/// All that the formats have in common.
 macro_rules! one_lane {
     ($element:ty) => {
         type Simd = Scalar;
@@ -29,6 +29,9 @@ macro_rules! one_lane {
         fn run<R>(self, work: impl FnOnce() -> R) -> R {
             work()
         }
+    };
+    ($element:ty, in pairs) => {
+        one_lane!($element);
 
         fn widen(self, elements: &[$element]) -> f32 {
             elements[0].into()
@@ -47,7 +50,7 @@ macro_rules! one_lane {
 pub struct Bf16;
 
 impl Isa for Bf16 {
-    one_lane!(bf16);
+    one_lane!(bf16, in pairs);
 
     fn narrow(self, value: f32, elements: &mut [bf16]) {
         elements[0] = bf16::from_f32(value);
@@ -65,7 +68,7 @@ impl Isa for Bf16 {
 pub struct I16;
 
 impl Isa for I16 {
-    one_lane!(i16);
+    one_lane!(i16, in pairs);
 
     const FIXED_POINT: bool = true;
 
@@ -83,5 +86,32 @@ impl Isa for I16 {
 
     fn total(self, sum: f32) -> f32 {
         cast::<f32, i32>(sum) as f32
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct I8;
+
+impl Isa for I8 {
+    one_lane!(u8);
+
+    const FIXED_POINT: bool = true;
+
+    fn widen(self, elements: &[u8]) -> f32 {
+        f32::from(elements[0]) - f32::from(BYTE_OFFSET)
+    }
+
+    fn narrow(self, value: f32, elements: &mut [u8]) {
+        elements[0] = (value.round_ties_even() + f32::from(BYTE_OFFSET)) as u8;
+    }
+
+    #[inline(always)]
+    fn dot(self, sum: f32, a: f32, b: f32) -> f32 {
+        let (a, b): ([u8; 4], [i8; 4]) = (cast(a), cast(b));
+        cast(cast::<f32, i32>(sum) + (0..4).map(|i| i32::from(a[i]) * i32::from(b[i])).sum::<i32>())
+    }
+
+    fn total(self, sum: f32) -> f32 {
+        I16.total(sum)
     }
 }

@@ -1,0 +1,242 @@
+//! A linear layer: its packed weights, its product in either direction, and its own gradient.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use candle_core::TensorId;
+use rayon::prelude::*;
+
+use super::matrix::Matrix;
+use super::operand::{Left, Right};
+use super::{rows_of, set_gradient};
+use crate::kernels::cpu::ahead::{Ahead, span};
+use crate::kernels::cpu::filter::Direction;
+use crate::kernels::cpu::isa::{Isa, vectorised};
+use crate::kernels::cpu::memory::{Buffer, Pool, scratch};
+use crate::kernels::cpu::multiply::TILE;
+use crate::kernels::cpu::planes::{PLANE, Row};
+use crate::kernels::{Linear, Parameter, host};
+
+/// A layer's weights for one direction, with any gain folded in.
+pub struct Packed<M> {
+    isa: M,
+    /// One for each plane that is written.
+    planes: Vec<Columns>,
+}
+
+struct Columns {
+    weights: Right,
+    /// Zero in the backward direction.
+    bias: Row<f32>,
+    /// [`Right::excess`] in 8 bits, and otherwise zero.
+    excess: Row<f32>,
+}
+
+impl<M: Isa> Packed<M> {
+    fn new(
+        isa: M,
+        pool: &Pool,
+        linear: &Linear,
+        gain: Option<&Parameter>,
+        direction: Direction,
+    ) -> Result<Self> {
+        let (inputs, outputs) = (linear.inputs(), linear.outputs());
+        let gains = gain.map_or(Ok(vec![1.0; outputs]), |gain| gain.value.to_vec1::<f32>())?;
+        let biases = linear.bias.value.to_vec1::<f32>()?;
+        let biases = Row::split(biases.iter().zip(&gains).map(|(bias, gain)| bias * gain));
+        let planes = host::read(&linear.weight.value, |weights: &[f32]| {
+            let copy = |output: usize, plane: usize, row: &mut Row<f32>| {
+                *row = Row::padded(&weights[output * inputs..][plane * PLANE..inputs]);
+                row.iter_mut().for_each(|weight| *weight *= gains[output]);
+            };
+            let forward = |(written, bias): (usize, &Row<f32>)| {
+                let mut block = Matrix::new(None, PLANE, inputs.div_ceil(PLANE));
+                for (index, row) in block.rows.iter_mut().enumerate() {
+                    copy(written * PLANE + index % PLANE, index / PLANE, row);
+                }
+                let weights = Left::new(isa, isa.float(), block.view()).transposed(Some(pool));
+                let excess = if M::IS_BYTES { weights.excess() } else { Row::zero() };
+                Columns { weights, bias: *bias, excess }
+            };
+            let backward = |written: usize| {
+                let mut block = scratch(outputs);
+                block.iter_mut().enumerate().for_each(|(output, row)| copy(output, written, row));
+                let weights = Right::new(isa, isa.float(), &block, outputs, Some(pool));
+                Columns { weights, bias: Row::zero(), excess: Row::zero() }
+            };
+            match direction {
+                Direction::Forward => biases.par_iter().enumerate().map(forward).collect(),
+                Direction::Backward => (0..inputs / PLANE).into_par_iter().map(backward).collect(),
+            }
+        })?;
+        Ok(Self { isa, planes })
+    }
+
+    /// The product with `input`, which lies in `pool` if there is one.
+    pub fn apply<I: Isa<Simd = M::Simd>>(
+        &self,
+        isa: I,
+        input: &Matrix<I::Element>,
+        pool: Option<&Pool>,
+    ) -> Matrix<I::Element> {
+        /// So few that their results are still in the first-level cache when they are stored.
+        const AT_ONCE: usize = 16 * TILE;
+        let left = Left::new(self.isa, isa, input.view());
+        let mut output = Matrix::new(pool, input.count, self.planes.len());
+        output.rows.par_chunks_mut(input.count).enumerate().for_each(|(plane, out)| {
+            let Columns { weights, bias, excess } = &self.planes[plane];
+            let mut ahead = Ahead::default();
+            ahead.next(self.planes.get(plane + 1).map(|next| span(&*next.weights.words)));
+            let mut results = scratch::<Row<f32>>(AT_ONCE);
+            for (first, out) in (0..).step_by(AT_ONCE).zip(out.chunks_mut(AT_ONCE)) {
+                let results = &mut results[..out.len()];
+                left.times(first..first + out.len(), weights, results, false, &mut ahead);
+                vectorised!(isa, || {
+                    let float = isa.float();
+                    for part in 0..I::PARTS {
+                        let (bias, excess) =
+                            (float.load::<4>(bias, part), float.load(excess, part));
+                        for (index, (result, out)) in results.iter().zip(&mut *out).enumerate() {
+                            let mut sum = float.load(result, part) + bias;
+                            if M::IS_BYTES {
+                                sum = excess.scale_add(-left.scales[first + index], sum);
+                            }
+                            isa.store(sum, out, part);
+                        }
+                    }
+                });
+            }
+        });
+        output
+    }
+}
+
+/// Packed weights, which are kept until an update changes them.
+pub struct Weights<M> {
+    isa: M,
+    pool: Pool,
+    /// Each with the revision that it was packed from.
+    packed: HashMap<(TensorId, Direction), (u64, Packed<M>)>,
+}
+
+impl<M: Isa> Weights<M> {
+    pub fn new(isa: M, pool: Pool) -> Self {
+        Self { isa, pool, packed: HashMap::new() }
+    }
+
+    /// Each of `layers`, with the gain that follows it.
+    pub fn get<const N: usize>(
+        &mut self,
+        layers: [(&Linear, Option<&Parameter>); N],
+        direction: Direction,
+    ) -> Result<[&Packed<M>; N]> {
+        for (linear, gain) in layers {
+            // A layer's bias and gain learn whenever its weights do.
+            let (key, revision) = ((linear.weight.value.id(), direction), linear.weight.revision);
+            let packed = match self.packed.remove(&key).filter(|kept| kept.0 == revision) {
+                Some((_, packed)) => packed,
+                None => Packed::new(self.isa, &self.pool, linear, gain, direction)?,
+            };
+            self.packed.insert(key, (revision, packed));
+        }
+        Ok(layers.map(|(linear, _)| &self.packed[&(linear.weight.value.id(), direction)].1))
+    }
+}
+
+/// One thread's sums for a layer's gradient, as if no gain followed it.
+pub struct Sums {
+    /// By input plane, then by output.
+    weights: Buffer<Row<f32>>,
+    bias: Vec<Row<f32>>,
+    /// Until the first span, `weights` holds anything.
+    started: bool,
+}
+
+impl Sums {
+    pub fn new(pool: &Pool, linear: &Linear) -> Self {
+        let weights = pool.take(linear.inputs().div_ceil(PLANE) * linear.outputs());
+        Self { weights, bias: vec![Row::zero(); linear.outputs() / PLANE], started: false }
+    }
+
+    /// Takes in a span's `input`, and the `gradient` of its output.
+    pub fn add<I: Isa>(
+        &mut self,
+        isa: I,
+        input: &Matrix<I::Element>,
+        gradient: &Matrix<I::Element>,
+    ) {
+        let multiplier = isa.multiplier();
+        let pack = |rows: &[Row<I::Element>]| Right::new(multiplier, isa, rows, rows.len(), None);
+        let outputs =
+            gradient.rows.par_chunks(gradient.count).zip(&mut self.bias).map(|(rows, bias)| {
+                vectorised!(isa, || {
+                    for part in 0..I::PARTS {
+                        let mut sum = isa.float().load::<4>(bias, part);
+                        for row in rows {
+                            sum = sum + isa.load(row, part);
+                        }
+                        isa.float().store(sum, bias, part);
+                    }
+                });
+                pack(rows)
+            });
+        let outputs: Vec<_> = outputs.collect();
+        let planes = self
+            .weights
+            .par_chunks_mut(outputs.len() * PLANE)
+            .zip(input.rows.par_chunks(input.count));
+        planes.for_each(|(sums, rows)| {
+            let inputs = pack(rows);
+            for (outputs, sums) in outputs.iter().zip(sums.chunks_mut(PLANE)) {
+                outputs.transposed_times(multiplier, &inputs, sums, self.started);
+            }
+        });
+        self.started = true;
+    }
+
+    /// Sets the gradients of `linear` and `gain` from all threads' sums.
+    ///
+    /// A gain's gradient is the sum over tokens of the output times its gradient. That equals the
+    /// weights times their own sums, so the output need not be kept.
+    pub fn finish(all: &[&Self], linear: &mut Linear, gain: Option<&mut Parameter>) -> Result<()> {
+        let (inputs, outputs) = (linear.inputs(), linear.outputs());
+        let gains =
+            gain.as_ref().map_or(Ok(vec![1.0; outputs]), |gain| gain.value.to_vec1::<f32>())?;
+        let of_bias = |output: usize| {
+            all.iter().map(|sums| sums.bias[output / PLANE][output % PLANE]).sum::<f32>()
+        };
+        let biases = rows_of(&linear.bias)?;
+        let mut of_gain = vec![0f32; outputs];
+
+        let gradient =
+            linear.weight.gradient.take().map_or_else(|| linear.weight.value.zeros_like(), Ok)?;
+        host::write(&gradient, |gradient| {
+            host::read(&linear.weight.value, |weights: &[f32]| {
+                let rows =
+                    (gradient.par_chunks_mut(inputs), weights.par_chunks(inputs), &mut of_gain);
+                rows.into_par_iter().enumerate().with_min_len(PLANE).for_each(
+                    |(output, (gradient, weights, of_gain))| {
+                        gradient.fill(0.0);
+                        for (plane, gradient) in gradient.chunks_mut(PLANE).enumerate() {
+                            for sums in all {
+                                let row = &sums.weights[plane * outputs + output];
+                                gradient
+                                    .iter_mut()
+                                    .zip(row.iter())
+                                    .for_each(|(total, sum)| *total += sum);
+                            }
+                        }
+                        *of_gain = biases[output / PLANE][output % PLANE] * of_bias(output);
+                        for (gradient, weight) in gradient.iter_mut().zip(weights) {
+                            *of_gain = of_gain.algebraic_add(*gradient * weight);
+                            *gradient *= gains[output];
+                        }
+                    },
+                );
+            })
+        })?;
+        linear.weight.gradient = Some(gradient);
+        set_gradient(&mut linear.bias, (0..outputs).map(|output| gains[output] * of_bias(output)))?;
+        gain.map_or(Ok(()), |gain| set_gradient(gain, of_gain))
+    }
+}

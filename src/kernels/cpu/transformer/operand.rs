@@ -1,0 +1,229 @@
+//! Vectors as the operands of [`multiply`], in the format `M`.
+//!
+//! In fixed point a whole vector has one scale, so a product is converted to f32 only once for
+//! each block of steps. Sixteen bits are scaled as [`pack`] describes. Eight bits are too few for a
+//! transformer's outlying channels, so each plane of both operands is first turned by a Hadamard
+//! matrix. That leaves their products as they are, spreads an outlier over 64 channels, and more
+//! than halves the error of DINOv2's features.
+
+use std::ops::Range;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use pulp::Simd;
+
+use super::matrix::View;
+use crate::kernels::cpu::ahead::Ahead;
+use crate::kernels::cpu::isa::{BYTE_OFFSET, Isa, Wide, vectorised};
+use crate::kernels::cpu::memory::{Buffer, Pool, scratch};
+use crate::kernels::cpu::multiply::{Across, Along, Product, across, multiply};
+use crate::kernels::cpu::pack;
+use crate::kernels::cpu::planes::{PLANE, Row};
+
+/// Vectors that each give one row of a product.
+pub struct Left<'a, M: Isa> {
+    isa: M,
+    data: Data<'a, M::Element>,
+    /// Where each vector starts.
+    rows: Vec<usize>,
+    segments: Vec<usize>,
+    steps: usize,
+    /// Of each vector, in fixed point.
+    pub scales: Vec<f32>,
+}
+
+enum Data<'a, E> {
+    InPlace(&'a [E]),
+    Packed(Buffer<Row<E>>),
+}
+
+impl<'a, M: Isa> Left<'a, M> {
+    /// Reads `vectors`, which are stored as `from` stores them, in place if it can.
+    pub fn new<From: Isa<Simd = M::Simd>>(
+        isa: M,
+        from: From,
+        vectors: View<'a, From::Element>,
+    ) -> Self {
+        let View { count, planes, .. } = vectors;
+        let steps = PLANE / M::PER_WORD;
+        if !M::FIXED_POINT && M::PER_WORD == From::PER_WORD {
+            return Self {
+                isa,
+                data: Data::InPlace(cast_slice(vectors.rows)),
+                rows: pack::consecutive(count),
+                segments: (0..planes).map(|plane| plane * count * PLANE).collect(),
+                steps,
+                scales: Vec::new(),
+            };
+        }
+        let mut packed = scratch(count * planes);
+        let mut values = scratch::<Row<f32>>(planes);
+        let mut scales = vec![0.0; count];
+        vectorised!(isa, || {
+            for (vector, out) in packed.chunks_mut(planes).enumerate() {
+                for (plane, values) in values.iter_mut().enumerate() {
+                    for part in 0..M::PARTS {
+                        isa.float().store(
+                            from.load::<4>(vectors.row(vector, plane), part),
+                            values,
+                            part,
+                        );
+                    }
+                    if M::IS_BYTES {
+                        hadamard(isa, values);
+                    }
+                }
+                scales[vector] = narrow(isa, &values, out);
+            }
+        });
+        let rows = (0..count).map(|vector| vector * planes * PLANE).collect();
+        Self {
+            isa,
+            data: Data::Packed(packed),
+            rows,
+            segments: vec![0],
+            steps: planes * steps,
+            scales,
+        }
+    }
+
+    fn data(&self) -> &[M::Element] {
+        match &self.data {
+            Data::InPlace(data) => data,
+            Data::Packed(rows) => cast_slice(rows),
+        }
+    }
+
+    /// Multiplies some of the `vectors` by `right`, into `out` or with `add` on top of it.
+    pub fn times(
+        &self,
+        vectors: Range<usize>,
+        right: &Right,
+        out: &mut [Row<f32>],
+        add: bool,
+        ahead: &mut Ahead,
+    ) {
+        let scales = M::FIXED_POINT.then(|| (&self.scales[vectors.clone()], &right.scales));
+        let rows = &self.rows[vectors];
+        let left = Along { data: self.data(), rows, segments: &self.segments, steps: self.steps };
+        multiply(self.isa, left, &right.words, Product { rows: out, add, scales }, ahead);
+    }
+
+    /// Up to 64 vectors as the columns of a right operand. Any further columns are zero.
+    pub fn transposed(&self, pool: Option<&Pool>) -> Right {
+        let steps = self.segments.len() * self.steps;
+        let mut words = pool.map_or_else(|| scratch(steps), |pool| pool.take(steps));
+        if self.rows.len() < PLANE {
+            words.fill(Row::zero());
+        }
+        let source: &[f32] = cast_slice(self.data());
+        for (words, segment) in words.chunks_mut(self.steps).zip(&self.segments) {
+            for (column, row) in (0..PLANE).zip(&self.rows) {
+                for (words, word) in words.iter_mut().zip(&source[(row + segment) / M::PER_WORD..])
+                {
+                    words[column] = *word;
+                }
+            }
+        }
+        if M::IS_BYTES {
+            // Only a left operand's bytes are unsigned.
+            for byte in cast_slice_mut::<_, u8>(&mut words) {
+                *byte = byte.wrapping_sub(BYTE_OFFSET);
+            }
+        }
+        Right { words, scales: Row::padded(&self.scales) }
+    }
+}
+
+/// Multiplies a plane by the orthonormal Hadamard matrix of 64.
+#[inline(always)]
+fn hadamard<M: Isa>(isa: M, row: &mut Row<f32>) {
+    let (float, registers) = (isa.float(), PLANE / M::Simd::F32_LANES);
+    for part in 0..registers {
+        let mut lanes = float.load::<1>(row, part) * 0.125;
+        lanes.registers[0] = isa.hadamard(lanes.registers[0]);
+        float.store(lanes, row, part);
+    }
+    for stage in 0..registers.ilog2() {
+        for low in 0..registers {
+            let high = low | 1 << stage;
+            if high != low {
+                let (a, b) = (float.load::<1>(row, low), float.load::<1>(row, high));
+                float.store(a + b, row, low);
+                float.store(a - b, row, high);
+            }
+        }
+    }
+}
+
+/// Stores one vector, and returns its scale.
+#[inline(always)]
+fn narrow<M: Isa>(isa: M, values: &[Row<f32>], out: &mut [Row<M::Element>]) -> f32 {
+    let mut extent: Wide<M> = isa.splat(0.0);
+    for values in values {
+        for part in 0..M::PARTS {
+            let values = isa.float().load(values, part);
+            extent =
+                if M::IS_BYTES { values.abs().max(extent) } else { values.mul_add(values, extent) };
+        }
+    }
+    let scale = if M::IS_BYTES {
+        // A maximum may drop a NaN, but after the turn the residual stream still carries it.
+        (extent.largest() + f32::MIN_POSITIVE.sqrt()) * (1.0 / 127.0)
+    } else if M::FIXED_POINT {
+        pack::scale(extent.sum())
+    } else {
+        1.0
+    };
+    for (values, out) in values.iter().zip(out) {
+        for part in 0..M::PARTS {
+            isa.store(isa.float().load::<4>(values, part) * scale.recip(), out, part);
+        }
+    }
+    scale
+}
+
+/// 64 columns, with a row of words for each step.
+pub struct Right {
+    pub words: Buffer<Row<f32>>,
+    /// Of each column, in fixed point.
+    pub scales: Row<f32>,
+}
+
+impl Right {
+    /// Has `rows`, followed by zeros, as its `terms` rows.
+    pub fn new<M: Isa, From: Isa<Simd = M::Simd>>(
+        isa: M,
+        from: From,
+        rows: &[Row<From::Element>],
+        terms: usize,
+        pool: Option<&Pool>,
+    ) -> Self {
+        let steps = terms.div_ceil(M::PER_WORD);
+        let mut words = pool.map_or_else(|| scratch(steps), |pool| pool.take(steps));
+        let offsets = pack::consecutive(rows.len());
+        let scales = pack::columns((isa, from), cast_slice(rows), &offsets, &mut words);
+        Self { words, scales }
+    }
+
+    /// Multiplies its first columns, one for each row of `out`, by `right`.
+    pub fn transposed_times<M: Isa>(&self, isa: M, right: &Self, out: &mut [Row<f32>], add: bool) {
+        let (steps, rows) = (self.words.len(), across::<M>(1, 0, out.len()));
+        let left = Across { data: cast_slice(&self.words), rows: &rows, segments: &[0], steps };
+        let product = Product { rows: out, add, scales: Some((&self.scales[..], &right.scales)) };
+        multiply(isa, left, &right.words, product, &mut Ahead::default());
+    }
+
+    /// What a product of bytes has too much of in each column, for a left vector of scale 1,
+    /// because that vector's bytes are stored with an offset.
+    pub fn excess(&self) -> Row<f32> {
+        let mut sums = [0; PLANE];
+        for words in self.words.iter() {
+            for (sum, word) in sums.iter_mut().zip(cast_slice::<_, [i8; 4]>(&words[..])) {
+                *sum += word.iter().map(|&byte| i32::from(byte)).sum::<i32>();
+            }
+        }
+        let excess =
+            |column: usize| f32::from(BYTE_OFFSET) * sums[column] as f32 * self.scales[column];
+        Row::padded(&std::array::from_fn::<_, PLANE, _>(excess))
+    }
+}

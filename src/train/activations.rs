@@ -1,0 +1,95 @@
+//! What a transformer's fixed blocks make of each image, kept as far as a budget allows.
+//!
+//! What is kept is exactly what running those blocks again would give, so the budget changes no
+//! result.
+
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result};
+
+use super::{Learner, Stage};
+use crate::data::{Batch, Loader, Pass, View};
+use crate::kernels::Size;
+use crate::memory::Memory;
+use crate::model::{Activations, Model};
+
+/// Where a body is cut in two, on images of some size.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Cut {
+    size: Size,
+    blocks: usize,
+}
+
+/// Of images as validation shows them.
+pub(super) struct KeptActivations {
+    pub cut: Cut,
+    /// A place for each image that the budget has room for.
+    places: HashMap<usize, OnceLock<(Activations, View)>>,
+}
+
+impl Learner<'_> {
+    /// `None` unless only some blocks learn in `stage`.
+    pub(super) fn cut(&self, stage: &Stage) -> Option<Cut> {
+        stage
+            .blocks
+            .map(|_| Cut { size: self.size(stage), blocks: self.learning(stage).fixed_blocks })
+    }
+
+    /// How many images' activations are kept at `cut`, and the bytes of each.
+    pub(super) fn activation_room(&self, model: &Model, cut: Cut) -> (usize, u64) {
+        let asked = self.transforms.images.cache_mb.map(|mb| mb.saturating_mul(1_000_000));
+        let budget = asked.unwrap_or_else(|| (Memory::now().total / 8).min(1_100_000_000));
+        let each = model.activation_bytes(cut.size);
+        let images = self.dataset.train.len() + self.dataset.valid.len();
+        ((budget / each).min(images as u64) as usize, each)
+    }
+
+    /// The training images have the first claim, since they are read most often.
+    pub(super) fn keep_activations(&self, model: &Model, cut: Cut) -> KeptActivations {
+        let items = self.dataset.train.iter().chain(&self.dataset.valid);
+        let places =
+            items.take(self.activation_room(model, cut).0).map(|&item| (item, OnceLock::new()));
+        KeptActivations { cut, places: places.collect() }
+    }
+}
+
+impl KeptActivations {
+    fn get(&self, item: usize) -> Option<&(Activations, View)> {
+        self.places.get(&item)?.get()
+    }
+
+    /// The pixels of those `items` that are not kept.
+    pub(super) fn load_missing(&self, loader: &Loader, items: &[usize]) -> Result<Batch> {
+        let missing: Vec<_> =
+            items.iter().copied().filter(|&item| self.get(item).is_none()).collect();
+        loader.batch(&missing, Pass::Valid)
+    }
+
+    /// The activations of `items`, given the pixels that [`Self::load_missing`] found wanting.
+    pub(super) fn complete(
+        &self,
+        model: &mut Model,
+        items: &[usize],
+        missing: &Batch,
+    ) -> Result<(Activations, Vec<View>)> {
+        let mut fresh = HashMap::new();
+        if !missing.items.is_empty() {
+            let all = model.activations(missing.images(), self.cut.blocks)?;
+            for (index, (&item, view)) in missing.items.iter().zip(&missing.views).enumerate() {
+                if let Some(place) = self.places.get(&item) {
+                    let own = all.image(index)?.copy()?;
+                    place.get_or_init(|| (own, view.clone()));
+                }
+                fresh.insert(item, (all.image(index)?, view.clone()));
+            }
+            if missing.items == items {
+                return Ok((all, missing.views.clone()));
+            }
+        }
+        let each = items.iter().map(|&item| self.get(item).or(fresh.get(&item)).cloned());
+        let (parts, views): (Vec<_>, _) =
+            each.collect::<Option<_>>().context("an image was not loaded")?;
+        Ok((Activations::join(&parts)?, views))
+    }
+}

@@ -1,0 +1,66 @@
+//! The training images that a trial is judged on.
+
+use std::collections::{BTreeMap, HashMap};
+
+use rand::seq::SliceRandom;
+
+use crate::data::Dataset;
+use crate::random::{Purpose, generator};
+
+/// The training images in two parts, each ascending.
+pub struct Aside {
+    pub(super) held: Vec<usize>,
+    pub(super) rest: Vec<usize>,
+}
+
+impl Aside {
+    /// One image in so many is held aside.
+    const ONE_IN: usize = 5;
+    /// More would cost time and tell little more.
+    const MOST: usize = 400;
+    /// Fewer cannot judge anything.
+    const LEAST: usize = 8;
+
+    /// Copies and groups stay together, and every label stays among the rest.
+    pub fn draw(dataset: &Dataset, seed: u64) -> Self {
+        let wanted = (dataset.train.len() / Self::ONE_IN).min(Self::MOST);
+        let labels = |item: &usize| dataset.items[*item].annotation.labels();
+        let count = |items: &[usize]| {
+            let mut counts = HashMap::<_, usize>::new();
+            items.iter().flat_map(labels).for_each(|label| *counts.entry(label).or_default() += 1);
+            counts
+        };
+        let mut left = count(&dataset.train);
+        let (mut held, mut rest) = (Vec::new(), Vec::new());
+        for unit in shuffled_units(dataset, &dataset.train, seed) {
+            let own = count(&unit);
+            let fits = held.len() < wanted && held.len() + unit.len() <= 2 * wanted;
+            if fits && own.iter().all(|(label, count)| left[label] > *count) {
+                for (label, count) in own {
+                    left.insert(label, left[label] - count);
+                }
+                held.extend(unit);
+            } else {
+                rest.extend(unit);
+            }
+        }
+        held.sort_unstable();
+        rest.sort_unstable();
+        Self { held, rest }
+    }
+
+    pub(super) fn can_judge(&self) -> bool {
+        self.held.len() >= Self::LEAST
+    }
+}
+
+/// `items` in a random order, with copies and the images of a group together.
+pub(super) fn shuffled_units(dataset: &Dataset, items: &[usize], seed: u64) -> Vec<Vec<usize>> {
+    let mut units = BTreeMap::<_, Vec<_>>::new();
+    for &item in items {
+        units.entry(dataset.units[item]).or_default().push(item);
+    }
+    let mut units: Vec<_> = units.into_values().collect();
+    units.shuffle(&mut generator(seed, Purpose::HoldAside, [0, 0]));
+    units
+}

@@ -1,0 +1,195 @@
+//! Between a head's raw outputs and answers on the scale of the targets.
+
+use rayon::prelude::*;
+
+use crate::task::{TaskSpec, UNBOUNDED_GAIN, YRange};
+
+#[derive(Clone, Copy)]
+pub enum Link {
+    Softmax,
+    /// A sigmoid that spans `width` from `low`.
+    Sigmoid {
+        low: f64,
+        width: f64,
+    },
+    Linear {
+        gain: f64,
+    },
+}
+
+/// What is believed of a parameter before any image is seen: a normal distribution.
+#[derive(Clone, Copy)]
+struct Prior {
+    mean: f64,
+    deviation: f64,
+}
+
+/// Of the scale from a score near 0 or 1 to a logit. Without it, scores that make no mistake would
+/// be scaled without end.
+const SCALE: Prior = Prior { mean: 8.0, deviation: 8.0 };
+/// A smaller scale would turn the ranking round, where the scores are no better than chance.
+const LEAST_SCALE: f64 = 1.0;
+
+impl Link {
+    pub fn of(spec: &TaskSpec) -> Self {
+        let within = |range: YRange| Self::Sigmoid { low: range.low(), width: range.width() };
+        match spec {
+            TaskSpec::SingleLabel { .. } => Self::Softmax,
+            TaskSpec::MultiLabel { .. } => Self::Sigmoid { low: 0.0, width: 1.0 },
+            TaskSpec::Points { y_range, .. } => y_range.map_or(Self::Linear { gain: 1.0 }, within),
+            TaskSpec::Values { bounded: true, .. } => within(YRange::UNIT),
+            TaskSpec::Values { bounded: false, .. } => Self::Linear { gain: UNBOUNDED_GAIN },
+        }
+    }
+
+    /// What one image's outputs stand for.
+    pub fn answers(self, outputs: &[f32]) -> Vec<f64> {
+        let outputs = outputs.iter().copied().map(f64::from);
+        match self {
+            Self::Softmax => softmax(outputs),
+            Self::Sigmoid { low, width } => outputs.map(|it| low + width * sigmoid(it)).collect(),
+            Self::Linear { gain } => outputs.map(|it| gain * it).collect(),
+        }
+    }
+
+    /// For each output, the scale and the shift that turn `scores`, which estimate `targets`, into
+    /// the outputs with the least loss. Both have a row for each image.
+    pub fn calibrate(self, scores: &[Vec<f32>], targets: &[Vec<f32>]) -> Vec<(f32, f32)> {
+        let outputs = targets[0].len();
+        match self {
+            Self::Linear { gain } => vec![(gain.recip() as f32, 0.0); outputs],
+            Self::Softmax => vec![(inverse_temperature(scores, targets) as f32, 0.0); outputs],
+            Self::Sigmoid { low, width } => {
+                let share = |value: f32| (f64::from(value) - low) / width;
+                let column = |output: usize| {
+                    scores
+                        .iter()
+                        .zip(targets)
+                        .map(move |(score, target)| [share(score[output]), share(target[output])])
+                };
+                let shift = Prior { mean: -SCALE.mean / 2.0, ..SCALE };
+                let [scale, shift] = logistic((0..outputs).flat_map(column), [SCALE, shift]);
+                // A rare label has too few images for a curve of its own, and stays near the common one.
+                let priors = [
+                    Prior { mean: scale, deviation: scale / 2.0 },
+                    Prior { mean: shift, deviation: 2.0 },
+                ];
+                let own =
+                    (0..outputs).into_par_iter().map(|output| logistic(column(output), priors));
+                own.map(|[scale, shift]| {
+                    ((scale / width) as f32, (shift - scale * low / width) as f32)
+                })
+                .collect()
+            }
+        }
+    }
+}
+
+fn sigmoid(logit: f64) -> f64 {
+    1.0 / (1.0 + (-logit).exp())
+}
+
+fn softmax(logits: impl Iterator<Item = f64> + Clone) -> Vec<f64> {
+    let largest = logits.clone().fold(f64::MIN, f64::max);
+    let weights: Vec<_> = logits.map(|logit| (logit - largest).exp()).collect();
+    let total: f64 = weights.iter().sum();
+    weights.into_iter().map(|weight| weight / total).collect()
+}
+
+/// The loss is convex in it, so bisection finds where the slope is zero.
+fn inverse_temperature(scores: &[Vec<f32>], targets: &[Vec<f32>]) -> f64 {
+    let slope = |scale: f64| {
+        let each = scores.par_iter().zip(targets).map(|(scores, targets)| {
+            let shares = softmax(scores.iter().map(|&score| scale * f64::from(score)));
+            let cells = shares.iter().zip(scores).zip(targets);
+            cells
+                .map(|((share, &score), &target)| (share - f64::from(target)) * f64::from(score))
+                .sum::<f64>()
+        });
+        each.collect::<Vec<_>>().iter().sum::<f64>()
+            + (scale - SCALE.mean) / SCALE.deviation.powi(2)
+    };
+    let (mut low, mut high) = (LEAST_SCALE, 1e3);
+    while high / low > 1.001 {
+        let middle = (low * high).sqrt();
+        *(if slope(middle) < 0.0 { &mut low } else { &mut high }) = middle;
+    }
+    low
+}
+
+/// The scale and the shift of a logistic regression on `pairs` of a score and a target, by Newton's
+/// method with steps of a bounded length.
+fn logistic(pairs: impl Iterator<Item = [f64; 2]> + Clone, priors: [Prior; 2]) -> [f64; 2] {
+    let [mut scale, mut shift] = priors.map(|prior| prior.mean);
+    let firmness = priors.map(|prior| prior.deviation.powi(-2));
+    for _ in 0..100 {
+        let mut slope =
+            [firmness[0] * (scale - priors[0].mean), firmness[1] * (shift - priors[1].mean)];
+        let [mut first, mut mixed, mut second] = [firmness[0], 0.0, firmness[1]];
+        for [score, target] in pairs.clone() {
+            let share = sigmoid(scale * score + shift);
+            let curvature = share * (1.0 - share);
+            slope = [slope[0] + (share - target) * score, slope[1] + share - target];
+            first += curvature * score * score;
+            mixed += curvature * score;
+            second += curvature;
+        }
+        let of_scale = (second * slope[0] - mixed * slope[1]) / (first * second - mixed * mixed);
+        let of_scale = of_scale.clamp(-2.0, 2.0).min(scale - LEAST_SCALE);
+        let of_shift = ((slope[1] - mixed * of_scale) / second).clamp(-1.0, 1.0);
+        (scale, shift) = (scale - of_scale, shift - of_shift);
+        if of_scale.abs() + of_shift.abs() < 1e-4 {
+            break;
+        }
+    }
+    [scale, shift]
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
+
+    use super::*;
+    use crate::random::{Purpose, generator};
+
+    /// Scores from 0 to 1, and targets that are drawn from what `link` makes of `outputs(scores)`.
+    fn draw(link: Link, outputs: fn([f32; 2]) -> [f32; 2]) -> Vec<(f32, f32)> {
+        let mut draws = generator(0, Purpose::Weights, [0, 0]);
+        let image = |_| {
+            let scores: [f32; 2] = draws.random();
+            let shares = link.answers(&outputs(scores));
+            let first = draws.random_bool(shares[0]);
+            let second =
+                if matches!(link, Link::Softmax) { !first } else { draws.random_bool(shares[1]) };
+            (scores.to_vec(), vec![f32::from(first), f32::from(second)])
+        };
+        let (scores, targets): (Vec<_>, Vec<_>) = (0..8000).map(image).unzip();
+        link.calibrate(&scores, &targets)
+    }
+
+    #[test]
+    fn calibration_recovers_the_curves_that_drew_the_targets() {
+        let labels =
+            draw(Link::Sigmoid { low: 0.0, width: 1.0 }, |[a, b]| [6.0 * a - 3.0, 12.0 * b - 9.0]);
+        let classes = draw(Link::Softmax, |scores| scores.map(|score| 5.0 * score));
+        let expected = [(6.0, -3.0), (12.0, -9.0), (5.0, 0.0), (5.0, 0.0)];
+        for (found, expected) in labels.into_iter().chain(classes).zip(expected) {
+            let error = (found.0 - expected.0).abs().max((found.1 - expected.1).abs());
+            assert!(error < 0.08 * expected.0, "{found:?} is not {expected:?}");
+        }
+    }
+
+    #[test]
+    fn scores_that_are_perfect_or_perverse_get_a_finite_positive_scale() {
+        let targets = vec![vec![1.0, 0.0], vec![0.0, 1.0]];
+        for link in [Link::Softmax, Link::Sigmoid { low: 0.0, width: 1.0 }] {
+            for scores in [targets.clone(), vec![targets[1].clone(), targets[0].clone()]] {
+                assert!(
+                    link.calibrate(&scores, &targets)
+                        .iter()
+                        .all(|(scale, _)| (1.0..20.0).contains(scale))
+                );
+            }
+        }
+    }
+}

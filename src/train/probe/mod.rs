@@ -1,0 +1,86 @@
+//! A probe in closed form: ridge regression from the features to the targets, and then a scale that
+//! turns its scores into the task's outputs. Both are chosen by how well they predict training
+//! images that they did not learn from.
+
+mod link;
+mod ridge;
+
+use anyhow::Result;
+use candle_core::{Device, Tensor};
+
+pub(super) use link::Link;
+
+use super::Learner;
+use super::aside::shuffled_units;
+use super::features::Features;
+use crate::model::Model;
+use ridge::{Problem, Ridge};
+
+/// The images that the penalties are chosen on. The cost grows with the cube of this.
+const SAMPLE: usize = 1200;
+/// No group may fill more of that sample than one part in so many.
+const PARTS: usize = 10;
+
+impl Learner<'_> {
+    /// Fits the linear head to `items`, and gives its loss on images that it did not learn from.
+    pub(super) fn solve(
+        &self,
+        model: &mut Model,
+        features: &Features,
+        items: &[usize],
+    ) -> Result<f32> {
+        let (order, units) = sample_first(shuffled_units(self.dataset, items, self.seed));
+        let cells = self.targets(&order, &features.views(&order))?;
+        let read = |rows: std::ops::Range<usize>| {
+            Ok(features.of(&order[rows])?.to_device(&Device::Cpu)?)
+        };
+        let problem = Problem {
+            features: &read,
+            targets: filled(&cells)?,
+            groups: model.feature_groups(),
+            units,
+        };
+        let Ridge { weights, bias, held_out } = problem.solve()?;
+
+        let sampled = held_out.dim(0)?;
+        let targets = problem.targets.narrow(0, 0, sampled)?.to_vec2()?;
+        let (scales, shifts): (Vec<f32>, Vec<f32>) =
+            Link::of(self.spec).calibrate(&held_out.to_vec2()?, &targets).into_iter().unzip();
+        let [scales, shifts] = [scales, shifts].map(|it| Tensor::new(it, &Device::Cpu));
+        let (scales, shifts) = (scales?, shifts?);
+        let bias = ((bias * &scales)? + &shifts)?.to_vec1()?;
+        model.set_head(&weights.broadcast_mul(&scales)?.t()?, &bias)?;
+
+        let outputs = held_out.broadcast_mul(&scales)?.broadcast_add(&shifts)?;
+        let sample = &order[..sampled];
+        Ok(self
+            .task
+            .loss(&outputs, &self.targets(sample, &features.views(sample))?)?
+            .to_scalar()?)
+    }
+}
+
+/// All images of `units`, beginning with a sample, and the length of each unit within that sample.
+fn sample_first(units: Vec<Vec<usize>>) -> (Vec<usize>, Vec<usize>) {
+    // With hardly any groups, leaving one out would leave too little to learn from.
+    let is_grouped = units.len() >= PARTS / 2;
+    let most = if is_grouped { SAMPLE / PARTS } else { SAMPLE / units.len() };
+    let (mut sample, mut rest, mut lengths) = (Vec::new(), Vec::new(), Vec::new());
+    for unit in units {
+        let (taken, left) = unit.split_at(unit.len().min(most).min(SAMPLE - sample.len()));
+        sample.extend(taken);
+        rest.extend(left);
+        lengths.extend((!taken.is_empty()).then_some(taken.len()));
+    }
+    if !is_grouped {
+        lengths = vec![1; sample.len()];
+    }
+    ([sample, rest].concat(), lengths)
+}
+
+/// The values of a task's `cells`, with its column's mean in place of each that is masked.
+fn filled(cells: &Tensor) -> Result<Tensor> {
+    let (values, known) = (cells.get(0)?, cells.get(1)?.gt(0.0)?);
+    let counts = known.to_dtype(values.dtype())?.sum(0)?.maximum(1.0)?;
+    Ok(known.where_cond(&values, &(values.sum(0)? / counts)?.broadcast_as(values.shape())?)?)
+}
