@@ -1,6 +1,6 @@
 //! The parts that a config stands for, ready to learn.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 
@@ -8,9 +8,9 @@ use super::shared::Shared;
 use super::{Config, Experiment};
 use crate::data::{Dataset, Transforms};
 use crate::kernels::{Compute, Starting};
-use crate::model::{Model, ModelConfig, ModelSpec, Tensors, WeightSource};
+use crate::model::{Model, ModelConfig, ModelSpec, Pretrained, Tensors, WeightSource};
 use crate::net::hub;
-use crate::progress::Progress;
+use crate::progress::{Progress, Silent};
 use crate::task::{Task, TaskSpec};
 use crate::train::{Aside, KeptFeatures, Learner, RateCurve};
 
@@ -80,15 +80,36 @@ impl Setup<'_> {
         }
     }
 
-    /// The file of the body's first weights, after any download.
-    fn pretrained(&self, progress: &dyn Progress) -> Result<Option<PathBuf>> {
-        Ok(match self.config.model.source(Path::new(".")) {
+    /// The files of the body's first weights, after any download.
+    fn pretrained(&self, progress: &dyn Progress) -> Result<Option<Pretrained>> {
+        const WEIGHTS: &str = "model.safetensors";
+        const DESCRIPTION: &str = "config.json";
+        let model = &self.config.model;
+        Ok(match model.source(Path::new(".")) {
             WeightSource::Hub(repository) => {
-                Some(hub::fetch(&repository, "model.safetensors", progress)?)
+                let weights = hub::fetch(&repository, WEIGHTS, progress)?;
+                let is_unknown = repository != model.arch.default_weights();
+                let description = is_unknown.then(|| hub::fetch(&repository, DESCRIPTION, &Silent));
+                // A repository need not have one, and an offline cache may hold the weights alone.
+                if let Some(Err(_)) = description {
+                    progress.note(&format!(
+                        "warning: {repository} has no {DESCRIPTION} within reach, so it is taken to be a plain {} \
+                         with ImageNet's normalisation",
+                        model.arch
+                    ));
+                }
+                Some(Pretrained { weights, description: description.and_then(Result::ok) })
             }
-            WeightSource::File(path) => {
-                ensure!(path.is_file(), "`model.weights`: there is no file {}", path.display());
-                Some(path)
+            WeightSource::File(weights) => {
+                ensure!(
+                    weights.is_file(),
+                    "`model.weights`: there is no file {}",
+                    weights.display()
+                );
+                let beside = weights.with_file_name(DESCRIPTION);
+                let description =
+                    (weights.ends_with(WEIGHTS) && beside.is_file()).then_some(beside);
+                Some(Pretrained { weights, description })
             }
             WeightSource::None => None,
         })
@@ -102,7 +123,7 @@ impl Setup<'_> {
     /// The model that training starts from, once it is known to fit in memory.
     pub(super) fn new_model(&self, progress: &dyn Progress) -> Result<Model> {
         let (spec, pretrained) = (self.model_spec(), self.pretrained(progress)?);
-        let mut model = Model::new(spec, &self.compute, self.config.seed, pretrained.as_deref())?;
+        let mut model = Model::new(spec, &self.compute, self.config.seed, pretrained.as_ref())?;
         model.start_at(&self.learner().prior())?;
         self.learner().require_feasible(&model)?;
         Ok(model)

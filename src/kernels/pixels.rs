@@ -1,11 +1,10 @@
 //! How an image's bytes become a body's inputs.
 
-use serde::{Deserialize, Serialize};
+use anyhow::{Result, ensure};
 
 /// The mean and the standard deviation of red, green and blue, on a scale of 0 to 1, by which a
 /// set of weights expects its pixels to be normalised.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PixelNorm {
     pub mean: [f32; 3],
     pub deviation: [f32; 3],
@@ -14,6 +13,19 @@ pub struct PixelNorm {
 impl PixelNorm {
     pub const IMAGENET: Self =
         Self { mean: [0.485, 0.456, 0.406], deviation: [0.229, 0.224, 0.225] };
+
+    /// Itself, if it is one that weights can have been trained with.
+    pub fn checked(self) -> Result<Self> {
+        let is_sane = self.mean.iter().all(|it| (0.0..=1.0).contains(it))
+            && self.deviation.iter().all(|it| (1e-3..=1.0).contains(it));
+        ensure!(
+            is_sane,
+            "a mean of {:?} and a deviation of {:?} do not fit pixels from 0 to 1",
+            self.mean,
+            self.deviation
+        );
+        Ok(self)
+    }
 
     /// What each colour's byte is multiplied by.
     pub fn scales(&self) -> [f32; 3] {

@@ -83,12 +83,21 @@ impl Arch {
         self.depth(Layers::default()).is_some()
     }
 
-    /// The hub's name for the weights that it starts from unless a config names others.
-    pub fn default_weights(self) -> String {
+    pub(super) fn timm_name(self) -> String {
         match self.to_string().strip_prefix("dinov2-") {
-            Some(size) => format!("timm/vit_{size}_patch14_reg4_dinov2.lvd142m"),
-            None => format!("timm/{self}.tv_in1k"),
+            Some(size) => format!("vit_{size}_patch14_reg4_dinov2"),
+            None => self.to_string(),
         }
+    }
+
+    /// The hub's name for the weights that it starts from unless a config names others. All of
+    /// them expect [`PixelNorm::IMAGENET`](crate::kernels::PixelNorm::IMAGENET).
+    pub fn default_weights(self) -> String {
+        format!(
+            "timm/{}.{}",
+            self.timm_name(),
+            if self.is_transformer() { "lvd142m" } else { "tv_in1k" }
+        )
     }
 
     /// What it runs on, of the device and the precision in `compute`.

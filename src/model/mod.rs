@@ -3,15 +3,15 @@
 mod arch;
 mod batch;
 mod body;
+mod config;
 mod cost;
 mod head;
 mod pass;
+mod pretrained;
 mod state;
 #[cfg(test)]
 mod tests;
 mod weights;
-
-use std::path::Path;
 
 use anyhow::{Context, Result};
 use candle_core::Tensor;
@@ -20,10 +20,12 @@ use candle_nn::VarBuilder;
 pub use arch::{Arch, Layers};
 pub use batch::{Activations, Batch};
 pub use body::{Placed, patch_shares};
+pub use config::{ModelConfig, WeightSource};
 pub use head::{FeatureGroup, HeadKind, SUMMARY_EPSILON, cell_centres};
 pub use pass::{Adjustment, Labelled, Loss};
+pub use pretrained::Pretrained;
 pub use state::overwrite;
-pub use weights::{ModelConfig, Tensors, WeightSource};
+pub use weights::Tensors;
 
 use crate::kernels::{Compute, Kernels, Layer, Parameter, Phase, PixelNorm, Role};
 use body::Body;
@@ -66,6 +68,7 @@ pub struct Model {
     kernels: Box<dyn Kernels>,
     body: Body,
     head: Head,
+    pixel_norm: PixelNorm,
     /// Seeds the dropout.
     seed: u64,
 }
@@ -76,14 +79,17 @@ impl Model {
         spec: ModelSpec,
         compute: &Compute,
         seed: u64,
-        pretrained: Option<&Path>,
+        pretrained: Option<&Pretrained>,
     ) -> Result<Self> {
         let fresh = weights::seeded(seed);
-        let Some(path) = pretrained else {
+        let Some(pretrained) = pretrained else {
             return Self::load(spec, compute, seed, &fresh, &fresh);
         };
-        Self::load(spec, compute, seed, &weights::pretrained(path, spec.arch)?, &fresh)
-            .with_context(|| format!("the weights {} are not a {}'s", path.display(), spec.arch))
+        let (body, pixel_norm) = pretrained.read(spec.arch)?;
+        let model = Self::load(spec, compute, seed, &body, &fresh).with_context(|| {
+            format!("the weights {} are not a {}'s", pretrained.weights.display(), spec.arch)
+        })?;
+        Ok(Self { pixel_norm, ..model })
     }
 
     /// A stored model. `seed` decides the dropout, if it goes on training.
@@ -94,7 +100,8 @@ impl Model {
         tensors: &Tensors,
     ) -> Result<Self> {
         let stored = weights::stored(tensors);
-        Self::load(spec, compute, seed, &stored, &stored)
+        let pixel_norm = state::stored_pixel_norm(tensors.get(state::PIXEL_NORM))?;
+        Ok(Self { pixel_norm, ..Self::load(spec, compute, seed, &stored, &stored)? })
     }
 
     fn load(
@@ -107,7 +114,15 @@ impl Model {
         let compute = &spec.arch.compute(compute);
         let body = Body::new(spec.arch.topology(spec.layers), body, compute.device())?;
         let head = Head::new(spec.head, Widths::of(&body, spec.outputs), head, compute.device())?;
-        Ok(Self { spec, compute: compute.clone(), kernels: compute.kernels(), body, head, seed })
+        Ok(Self {
+            spec,
+            compute: compute.clone(),
+            kernels: compute.kernels(),
+            body,
+            head,
+            pixel_norm: PixelNorm::IMAGENET,
+            seed,
+        })
     }
 
     /// Makes a fresh linear head answer `prior` to every image. The others start as they are.
@@ -152,7 +167,7 @@ impl Model {
 
     /// How the body expects its pixels.
     pub fn pixel_norm(&self) -> PixelNorm {
-        PixelNorm::IMAGENET
+        self.pixel_norm
     }
 
     /// Leads maps of any kind through the body. `apply` takes a layer, its input and its skip. It

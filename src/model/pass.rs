@@ -55,7 +55,7 @@ impl Model {
     }
 
     fn run(&mut self, batch: &Batch, kind: JobKind) -> Result<Pending> {
-        let norm = self.pixel_norm();
+        let norm = self.pixel_norm;
         let Self { kernels, body, head, .. } = self;
         let work: &mut Work = &mut |kernels, inputs| {
             let features = if kind == JobKind::Answer {
@@ -76,7 +76,7 @@ impl Model {
 
     /// Runs a transformer's first `blocks`, the embedding among them.
     pub fn activations(&mut self, images: Images, blocks: usize) -> Result<Activations> {
-        let (norm, batch) = (self.pixel_norm(), Batch::Images(images));
+        let (norm, batch) = (self.pixel_norm, Batch::Images(images));
         let kernels = &mut *self.kernels;
         on_pool(|| {
             let input = batch.input().to_tensor(self.compute.device())?;
@@ -90,7 +90,7 @@ impl Model {
     /// Where the network looked: N x H x W over the body's map, with 1 where an image speaks most
     /// for the outputs that `direction` (N x outputs) weighs.
     pub fn heat_maps(&mut self, images: Images, direction: &Tensor) -> Result<Tensor> {
-        let (norm, batch) = (self.pixel_norm(), Batch::Images(images));
+        let (norm, batch) = (self.pixel_norm, Batch::Images(images));
         let (kernels, device) = (&mut *self.kernels, self.compute.device());
         on_pool(|| {
             let (pass, size) =
@@ -114,7 +114,7 @@ impl Model {
             }
             batch => batch,
         };
-        let norm = self.pixel_norm();
+        let norm = self.pixel_norm;
         let Self { kernels, body, head, seed, .. } = self;
         let dropout = &mut generator(*seed, Purpose::Dropout, [step, 0]);
         let masks = head.masks(batch.input().shape()[0], dropout)?;

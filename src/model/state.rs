@@ -1,11 +1,22 @@
 //! Copying a model's tensors out of it, and back in.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use candle_core::{DType, Device, Tensor};
 use candle_nn::VarBuilder;
 
 use super::{Learning, Model, ModelSpec, Tensors, weights};
-use crate::kernels::{Compute, Layer};
+use crate::kernels::{Compute, Layer, PixelNorm};
+
+/// The tensor that holds the pixels' mean above their deviation, unless they are ImageNet's.
+pub const PIXEL_NORM: &str = "pixel_norm";
+
+pub fn stored_pixel_norm(tensor: Option<&Tensor>) -> Result<PixelNorm> {
+    let Some(tensor) = tensor else { return Ok(PixelNorm::IMAGENET) };
+    match tensor.flatten_all()?.to_vec1()?.as_chunks() {
+        (&[mean, deviation], []) => PixelNorm { mean, deviation }.checked(),
+        _ => bail!("{PIXEL_NORM} has the wrong shape"),
+    }
+}
 
 impl Model {
     /// A model that goes on from one with these [`Self::live_tensors`].
@@ -20,7 +31,7 @@ impl Model {
         let parameters =
             model.parameters(Learning::EVERYTHING).map(|it| (it.name.clone(), &it.value));
         overwrite(parameters.chain(model.statistics()), tensors)?;
-        Ok(model)
+        Ok(Self { pixel_norm: stored_pixel_norm(tensors.get(PIXEL_NORM))?, ..model })
     }
 
     /// A copy of every parameter and running statistic, as a model file has them.
@@ -29,7 +40,7 @@ impl Model {
             .map(|it| Ok((it.name.clone(), weights::to_stored(&it.value, it.role)?)));
         let statistics = (self.statistics())
             .map(|(name, tensor)| Ok((name, tensor.detach().to_device(&Device::Cpu)?.copy()?)));
-        parameters.chain(statistics).collect()
+        parameters.chain(statistics).chain(self.unusual_pixel_norm()).collect()
     }
 
     pub fn set_tensors(&mut self, tensors: &Tensors) -> Result<()> {
@@ -44,7 +55,7 @@ impl Model {
         let values = parameters.map(|it| Ok((it.name.clone(), it.value.detach())));
         let statistics =
             self.statistics().map(|(name, tensor)| Ok((name, tensor.detach().copy()?)));
-        values.chain(statistics).collect()
+        values.chain(statistics).chain(self.unusual_pixel_norm()).collect()
     }
 
     /// All that the body's output depends on, as it lies in memory.
@@ -53,6 +64,12 @@ impl Model {
             let statistics = layer.batch_norm().into_iter().flat_map(weights::statistics);
             layer.parameters().into_iter().map(|it| &it.value).chain(statistics.map(|(_, it)| it))
         })
+    }
+
+    fn unusual_pixel_norm(&self) -> Option<Result<(String, Tensor)>> {
+        let PixelNorm { mean, deviation } = self.pixel_norm;
+        (self.pixel_norm != PixelNorm::IMAGENET)
+            .then(|| Ok((PIXEL_NORM.into(), Tensor::new(&[mean, deviation], &Device::Cpu)?)))
     }
 
     fn statistics(&self) -> impl Iterator<Item = (String, &Tensor)> {

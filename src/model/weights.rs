@@ -1,94 +1,24 @@
-//! Where a model's tensors come from, and the layout that they are stored in.
+//! Loading or drawing a model's tensors, and the layout that they are stored in.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
-use candle_core::safetensors::BufferedSafetensors;
+use anyhow::Result;
 use candle_core::{DType, Device, Shape, Tensor, Var};
 use candle_nn::var_builder::SimpleBackend;
 use candle_nn::{Init, VarBuilder};
 use rand::RngExt;
 use rand_distr::StandardNormal;
-use serde::{Deserialize, Serialize};
 
-use super::{Arch, HeadKind, Layers};
 use crate::kernels::{Conv, Embedding, Norm, Parameter, Role, transpose};
 use crate::random::{Purpose, generator};
 
 /// Tensors by name: f32, on the CPU, the body under torchvision's or timm's names and shapes.
 pub type Tensors = BTreeMap<String, Tensor>;
 
-/// The `[model]` section of a config.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ModelConfig {
-    pub arch: Arch,
-    /// A name on the Hugging Face hub, a safetensors file, or `"none"`. `{arch}` in it stands
-    /// for the architecture.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub weights: Option<String>,
-    pub layers: Layers,
-    /// Unless set, the task chooses.
-    pub head: Option<HeadKind>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum WeightSource {
-    Hub(String),
-    File(PathBuf),
-    None,
-}
-
-impl ModelConfig {
-    /// `weights` with its default and the architecture filled in.
-    pub fn weights_name(&self) -> String {
-        let written = self.weights.clone().unwrap_or_else(|| self.arch.default_weights());
-        written.replace("{arch}", &self.arch.to_string())
-    }
-
-    /// Where the body starts from. A relative path is relative to `base`.
-    pub fn source(&self, base: &Path) -> WeightSource {
-        let weights = self.weights_name();
-        let path = base.join(&weights);
-        let names_a_repository = weights.split('/').count() == 2
-            && !weights.starts_with(['.', '/'])
-            && ![".safetensors", ".pth", ".pt", ".bin"].iter().any(|end| weights.ends_with(end));
-        if weights == "none" {
-            WeightSource::None
-        } else if names_a_repository && !path.is_file() {
-            WeightSource::Hub(weights)
-        } else {
-            WeightSource::File(path)
-        }
-    }
-}
-
-/// Reads a pretrained body, which must be an `arch`.
-pub fn pretrained(path: &Path, arch: Arch) -> Result<VarBuilder<'static>> {
-    let name = path.display();
-    let bytes = std::fs::read(path).with_context(|| format!("cannot read the weights {name}"))?;
-    let tensors = BufferedSafetensors::new(bytes)
-        .with_context(|| format!("{name} is not a whole safetensors file"))?;
-    require_arch(&tensors, arch).with_context(|| format!("cannot use the weights {name}"))?;
-    Ok(VarBuilder::from_backend(Box::new(tensors), DType::F32, Device::Cpu))
-}
-
 /// Offers a whole model's stored tensors.
 pub fn stored(tensors: &Tensors) -> VarBuilder<'static> {
     let tensors = tensors.clone().into_iter().collect();
     VarBuilder::from_tensors(tensors, DType::F32, &Device::Cpu)
-}
-
-/// A deeper ResNet has every tensor of a shallower one, so loading alone would not tell.
-fn require_arch(tensors: &BufferedSafetensors, arch: Arch) -> Result<()> {
-    match Arch::recognise(|name| Some(tensors.get(name).ok()?.shape().to_vec())) {
-        Some(found) if found == arch => Ok(()),
-        Some(found) => bail!("they are a {found}'s, but model.arch is {arch}"),
-        None => bail!(
-            "they are not a ResNet's, or a DINOv2's with registers, under torchvision's or timm's names"
-        ),
-    }
 }
 
 /// Draws fresh tensors from `seed`, which candle's own generator cannot take on a CPU.

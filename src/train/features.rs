@@ -10,6 +10,7 @@ use super::inputs::Inputs;
 use super::model_file::digest_of;
 use super::{Learner, Stage};
 use crate::data::{Pass, View};
+use crate::kernels::PixelNorm;
 use crate::model::Model;
 
 /// The features of the latest probe. Runs that are given the same one share them, as long as
@@ -88,7 +89,14 @@ impl Learner<'_> {
         transforms.augment = Default::default();
         let infos = items.iter().map(|&item| self.dataset.store.info(item).ok());
         let images: Vec<_> = items.iter().zip(infos.map(|info| Some(info?.digest))).collect();
-        let computed = (self.compute.to_string(), self.batch_size(), model.feature_shape(size));
+        let PixelNorm { mean, deviation } = model.pixel_norm();
+        let computed = (
+            mean,
+            deviation,
+            self.compute.to_string(),
+            self.batch_size(),
+            model.feature_shape(size),
+        );
 
         let mut digest = digest_of(model.body_tensors())?;
         digest.update(&serde_json::to_vec(&(transforms, images, computed))?);

@@ -4,12 +4,21 @@ const SMALL: &str = "bench --arch resnet18 --size 20x28 --batch-size 4";
 
 #[test]
 fn bench_reports_figures_that_agree_with_its_profile() {
-    let result = Sandbox::new().json(&format!("{SMALL} --phase infer --profile"));
-    let images = number(&result, "/images_per_second") * number(&result, "/ms_per_step") / 1e3;
-    assert!((images - 4.0).abs() < 1e-6);
+    let transformer = "bench --arch dinov2-small --size 28x42 --batch-size 2";
+    for bench in [format!("{SMALL} --phase infer"), format!("{transformer} --phase frozen")] {
+        assert_figures_agree(
+            &Sandbox::new().json(&format!("{bench} --profile")),
+            if bench.contains("infer") { 4.0 } else { 2.0 },
+        );
+    }
+}
+
+fn assert_figures_agree(result: &serde_json::Value, batch: f64) {
+    let images = number(result, "/images_per_second") * number(result, "/ms_per_step") / 1e3;
+    assert!((images - batch).abs() < 1e-6);
     let profile = result["profile"].as_array().unwrap();
     let profiled: f64 = profile.iter().map(|timing| number(timing, "/flops")).sum();
-    let counted = number(&result, "/gflops") * number(&result, "/ms_per_step") * 1e6;
+    let counted = number(result, "/gflops") * number(result, "/ms_per_step") * 1e6;
     assert!((profiled / counted - 1.0).abs() < 1e-6);
 }
 

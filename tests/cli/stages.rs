@@ -122,7 +122,7 @@ fn a_head_that_does_not_fit_is_refused() {
         ("--set task.y_range=[-1,1]", "remove task.y_range"),
         ("--set task.loss=mse", "\"l1\""),
         ("--set model.layers=5", "from 1 to 4"),
-        ("--set train.epochs=1", "train.stages.0.epochs"),
+        ("--set train.lr=1", "train.stages.1.lr"),
     ] {
         sandbox.fails(&format!("train --data data {TINY} {settings}"), &[phrase]);
     }

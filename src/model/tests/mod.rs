@@ -62,7 +62,12 @@ impl Fixture {
     }
 
     /// Takes a step, and gives the loss and the logits.
-    fn learn(&self, model: &mut Model, optimiser: &mut AdamW, settings: Hyperparameters) -> Result<(f32, Tensor)> {
+    fn learn(
+        &self,
+        model: &mut Model,
+        optimiser: &mut AdamW,
+        settings: Hyperparameters,
+    ) -> Result<(f32, Tensor)> {
         let seen = std::sync::OnceLock::new();
         let loss = &|logits: &Tensor, targets: &Tensor| {
             seen.get_or_init(|| logits.detach());
@@ -70,8 +75,7 @@ impl Fixture {
         };
         let (batch, targets) = (Batch::Images(self.images()), self.tensors["targets"].clone());
         let labelled = Labelled { batch, targets, loss, step: 0 };
-        let loss =
-            model.learn(labelled, optimiser.next_step(settings)?)?;
+        let loss = model.learn(labelled, optimiser.next_step(settings)?)?;
         Ok((loss.read()?[0], seen.into_inner().context("the loss was never asked for")?))
     }
 
@@ -83,8 +87,21 @@ impl Fixture {
 
 /// A model whose spec is never read.
 fn assembled(body: Body, head: Head, compute: &Compute) -> Model {
-    let spec = ModelSpec { arch: Arch::Resnet18, layers: Layers::default(), head: HeadKind::Book, outputs: 3 };
-    Model { spec, compute: compute.clone(), kernels: compute.kernels(), head, body, seed: 0 }
+    let spec = ModelSpec {
+        arch: Arch::Resnet18,
+        layers: Layers::default(),
+        head: HeadKind::Book,
+        outputs: 3,
+    };
+    Model {
+        spec,
+        compute: compute.clone(),
+        kernels: compute.kernels(),
+        head,
+        body,
+        pixel_norm: PixelNorm::IMAGENET,
+        seed: 0,
+    }
 }
 
 fn momentum(beta1: f32) -> Hyperparameters {
@@ -93,7 +110,9 @@ fn momentum(beta1: f32) -> Hyperparameters {
 
 /// Those of the latest step, as a file would hold them.
 fn gradients(model: &Model) -> Tensors {
-    let stored = |it: &Parameter| Some((it.name.clone(), weights::to_stored(it.gradient.as_ref()?, it.role).unwrap()));
+    let stored = |it: &Parameter| {
+        Some((it.name.clone(), weights::to_stored(it.gradient.as_ref()?, it.role).unwrap()))
+    };
     model.parameters(Learning::EVERYTHING).filter_map(stored).collect()
 }
 
@@ -157,7 +176,9 @@ fn gradients_and_ten_steps_match_pytorch() -> Result<()> {
             let mut losses = Vec::new();
             for step in 0..10u8 {
                 losses.push(
-                    fixture.learn(&mut model, &mut optimiser, momentum(0.95 - 0.01 * f32::from(step)))?.0,
+                    fixture
+                        .learn(&mut model, &mut optimiser, momentum(0.95 - 0.01 * f32::from(step)))?
+                        .0,
                 );
                 if step == 0 {
                     let expected = fixture.under(&format!("{phase}-gradient"));
@@ -187,8 +208,7 @@ fn one_image_leaves_the_running_statistics_finite() -> Result<()> {
         let loss = &|outputs: &Tensor, _: &Tensor| Ok(outputs.sum_all()?);
         let labelled = Labelled { batch: Batch::Images(images), targets, loss, step: 0 };
         let mut optimiser = AdamW::new(&model, Learning::EVERYTHING, Constants::default())?;
-        model
-            .learn(labelled, optimiser.next_step(momentum(0.9))?)?;
+        model.learn(labelled, optimiser.next_step(momentum(0.9))?)?;
         for (name, tensor) in model.tensors()? {
             assert!(tensor.sum_all()?.to_scalar::<f32>()?.is_finite(), "{compute}: {name}");
         }

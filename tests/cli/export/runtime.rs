@@ -49,16 +49,18 @@ fn apply(node: &Node, inputs: &[&Tensor]) -> Result<Tensor> {
         "Sqrt" => x.sqrt(),
         "Erf" => x.erf(),
         "ReduceMean" => x.mean_keepdim(side("axes")),
-        "Transpose" => {
-            x.permute(Vec::from_iter(attribute("perm").ints.iter().map(|&axis| axis as usize)))?.contiguous()
-        }
+        "Transpose" => x
+            .permute(Vec::from_iter(attribute("perm").ints.iter().map(|&axis| axis as usize)))?
+            .contiguous(),
         "Slice" => {
             let (start, end) = (integers(1)?[0], integers(2)?[0]);
             x.narrow(integers(3)?[0], start, end - start)?.contiguous()
         }
         "Pad" => {
             let pads = integers(1)?;
-            (0..x.rank()).try_fold(x.clone(), |x, axis| x.pad_with_zeros(axis, pads[axis], pads[axis + x.rank()]))
+            (0..x.rank()).try_fold(x.clone(), |x, axis| {
+                x.pad_with_zeros(axis, pads[axis], pads[axis + x.rank()])
+            })
         }
         "Relu" => x.relu(),
         "Sigmoid" => sigmoid(x),

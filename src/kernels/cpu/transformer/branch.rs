@@ -127,8 +127,8 @@ pub fn backward<I: Isa>(
     if phase == Phase::Unfrozen {
         let sums =
             |layer: usize| Vec::from_iter(of_layers.iter().flatten().map(|sums| &sums[layer]));
-        Sums::finish(&sums(0), &mut branch.expand, None)?;
-        Sums::finish(&sums(1), &mut branch.project, Some(&mut branch.gain))?;
+        Sums::finish(isa, &sums(0), &mut branch.expand, None)?;
+        Sums::finish(isa, &sums(1), &mut branch.project, Some(&mut branch.gain))?;
     }
     Ok(())
 }

@@ -92,5 +92,5 @@ pub fn backward<I: Isa>(
         sums
     });
     let sums: Vec<_> = runs.collect();
-    Sums::finish(&Vec::from_iter(&sums), linear, None)
+    Sums::finish(isa, &Vec::from_iter(&sums), linear, None)
 }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::matrix::Matrix;
 use super::operand::{Left, Right};
-use super::{rows_of, set_gradient};
+use super::set_gradient;
 use crate::kernels::cpu::ahead::{Ahead, span};
 use crate::kernels::cpu::filter::Direction;
 use crate::kernels::cpu::isa::{Isa, vectorised};
@@ -41,18 +41,21 @@ impl<M: Isa> Packed<M> {
         direction: Direction,
     ) -> Result<Self> {
         let (inputs, outputs) = (linear.inputs(), linear.outputs());
-        let gains = gain.map_or(Ok(vec![1.0; outputs]), |gain| gain.value.to_vec1::<f32>())?;
+        let gains = gains(gain, outputs)?;
         let biases = linear.bias.value.to_vec1::<f32>()?;
         let biases = Row::split(biases.iter().zip(&gains).map(|(bias, gain)| bias * gain));
         let planes = host::read(&linear.weight.value, |weights: &[f32]| {
-            let copy = |output: usize, plane: usize, row: &mut Row<f32>| {
-                *row = Row::padded(&weights[output * inputs..][plane * PLANE..inputs]);
-                row.iter_mut().for_each(|weight| *weight *= gains[output]);
-            };
             let forward = |(written, bias): (usize, &Row<f32>)| {
                 let mut block = Matrix::new(None, PLANE, inputs.div_ceil(PLANE));
-                for (index, row) in block.rows.iter_mut().enumerate() {
-                    copy(written * PLANE + index % PLANE, index / PLANE, row);
+                for (plane, rows) in block.rows.chunks_mut(PLANE).enumerate() {
+                    copy_plane(
+                        isa,
+                        &weights[written * PLANE * inputs..],
+                        inputs,
+                        plane,
+                        &gains[written * PLANE..],
+                        rows,
+                    );
                 }
                 let weights = Left::new(isa, isa.float(), block.view()).transposed(Some(pool));
                 let excess = if M::IS_BYTES { weights.excess() } else { Row::zero() };
@@ -60,7 +63,7 @@ impl<M: Isa> Packed<M> {
             };
             let backward = |written: usize| {
                 let mut block = scratch(outputs);
-                block.iter_mut().enumerate().for_each(|(output, row)| copy(output, written, row));
+                copy_plane(isa, weights, inputs, written, &gains, &mut block);
                 let weights = Right::new(isa, isa.float(), &block, outputs, Some(pool));
                 Columns { weights, bias: Row::zero(), excess: Row::zero() }
             };
@@ -109,6 +112,25 @@ impl<M: Isa> Packed<M> {
         });
         output
     }
+}
+
+/// Copies one `plane` of each output's `inputs` weights, times that output's gain, into `rows`.
+fn copy_plane<M: Isa>(
+    isa: M,
+    weights: &[f32],
+    inputs: usize,
+    plane: usize,
+    gains: &[f32],
+    rows: &mut [Row<f32>],
+) {
+    vectorised!(isa, move || {
+        for ((row, weights), gain) in rows.iter_mut().zip(weights.chunks(inputs)).zip(gains) {
+            let weights = Row::padded(&weights[plane * PLANE..]);
+            for part in 0..M::PARTS {
+                isa.float().store(isa.float().load::<4>(&weights, part) * *gain, row, part);
+            }
+        }
+    });
 }
 
 /// Packed weights, which are kept until an update changes them.
@@ -198,39 +220,59 @@ impl Sums {
     ///
     /// A gain's gradient is the sum over tokens of the output times its gradient. That equals the
     /// weights times their own sums, so the output need not be kept.
-    pub fn finish(all: &[&Self], linear: &mut Linear, gain: Option<&mut Parameter>) -> Result<()> {
+    pub fn finish<I: Isa>(
+        isa: I,
+        all: &[&Self],
+        linear: &mut Linear,
+        gain: Option<&mut Parameter>,
+    ) -> Result<()> {
         let (inputs, outputs) = (linear.inputs(), linear.outputs());
-        let gains =
-            gain.as_ref().map_or(Ok(vec![1.0; outputs]), |gain| gain.value.to_vec1::<f32>())?;
+        let gains = gains(gain.as_deref(), outputs)?;
         let of_bias = |output: usize| {
             all.iter().map(|sums| sums.bias[output / PLANE][output % PLANE]).sum::<f32>()
         };
-        let biases = rows_of(&linear.bias)?;
-        let mut of_gain = vec![0f32; outputs];
+        let biases = linear.bias.value.to_vec1::<f32>()?;
+        let mut of_gain: Vec<_> =
+            (0..outputs).map(|output| biases[output] * of_bias(output)).collect();
 
         let gradient =
             linear.weight.gradient.take().map_or_else(|| linear.weight.value.zeros_like(), Ok)?;
         host::write(&gradient, |gradient| {
             host::read(&linear.weight.value, |weights: &[f32]| {
-                let rows =
-                    (gradient.par_chunks_mut(inputs), weights.par_chunks(inputs), &mut of_gain);
-                rows.into_par_iter().enumerate().with_min_len(PLANE).for_each(
-                    |(output, (gradient, weights, of_gain))| {
-                        gradient.fill(0.0);
-                        for (plane, gradient) in gradient.chunks_mut(PLANE).enumerate() {
-                            for sums in all {
-                                let row = &sums.weights[plane * outputs + output];
-                                gradient
-                                    .iter_mut()
-                                    .zip(row.iter())
-                                    .for_each(|(total, sum)| *total += sum);
+                let blocks = (
+                    gradient.par_chunks_mut(PLANE * inputs),
+                    weights.par_chunks(PLANE * inputs),
+                    of_gain.par_chunks_mut(PLANE),
+                );
+                blocks.into_par_iter().enumerate().for_each(
+                    |(block, (gradient, weights, of_gain))| {
+                        vectorised!(isa, || {
+                            // Plane by plane, which is the order that the sums lie in.
+                            for plane in 0..inputs.div_ceil(PLANE) {
+                                let columns = plane * PLANE..inputs.min((plane + 1) * PLANE);
+                                for (row, of_gain) in of_gain.iter_mut().enumerate() {
+                                    let output = block * PLANE + row;
+                                    let mut total = Row::<f32>::zero();
+                                    for sums in all {
+                                        let sums = &sums.weights[plane * outputs + output];
+                                        for column in 0..PLANE {
+                                            total[column] += sums[column];
+                                        }
+                                    }
+                                    let gradient = &mut gradient[row * inputs..][columns.clone()];
+                                    let (weights, gain) =
+                                        (&weights[row * inputs..][columns.clone()], gains[output]);
+                                    let mut product = 0f32;
+                                    for ((gradient, total), weight) in
+                                        gradient.iter_mut().zip(&*total).zip(weights)
+                                    {
+                                        product = product.algebraic_add(total * weight);
+                                        *gradient = total * gain;
+                                    }
+                                    *of_gain += product;
+                                }
                             }
-                        }
-                        *of_gain = biases[output / PLANE][output % PLANE] * of_bias(output);
-                        for (gradient, weight) in gradient.iter_mut().zip(weights) {
-                            *of_gain = of_gain.algebraic_add(*gradient * weight);
-                            *gradient *= gains[output];
-                        }
+                        });
                     },
                 );
             })
@@ -239,4 +281,9 @@ impl Sums {
         set_gradient(&mut linear.bias, (0..outputs).map(|output| gains[output] * of_bias(output)))?;
         gain.map_or(Ok(()), |gain| set_gradient(gain, of_gain))
     }
+}
+
+/// What each of so many `outputs` is multiplied by.
+fn gains(gain: Option<&Parameter>, outputs: usize) -> Result<Vec<f32>> {
+    Ok(gain.map_or(Ok(vec![1.0; outputs]), |gain| gain.value.to_vec1())?)
 }
