@@ -1,4 +1,4 @@
-//! Fine-tune a ResNet on your own images. The `onecycle` command is a thin layer over this library.
+//! Fine-tune DINOv2 or a ResNet on your own images. The `onecycle` command is a thin layer over this library.
 //!
 //! | To | Start at |
 //! | --- | --- |

@@ -39,6 +39,7 @@ jobs:
       - name: Hold the kernels to their reference, then train and predict
         run: |
           staged/bin/onecycle bench --arch resnet18 --size 32 --phase unfrozen --verify
+          staged/bin/onecycle bench --arch dinov2-small --size 56 --batch-size 4 --verify
           staged/bin/onecycle train --config demo --set model.weights=none
           staged/bin/onecycle predict demo-data/images > predictions.csv
       - name: Pack
