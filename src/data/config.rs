@@ -94,8 +94,9 @@ pub struct SplitConfig {
     /// A text file in the data's root that names a validation image on each line.
     pub list: Option<PathBuf>,
     pub fraction: Option<Fraction>,
-    /// A column whose values never straddle a drawn split or a fold, or `"folder"` for each
-    /// image's folder. When left out, a column called `person`, `video` or the like.
+    /// A column whose values never straddle a drawn split or a fold, `"folder"` for each
+    /// image's folder, or `"paths"` for the person or the like that its path names. When left out,
+    /// a column called `person`, `video` or the like, or else what the paths show.
     pub group: Option<String>,
     /// Hold out the same share of every label.
     #[serde(skip_serializing_if = "is_default")]
@@ -104,6 +105,37 @@ pub struct SplitConfig {
     pub folds: Option<usize>,
     /// The one of `folds` that validates, counted from 1.
     pub fold: Option<usize>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub version: SplitVersion,
+}
+
+/// The rules by which copies and groups are recognised and a split is drawn.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "u32", into = "u32")]
+pub enum SplitVersion {
+    /// Those of release 0.1, which its runs keep: only exact copies and plainly named groups
+    /// count, and lots follow the order of the images.
+    First = 1,
+    #[default]
+    Second = 2,
+}
+
+impl TryFrom<u32> for SplitVersion {
+    type Error = String;
+
+    fn try_from(number: u32) -> Result<Self, String> {
+        match number {
+            1 => Ok(Self::First),
+            2 => Ok(Self::Second),
+            _ => Err(format!("the split's version is 1 or 2, not {number}")),
+        }
+    }
+}
+
+impl From<SplitVersion> for u32 {
+    fn from(version: SplitVersion) -> u32 {
+        version as u32
+    }
 }
 
 impl SplitConfig {

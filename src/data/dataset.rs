@@ -1,6 +1,6 @@
 //! A data set: listed, decoded, split and audited.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -16,6 +16,10 @@ use super::{
 };
 use crate::progress::Progress;
 
+const ONE_SCENE: &str = "the images are near-identical, as a fixed camera's frames are, so the \
+                         split is drawn by runs of consecutive frames, and its scores hold for \
+                         this scene alone";
+
 pub struct Dataset {
     pub kind: TaskKind,
     /// Skipped images, validation's copies of training images, and images that folds set aside
@@ -23,13 +27,21 @@ pub struct Dataset {
     pub items: Vec<Item>,
     /// The names of the values, for a task of values.
     pub columns: Vec<String>,
+    /// The names of the points, for a task of points. Empty where the data names none.
+    pub point_names: Vec<String>,
     /// Indices into `items`, ascending.
     pub train: Vec<usize>,
     pub valid: Vec<usize>,
     /// How the sides were chosen, with nothing left to recognise.
     pub split: SplitConfig,
-    /// For each item, the first that is a copy of it or of its group.
+    /// For each item, the first that is of its scene or its group. A copy is of the same scene.
     pub units: Vec<usize>,
+    /// For each item, the first that is a copy of it.
+    pub(super) copies: Vec<usize>,
+    /// Each item's, or empty for data without groups.
+    groups: Vec<Option<String>>,
+    /// The units that the model trains on.
+    pub(super) seen_units: HashSet<usize>,
     /// Each item's, or empty without folds.
     places: Vec<Place>,
     /// Has the same indices as `items`.
@@ -87,32 +99,37 @@ impl Dataset {
         progress: &dyn Progress,
     ) -> Self {
         let whole = listing.origin();
-        let Listing { items, columns, mut problems, .. } = listing;
+        let Listing { items, columns, point_names, mut problems, .. } = listing;
 
-        let all_different: Vec<_> = (0..items.len() as u128).map(Some).collect();
-        let likely_valid = splitter.split(&items, &all_different).valid;
         let paths = items.iter().map(|item| item.path.clone()).collect();
-        let store = ImageStore::share(paths, keep.validating(&likely_valid), progress);
+        let store = ImageStore::share(paths, keep.validating(&splitter.marked()), progress);
 
-        let mut digests = Vec::new();
         for (index, item) in items.iter().enumerate() {
-            let info = store.info(index);
-            if let Err(cause) = info {
+            if let Err(cause) = store.info(index) {
                 let (origin, cause) = match item.origin.line {
                     Some(_) => (item.origin.clone(), format!("{}: {cause}", item.path.display())),
                     None => (Origin::file(&item.path), cause.to_owned()),
                 };
                 problems.push(lost_image(config, ProblemKind::UnreadableImage, &origin, &cause));
             }
-            digests.push(info.ok().map(|info| info.digest));
         }
-        let Split { train, valid, units, places } = splitter.split(&items, &digests);
+        let images = (0..items.len()).map(|item| store.fingerprint(item)).collect();
+        let Split { train, valid, copies, units, has_runs, places } =
+            splitter.split(&items, images);
         problems.extend(splitter.problems);
+        let is_drawn = split.fraction.is_some() || split.folds.is_some();
+        if has_runs && is_drawn && splitter.groups.is_empty() {
+            problems.push(ProblemKind::OneScene.warning(&whole, ONE_SCENE));
+        }
 
         let mut dataset = Self {
             kind: config.task,
             items,
             columns,
+            point_names,
+            copies,
+            groups: splitter.groups,
+            seen_units: train.iter().map(|&item| units[item]).collect(),
             train,
             valid,
             split,
@@ -159,6 +176,21 @@ impl Dataset {
             self.problems.iter().filter(|problem| problem.severity == Severity::Warning),
             SHOWN,
         )
+    }
+
+    /// What a reader of any score on this split must know.
+    pub fn caveats(&self) -> impl Iterator<Item = String> {
+        let problems = self.problems.iter().filter(|problem| problem.kind == ProblemKind::OneScene);
+        problems.map(|problem| problem.message.clone())
+    }
+
+    /// Whether the model trains on an image of the same group or scene.
+    pub fn is_seen(&self, item: usize) -> bool {
+        self.seen_units.contains(&self.units[item])
+    }
+
+    pub(super) fn group(&self, item: usize) -> Option<&str> {
+        self.groups.get(item)?.as_deref()
     }
 
     pub fn label_counts(&self) -> BTreeMap<&str, LabelCount> {

@@ -5,31 +5,40 @@ mod config;
 mod dataset;
 mod decode;
 pub mod demo;
+mod exposure;
 mod files;
 mod geometry;
 mod item;
 pub mod layout;
+mod likeness;
 mod loader;
+mod naming;
 mod problem;
 mod resample;
+mod sets;
 mod source;
 mod split;
 mod store;
 mod table;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod text;
 mod transform;
 
 pub use crate::kernels::Size;
-pub use config::{DataConfig, DecimalMark, Fraction, Source, SplitConfig, TableConfig};
+pub use config::{
+    DataConfig, DecimalMark, Fraction, Source, SplitConfig, SplitVersion, TableConfig,
+};
 pub use dataset::{DataDigest, Dataset, LabelCount};
 pub use decode::{ImageInfo, thumbnail};
+pub use exposure::Exposure;
 pub use files::image_files;
 pub use geometry::View;
 pub use item::{Annotation, Item, Origin, TaskKind};
 pub use loader::{Batch, Loader, shuffled};
 pub use problem::{Problem, ProblemGroup, ProblemKind, Severity};
 pub use store::{ImageStore, Keep};
+pub use table::PREDICTED_BY;
 pub use text::read_text;
 pub use transform::{AugmentConfig, ImageConfig, Pass, Resize, Transforms};

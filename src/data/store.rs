@@ -9,8 +9,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::{Context, Result, anyhow, ensure};
 use rayon::prelude::*;
 
-use super::decode::{ImageInfo, Picture, decode_at_least};
+use super::decode::{Decoded, ImageInfo, Picture, SKETCH_SOURCE, decode};
 use super::geometry::View;
+use super::likeness::{Fingerprint, Sketch};
 use super::transform::{Pass, Transforms};
 use crate::kernels::Size;
 use crate::memory::Memory;
@@ -87,7 +88,8 @@ pub struct ImageStore {
 
 struct Entry {
     path: PathBuf,
-    info: Result<ImageInfo, String>,
+    /// What reading the file found, or why it failed.
+    found: Result<(ImageInfo, Sketch), String>,
     kept: Slot,
 }
 
@@ -128,19 +130,21 @@ impl ImageStore {
         let load = |(item, path): (usize, PathBuf)| {
             let kept = Slot::default();
             let pass = keep.pass(item);
-            let info = match &keep.transforms {
-                Some(transforms) if room.load(Relaxed) > 0 => {
-                    read(&path, transforms, pass).map(|(info, picture)| {
-                        let form = Form::of(info.size(), transforms, pass);
-                        offer(&kept, form, Arc::new(picture), &room);
-                        info
-                    })
-                }
-                _ => inspect(&path),
+            let transforms = keep.transforms.as_ref().filter(|_| room.load(Relaxed) > 0);
+            let needed = |source| {
+                transforms
+                    .map_or(SKETCH_SOURCE, |transforms| transforms.size_to_decode(source, pass))
             };
+            let found = decode(&path, needed).and_then(|decoded| {
+                if let Some(transforms) = transforms {
+                    let source = decoded.info.size();
+                    let picture = transforms.prepare(&decoded.picture, source, pass)?;
+                    offer(&kept, Form::of(source, transforms, pass), Arc::new(picture), &room);
+                }
+                Ok((decoded.info, sketch(&path, decoded)?))
+            });
             progress.advance(1);
-            let info = info.map_err(|cause| format!("{cause:#}"));
-            Entry { path, info, kept }
+            Entry { path, found: found.map_err(|cause| format!("{cause:#}")), kept }
         };
         let entries = paths.into_par_iter().enumerate().map(load).collect();
         progress.finish();
@@ -149,7 +153,13 @@ impl ImageStore {
 
     /// The image's size and digest, or why it cannot be read.
     pub fn info(&self, item: usize) -> Result<&ImageInfo, &str> {
-        self.entries[item].info.as_ref().map_err(String::as_str)
+        self.entries[item].found.as_ref().map(|(info, _)| info).map_err(String::as_str)
+    }
+
+    /// `None` for an image that cannot be read.
+    pub(super) fn fingerprint(&self, item: usize) -> Option<Fingerprint<'_>> {
+        let (info, sketch) = self.entries[item].found.as_ref().ok()?;
+        Some(Fingerprint { digest: info.digest, sketch: Some(sketch) })
     }
 
     /// The memory that the kept pixels take.
@@ -166,14 +176,14 @@ impl ImageStore {
         transforms: &Transforms,
         pass: Pass,
     ) -> Result<(Size, Arc<Picture>)> {
-        let Entry { path, info, kept } = &self.entries[item];
+        let Entry { path, kept, .. } = &self.entries[item];
         let name = || format!("cannot use {}", path.display());
-        let info = info.clone().map_err(|cause| anyhow!(cause)).with_context(name)?;
+        let info = *self.info(item).map_err(|cause| anyhow!("{cause}")).with_context(name)?;
         let form = Form::of(info.size(), transforms, pass);
         if let Some((_, picture)) = lock(kept).as_ref().filter(|(held, _)| *held == form) {
             return Ok((info.size(), Arc::clone(picture)));
         }
-        let (now, picture) = read(path, transforms, pass).with_context(name)?;
+        let (now, picture) = transforms.read(path, pass).with_context(name)?;
         ensure!(now == info, "{}: it has changed since it was first read", name());
         let picture = Arc::new(picture);
         release(kept, &self.room);
@@ -182,16 +192,11 @@ impl ImageStore {
     }
 }
 
-fn read(path: &Path, transforms: &Transforms, pass: Pass) -> Result<(ImageInfo, Picture)> {
-    match pass {
-        Pass::Train { .. } => transforms.working_copy(path),
-        Pass::Valid => transforms.finished(path),
-    }
-}
-
-/// Decodes the whole file, at the least cost.
-fn inspect(path: &Path) -> Result<ImageInfo> {
-    Ok(decode_at_least(path, |_| Size::square(1))?.0)
+/// A JPEG that was decoded at another scale is decoded again, because a split must not depend on
+/// the size that training asks for or on the budget.
+fn sketch(path: &Path, decoded: Decoded) -> Result<Sketch> {
+    let decoded = if decoded.suits_sketch { decoded } else { decode(path, |_| SKETCH_SOURCE)? };
+    Sketch::of(&decoded.picture, decoded.info.size())
 }
 
 /// Keeps `picture` if the slot is empty and there is room.

@@ -11,16 +11,16 @@ use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 use zune_jpeg::{JpegDecoder, JpegScale};
 
-use super::{ImageInfo, Picture, TRUNCATED, as_size, check_size, damaged, is_sideways};
+use super::{
+    Decoded, ImageInfo, Picture, SKETCH_SOURCE, TRUNCATED, as_size, check_size, damaged,
+    is_sideways, room,
+};
 use crate::data::geometry::Rect;
 use crate::kernels::Size;
 
 const END_OF_IMAGE: [u8; 2] = [0xFF, 0xD9];
 
-pub fn decode(
-    mut bytes: Vec<u8>,
-    needed: impl FnOnce(Size) -> Size,
-) -> Result<(ImageInfo, Picture)> {
+pub fn decode(mut bytes: Vec<u8>, needed: impl FnOnce(Size) -> Size) -> Result<Decoded> {
     // An unfinished download may be filled up with zeros, which would decode as a pattern.
     let length = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
     bytes.truncate(length);
@@ -47,13 +47,21 @@ pub fn decode(
         Some(false) => open(closed_file)?,
         _ => header,
     };
-    let picture = read_pixels(decoder, stored, turn(needed(upright)))?;
+    let scale = least_scale(&decoder, turn(needed(upright)));
+    let suits_sketch = divisor(scale) == divisor(least_scale(&decoder, SKETCH_SOURCE));
+    // Any 16-bit coefficients that are kept between scans, and the pixels before and after turning them.
+    let coefficients = if decoder.buffers_all_coefficients() == Some(false) { 0 } else { 2 };
+    let pixels = stored.area() as u64;
+    let bytes =
+        coefficients * u64::from(coded.components) * pixels + 6 * pixels / divisor(scale).pow(2);
+    let _room = room::reserve(upright, bytes)?;
+    let picture = read_pixels(decoder, stored, scale)?;
     let info = ImageInfo {
         width: upright.width as u32,
         height: upright.height as u32,
         digest: xxh3_128_with_seed(after_metadata(file), orientation.to_exif().into()),
     };
-    Ok((info, picture.oriented(orientation)))
+    Ok(Decoded { info, picture: picture.oriented(orientation), suits_sketch })
 }
 
 /// Reads the headers, forgiving stray bytes between them as viewers do.
@@ -68,24 +76,31 @@ fn open(file: &[u8]) -> Result<JpegDecoder<ZCursor<&[u8]>>> {
     Ok(decoder)
 }
 
+/// `None` for the full size.
+fn least_scale(decoder: &JpegDecoder<ZCursor<&[u8]>>, needed: Size) -> Option<JpegScale> {
+    [JpegScale::Eighth, JpegScale::Quarter, JpegScale::Half].into_iter().find(|&scale| {
+        decoder
+            .scaled_dimensions(scale)
+            .is_some_and(|(width, height)| width >= needed.width && height >= needed.height)
+    })
+}
+
+fn divisor(scale: Option<JpegScale>) -> u64 {
+    scale.map_or(1, JpegScale::denominator) as u64
+}
+
 fn read_pixels(
     mut decoder: JpegDecoder<ZCursor<&[u8]>>,
     stored: Size,
-    needed: Size,
+    scale: Option<JpegScale>,
 ) -> Result<Picture> {
-    let scale =
-        [JpegScale::Eighth, JpegScale::Quarter, JpegScale::Half].into_iter().find(|&scale| {
-            decoder
-                .scaled_dimensions(scale)
-                .is_some_and(|(width, height)| width >= needed.width && height >= needed.height)
-        });
     decoder.set_options(decoder.options().set_strict_mode(true).jpeg_set_scale(scale));
     let pixels = decoder.decode().map_err(explain)?;
     let pixels = decoder
         .output_dimensions()
         .and_then(|(width, height)| RgbImage::from_raw(width as u32, height as u32, pixels))
         .context("this kind of JPEG cannot be read")?;
-    let divisor = scale.map_or(1, JpegScale::denominator) as f64;
+    let divisor = divisor(scale) as f64;
     let mut area = Rect::covering(stored);
     area.width /= divisor;
     area.height /= divisor;

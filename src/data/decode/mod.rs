@@ -3,6 +3,7 @@
 //! The format is told by the content. An error is the cause alone, for the caller to name the file.
 
 mod jpeg;
+mod room;
 #[cfg(test)]
 mod tests;
 
@@ -13,7 +14,9 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits, RgbImage};
+use image::{
+    ColorType, DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits, RgbImage,
+};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::geometry::Rect;
@@ -21,6 +24,8 @@ use super::resample;
 use crate::kernels::Size;
 
 const MAX_MEGAPIXELS: u64 = 256;
+/// The least that a picture is decoded at for its sketch.
+pub(super) const SKETCH_SOURCE: Size = Size { height: 24, width: 24 };
 const TRUNCATED: &str = "the file is truncated: it ends before the picture does";
 
 /// What is known about an image once it has been read.
@@ -97,6 +102,18 @@ pub(super) fn decode_at_least(
     path: &Path,
     needed: impl FnOnce(Size) -> Size,
 ) -> Result<(ImageInfo, Picture)> {
+    decode(path, needed).map(|decoded| (decoded.info, decoded.picture))
+}
+
+pub(super) struct Decoded {
+    pub info: ImageInfo,
+    pub picture: Picture,
+    /// Whether asking for [`SKETCH_SOURCE`] would have given this very picture.
+    pub suits_sketch: bool,
+}
+
+/// As [`decode_at_least`].
+pub(super) fn decode(path: &Path, needed: impl FnOnce(Size) -> Size) -> Result<Decoded> {
     let mut file = BufReader::new(File::open(path).map_err(explain_io)?);
     let format = recognise(file.fill_buf().map_err(explain_io)?)?;
     if format == ImageFormat::Jpeg {
@@ -111,14 +128,31 @@ pub(super) fn decode_at_least(
     limits.max_alloc = Some(MAX_MEGAPIXELS * 1_000_000 * 8);
     reader.limits(limits);
     let mut decoder = reader.into_decoder().map_err(explain)?;
-    check_size(as_size(decoder.dimensions()))?;
+    let size = as_size(decoder.dimensions());
+    check_size(size)?;
     let orientation = orientation(&mut decoder);
+    let _room = room::reserve(size, peak_bytes(&decoder, format, orientation))?;
     let image = DynamicImage::from_decoder(decoder).map_err(explain)?;
     let picture = Picture::new(on_white(image)).oriented(orientation);
     let (width, height) = picture.pixels.dimensions();
     let digest = xxh3_128_with_seed(&picture.pixels, width.into());
     let info = ImageInfo { width, height, digest };
-    Ok((info, picture))
+    Ok(Decoded { info, picture, suits_sketch: true })
+}
+
+/// The most memory that a picture takes on its way to upright RGB.
+fn peak_bytes(decoder: &impl ImageDecoder, format: ImageFormat, orientation: Orientation) -> u64 {
+    let pixels = as_size(decoder.dimensions()).area() as u64;
+    let converted = match decoder.color_type() {
+        ColorType::Rgb8 if !is_sideways(orientation) => 0,
+        ColorType::Rgba8 => 3,
+        colour if colour.has_alpha() => 7,
+        _ if is_sideways(orientation) => 6,
+        _ => 3,
+    };
+    // The other decoders fill a buffer of their own first.
+    let buffers = if matches!(format, ImageFormat::Png | ImageFormat::Bmp) { 1 } else { 2 };
+    buffers * decoder.total_bytes() + converted * pixels
 }
 
 fn recognise(start: &[u8]) -> Result<ImageFormat> {

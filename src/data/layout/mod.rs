@@ -48,6 +48,11 @@ pub fn has_images_within(config: &DataConfig, root: &Path, folder: &Path) -> Res
     Ok(Listing::read(config, root)?.items.iter().any(|item| item.path.starts_with(folder)))
 }
 
+/// What the data's table calls its points.
+pub fn point_names(config: &DataConfig, root: &Path) -> Result<Vec<String>> {
+    Ok(Listing::read(config, root)?.point_names)
+}
+
 fn of_table(root: &str, file: &Path) -> Result<DataConfig> {
     let table = Table::read(file)?;
     let image = roles::image(&table).context(
@@ -70,8 +75,9 @@ fn require_classes(listing: &Listing) -> Result<()> {
             && !only_sides
             && !classes.iter().any(|name| name.eq_ignore_ascii_case("images")),
         "found no annotations in {}: expected a CSV table of file names and targets (save a workbook as CSV), \
-         a folder of images for each of two or more classes, or BIWI's folders",
-        listing.root.display()
+         a folder of images for each of two or more classes, or BIWI's folders{}",
+        listing.root.display(),
+        table::passed_over(&listing.root)
     );
     Ok(())
 }
@@ -84,8 +90,9 @@ fn describe_source(config: &DataConfig, listing: &Listing) -> String {
                 format!("a {task} task, for the head's centre in {images} frames in BIWI's layout")
             }
             _ => format!(
-                "a {task} task, of {images} images in a folder per class: {}",
-                quoted(classes(listing))
+                "a {task} task, of {images} images in a folder per class: {}{}",
+                quoted(classes(listing)),
+                table::passed_over(&listing.root)
             ),
         };
     };
@@ -120,6 +127,11 @@ fn describe_split(split: &SplitConfig) -> String {
     let share = 100.0 * split.fraction.unwrap_or_default().get();
     match (&split.column, &split.group) {
         (Some(column), _) => format!("validation: by the column `{column}`"),
+        (_, Some(group)) if group == split::PATH => {
+            format!(
+                "validation: a seeded {share}%, keeping each group that the paths name on one side"
+            )
+        }
         (_, Some(group)) => {
             format!("validation: a seeded {share}%, keeping each `{group}` on one side")
         }

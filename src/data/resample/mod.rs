@@ -49,8 +49,16 @@ pub(super) fn render(
 /// The whole picture at another size, to be sampled again. The filter is a sharp one, so that
 /// the two steps together blur about as much as one.
 pub(super) fn resized(picture: &Picture, size: Size) -> Result<Picture> {
+    whole(picture, FilterType::CatmullRom, size)
+}
+
+/// As [`resized`], with a soft filter that leaves little aliasing.
+pub(super) fn blurred(picture: &Picture, size: Size) -> Result<Picture> {
+    whole(picture, FilterType::Bilinear, size)
+}
+
+fn whole(picture: &Picture, filter: FilterType, size: Size) -> Result<Picture> {
     let mut copy = Picture::blank(size);
-    let filter = FilterType::CatmullRom;
     resize(picture, picture.area, filter, size, &mut copy.pixels)?;
     Ok(copy)
 }

@@ -21,6 +21,8 @@ pub struct Listing {
     pub items: Vec<Item>,
     /// The names of the values, for a task of values.
     pub columns: Vec<String>,
+    /// The names of the points, where a table names them.
+    pub point_names: Vec<String>,
     pub problems: Vec<Problem>,
     pub sheet: Option<Sheet>,
 }

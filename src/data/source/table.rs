@@ -94,8 +94,10 @@ pub fn read(config: &DataConfig, root: &Path) -> Result<Listing> {
         }
     }
     listing.problems.extend(unlisted(&listed, &file));
-    if config.task == TaskKind::Values {
-        listing.columns = targets.names;
+    match config.task {
+        TaskKind::Values => listing.columns = targets.names,
+        TaskKind::Points => listing.point_names = roles::point_names(&targets.names),
+        _ => {}
     }
     listing.sheet = Some(Sheet { table, image, targets: targets.columns, folder, rows });
     Ok(listing)
@@ -110,7 +112,7 @@ fn locate<'a>(settings: &TableConfig, root: &'a Path) -> Result<(&'a Path, PathB
     let file = match &settings.file {
         Some(file) => below(root, file),
         None => table::find(root)?.with_context(|| {
-            format!("{} holds no CSV table; name one with data.table.file, or choose another data.source", root.display())
+            format!("{} holds no CSV table{}; name one with data.table.file, or choose another data.source", root.display(), table::passed_over(root))
         })?,
     };
     Ok((root, file))

@@ -96,8 +96,8 @@ impl Targets {
                 self.labels(labels)
             }
             Form::Points(format) => {
-                let point = |xy: &[Option<f64>]| Some([xy[0]? as f32, xy[1]? as f32]);
-                Ok(Annotation::Points(numbers(*format)?.chunks_exact(2).map(point).collect()))
+                let point = |xy: &[Option<f64>; 2]| Some([xy[0]? as f32, xy[1]? as f32]);
+                Ok(Annotation::Points(numbers(*format)?.as_chunks().0.iter().map(point).collect()))
             }
             Form::Values(format) => {
                 let values =

@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 
 use anyhow::{Result, bail, ensure};
 
-use super::units::{Tally, Units};
+use super::units::Units;
 use crate::data::SplitConfig;
+use crate::data::tally::Tally;
 
 /// More folds than this would be leaving one out, which no network is quick enough for.
 const MAX_FOLDS: usize = 100;

@@ -4,6 +4,8 @@ mod draw;
 mod folds;
 mod given;
 mod groups;
+mod paths;
+mod runs;
 mod units;
 
 use std::collections::BTreeSet;
@@ -11,12 +13,14 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail, ensure};
 
 use super::files::below;
+use super::likeness::{Fingerprint, Likeness};
 use super::source::{Listing, Sheet};
 use super::table::roles;
-use super::{DataConfig, Fraction, Item, Problem, Source, SplitConfig, TaskKind};
+use super::{DataConfig, Fraction, Item, Problem, Source, SplitConfig, SplitVersion, TaskKind};
 use draw::Draw;
 use folds::Folds;
 pub use folds::Place;
+pub use groups::PATH;
 use units::Units;
 
 /// The person whom the book holds out.
@@ -27,8 +31,10 @@ pub struct Splitter {
     /// They divide what `rule` leaves for training.
     folds: Option<Folds>,
     /// Each item's, or empty for data without groups.
-    groups: Vec<Option<String>>,
+    pub groups: Vec<Option<String>>,
+    draws_by_group: bool,
     seed: u64,
+    version: SplitVersion,
     /// What is wrong with the user's own split, or with the groups.
     pub problems: Vec<Problem>,
 }
@@ -36,10 +42,7 @@ pub struct Splitter {
 enum Rule {
     /// Whether each item validates, or `None` where that cannot be read.
     Given(Vec<Option<bool>>),
-    Drawn {
-        draw: Draw,
-        by_group: bool,
-    },
+    Drawn(Draw),
 }
 
 /// Indices of items.
@@ -47,8 +50,12 @@ pub struct Split {
     /// Ascending, as is `valid`.
     pub train: Vec<usize>,
     pub valid: Vec<usize>,
-    /// For each item, the first that is a copy of it or of its group.
+    /// For each item, the first that is a copy of it.
+    pub copies: Vec<usize>,
+    /// For each item, the first that is of its scene or its group.
     pub units: Vec<usize>,
+    /// Whether scenes had to be cut into runs of frames.
+    pub has_runs: bool,
     /// Each item's, or empty without folds.
     pub places: Vec<Place>,
 }
@@ -69,43 +76,78 @@ impl Splitter {
         } else if !split.folders.is_empty() {
             Rule::Given(given::by_folders(&split.folders, listing, &mut problems))
         } else if let Some(fraction) = split.fraction {
-            let draw = Draw { fraction: fraction.get(), stratify: split.stratify };
-            Rule::Drawn { draw, by_group: split.group.is_some() }
+            let SplitConfig { stratify, version, .. } = *split;
+            Rule::Drawn(Draw { fraction: fraction.get(), stratify, version })
         } else {
             Rule::Given(vec![Some(false); items.len()])
         };
         let folds = Folds::of(split)?;
         let mut groups = Vec::new();
-        if let Some(name) = split.group.clone().or_else(|| groups::implied(data.source, listing)) {
-            groups = groups::read(&name, listing)?;
+        if let Some(name) = split.group.clone().or_else(|| groups::implied(data, listing)) {
+            groups = groups::read(&name, data.source, listing)?;
             if split.is_drawn() || folds.is_some() {
                 problems.extend(groups::blanks(&name, &groups, items));
             }
         }
-        Ok(Self { rule, folds, groups, seed, problems })
+        let draws_by_group = split.group.is_some();
+        Ok(Self { rule, folds, groups, draws_by_group, seed, version: split.version, problems })
     }
 
-    /// `digests` identifies each item's content, and is `None` for an item to leave out.
-    pub fn split(&self, items: &[Item], digests: &[Option<u128>]) -> Split {
-        let readable = || (0..items.len()).filter(|&item| digests[item].is_some());
-        let units = units::join(digests, &self.groups);
+    /// The items that validate, as far as that is known before their images are read.
+    pub fn marked(&self) -> Vec<usize> {
+        match (&self.rule, self.folds) {
+            (Rule::Given(validates), None) => {
+                (0..validates.len()).filter(|&item| validates[item] == Some(true)).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// An item without a fingerprint is left out.
+    pub fn split(&self, items: &[Item], mut images: Vec<Option<Fingerprint>>) -> Split {
+        let is_first_version = self.version == SplitVersion::First;
+        if is_first_version {
+            images.iter_mut().flatten().for_each(|image| image.sketch = None);
+        }
+        let digests: Vec<_> = images.iter().map(|image| Some(image.as_ref()?.digest)).collect();
+        let mut likeness = Likeness::of_items(items, &images);
+        let has_runs = !is_first_version && runs::cut(&mut likeness, items, &digests, &self.groups);
+        let Likeness { copies, scenes } = likeness;
+        let shuffled = |groups: &[Option<String>], chosen: &[usize]| {
+            let firsts = units::join(&scenes, groups);
+            let lots = match self.version {
+                SplitVersion::First => units::lots_by_position(&firsts, self.seed),
+                SplitVersion::Second => {
+                    units::lots_by_content(&firsts, &digests, groups, self.seed)
+                }
+            };
+            Units::new(items, &firsts, &lots, chosen.iter().copied())
+        };
+
+        let readable: Vec<_> = (0..items.len()).filter(|&item| digests[item].is_some()).collect();
         let validates = match &self.rule {
             Rule::Given(validates) => validates.clone(),
-            Rule::Drawn { draw, by_group } => {
-                let firsts = if *by_group { units.clone() } else { units::join(digests, &[]) };
-                draw.validates(Units::shuffled(items, &firsts, readable(), self.seed), items.len())
+            Rule::Drawn(draw) => {
+                let groups = if self.draws_by_group { &self.groups[..] } else { &[] };
+                draw.validates(shuffled(groups, &readable), items.len())
             }
         };
-        let side = |side| readable().filter(|&item| validates[item] == Some(side)).collect();
-        let (train, valid): (Vec<_>, _) = (side(false), side(true));
-        let Some(folds) = self.folds else {
-            return Split { train, valid, units, places: Vec::new() };
+        let side =
+            |side| readable.iter().copied().filter(|&item| validates[item] == Some(side)).collect();
+        let mut split = Split {
+            train: side(false),
+            valid: side(true),
+            copies,
+            units: units::join(&scenes, &self.groups),
+            has_runs,
+            places: Vec::new(),
         };
-        let shuffled = Units::shuffled(items, &units, train.iter().copied(), self.seed);
-        let places = folds.deal(shuffled, items.len());
-        let (valid, train) =
-            train.into_iter().partition(|&item| places[item] == Place::Fold(folds.validating));
-        Split { train, valid, units, places }
+        if let Some(folds) = self.folds {
+            split.places = folds.deal(shuffled(&self.groups, &split.train), items.len());
+            let validates = |&item: &usize| split.places[item] == Place::Fold(folds.validating);
+            (split.valid, split.train) = split.train.iter().copied().partition(validates);
+        }
+        split
     }
 }
 
@@ -135,10 +177,8 @@ pub fn settle(config: &DataConfig, listing: &Listing) -> Result<SplitConfig> {
     if split.is_drawn() && split.folds.is_none() {
         split.fraction.get_or_insert_with(Fraction::default);
     }
-    if let (None, Some(sheet)) = (&split.group, &listing.sheet)
-        && (split.is_drawn() || split.folds.is_some())
-    {
-        split.group = groups::column(sheet)?;
+    if split.group.is_none() && (split.is_drawn() || split.folds.is_some()) {
+        split.group = groups::recognise(config, listing)?;
     }
     Ok(split)
 }
@@ -146,22 +186,26 @@ pub fn settle(config: &DataConfig, listing: &Listing) -> Result<SplitConfig> {
 /// The config's split, or the data's own, if either marks images of this data; else every image
 /// validates.
 pub fn for_scoring(config: &DataConfig, listing: &Listing) -> (SplitConfig, Splitter) {
-    let group = (config.split.group.clone()).filter(|name| groups::read(name, listing).is_ok());
+    let read = |name: &String| groups::read(name, config.source, listing).ok();
+    let group = config.split.group.clone().filter(|name| read(name).is_some());
+    let version = config.split.version;
     let given = [Some(config.split.clone()), own(config.source, listing)];
     for split in given.into_iter().flatten().filter(|split| !split.is_drawn()) {
-        let split = SplitConfig { group: group.clone(), folds: None, fold: None, ..split };
+        let split = SplitConfig { group: group.clone(), folds: None, fold: None, version, ..split };
         if let Ok(splitter) = Splitter::new(config, &split, listing, 0)
             && matches!(&splitter.rule, Rule::Given(validates) if validates.contains(&Some(true)))
         {
             return (split, splitter);
         }
     }
-    let group = group.or_else(|| groups::implied(config.source, listing));
+    let group = group.or_else(|| groups::implied(config, listing));
     let splitter = Splitter {
         rule: Rule::Given(vec![Some(true); listing.items.len()]),
         folds: None,
-        groups: group.and_then(|name| groups::read(&name, listing).ok()).unwrap_or_default(),
+        groups: group.as_ref().and_then(read).unwrap_or_default(),
+        draws_by_group: false,
         seed: 0,
+        version,
         problems: Vec::new(),
     };
     (SplitConfig::default(), splitter)

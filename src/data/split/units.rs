@@ -1,31 +1,62 @@
-//! Images that go to one side together: copies, and those of one group.
+//! Images that go to one side together: copies, frames of one scene, and those of one group.
 
-use std::collections::{BTreeMap, HashMap};
-use std::hash::Hash;
+use std::collections::BTreeMap;
 
 use rand::RngExt;
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::data::Item;
+use crate::data::sets::DisjointSets;
+use crate::data::tally::Tally;
 use crate::random::{Purpose, generator};
 
 /// For each item, the first item that it goes with.
-pub fn join(digests: &[Option<u128>], groups: &[Option<String>]) -> Vec<usize> {
-    let mut sets = DisjointSets((0..digests.len()).collect());
-    sets.join_equal(digests.iter().copied());
+pub fn join(scenes: &[usize], groups: &[Option<String>]) -> Vec<usize> {
+    let mut sets = DisjointSets::new(scenes.len());
+    sets.join_equal(scenes.iter().map(Some));
     sets.join_equal(groups.iter().map(Option::as_ref));
-    (0..digests.len()).map(|item| sets.first(item)).collect()
+    sets.firsts()
+}
+
+/// For each item, its unit's lot. That follows from the seed and from the name of a group or else
+/// the content of an image, so other images have no say in it.
+pub fn lots_by_content(
+    firsts: &[usize],
+    digests: &[Option<u128>],
+    groups: &[Option<String>],
+    seed: u64,
+) -> Vec<u64> {
+    // A unit goes by its least key, and a group's name is less than any digest.
+    let mut keys = vec![(true, u128::MAX); firsts.len()];
+    for (item, &first) in firsts.iter().enumerate() {
+        let key = match groups.get(item) {
+            Some(Some(group)) => (false, xxh3_128(group.as_bytes())),
+            _ => (true, digests[item].unwrap_or(u128::MAX)),
+        };
+        keys[first] = keys[first].min(key);
+    }
+    let lot =
+        |key: u128| generator(seed, Purpose::Split, [(key >> 64) as u64, key as u64]).random();
+    firsts.iter().map(|&first| lot(keys[first].1)).collect()
+}
+
+/// The lots of the first version, which follow from the items' order.
+pub fn lots_by_position(firsts: &[usize], seed: u64) -> Vec<u64> {
+    let mut random = generator(seed, Purpose::Split, [0, 0]);
+    let lots: Vec<u64> = firsts.iter().map(|_| random.random()).collect();
+    firsts.iter().map(|&first| lots[first]).collect()
 }
 
 /// Items that go to one side together.
-#[derive(Default)]
 pub struct Unit<'a> {
     pub items: Vec<usize>,
+    pub lot: u64,
     pub tally: Tally<'a>,
     /// The label whose share it counts towards.
     pub stratum: Option<&'a str>,
 }
 
-/// The units of some items, in a seeded order.
+/// The units of some items, in the order of their lots.
 pub struct Units<'a> {
     pub units: Vec<Unit<'a>>,
     pub all: Tally<'a>,
@@ -33,86 +64,32 @@ pub struct Units<'a> {
 
 impl<'a> Units<'a> {
     /// `firsts` is what [`join`] gives, and `chosen` are the items that take part.
-    pub fn shuffled(
+    pub fn new(
         items: &'a [Item],
         firsts: &[usize],
+        lots: &[u64],
         chosen: impl Iterator<Item = usize>,
-        seed: u64,
     ) -> Self {
-        // A lot per item, so that finding two items to be copies moves few others.
-        let mut random = generator(seed, Purpose::Split, [0, 0]);
-        let lots: Vec<u64> = items.iter().map(|_| random.random()).collect();
-        let mut units = BTreeMap::<_, Unit>::new();
+        let mut members = BTreeMap::<_, Vec<_>>::new();
         for item in chosen {
-            let unit = units.entry((lots[firsts[item]], firsts[item])).or_default();
-            unit.items.push(item);
-            unit.tally.images += 1;
-            for label in items[item].annotation.labels() {
-                *unit.tally.labels.entry(label).or_default() += 1;
-            }
+            members.entry((lots[item], firsts[item])).or_default().push(item);
         }
+        let unit = |((lot, _), members): (_, Vec<_>)| {
+            let tally = Tally::of(items, members.iter().copied());
+            Unit { items: members, lot, tally, stratum: None }
+        };
+        let units: Vec<_> = members.into_iter().map(unit).collect();
         let mut all = Tally::default();
-        units.values().for_each(|unit| all.add(&unit.tally));
-        Self { units: units.into_values().collect(), all }
+        units.iter().for_each(|unit| all.add(&unit.tally));
+        Self { units, all }
     }
 
     /// A unit counts towards its rarest label's share. The rarest go first, while there is choice.
     pub fn stratify(&mut self) {
         let Self { units, all } = self;
         for unit in &mut *units {
-            unit.stratum = unit.tally.labels.keys().copied().min_by_key(|label| all.count(label));
+            unit.stratum = unit.tally.labels().min_by_key(|label| all.count(label));
         }
         units.sort_by_key(|unit| unit.stratum.map_or(usize::MAX, |label| all.count(label)));
-    }
-}
-
-/// A number of images, and how many of them have each label.
-#[derive(Default)]
-pub struct Tally<'a> {
-    pub images: usize,
-    labels: BTreeMap<&'a str, usize>,
-}
-
-impl<'a> Tally<'a> {
-    pub fn count(&self, label: &str) -> usize {
-        self.labels.get(label).copied().unwrap_or(0)
-    }
-
-    pub fn add(&mut self, other: &Tally<'a>) {
-        self.images += other.images;
-        for (label, count) in &other.labels {
-            *self.labels.entry(label).or_default() += count;
-        }
-    }
-
-    /// Whether an image of every label is left once `held` and `more` are taken out.
-    pub fn can_spare(&self, held: &Tally, more: &Tally) -> bool {
-        held.images + more.images < self.images
-            && more
-                .labels
-                .iter()
-                .all(|(label, count)| held.count(label) + count < self.count(label))
-    }
-}
-
-/// Union-find. Each item points at an earlier one of its set, and the first at itself.
-struct DisjointSets(Vec<usize>);
-
-impl DisjointSets {
-    fn first(&mut self, mut item: usize) -> usize {
-        while self.0[item] != item {
-            self.0[item] = self.0[self.0[item]];
-            item = self.0[item];
-        }
-        item
-    }
-
-    fn join_equal<K: Hash + Eq>(&mut self, keys: impl Iterator<Item = Option<K>>) {
-        let mut seen = HashMap::new();
-        for (item, key) in keys.enumerate() {
-            let Some(key) = key else { continue };
-            let (a, b) = (self.first(item), self.first(*seen.entry(key).or_insert(item)));
-            self.0[a.max(b)] = a.min(b);
-        }
     }
 }

@@ -36,7 +36,49 @@ pub const PERHAPS_SPLIT: &[&str] =
     &["split", "set", "subset", "partition", "valid", "val", "validation"];
 
 /// With or without `id` after it.
-pub const GROUP: &[&str] = &["group", "person", "patient", "subject", "video"];
+pub const PLAIN_GROUP: &[&str] = &["group", "person", "patient", "subject", "video"];
+
+/// Whom or what an image is of. These name a group alone, with an [`IDENTIFIER`] or with `name`.
+pub const SUBJECT: &[&str] = &[
+    "person",
+    "patient",
+    "subject",
+    "subj",
+    "participant",
+    "individual",
+    "donor",
+    "volunteer",
+    "video",
+    "clip",
+    "recording",
+];
+
+/// These name a group only with an [`IDENTIFIER`], since a `lesion` or an `animal` may be a class.
+pub const OCCASION: &[&str] = &[
+    "group",
+    "case",
+    "study",
+    "lesion",
+    "exam",
+    "series",
+    "scan",
+    "visit",
+    "session",
+    "encounter",
+    "accession",
+    "slide",
+    "specimen",
+    "sequence",
+    "seq",
+    "track",
+    "animal",
+    "user",
+    "pat",
+    "sub",
+];
+
+pub const IDENTIFIER: &[&str] =
+    &["id", "uid", "uuid", "instanceuid", "identifier", "no", "nr", "num", "number", "code"];
 
 /// Columns that number the rows. pandas reads an index without a name as `Unnamed: 0`.
 pub const INDEX: &[&str] =
@@ -56,6 +98,7 @@ pub const REMARKS: &[&str] = &[
     "row",
     "imagewidth",
     "imageheight",
+    "predictedby",
 ];
 
 /// Whole numbers under these names are amounts, and not the codes of classes.
@@ -64,6 +107,14 @@ pub const QUANTITY: &[&str] =
 
 /// `name` without what varies in writing it: `Is Valid`, `is_valid` and `isValid` have one key.
 pub fn key(name: &str) -> String {
+    // Normalising is slow, and changes nothing in ASCII.
+    if name.is_ascii() {
+        return name
+            .chars()
+            .filter(char::is_ascii_alphanumeric)
+            .map(|c| c.to_ascii_lowercase())
+            .collect();
+    }
     name.nfkc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 

@@ -3,6 +3,7 @@
 mod header;
 pub mod labels;
 pub mod number;
+mod outputs;
 mod parse;
 pub mod roles;
 
@@ -15,6 +16,8 @@ use super::files::{Contents, file_name, has_extension};
 use super::text::Text;
 use super::{Origin, Problem, ProblemKind};
 pub use header::key;
+pub use outputs::PREDICTED_BY;
+use outputs::is_own_output;
 
 /// A header and at least one row.
 pub struct Table {
@@ -111,10 +114,11 @@ impl Table {
 const TABLES: &[&str] = &["csv", "tsv", "tab"];
 const WORKBOOKS: &[&str] = &["xlsx", "xlsm", "xls", "ods", "numbers"];
 
-/// The table in `folder`: its only one, or `train.csv` among several.
+/// The table in `folder`: its only one, or `train.csv` among several. What this program wrote
+/// does not count, or a model would be scored against its own answers.
 pub fn find(folder: &Path) -> Result<Option<PathBuf>> {
     let mut tables = Contents::of(folder)?.files;
-    tables.retain(|file| has_extension(file, TABLES));
+    tables.retain(|file| has_extension(file, TABLES) && !is_own_output(file));
     if tables.len() < 2 {
         return Ok(tables.pop());
     }
@@ -126,6 +130,17 @@ pub fn find(folder: &Path) -> Result<Option<PathBuf>> {
             quoted(tables.iter().map(|table| file_name(table)))
         )
     })
+}
+
+/// The tables in `folder` that [`find`] does not count, as a clause for a message.
+pub fn passed_over(folder: &Path) -> String {
+    let mut tables = Contents::of(folder).unwrap_or_default().files;
+    tables.retain(|file| has_extension(file, TABLES) && is_own_output(file));
+    if tables.is_empty() {
+        return String::new();
+    }
+    let names = quoted(tables.iter().map(|table| file_name(table)));
+    format!(" (onecycle wrote {names}; such a table is read only if --data names it)")
 }
 
 /// Yes or no, as people type it and as spreadsheets in the commonest languages write it.

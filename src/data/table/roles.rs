@@ -57,9 +57,42 @@ pub fn split(table: &Table) -> Option<usize> {
 /// The columns that name a person, a video or the like. A 0/1 column `person` is a label instead.
 pub fn groups(table: &Table) -> Vec<usize> {
     let mut columns =
-        table.columns_where(|name| header::GROUP.contains(&key(name).trim_end_matches("id")));
+        table.columns_where(|name| is_plain_group(name) || is_occasion(name) || is_subject(name));
     columns.retain(|&column| !table.filled(column).all(|cell| flag(cell).is_some()));
     columns
+}
+
+pub fn is_plain_group(name: &str) -> bool {
+    header::PLAIN_GROUP.contains(&key(name).trim_end_matches("id"))
+}
+
+/// Such as `lesion_id` or `StudyInstanceUID`.
+pub fn is_occasion(name: &str) -> bool {
+    !is_plain_group(name) && is_word_with(name, header::OCCASION, header::IDENTIFIER)
+}
+
+/// Such as `participant` or `PatientName`.
+fn is_subject(name: &str) -> bool {
+    is_word_with(name, header::SUBJECT, &[header::IDENTIFIER, &["", "name"]].concat())
+}
+
+/// Whether a number after `word`, in a file's or a folder's name, is that of a group.
+pub fn is_group_word(word: &str) -> bool {
+    is_subject(word) || is_occasion(word) || header::OCCASION.contains(&key(word).as_str())
+}
+
+/// Whether `name` is one of `words` with one of `additions` after or before it.
+fn is_word_with(name: &str, words: &[&str], additions: &[&str]) -> bool {
+    let key = key(name);
+    let mut rests = words.iter().flat_map(|word| [key.strip_prefix(word), key.strip_suffix(word)]);
+    rests.any(|rest| rest.is_some_and(|rest| additions.contains(&rest)))
+}
+
+/// What the points of these x and y columns are called. Empty for a lone `x,y`.
+pub fn point_names(columns: &[String]) -> Vec<String> {
+    let name = |x: &String| coordinate(x).map_or_else(|| key(x), |(point, _)| point);
+    let names: Vec<_> = columns.iter().step_by(2).map(name).collect();
+    if names == [""] { Vec::new() } else { names }
 }
 
 /// The columns of points, as x, y, x, y, ...: `x,y`, `x0,y0,x1,y1`, `nose_x,nose_y` or

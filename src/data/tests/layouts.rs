@@ -55,7 +55,7 @@ fn two_readings_ask_for_a_config() {
         ("mass", &["2 kg", "3.5 kg"], "could hold classes or amounts"),
         ("breed,age", &["pug,3", "collie,9"], "any of `breed`, `age` could be the target"),
         ("label,x,y", &["cat,3,4", "dog,5,6"], "could be the target"),
-        ("label,person,video", &["cat,a,b", "dog,c,d"], "data.split.group"),
+        ("label,person,video", &["cat,a,b", "dog,c,d", "dog,a,d"], "data.split.group"),
     ];
     for &(header, cells, message) in cases {
         let error = layout::recognise(table(header, cells).path()).err().expect(header);

@@ -5,14 +5,49 @@ use std::collections::BTreeSet;
 use super::*;
 
 #[test]
-fn a_drawn_split_holds_out_a_fifth_and_follows_the_seed() {
-    let folder = Folder::with_rows("label", 54, |row| format!("c{}", row % 3));
+fn a_drawn_split_holds_out_about_a_fifth_and_follows_the_seed() {
+    let folder = Folder::with_rows("label", 400, |row| format!("c{}", row % 3));
     let valid = |seed| folder.try_open(SINGLE, seed).unwrap().valid;
-    assert_eq!(valid(0).len(), 10);
+    assert!((60..100).contains(&valid(0).len()));
     assert_eq!(valid(0), valid(0));
     assert_ne!(valid(0), valid(1));
     let half = folder.open(&format!("{SINGLE}\nsplit.fraction = 0.5"));
-    assert_eq!((half.train.len(), half.valid.len()), (27, 27));
+    assert!((175..225).contains(&half.valid.len()));
+}
+
+#[test]
+fn images_and_groups_keep_their_side_as_the_data_grows() {
+    let folder = Folder::with_images((0..300).map(|image| format!("{image}.png")));
+    for header in ["fname,label,note", "fname,label,person"] {
+        let valid = |images: usize, seed| {
+            // New rows come first, and join old groups as well as new ones.
+            let row = |image| format!("{image}.png,c{},p{}\n", image % 3, image % 80);
+            let rows: String = (0..images).rev().map(row).collect();
+            folder.write("train.csv", format!("{header}\n{rows}"));
+            let dataset = folder.try_open(SINGLE, seed).unwrap();
+            let numbers = dataset.valid.iter().map(|item| images - 1 - item);
+            numbers.filter(|&image| image < 150).collect::<BTreeSet<_>>()
+        };
+        for seed in 0..3 {
+            let before = valid(150, seed);
+            assert_eq!([valid(151, seed), valid(300, seed)], [before.clone(), before]);
+        }
+    }
+}
+
+#[test]
+fn a_class_of_four_images_is_on_both_sides() {
+    let class = |row: usize| format!("c{}", (row / 4).min(5));
+    let folder = Folder::with_rows("label", 60, class);
+    for seed in 0..20 {
+        for fraction in [0.05, 0.2, 0.9] {
+            let dataset =
+                folder.try_open(&format!("{SINGLE}\nsplit.fraction = {fraction}"), seed).unwrap();
+            assert!(
+                dataset.label_counts().values().all(|count| count.train > 0 && count.valid > 0)
+            );
+        }
+    }
 }
 
 #[test]
@@ -50,7 +85,7 @@ fn a_drawn_split_keeps_copies_and_groups_together_and_trains_every_label() {
             let people: BTreeSet<_> = dataset.valid.iter().map(|item| item % 10).collect();
             assert_eq!(dataset.valid.len(), 4 * people.len(), "{config}");
             if !config.contains("fraction") {
-                assert_eq!(people.len(), 2);
+                assert!((1..=6).contains(&people.len()));
                 seen.extend(people);
             }
         }

@@ -106,38 +106,43 @@ impl Transforms {
     pub fn render_file(&self, path: &Path, pass: Pass, out: &mut [u8]) -> Result<View> {
         match pass {
             Pass::Train { epoch } => {
-                let (info, copy) = self.working_copy(path)?;
+                let (info, copy) = self.read(path, pass)?;
                 let draw = Draw { epoch, ..Draw::default() };
                 self.augmented(&copy, info.size(), draw, out)
             }
             Pass::Valid => {
-                let (info, sample) = self.finished(path)?;
+                let (info, sample) = self.read(path, pass)?;
                 out.copy_from_slice(&sample.pixels);
                 Ok(self.valid_view(info.size()))
             }
         }
     }
 
-    /// The validation sample of a file.
-    pub(super) fn finished(&self, path: &Path) -> Result<(ImageInfo, Picture)> {
-        let size = self.images.size;
-        let (info, picture) = decode_at_least(path, |source| {
-            let shown = Rect::covering(size);
-            let shown = [shown.width, shown.height].map(|side| side * OVERSAMPLING);
-            scaled_to_show(source, self.valid_window(source), shown)
-        })?;
-        let source = info.size();
-        let mut sample = Picture::blank(size);
-        let view = self.valid_view(source);
-        resample::render(&picture, source, &view, size, &mut sample.pixels)?;
-        Ok((info, sample))
+    /// A file's validation sample, or the working copy that training samples are taken from.
+    pub(super) fn read(&self, path: &Path, pass: Pass) -> Result<(ImageInfo, Picture)> {
+        let (info, picture) = decode_at_least(path, |source| self.size_to_decode(source, pass))?;
+        Ok((info, self.prepare(&picture, info.size(), pass)?))
     }
 
-    /// The copy of a file that training samples are taken from.
-    pub(super) fn working_copy(&self, path: &Path) -> Result<(ImageInfo, Picture)> {
-        let (info, picture) = decode_at_least(path, |source| self.working_size(source))?;
-        let copy = resample::resized(&picture, self.working_size(info.size()))?;
-        Ok((info, copy))
+    /// The least that an image of size `source` must be decoded at for [`Self::prepare`].
+    pub(super) fn size_to_decode(&self, source: Size, pass: Pass) -> Size {
+        if let Pass::Train { .. } = pass {
+            return self.working_size(source);
+        }
+        let shown = Rect::covering(self.images.size);
+        let shown = [shown.width, shown.height].map(|side| side * OVERSAMPLING);
+        scaled_to_show(source, self.valid_window(source), shown)
+    }
+
+    /// What [`Self::read`] makes of a decoded picture.
+    pub(super) fn prepare(&self, picture: &Picture, source: Size, pass: Pass) -> Result<Picture> {
+        if let Pass::Train { .. } = pass {
+            return resample::resized(picture, self.working_size(source));
+        }
+        let size = self.images.size;
+        let mut sample = Picture::blank(size);
+        resample::render(picture, source, &self.valid_view(source), size, &mut sample.pixels)?;
+        Ok(sample)
     }
 
     /// Just enough of an image's pixels for the smallest window that training takes.
