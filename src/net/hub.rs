@@ -98,7 +98,12 @@ impl Hub {
         let name = format!("models--{}", repo.replace('/', "--"));
         let model = ModelCache(self.cache.join(&name));
         if let Some(path) = model.find(file) {
-            return Ok(path);
+            if model.is_intact(&path) {
+                return Ok(path);
+            }
+            let damage = format!("{} is damaged: it does not match its checksum", path.display());
+            ensure!(!self.offline, "{damage}, and HF_HUB_OFFLINE forbids downloading it again");
+            progress.note(&format!("warning: {damage}; downloading it again"));
         }
         if self.offline {
             bail!("HF_HUB_OFFLINE is set, and they are not in {}", self.cache.display());
@@ -114,7 +119,14 @@ impl Hub {
         // Python's client takes the same lock.
         let _lock = lock(&self.cache.join(".locks").join(name), version.etag, progress)?;
         let blob = model.0.join("blobs").join(version.etag);
-        if !blob.is_file() && !model.snapshot(version.commit, file).is_file() {
+        let snapshot = model.snapshot(version.commit, file);
+        let is_whole =
+            |path: &Path| File::open(path).is_ok_and(|bytes| version.verify(&bytes).is_ok());
+        if !is_whole(&snapshot) {
+            // It would stand in the way of a new link. There may be none.
+            fs::remove_file(&snapshot).ok();
+        }
+        if !snapshot.is_file() && !is_whole(&blob) {
             let verify = &|bytes: &File| version.verify(bytes);
             let destination = Destination { folder: &self.cache, max_bytes: MAX_BYTES, verify };
             model.write(
@@ -153,10 +165,7 @@ impl<'a> Version<'a> {
         if let Some(length) = self.length {
             ensure!(arrived == length, "{arrived} bytes arrived instead of {length}");
         }
-        ensure!(
-            self.etag.len() != 64 || sha256(bytes)?.eq_ignore_ascii_case(self.etag),
-            "the bytes that arrived do not match their checksum"
-        );
+        ensure!(matches(bytes, self.etag)?, "the bytes that arrived do not match their checksum");
         Ok(())
     }
 }
@@ -168,6 +177,17 @@ impl ModelCache {
     fn find(&self, file: &str) -> Option<PathBuf> {
         let commit = fs::read_to_string(self.reference()).ok()?;
         Some(self.snapshot(commit.trim(), file)).filter(|path| path.is_file())
+    }
+
+    /// Whether a snapshot's file still has the checksum that names its blob. A copy that another
+    /// program put there in place of a link has none to check.
+    fn is_intact(&self, path: &Path) -> bool {
+        let linked =
+            fs::read_link(path).ok().and_then(|blob| Some(blob.file_name()?.to_str()?.to_owned()));
+        let etag = linked.or_else(|| fs::read_to_string(etag_file(path)).ok());
+        etag.is_none_or(|etag| {
+            File::open(path).and_then(|bytes| matches(&bytes, &etag)).unwrap_or(false)
+        })
     }
 
     fn reference(&self) -> PathBuf {
@@ -185,6 +205,7 @@ impl ModelCache {
         if link(&Path::new("../../blobs").join(version.etag), &path).is_err() && !path.is_file() {
             // Without links, as on Windows, the file itself goes into the snapshot.
             fs::rename(blob, &path).with_context(|| format!("cannot write {}", path.display()))?;
+            self.write(&etag_file(&path), version.etag.as_bytes(), version)?;
         }
         self.write(&self.reference(), version.commit.as_bytes(), version)?;
         Ok(path)
@@ -215,6 +236,16 @@ fn link(target: &Path, path: &Path) -> io::Result<()> {
 #[cfg(not(unix))]
 fn link(_: &Path, _: &Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
+}
+
+/// Where the checksum of a snapshot's file is kept if no link names it.
+fn etag_file(path: &Path) -> PathBuf {
+    path.with_added_extension("etag")
+}
+
+/// Only a large file's tag is its SHA-256.
+fn matches(bytes: &File, etag: &str) -> io::Result<bool> {
+    Ok(etag.len() != 64 || sha256(bytes)?.eq_ignore_ascii_case(etag))
 }
 
 fn sha256(bytes: impl Read) -> io::Result<String> {

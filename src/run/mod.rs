@@ -4,6 +4,7 @@ pub mod atomic;
 mod folder;
 mod hardware;
 pub mod json;
+mod seal;
 pub mod sheet;
 pub mod tensor_file;
 pub mod tensorboard;

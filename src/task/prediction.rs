@@ -46,6 +46,14 @@ impl Prediction {
         }
     }
 
+    pub fn is_finite(&self) -> bool {
+        match self {
+            Self::Labels { probabilities, .. } => probabilities.iter().all(|(_, p)| p.is_finite()),
+            Self::Points { points } => points.iter().flatten().all(|x| x.is_finite()),
+            Self::Values { values } => values.iter().all(|(_, value)| value.is_finite()),
+        }
+    }
+
     /// A line to write under the image. Empty for points, which are drawn on it.
     pub fn caption(&self) -> String {
         match self {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 
 use super::{ModelFile, Validation, memory};
@@ -59,15 +59,22 @@ impl<'a> Predictor<'a> {
         self.batch_size
     }
 
-    /// An answer for each of `paths`: its prediction, or why it cannot be read.
+    /// An answer for each of `paths`: its prediction, or why it has none.
     pub fn predict(&mut self, paths: &[impl AsRef<Path>]) -> Result<Vec<Result<Prediction>>> {
         let files = self.render(paths.iter().map(AsRef::as_ref).collect());
         let outputs = self.outputs(&files.iter().flatten().collect::<Vec<_>>())?;
         let task = &self.file.task;
         let mut rows = outputs.chunks(task.outputs());
-        let answers = files.into_iter().map(|file| {
+        let answers = files.into_iter().zip(paths).map(|(file, path)| {
             let view = file?.view;
-            Ok(task.predict(rows.next().expect("a row for each readable file"), &view))
+            let row = rows.next().expect("a row for each readable file");
+            let prediction = task.predict(row, &view);
+            ensure!(
+                row.iter().all(|output| output.is_finite()) && prediction.is_finite(),
+                "{}: the model's answer is not a finite number, so its weights are damaged",
+                path.as_ref().display()
+            );
+            Ok(prediction)
         });
         Ok(answers.collect())
     }
@@ -123,6 +130,15 @@ impl<'a> Predictor<'a> {
             by_pass.push(self.model.infer(images)?.read()?);
         }
         let plain = by_pass.remove(0);
-        if by_pass.is_empty() { Ok(plain) } else { self.file.task.blend(&plain, &by_pass) }
+        if by_pass.is_empty() {
+            return Ok(plain);
+        }
+        let mut blend = self.file.task.blend(&plain, &by_pass)?;
+        // Blending can make a number of what was none.
+        for pass in by_pass.iter().chain([&plain]) {
+            let broken = blend.iter_mut().zip(pass).filter(|(_, output)| !output.is_finite());
+            broken.for_each(|(blended, _)| *blended = f32::NAN);
+        }
+        Ok(blend)
     }
 }

@@ -175,3 +175,12 @@ fn without_an_answer_the_message_says_how_to_use_a_local_file() {
     assert_refused(fetch(&hub(&silent, cache.path())), "model.weights=FILE");
     assert!(files(cache.path()).is_empty());
 }
+
+#[test]
+fn weights_that_were_damaged_in_the_cache_are_fetched_again_or_refused() {
+    let (server, cache) = (Server::replying([direct(b"abc")]), tempfile::tempdir().unwrap());
+    let path = fetch(&hub(&server, cache.path())).unwrap();
+    fs::write(&path, b"a\0\0").unwrap();
+    assert_refused(fetch(&Hub { offline: true, ..hub(&server, cache.path()) }), "damaged");
+    assert_eq!(fs::read(fetch(&hub(&server, cache.path())).unwrap()).unwrap(), b"abc");
+}
