@@ -9,8 +9,8 @@ use onecycle::progress::Progress;
 use onecycle::report::{Chart, Series};
 use toml::Value;
 
-use super::Context;
 use super::output::{self, figure};
+use super::{Context, scores};
 
 /// More settings than this would make the table too wide, and get one of their own.
 const SETTING_COLUMNS: usize = 3;
@@ -66,34 +66,37 @@ fn print_results(rows: &[Row], keys: &[&str]) -> Result<()> {
             metrics.push(name);
         }
     }
+    let is_headline = |name: &str| rows.iter().any(|row| row.headline() == name);
     let has_folds = rows.iter().any(|row| row.folds.is_some());
-    let cells = rows.iter().enumerate().map(|(index, row)| {
+    let cells = rows.iter().map(|row| {
         let folds = row.folds.map_or("-".into(), |folds| format!("{}/{folds}", row.runs.len()));
-        [format!("{} {}", number(index), row.name)]
+        [format!("{} {}", row.label, row.name)]
             .into_iter()
             .chain(keys.iter().map(|key| setting(row, key)))
             .chain(has_folds.then_some(folds))
-            .chain(metrics.iter().map(|name| metric(row, name)))
+            .chain(metrics.iter().flat_map(|name| {
+                let interval = is_headline(name).then(|| scores::interval(&row.intervals, name));
+                [metric(row, name)].into_iter().chain(interval)
+            }))
             .chain([format!("{:.1}", row.seconds)])
             .collect()
     });
     let folds = if has_folds { &["folds"][..] } else { &[] };
-    output::table(&[&["run"], keys, folds, &metrics, &["seconds"]].concat(), cells)
+    let titles = metrics
+        .iter()
+        .flat_map(|&name| [name].into_iter().chain(is_headline(name).then_some(scores::INTERVAL)));
+    let titles: Vec<_> = titles.collect();
+    output::table(&[&["run"], keys, folds, &titles, &["seconds"]].concat(), cells)
 }
 
 fn print_settings(rows: &[Row], keys: &[&str]) -> Result<()> {
     let header: Vec<_> =
-        ["setting".into()].into_iter().chain((0..rows.len()).map(number)).collect();
+        ["setting"].into_iter().chain(rows.iter().map(|row| row.label.as_str())).collect();
     let cells = keys.iter().map(|&key| {
         [key.to_owned()].into_iter().chain(rows.iter().map(|row| setting(row, key))).collect()
     });
     output::line("")?;
     output::table(&header, cells)
-}
-
-/// What the plot and the table of settings call a row.
-fn number(index: usize) -> String {
-    format!("#{}", index + 1)
 }
 
 fn metric(row: &Row, name: &str) -> String {
@@ -134,8 +137,8 @@ fn as_typed(value: &Value) -> String {
 
 fn chart(comparison: &Comparison) -> Chart {
     let name = comparison.headline();
-    let series = |(index, row): (usize, &Row)| Series {
-        name: number(index),
+    let series = |row: &Row| Series {
+        name: row.label.clone(),
         points: ((1..).map(f64::from).zip(&row.epochs))
             .filter_map(|(epoch, metrics)| Some((epoch, metrics.get(name)?)))
             .collect(),
@@ -146,7 +149,7 @@ fn chart(comparison: &Comparison) -> Chart {
         title: format!("{name} of the table's {shown}rows"),
         x_label: "epochs trained".into(),
         y_label: name.into(),
-        series: comparison.rows.iter().enumerate().take(CURVES).map(series).collect(),
+        series: comparison.rows.iter().take(CURVES).map(series).collect(),
         ..Chart::default()
     }
 }

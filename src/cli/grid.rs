@@ -8,6 +8,7 @@ use onecycle::experiment::{Axis, Claim, Grid, Request, Shard, Trial};
 use onecycle::progress::Progress;
 use onecycle::train::Interrupted;
 
+use super::output::quoted;
 use super::watcher::Watcher;
 use super::{Context, compare, is_out_of_space};
 
@@ -78,8 +79,36 @@ pub fn run(
     if finished > 0 || context.json {
         compare::print(&comparison, context)?;
     }
+    if finished > 0 && finished + failed.len() == total {
+        terminal.note(&match grid.winner(&comparison) {
+            Some(settings) => {
+                let arguments =
+                    std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+                format!(
+                    "\nTo train the best row as a run of its own:\n  {}",
+                    command(arguments, settings)
+                )
+            }
+            None => "\nNo row is the best, since they cannot all be ranked".into(),
+        });
+    }
     ensure!(failed.is_empty(), "these runs failed:\n  {}", failed.join("\n  "));
     Ok(())
+}
+
+/// The grid's own command with `settings` in place of the flags that made it a grid.
+fn command(mut arguments: impl Iterator<Item = String>, settings: &[String]) -> String {
+    const DROPPED: [&str; 4] = ["--grid", "--folds", "--shard", "--out"];
+    let mut words = vec![env!("CARGO_PKG_NAME").to_owned()];
+    while let Some(word) = arguments.next() {
+        if DROPPED.contains(&word.as_str()) {
+            arguments.next();
+        } else if !word.split_once('=').is_some_and(|(flag, _)| DROPPED.contains(&flag)) {
+            words.push(word);
+        }
+    }
+    words.extend(settings.iter().flat_map(|setting| ["--set".into(), setting.clone()]));
+    words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
 }
 
 fn train(grid: &Grid, trial: &Trial, context: &Context) -> Result<()> {

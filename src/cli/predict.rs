@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use onecycle::data::image_files;
+use onecycle::data::{PREDICTED_BY, TaskKind, image_files};
 use onecycle::progress::{Progress, Unit};
 use onecycle::task::Prediction;
 use onecycle::train::Predictor;
@@ -39,11 +39,12 @@ struct Line {
 }
 
 impl Line {
-    fn print(&self, json: bool) -> Result<()> {
+    /// `mark` ends a row of CSV.
+    fn print(&self, json: bool, mark: &[String]) -> Result<()> {
         if json {
             output::json(self)
         } else {
-            output::csv(&[vec![self.path.clone()], self.prediction.cells()].concat())
+            output::csv(&[vec![self.path.clone()], self.prediction.cells(), mark.to_vec()].concat())
         }
     }
 }
@@ -54,8 +55,12 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     file.task = args.threshold.apply(&file.card().task)?.build()?;
     let mut predictor = Predictor::new(&file, &context.compute()?, args.tta)?;
     predictor.warn_of_idle_tta(terminal);
+    // Without a mark, predicted points and values could later pass for annotations.
+    let needs_mark = matches!(file.card().task.kind(), TaskKind::Points | TaskKind::Values);
+    let [title, mark] = [PREDICTED_BY, env!("CARGO_PKG_NAME")]
+        .map(|cell| Vec::from_iter(needs_mark.then(|| cell.to_owned())));
     if !context.json {
-        output::csv(&[vec!["path".into()], file.task.csv_header()].concat())?;
+        output::csv(&[vec!["path".into()], file.task.csv_header(), title].concat())?;
     }
 
     terminal.start("predicting", None, Unit::Images);
@@ -77,11 +82,11 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
             })
             .collect();
         predicted += lines.len();
-        terminal.suspend(|| lines.iter().try_for_each(|line| line.print(context.json)))?;
+        terminal.suspend(|| lines.iter().try_for_each(|line| line.print(context.json, &mark)))?;
         terminal.advance(paths.len() as u64);
     }
     let failed = failed.get();
-    ensure!(failed == 0, "{failed} of {} files could not be read", predicted + failed);
+    ensure!(failed == 0, "{failed} of {} files have no answer", predicted + failed);
     ensure!(predicted > 0, "found no image in {}", args.paths[0].display());
     Ok(())
 }

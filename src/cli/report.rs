@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Context, ModelArgs, output};
 
-/// Write a run's report.html again, as after saving thresholds
+/// Write a run's report.html again, or a report on other data
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   onecycle report
@@ -15,7 +15,7 @@ use super::{Context, ModelArgs, output};
 pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
-    /// The file to write [default: report.html in the run's folder]
+    /// The file to write [default: report.html in the run's folder, or report-NAME.html for other data]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
 }

@@ -1,7 +1,7 @@
 //! A validation set's scores as tables.
 
 use anyhow::Result;
-use onecycle::task::{Breakdown, Confusion, Scores};
+use onecycle::task::{Breakdown, Confusion, Intervals, Scores};
 
 use super::output::{self, figure};
 
@@ -9,15 +9,33 @@ use super::output::{self, figure};
 const MATRIX_CLASSES: usize = 12;
 const MISTAKES: usize = 15;
 
-/// Each metric and its interval, beside what a model scores that never looks at the image.
+pub const INTERVAL: &str = "95% interval";
+
+/// Each metric and its interval, beside what a model scores that never looks at the image, and
+/// then the verdict.
 pub fn print_metrics(scores: &Scores) -> Result<()> {
+    let mut header =
+        ["metric", "model", INTERVAL, &scores.baseline.description].map(String::from).to_vec();
+    if let Some(unseen) = &scores.unseen {
+        header.extend([format!("on {} images of unseen groups", unseen.images), INTERVAL.into()]);
+    }
     let rows = scores.metrics.iter().map(|(name, value)| {
-        let interval = scores.intervals.get(name).map(|ends| ends.map(figure).join(" to "));
-        let baseline = scores.baseline.metrics.get(name).map(figure);
-        vec![name.into(), figure(value), interval.unwrap_or_default(), baseline.unwrap_or_default()]
+        let baseline = scores.baseline.metrics.get(name).map(figure).unwrap_or_default();
+        let mut row = vec![name.into(), figure(value), interval(&scores.intervals, name), baseline];
+        if let Some(unseen) = &scores.unseen {
+            row.push(unseen.metrics.get(name).map(figure).unwrap_or_default());
+            row.push(interval(&unseen.intervals, name));
+        }
+        row
     });
-    output::table(&["metric", "model", "95% interval", &scores.baseline.description], rows)?;
-    scores.notes.iter().try_for_each(output::line)
+    output::table(&header, rows)?;
+    scores.notes.iter().try_for_each(output::line)?;
+    scores.verdicts.iter().try_for_each(|verdict| output::line(format!("verdict: {verdict}")))
+}
+
+/// Empty if the metric has none.
+pub fn interval(intervals: &Intervals, name: &str) -> String {
+    intervals.get(name).map(|ends| ends.map(figure).join(" to ")).unwrap_or_default()
 }
 
 pub fn print_details(scores: &Scores) -> Result<()> {
@@ -30,12 +48,20 @@ fn print_breakdown(breakdown: &[Breakdown]) -> Result<()> {
         return Ok(());
     };
     let names: Vec<_> = fullest.metrics.iter().map(|(name, _)| name).collect();
+    let has_intervals = breakdown.iter().any(|row| row.intervals.get("recall").is_some());
     let rows = breakdown.iter().map(|row| {
         let figures = names.iter().map(|name| row.metrics.get(name).map_or("-".into(), figure));
-        [row.name.clone()].into_iter().chain(figures).chain([row.support.to_string()]).collect()
+        [row.name.clone()]
+            .into_iter()
+            .chain(figures)
+            .chain([row.support.to_string()])
+            .chain(has_intervals.then(|| interval(&row.intervals, "recall")))
+            .collect()
     });
     output::line("")?;
-    output::table(&[&[""], &names[..], &["support"]].concat(), rows)
+    let last =
+        if has_intervals { &["support", "95% interval of recall"][..] } else { &["support"] };
+    output::table(&[&[""], &names[..], last].concat(), rows)
 }
 
 fn print_confusion(confusion: &Confusion) -> Result<()> {

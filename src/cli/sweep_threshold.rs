@@ -1,9 +1,12 @@
 //! `onecycle sweep-threshold`.
 
 use anyhow::Result;
+use onecycle::experiment::Trained;
 use onecycle::progress::Progress;
 use onecycle::report::{Chart, Mark, Series};
-use onecycle::task::{FEW_POSITIVES, PerLabel, Sweep, SweepMetric, Threshold};
+use onecycle::task::{FEW_POSITIVES, PerLabel, Sweep, SweepMetric, TaskSpec, Threshold};
+use serde::Serialize;
+use serde_json::json;
 
 use super::output::{self, figure};
 use super::{Context, ModelArgs};
@@ -12,7 +15,9 @@ use super::{Context, ModelArgs};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   onecycle sweep-threshold
-  onecycle sweep-threshold --metric f1 --per-label --save")]
+  onecycle sweep-threshold --metric f1 --per-label --save
+  onecycle sweep-threshold --thresh 0.3 --save
+  onecycle sweep-threshold --reset")]
 pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
@@ -22,9 +27,22 @@ pub struct Args {
     /// Give a label its own threshold where the images clearly favour one
     #[arg(long)]
     per_label: bool,
-    /// Store the chosen thresholds in the model, for predict and validate
+    /// Store the chosen thresholds in the model, if cross-validation shows them to be better
     #[arg(long)]
     save: bool,
+    /// Store this threshold for all labels, without a sweep
+    #[arg(long, value_name = "T", requires = "save", conflicts_with_all = ["metric", "per_label"])]
+    thresh: Option<Threshold>,
+    /// Go back to the threshold that the model was trained with
+    #[arg(long, conflicts_with_all = ["metric", "per_label", "thresh"])]
+    reset: bool,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    #[serde(flatten)]
+    sweep: &'a Sweep,
+    saved: bool,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
@@ -33,6 +51,13 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let spec = &trained.file.card().task;
     // Refuses a model that has no threshold before a pass is spent on it.
     spec.with_threshold(Threshold::default())?;
+    if args.reset {
+        let threshold = trained.trained_threshold()?;
+        return set(trained, threshold, context);
+    }
+    if let Some(threshold) = args.thresh {
+        return set(trained, threshold, context);
+    }
     let validation = trained.validation(false, context.hardware, terminal)?;
     let sweep = Sweep::new(spec, &validation.evidence(), args.metric, args.per_label)?;
 
@@ -43,17 +68,14 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         // Someone else's run can still be swept.
         Err(error) => terminal.note(&format!("warning: {error:#}")),
     }
-    if args.save {
-        trained.file.replace_task(sweep.tuned.clone())?;
-        terminal.note(&if args.per_label {
-            "the model now has a threshold for each label".into()
-        } else {
-            format!("the model now predicts at {:.4}", sweep.best.threshold)
-        });
-        terminal.note("`onecycle report` brings a run's report.html up to date");
+    let saved = args.save && sweep.is_better();
+    if saved {
+        save(trained, sweep.tuned.clone(), context)?;
+    } else if args.save {
+        terminal.note(&refusal(&sweep));
     }
     if context.json {
-        return output::json(&sweep);
+        return output::json(&Report { sweep: &sweep, saved });
     }
     output::chart(&chart)?;
     output::line(format!(
@@ -63,16 +85,57 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         figure(sweep.cross_validated),
         figure(sweep.baseline),
     ))?;
-    let untuned = Threshold::default().get();
-    if let Some(point) = sweep.curve.iter().find(|point| point.threshold == untuned)
-        && point.score > sweep.cross_validated
-    {
+    if sweep.untuned >= sweep.expected() {
         output::line(format!(
-            "an untuned {untuned} scores {}, so these images give no reason to leave it",
-            figure(point.score)
+            "an untuned 0.5 scores {}, so these images give no reason to leave it",
+            figure(sweep.untuned)
         ))?;
     }
-    sweep.per_label.iter().try_for_each(|per_label| print_per_label(per_label, &sweep))
+    sweep.per_label.iter().try_for_each(|per_label| print_per_label(per_label, &sweep))?;
+    sweep.recall.iter().try_for_each(|recall| {
+        output::line(format!(
+            "accuracy hardly counts rare labels, of which there are {}: their mean recall is {} \
+             at its choice, and {} at that of --metric f1",
+            recall.rare_labels,
+            figure(recall.by_accuracy),
+            figure(recall.by_f1),
+        ))
+    })
+}
+
+fn set(trained: Trained, threshold: Threshold, context: &Context) -> Result<()> {
+    let task = trained.file.card().task.with_threshold(threshold)?;
+    save(trained, task, context)?;
+    if context.json {
+        output::json(&json!({"threshold": threshold, "saved": true}))
+    } else {
+        Ok(())
+    }
+}
+
+fn save(trained: Trained, task: TaskSpec, context: &Context) -> Result<()> {
+    let done = match task.threshold().filter(|_| !task.has_label_thresholds()) {
+        Some(threshold) => format!("the model now predicts at {threshold:.4}"),
+        None => "the model now has a threshold for each label".into(),
+    };
+    trained.save_thresholds(task, context.hardware, &context.terminal)?;
+    context.terminal.note(&done);
+    Ok(())
+}
+
+fn refusal(sweep: &Sweep) -> String {
+    let (rival, score) = if sweep.current >= sweep.untuned {
+        ("the model's own thresholds", sweep.current)
+    } else {
+        ("an untuned 0.5", sweep.untuned)
+    };
+    format!(
+        "nothing was saved: a cross-validated {} of {} is no better than the {} of {rival}. \
+         `--thresh T --save` stores any threshold",
+        sweep.metric,
+        figure(sweep.expected()),
+        figure(score),
+    )
 }
 
 fn print_per_label(per_label: &PerLabel, sweep: &Sweep) -> Result<()> {

@@ -31,6 +31,8 @@ struct Report<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     thresholds: Option<Vec<f64>>,
     images: usize,
+    /// Whether the outputs are those that training kept.
+    kept: bool,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
@@ -42,6 +44,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         threshold: spec.threshold(),
         thresholds: spec.thresholds().filter(|_| spec.has_label_thresholds()),
         images: validation.images.len(),
+        kept: validation.is_kept,
     };
     if context.json {
         return output::json(&report);
@@ -51,7 +54,13 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         Some(threshold) => format!(", threshold {threshold:.4}"),
         None => String::new(),
     };
-    output::line(format!("{} images{threshold}\n", report.images))?;
+    output::line(format!("{} images{threshold}", report.images))?;
+    if report.kept {
+        output::line(
+            "these are the scores kept at training; --data DIR scores images as they are now",
+        )?;
+    }
+    output::line("")?;
     scores::print_metrics(report.scores)?;
     scores::print_details(report.scores)
 }

@@ -9,15 +9,15 @@ use serde::{Deserialize, Serialize};
 
 use super::report::Report;
 use super::setup::Setup;
-use crate::data::{Annotation, Pass};
+use crate::data::{Annotation, Exposure, Pass};
 use crate::model::Model;
 use crate::progress::Progress;
 use crate::report::grid::{self, Cell};
 use crate::report::page::DataCheck;
 use crate::report::{Chart, Series};
 use crate::run::{LockedRun, Run, json};
-use crate::task::{Intervals, Metrics, Prediction, Scores};
-use crate::train::{Epoch, Fitted, ModelCard};
+use crate::task::{Intervals, Metrics, Prediction, Scores, Unseen};
+use crate::train::{Epoch, Fitted, ModelCard, TrainConfig};
 
 /// The images in `predictions.png`.
 const SHOWN: usize = 12;
@@ -28,10 +28,17 @@ pub struct Summary {
     pub run: String,
     /// Of the command that finished the run.
     pub seconds: f64,
-    /// The saved model's, which are those of `history[kept]`.
+    /// The saved model's, which include those of `history[kept]`.
     pub metrics: Metrics,
     #[serde(default)]
     pub intervals: Intervals,
+    /// As in [`Scores`], and so are the next two.
+    #[serde(default)]
+    pub verdicts: Vec<String>,
+    #[serde(default)]
+    pub notes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unseen: Option<Unseen>,
     pub history: Vec<Epoch>,
     pub kept: usize,
 }
@@ -72,6 +79,8 @@ impl Setup<'_> {
         };
         let infos = self.dataset.train.iter().flat_map(|&item| self.dataset.store.info(item));
         fitted.validation.trained_on = infos.map(|info| info.digest).collect();
+        fitted.validation.exposure = Exposure::of(&self.dataset);
+        fitted.validation.steered_training = is_steered(&self.config.train);
         fitted.validation.model_id = card.id.clone();
         fitted.validation.identify(&self.dataset);
         let scores = fitted.validation.assess(&self.spec)?;
@@ -87,6 +96,9 @@ impl Setup<'_> {
             seconds: clock.elapsed().as_secs_f64(),
             metrics: scores.metrics.clone(),
             intervals: scores.intervals.clone(),
+            verdicts: scores.verdicts.clone(),
+            notes: scores.notes.clone(),
+            unseen: scores.unseen.clone(),
             history: fitted.history,
             kept: fitted.kept,
         };
@@ -140,6 +152,12 @@ impl Setup<'_> {
             .collect();
         (grid::draw(&cells)?.save(path)).with_context(|| format!("cannot write {}", path.display()))
     }
+}
+
+/// Whether the validation images have a say in which weights are saved.
+fn is_steered(config: &TrainConfig) -> bool {
+    let has_optional_stage = config.stages.iter().any(|stage| stage.after_gain.is_some());
+    config.keep_best || config.patience.is_some() || has_optional_stage
 }
 
 /// Not even a bug in the report may cost the model, which is yet to be saved.

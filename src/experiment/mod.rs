@@ -24,13 +24,17 @@ mod finish;
 mod grid;
 mod keys;
 mod load;
+mod newest;
 mod out;
 mod overrides;
 mod report;
 mod root;
+mod scoring_data;
 mod settings;
 mod setup;
+mod shareable;
 mod shared;
+mod thresholds;
 mod trained;
 mod training;
 

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Summary, Trained};
+use super::load::reread;
+use super::{Summary, Trained, shareable};
 use crate::kernels::Compute;
 use crate::model::Model;
-use crate::net::{self, archive};
 use crate::progress::Progress;
-use crate::report::page::{History, Image, Page, Round};
+use crate::report::page::{DataCheck, History, Image, Page, Round};
 use crate::run::{Hardware, Run, atomic, json};
 use crate::task::Scores;
 use crate::train::{Epoch, ModelCard, Validation};
@@ -26,7 +26,7 @@ pub(super) struct Report<'a> {
 
 impl Trained {
     /// Writes the report to `out`, or else into the model's run or beside its file, and gives
-    /// its path.
+    /// its path. A report on other data than the run's has a name of its own.
     pub fn report(
         &self,
         out: Option<&Path>,
@@ -47,7 +47,10 @@ impl Trained {
         };
         let path = match (out, run) {
             (Some(out), _) => out.to_owned(),
-            (None, Some(run)) => run.report(),
+            (None, Some(run)) => match &report.other_data {
+                Some(data) => run.folder().join(other_report(data)),
+                None => run.report(),
+            },
             (None, None) => file.path.with_extension("report.html"),
         };
         report.write(&path, &mut model, progress)?;
@@ -58,10 +61,19 @@ impl Trained {
 impl Report<'_> {
     pub fn write(self, path: &Path, model: &mut Model, progress: &dyn Progress) -> Result<()> {
         let Self { subject, run, card, validation, scores, other_data } = self;
-        let images = validation.images.iter().zip(validation.samples()).map(|(image, sample)| {
-            Image { name: &image.name, path: image.path.as_ref(), digest: image.digest, sample }
-        });
+        let images =
+            validation.images.iter().zip(validation.samples()).map(|(image, sample)| Image {
+                name: shareable::location(&image.name),
+                path: image.path.as_ref(),
+                digest: image.digest,
+                sample,
+            });
         let name = subject.canonicalize()?.file_name().unwrap_or_default().display().to_string();
+        let config =
+            run.and_then(|run| optional(run.record(), progress)).map(|record| record.config);
+        let folder = config.as_deref().and_then(data_folder);
+        let check: Option<DataCheck> =
+            run.and_then(|run| optional(json::load(&run.check()), progress));
         let page = Page {
             title: name,
             arch: card.arch,
@@ -72,12 +84,11 @@ impl Report<'_> {
             outputs: &validation.outputs,
             scores,
             is_held_out: run.is_some(),
-            other_data,
+            other_data: other_data.as_deref().map(shareable::source),
             history: run.and_then(|run| optional(Summary::load(run), progress)).map(history),
-            check: run.and_then(|run| optional(json::load(&run.check()), progress)),
-            config: run
-                .and_then(|run| optional(run.record(), progress))
-                .map(|record| without_secrets(&record.config)),
+            check: check
+                .map(|check| check.reworded(|text| shareable::message(text, folder.as_deref()))),
+            config: config.as_deref().map(shareable::config),
         };
         atomic::write_text(path, &page.html(model, progress)?)
     }
@@ -90,16 +101,17 @@ fn optional<T>(read: Result<T>, progress: &dyn Progress) -> Option<T> {
     read.inspect_err(warn).ok()
 }
 
-/// The page is made to be passed on, and the data's address may hold a password or a signature.
-fn without_secrets(config: &str) -> String {
-    let lines = config.lines().map(|line| {
-        let root = line.strip_prefix("root = ").and_then(|root| root.parse::<toml::Value>().ok());
-        match root.as_ref().and_then(toml::Value::as_str).filter(|root| archive::is_address(root)) {
-            Some(address) => format!("root = {}\n", toml::Value::from(net::public(address))),
-            None => format!("{line}\n"),
-        }
-    });
-    lines.collect()
+/// `report-NAME.html`, after the last part of the data's path.
+fn other_report(data: &str) -> String {
+    let data = PathBuf::from(shareable::source(data));
+    let name = data.file_stem().map_or("data".into(), |stem| stem.to_string_lossy());
+    format!("report-{}.html", name.replace(|letter: char| !letter.is_alphanumeric(), "-"))
+}
+
+/// As the data check's messages begin, and so with no link resolved.
+fn data_folder(config: &str) -> Option<PathBuf> {
+    let root = PathBuf::from(reread(config, &[]).ok()?.data.root);
+    if root.is_file() { root.parent().map(Path::to_owned) } else { Some(root) }
 }
 
 fn history(summary: Summary) -> History {
@@ -113,17 +125,4 @@ fn history(summary: Summary) -> History {
         seconds: epoch.seconds,
     };
     History { rounds: summary.history.into_iter().map(round).collect(), kept: summary.kept }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_address_loses_its_password_and_query_and_a_path_nothing() {
-        let config = |root| format!("seed = 0\n[data]\nroot = \"{root}\"\n");
-        let signed = config("https://me:secret@example.org/a.zip?key=secret");
-        assert_eq!(without_secrets(&signed), config("https://example.org/a.zip"));
-        assert_eq!(without_secrets(&config("/me@home/a#1")), config("/me@home/a#1"));
-    }
 }

@@ -10,8 +10,8 @@ use super::load::reread;
 use super::settings::FREE_KEYS;
 use super::setup::Setup;
 use super::shared::Shared;
-use super::{Experiment, Outcome, Request, Summary, out};
-use crate::data::DataDigest;
+use super::{Config, Experiment, Outcome, Request, Summary, out};
+use crate::data::{DataDigest, SplitVersion};
 use crate::model::Model;
 use crate::progress::Progress;
 use crate::run::{Hardware, LockedRun, RUNS, Record, Run};
@@ -33,7 +33,7 @@ pub struct Training {
 
 pub enum Resumption {
     Unfinished(Box<Training>),
-    Finished(Summary),
+    Finished(Box<Summary>),
 }
 
 /// How a run of a grid was found.
@@ -75,7 +75,11 @@ impl Training {
         if Run::open(folder).is_ok_and(|run| run.is_finished()) {
             return Ok(Claim::Finished);
         }
-        let record = Record { data: Some(data.clone()), ..new_record(experiment, hardware)? };
+        let record = Record {
+            data: Some(data.clone()),
+            in_grid: Some(true),
+            ..new_record(experiment, hardware)?
+        };
         let Some(run) = LockedRun::claim(folder, &record)? else {
             return Ok(Claim::Busy);
         };
@@ -108,12 +112,12 @@ impl Training {
             if let Ok(run) = run.lock() {
                 run.tidy();
             }
-            return Ok(Resumption::Finished(summary));
+            return Ok(Resumption::Finished(summary.into()));
         }
         let run = run.lock()?;
         run.tidy();
         if run.is_finished() {
-            return Ok(Resumption::Finished(Summary::load(&run)?));
+            return Ok(Resumption::Finished(Summary::load(&run)?.into()));
         }
         let record = run.record()?;
         if !run.config().exists() {
@@ -121,8 +125,11 @@ impl Training {
         }
         let request =
             Request { config: request.config.clone().or(Some(run.config())), ..request.clone() };
-        let experiment = Experiment::load(&request, progress)?;
-        let mut changed = experiment.config.differences(&reread(&record.config, &[])?)?;
+        let mut experiment = Experiment::load(&request, progress)?;
+        let mut began = reread(&record.config, &[])?;
+        experiment.config.keep_split_of(&record);
+        began.keep_split_of(&record);
+        let mut changed = experiment.config.differences(&began)?;
         changed.retain(|key| !FREE_KEYS.contains(&key.as_str()));
         ensure!(
             changed.is_empty(),
@@ -217,6 +224,15 @@ impl Training {
     }
 }
 
+impl Config {
+    /// A run keeps the split that it began with, even if the rules have changed since.
+    pub(super) fn keep_split_of(&mut self, record: &Record) {
+        if record.split_version != SplitVersion::default() {
+            self.data.split.version = record.split_version;
+        }
+    }
+}
+
 fn announce(setup: &Setup, progress: &dyn Progress) {
     let (learner, config) = (setup.learner(), setup.config);
     progress.note(&format!(
@@ -250,5 +266,7 @@ fn new_record(experiment: &Experiment, hardware: Hardware) -> Result<Record> {
         hardware,
         config: experiment.config.to_toml()?,
         data: None,
+        in_grid: Some(false),
+        split_version: SplitVersion::default(),
     })
 }

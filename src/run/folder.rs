@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{Hardware, atomic, json};
-use crate::data::DataDigest;
+use crate::data::{DataDigest, SplitVersion};
 
 /// The folder that holds runs which were given no name.
 pub const RUNS: &str = "runs";
@@ -27,6 +27,17 @@ pub struct Record {
     pub config: String,
     /// `None` until the data has been read.
     pub data: Option<DataDigest>,
+    /// Whether it is one of a grid's runs. Release 0.1 did not record this.
+    #[serde(default)]
+    pub in_grid: Option<bool>,
+    /// The newest rules for splits that the program had, which are the run's unless its config
+    /// names others.
+    #[serde(default = "first_split_version")]
+    pub split_version: SplitVersion,
+}
+
+fn first_split_version() -> SplitVersion {
+    SplitVersion::First
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -108,7 +119,7 @@ impl Run {
 
     /// Takes the right to write. The system gives it back however this process ends.
     pub fn lock(self) -> Result<LockedRun> {
-        let busy = format!("another process is training in {}", self.folder.display());
+        let busy = format!("another process is training or saving in {}", self.folder.display());
         self.try_lock()?.context(busy)
     }
 

@@ -5,7 +5,9 @@ use std::iter::Sum;
 use std::ops::{Add, Sub};
 
 use super::bootstrap::{LANES, Weights};
+use super::intervals::{Trial, of_share};
 use super::scores::{mean, ratio};
+use super::{Groups, Intervals};
 
 /// Numbers of images or, in a resample, their weights.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -97,7 +99,17 @@ pub fn accuracy_multi(labels: impl Iterator<Item = Counts>) -> f64 {
 }
 
 pub fn f1_macro(labels: impl Iterator<Item = Counts>) -> f64 {
-    mean(labels.map(Counts::f1)).unwrap_or(0.0)
+    macro_mean(labels, Counts::f1)
+}
+
+/// For classes, this is the balanced accuracy.
+pub(super) fn recall_macro(labels: impl Iterator<Item = Counts>) -> f64 {
+    macro_mean(labels, Counts::recall)
+}
+
+/// A label that no image has cannot be scored, and is left out.
+fn macro_mean(labels: impl Iterator<Item = Counts>, figure: fn(Counts) -> f64) -> f64 {
+    mean(labels.filter(|label| label.support() > 0.0).map(figure)).unwrap_or(0.0)
 }
 
 /// One label's outcomes as a rising threshold passes each of `bins` in turn. A bin holds the images
@@ -142,6 +154,22 @@ impl Outcomes {
             false_negatives: self.false_negatives.len() as f64,
             true_negatives: self.true_negatives as f64,
         }
+    }
+
+    /// Each image that has the label, which is right if the label was found.
+    pub(super) fn positives(&self) -> impl Iterator<Item = Trial> {
+        let found = self.true_positives.iter().map(|&image| Trial::plain(image, true));
+        found.chain(self.false_negatives.iter().map(|&image| Trial::plain(image, false)))
+    }
+
+    pub(super) fn mistakes(&self) -> impl Iterator<Item = usize> {
+        self.false_positives.iter().chain(&self.false_negatives).copied()
+    }
+
+    /// That of the recall, if there are `groups` and some image has the label.
+    pub(super) fn intervals(&self, groups: Option<&Groups>) -> Intervals {
+        let groups = groups.filter(|_| self.counts().support() > 0.0);
+        groups.map(|groups| ("recall", of_share(groups, self.positives()))).into_iter().collect()
     }
 
     /// `everything` is the weight of all images.

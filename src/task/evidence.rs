@@ -1,11 +1,14 @@
-//! Scores as a user should see them: with intervals, and not flattered by tuning.
+//! Scores as a user should see them: with intervals and a verdict, and not flattered by tuning.
 
 use anyhow::Result;
 
 use super::multi_label::MultiLabel;
-use super::tuning::FOLDS;
+use super::tuning::{FOLDS, HeldOut};
 use super::vocabulary::Vocabulary;
-use super::{Groups, Sample, Scores, Task, TaskSpec, sweep};
+use super::{Groups, Sample, Scores, TaskSpec, Unseen, sweep, verdict};
+
+/// A smaller share of images from training's groups cannot move a score much.
+const MANY_SEEN: f64 = 0.05;
 
 /// A model's outputs on a validation set.
 pub struct Evidence<'a> {
@@ -13,38 +16,83 @@ pub struct Evidence<'a> {
     pub outputs: &'a [f32],
     pub samples: Vec<Sample<'a>>,
     pub groups: Groups,
+    /// For each sample, whether training had images of its group.
+    pub is_seen: Vec<bool>,
     /// The same for the same images, whatever their names, order and annotations.
     pub id: String,
 }
 
-impl Evidence<'_> {
+impl<'a> Evidence<'a> {
     /// Where these very images chose the thresholds, each is judged by those that the images of
     /// the other folds would have chosen.
     pub fn assess(&self, spec: &TaskSpec) -> Result<Scores> {
-        let score =
-            |task: &dyn Task| task.score_with(self.outputs, &self.samples, Some(&self.groups));
-        let mut scores = match spec {
+        let held_out = match spec {
             TaskSpec::MultiLabel { labels, tuning: Some(tuning), .. }
                 if tuning.images == self.id =>
             {
-                let vocabulary = Vocabulary::new(labels)?;
-                let tuner = sweep::tuner(&vocabulary, self)?;
-                let mut scores = score(&MultiLabel {
-                    vocabulary,
-                    thresholds: spec.thresholds().unwrap_or_default(),
-                    held_out: Some(tuner.hold_out(tuning.metric, tuning.per_label.is_some())),
-                })?;
-                scores.cross_validated = true;
-                scores.notes.push(format!(
-                    "these images chose the thresholds, so what depends on them is \
-                     cross-validated in {} folds",
-                    FOLDS.min(self.groups.count())
-                ));
-                scores
+                let tuner = sweep::tuner(&Vocabulary::new(labels)?, self)?;
+                Some(tuner.hold_out(tuning.metric, tuning.per_label.is_some()))
             }
-            _ => score(&*spec.build()?)?,
+            _ => None,
         };
+        let all: Vec<_> = (0..self.samples.len()).collect();
+        let mut scores = self.score(spec, held_out.as_ref(), &all)?;
+        if held_out.is_some() {
+            scores.cross_validated = true;
+            scores.notes.push(format!(
+                "these images chose the thresholds, so what depends on them is cross-validated in \
+                 {} folds",
+                FOLDS.min(self.groups.count())
+            ));
+        }
         scores.notes.extend(self.groups.caveat());
+        scores.verdicts = verdict::of(&scores, spec.kind(), all.len(), self.groups.count());
+
+        let unseen: Vec<_> = all.iter().copied().filter(|&image| !self.is_seen[image]).collect();
+        if unseen.len() < all.len() {
+            let seen = all.len() - unseen.len();
+            let is_grave = seen as f64 >= MANY_SEEN * all.len() as f64;
+            let messages = if is_grave { &mut scores.verdicts } else { &mut scores.notes };
+            messages.push(format!(
+                "{seen} of the {} validation images are of a group, such as a person or a video, that \
+                 training has too, so new groups may score worse",
+                all.len()
+            ));
+            // They may be none, or have nothing that can be scored.
+            scores.unseen =
+                self.score(spec, held_out.as_ref(), &unseen).ok().map(|scores| Unseen {
+                    images: unseen.len(),
+                    metrics: scores.metrics,
+                    intervals: scores.intervals,
+                });
+        }
         Ok(scores)
+    }
+
+    /// The outputs and samples of some of the images.
+    pub(super) fn part(&self, images: &[usize]) -> (Vec<f32>, Vec<Sample<'a>>) {
+        let width = self.outputs.len() / self.samples.len().max(1);
+        let outputs = images.iter().flat_map(|image| &self.outputs[image * width..][..width]);
+        (outputs.copied().collect(), images.iter().map(|&image| self.samples[image]).collect())
+    }
+
+    fn score(
+        &self,
+        spec: &TaskSpec,
+        held_out: Option<&HeldOut>,
+        images: &[usize],
+    ) -> Result<Scores> {
+        let task = match (spec, held_out) {
+            (TaskSpec::MultiLabel { labels, .. }, Some(held_out)) => Box::new(MultiLabel {
+                vocabulary: Vocabulary::new(labels)?,
+                thresholds: spec.thresholds().unwrap_or_default(),
+                held_out: Some(held_out.part(images)),
+            }),
+            _ => spec.build()?,
+        };
+        let (outputs, samples) = self.part(images);
+        let groups = Groups::new(images.iter().map(|&image| self.groups.of_image()[image]));
+        // One image shows no spread.
+        task.score_with(&outputs, &samples, Some(&groups).filter(|groups| groups.count() > 1))
     }
 }

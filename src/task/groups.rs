@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use rand::seq::SliceRandom;
 
+use super::scores::ratio;
 use crate::random::{Purpose, generator};
 
 /// Fewer groups than this make a rough interval.
@@ -36,6 +37,19 @@ impl Groups {
 
     pub(super) fn count(&self) -> usize {
         self.count
+    }
+
+    /// The number of groups of equal size that would say as much, after Kish.
+    pub(super) fn effective_count(&self) -> f64 {
+        self.effective_count_of(0..self.of_image.len())
+    }
+
+    /// The same for some of the images, or 0 for none.
+    pub(super) fn effective_count_of(&self, images: impl Iterator<Item = usize>) -> f64 {
+        let mut sizes = HashMap::<_, usize>::new();
+        images.for_each(|image| *sizes.entry(self.of_image[image]).or_default() += 1);
+        let sum = |power| sizes.values().map(|size| size.pow(power)).sum::<usize>() as f64;
+        ratio(sum(1).powi(2), sum(2))
     }
 
     pub(super) fn of_image(&self) -> &[usize] {

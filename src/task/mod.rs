@@ -7,8 +7,10 @@ mod config;
 mod counts;
 mod evidence;
 mod groups;
+mod intervals;
 mod loss;
 mod multi_label;
+mod paired;
 mod points;
 mod prediction;
 mod ranking;
@@ -20,6 +22,7 @@ mod sweep;
 mod tta;
 mod tuning;
 mod values;
+mod verdict;
 mod vocabulary;
 
 #[cfg(test)]
@@ -31,19 +34,21 @@ use rayon::prelude::*;
 
 use crate::data::{Annotation, View};
 
-pub use bootstrap::Intervals;
 pub use config::{Loss, Smoothing, TaskConfig, Threshold, YRange};
 pub use counts::{Counts, accuracy_multi, f1_macro};
 pub use evidence::Evidence;
 pub use groups::Groups;
+pub use intervals::Intervals;
 pub use loss::{UNBOUNDED_GAIN, binary_cross_entropy};
+pub use paired::{Lead, ScoredRun};
 pub use prediction::Prediction;
 pub use review::{Review, Suspect, threshold_at};
-pub use scores::{Baseline, Breakdown, Confusion, Metrics, Scores};
+pub use scores::{Baseline, Breakdown, Confusion, Metrics, Scores, Unseen};
 pub use spec::TaskSpec;
-pub use sweep::{LabelThreshold, PerLabel, Sweep, SweepPoint};
+pub use sweep::{LabelThreshold, PerLabel, RecallCost, Sweep, SweepPoint};
 pub use tuning::{FEW_POSITIVES, SweepMetric, Tuning};
 pub use values::Column;
+pub use verdict::headline;
 
 /// One image's annotation, and the geometry with which the network sees the image.
 #[derive(Clone, Copy)]

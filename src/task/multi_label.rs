@@ -6,17 +6,21 @@ use anyhow::Result;
 use candle_core::Tensor;
 use rayon::prelude::*;
 
-use super::bootstrap::{LANES, Weights};
+use super::bootstrap::{LANES, Resamples, Weights};
 use super::counts::{Counts, Outcomes, accuracy_multi, f1_macro};
+use super::intervals::{Trial, of_share, wilson};
 use super::loss::{binary_cross_entropy, sigmoid};
 use super::ranking::Ranking;
-use super::scores::mean;
+use super::scores::{absent, mean};
 use super::tuning::HeldOut;
-use super::vocabulary::{Vocabulary, labels_of, list};
+use super::vocabulary::{Vocabulary, labels_of};
 use super::{
     Baseline, Breakdown, Groups, Intervals, Metrics, Prediction, Sample, Scores, Task, tta,
 };
 use crate::data::{Annotation, View};
+
+/// The most that AP or F1 is taken to be off on average, times the images that have the label.
+const BIAS: f64 = 0.7;
 
 pub struct MultiLabel {
     pub vocabulary: Vocabulary,
@@ -58,17 +62,14 @@ impl Task for MultiLabel {
             .unzip();
         let counts: Vec<_> = outcomes.iter().map(Outcomes::counts).collect();
         let precisions: Vec<_> = rankings.par_iter().map(Ranking::average_precision).collect();
-        let breakdown: Vec<_> = (self.vocabulary.names().iter().zip(&counts).zip(&precisions))
-            .map(|((name, &counts), &ap)| Breakdown::of_label(name, counts, ap))
+        let breakdown: Vec<_> = (self.vocabulary.names().iter().zip(&outcomes).zip(&precisions))
+            .map(|((name, outcomes), &ap)| Breakdown::of_label(name, outcomes, ap, groups))
             .collect();
 
         let mut notes = Vec::new();
-        let absent = breakdown.iter().filter(|label| label.support == 0);
-        let absent: Vec<_> = absent.map(|label| label.name.clone()).collect();
-        if !absent.is_empty() {
+        if let Some(absent) = absent(&breakdown) {
             notes.push(format!(
-                "left out of mAP, as no validation image has them: {}",
-                list(&absent)
+                "left out of mAP and f1_macro, as no validation image has them: {absent}"
             ));
         }
         if let Some(unknown) = self.vocabulary.unknown(samples)? {
@@ -77,9 +78,9 @@ impl Task for MultiLabel {
 
         let overall = metrics(counts.iter().copied(), precisions.into_iter().flatten());
         Ok(Scores {
-            intervals: Intervals::new(groups, &overall, |weights| {
-                resample(&outcomes, &rankings, samples.len(), weights)
-            }),
+            intervals: groups
+                .map(|groups| intervals(groups, &overall, &outcomes, &rankings))
+                .unwrap_or_default(),
             metrics: overall,
             baseline: Baseline {
                 description: "predicting no label".to_owned(),
@@ -165,6 +166,43 @@ impl<'a> Columns<'a> {
             self.logits[label..].iter().step_by(labels).copied().zip(present.iter().copied())
         })
     }
+}
+
+fn intervals(
+    groups: &Groups,
+    estimate: &Metrics,
+    outcomes: &[Outcomes],
+    rankings: &[Ranking],
+) -> Intervals {
+    let images = groups.of_image().len();
+    let mut mistakes = vec![0.0; images];
+    outcomes.iter().flat_map(Outcomes::mistakes).for_each(|image| mistakes[image] += 1.0);
+    let trials = mistakes.iter().enumerate().map(|(image, mistakes)| Trial {
+        image,
+        weight: 1.0,
+        success: 1.0 - mistakes / outcomes.len() as f64,
+    });
+    let accuracy = ("accuracy_multi", of_share(groups, trials));
+
+    // A mean over the labels is no surer than a mean of shares of their own images would be.
+    let positives =
+        |label: &Outcomes| groups.effective_count_of(label.positives().map(|trial| trial.image));
+    let positives: Vec<_> = outcomes.iter().map(positives).filter(|&count| count > 0.0).collect();
+    let Some(rarity) = mean(positives.iter().map(|count| count.recip())) else {
+        return [accuracy].into_iter().collect();
+    };
+    let resamples =
+        Resamples::draw(groups, |weights| resample(outcomes, rankings, images, weights));
+    let interval = |name| {
+        let value = estimate.get(name).unwrap_or(0.0);
+        let [below, above] = resamples.reach(name);
+        let [low, high] = wilson(value, positives.len() as f64 / rarity);
+        let [below, above] = [below.min(low - value), above.max(high - value)];
+        // On few images of a label both figures are biased, which no mean over labels undoes.
+        let bias = BIAS * rarity;
+        (name, [(value - below.hypot(bias)).max(0.0), (value + above.hypot(bias)).min(1.0)])
+    };
+    [accuracy, interval("map"), interval("f1_macro")].into_iter().collect()
 }
 
 fn resample(

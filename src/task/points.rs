@@ -60,7 +60,7 @@ impl Task for Points {
         let each = (truths.chunk_by(|a, b| a.image == b.image))
             .map(|own| (own[0].image, own.len(), metrics(own, answer)));
         Ok(Scores {
-            intervals: Intervals::of_means(groups, &overall, each),
+            intervals: Intervals::of_mean_errors(groups, &overall, each),
             metrics: overall,
             baseline: Baseline {
                 description: "predicting the mean position".to_owned(),

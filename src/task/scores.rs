@@ -5,12 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Intervals;
-use super::counts::Counts;
+use super::counts::{Counts, Outcomes};
+use super::vocabulary::list;
+use super::{Groups, Intervals};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Scores {
-    /// `valid_loss`, then the task's own. The names never depend on the images.
+    /// `valid_loss`, then the task's own. The names never depend on the images, but
+    /// `balanced_accuracy` comes only with intervals, and so is in no epoch's row.
     pub metrics: Metrics,
     /// For the task's own metrics, where groups were given to resample.
     pub intervals: Intervals,
@@ -24,9 +26,22 @@ pub struct Scores {
     pub confusion: Option<Confusion>,
     /// What a reader needs to know about the figures, such as what they leave out.
     pub notes: Vec<String>,
+    /// Each reason not to rely on the model or on these figures.
+    pub verdicts: Vec<String>,
+    /// Where only some of the images are of groups that training has too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unseen: Option<Unseen>,
     /// Each image's loss, or `None` for an image whose targets are all masked.
     #[serde(skip)]
     pub losses: Vec<Option<f32>>,
+}
+
+/// The scores on the images of groups that training does not have.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unseen {
+    pub images: usize,
+    pub metrics: Metrics,
+    pub intervals: Intervals,
 }
 
 /// What a predictor scores that never looks at an image.
@@ -43,6 +58,8 @@ pub struct Breakdown {
     /// A metric that is undefined for this row is absent.
     #[serde(flatten)]
     pub metrics: Metrics,
+    /// For a label's recall.
+    pub intervals: Intervals,
     /// How many validation images have this label or value.
     pub support: usize,
     /// Behind a label's metrics, and all 0 for a value.
@@ -51,17 +68,31 @@ pub struct Breakdown {
 }
 
 impl Breakdown {
-    pub(super) fn of_label(name: &str, counts: Counts, average_precision: Option<f64>) -> Self {
+    pub(super) fn of_label(
+        name: &str,
+        outcomes: &Outcomes,
+        average_precision: Option<f64>,
+        groups: Option<&Groups>,
+    ) -> Self {
+        let counts = outcomes.counts();
         let metrics =
             [("precision", counts.precision()), ("recall", counts.recall()), ("f1", counts.f1())];
         let ap = average_precision.map(|ap| ("ap", ap));
         Self {
             name: name.to_owned(),
             metrics: Metrics::new(metrics.into_iter().chain(ap)),
+            intervals: outcomes.intervals(groups),
             support: counts.support() as usize,
             counts,
         }
     }
+}
+
+/// The labels that no validation image has, as a list for a message.
+pub(super) fn absent(breakdown: &[Breakdown]) -> Option<String> {
+    let absent = breakdown.iter().filter(|label| label.support == 0);
+    let absent: Vec<_> = absent.map(|label| label.name.clone()).collect();
+    (!absent.is_empty()).then(|| list(&absent))
 }
 
 /// Named figures in the order in which they are shown.
@@ -84,15 +115,6 @@ impl Metrics {
     /// Whether less of the metric called `name` is better.
     pub fn is_error(name: &str) -> bool {
         matches!(name, "valid_loss" | "mse" | "pixel_error" | "rmse")
-    }
-
-    /// The least and the most that the metric called `name` can be.
-    pub(super) fn bounds(name: &str) -> (f64, f64) {
-        match name {
-            "r2" => (f64::NEG_INFINITY, 1.0),
-            _ if Self::is_error(name) => (0.0, f64::INFINITY),
-            _ => (0.0, 1.0),
-        }
     }
 
     pub(super) fn prepend(&mut self, name: &str, value: f64) {

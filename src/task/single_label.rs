@@ -4,16 +4,19 @@ use anyhow::{Result, bail, ensure};
 use candle_core::Tensor;
 use rayon::prelude::*;
 
-use super::counts::Outcomes;
+use super::counts::{Outcomes, recall_macro};
+use super::intervals::{Trial, of_share};
 use super::loss::{cross_entropy, log_sum_exp, softmax};
 use super::ranking::Ranking;
-use super::scores::largest;
+use super::scores::{absent, largest};
 use super::vocabulary::{Vocabulary, labels_of};
 use super::{
-    Baseline, Breakdown, Confusion, Groups, Intervals, Metrics, Prediction, Sample, Scores,
-    Smoothing, Task, tta,
+    Baseline, Breakdown, Confusion, Groups, Metrics, Prediction, Sample, Scores, Smoothing, Task,
+    tta,
 };
 use crate::data::{Annotation, View};
+
+const BALANCED: &str = "balanced_accuracy";
 
 pub struct SingleLabel {
     pub vocabulary: Vocabulary,
@@ -60,30 +63,46 @@ impl Task for SingleLabel {
             "no validation image is of a class that the model was trained on"
         );
 
-        let breakdown = self.breakdown(outputs, &actual, &predicted);
-        let right = names.iter().map(|name| confusion.count(name, name)).sum();
+        let breakdown = self.breakdown(outputs, &actual, &predicted, groups);
+        let right: usize = names.iter().map(|name| confusion.count(name, name)).sum();
         let supports: Vec<_> = breakdown.iter().map(|class| class.support).collect();
         let commonest = &breakdown[largest(&supports)];
-        let accuracy =
-            |right: usize, of: usize| Metrics::new([("accuracy", right as f64 / of as f64)]);
-        let overall = accuracy(right, samples.len());
-        let each =
-            (actual.iter().zip(&predicted).enumerate()).map(|(image, (&actual, &choice))| {
-                (image, 1, accuracy((actual == Some(choice)).into(), 1))
+        let share = |images: usize| images as f64 / samples.len() as f64;
+        let mut metrics = vec![("accuracy", share(right))];
+        let mut baseline = vec![("accuracy", share(commonest.support))];
+        let mut intervals = Vec::new();
+        if let Some(groups) = groups {
+            let trials = || {
+                let is_right = |image: usize| actual[image] == Some(predicted[image]);
+                (0..samples.len()).map(move |image| Trial::plain(image, is_right(image)))
+            };
+            let balanced = trials().filter_map(|trial| {
+                Some(Trial { weight: 1.0 / supports[actual[trial.image]?] as f64, ..trial })
             });
-        let note = self.vocabulary.unknown(samples)?.map(|unknown| {
-            format!("counted as wrong and left out of the loss, as no training image has them: {unknown}")
+            let classes = supports.iter().filter(|&&support| support > 0).count();
+            metrics.push((BALANCED, recall_macro(breakdown.iter().map(|class| class.counts))));
+            baseline.push((BALANCED, 1.0 / classes as f64));
+            intervals = vec![
+                ("accuracy", of_share(groups, trials())),
+                (BALANCED, of_share(groups, balanced)),
+            ];
+        }
+        let unknown = self.vocabulary.unknown(samples)?.map(|unknown| {
+            format!("counted as wrong and left out of the loss and the balanced accuracy, as no training image has them: {unknown}")
+        });
+        let absent = absent(&breakdown).map(|absent| {
+            format!("left out of the balanced accuracy, as no validation image has them: {absent}")
         });
         Ok(Scores {
-            intervals: Intervals::of_means(groups, &overall, each),
-            metrics: overall,
+            intervals: intervals.into_iter().collect(),
+            metrics: Metrics::new(metrics),
             baseline: Baseline {
                 description: format!("always predicting {:?}", commonest.name),
-                metrics: accuracy(commonest.support, samples.len()),
+                metrics: Metrics::new(baseline),
             },
             breakdown,
             confusion: Some(confusion),
-            notes: note.into_iter().collect(),
+            notes: unknown.into_iter().chain(absent).collect(),
             ..Scores::default()
         })
     }
@@ -125,6 +144,7 @@ impl SingleLabel {
         logits: &[f32],
         actual: &[Option<usize>],
         predicted: &[usize],
+        groups: Option<&Groups>,
     ) -> Vec<Breakdown> {
         let classes = self.outputs();
         // Log-probabilities rank images as probabilities do, but sure answers do not round to ties.
@@ -136,7 +156,7 @@ impl SingleLabel {
             let ap = Ranking::new(scores.zip(has_class.clone())).average_precision();
             let outcomes =
                 Outcomes::new(predicted.iter().map(|&choice| choice == class).zip(has_class));
-            Breakdown::of_label(name, outcomes.counts(), ap)
+            Breakdown::of_label(name, &outcomes, ap, groups)
         };
         self.vocabulary.names().par_iter().enumerate().map(row).collect()
     }

@@ -29,6 +29,9 @@ pub enum TaskSpec {
     Points {
         count: u16,
         y_range: Option<YRange>,
+        /// By which other data's points are matched. Empty where the training data named none.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        names: Vec<String>,
     },
     /// With `bounded`, a sigmoid keeps each value within its `scale` of its `centre`.
     Values {
@@ -42,9 +45,12 @@ impl TaskSpec {
     pub fn fit(config: &TaskConfig, dataset: &Dataset) -> Result<Self> {
         let training: Vec<_> =
             dataset.train.iter().map(|&i| &dataset.items[i].annotation).collect();
-        Self::from_annotations(config, dataset.kind, &dataset.columns, &training)
+        let is_points = dataset.kind == TaskKind::Points;
+        let columns = if is_points { &dataset.point_names } else { &dataset.columns };
+        Self::from_annotations(config, dataset.kind, columns, &training)
     }
 
+    /// `columns` names the values or the points.
     pub(super) fn from_annotations(
         config: &TaskConfig,
         kind: TaskKind,
@@ -89,6 +95,7 @@ impl TaskSpec {
                 Self::Points {
                     count: count.context("an image can have at most 65,535 points")?,
                     y_range,
+                    names: columns.to_vec(),
                 }
             }
             TaskKind::Values => Self::Values {
@@ -116,7 +123,7 @@ impl TaskSpec {
                 vocabulary: Vocabulary::new(labels)?,
                 smoothing: *label_smoothing,
             }),
-            &Self::Points { count, y_range } => {
+            &Self::Points { count, y_range, .. } => {
                 Box::new(Points { count: count.into(), range: y_range })
             }
             Self::Values { columns, bounded } => Box::new(Values::new(columns, *bounded)?),

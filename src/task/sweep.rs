@@ -3,11 +3,15 @@
 use anyhow::Result;
 use serde::Serialize;
 
+use super::counts::{Counts, recall_macro};
 use super::multi_label::Columns;
 use super::scores::largest;
-use super::tuning::{self, Tuner, candidate};
+use super::tuning::{self, Curve, Tuner, candidate};
 use super::vocabulary::Vocabulary;
 use super::{Evidence, SweepMetric, TaskSpec, Threshold, Tuning};
+
+/// A label on a smaller share of the images is rare.
+const RARE: f64 = 0.2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct SweepPoint {
@@ -28,9 +32,42 @@ pub struct Sweep {
     pub cross_validated: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub per_label: Option<PerLabel>,
-    /// The task with the chosen thresholds.
+    /// What the model's own thresholds score, cross-validated if these images chose them.
+    pub current: f64,
+    /// What a threshold of 0.5 scores.
+    pub untuned: f64,
+    /// Where accuracy is tuned and some labels are rare.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recall: Option<RecallCost>,
+    /// The task with the chosen thresholds: each label's own if they beat a shared one.
     #[serde(skip)]
     pub tuned: TaskSpec,
+}
+
+/// The mean recall of the rare labels, which accuracy gives up cheaply.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct RecallCost {
+    pub rare_labels: usize,
+    /// At the thresholds that accuracy chooses.
+    pub by_accuracy: f64,
+    /// At those that F1 would choose.
+    pub by_f1: f64,
+}
+
+impl RecallCost {
+    fn of(curves: &[Curve], per_label: bool) -> Option<Self> {
+        let is_rare = |counts: &Counts| counts.prevalence().is_some_and(|share| share < RARE);
+        let rare = |metric| {
+            let chosen = curves.iter().zip(tuning::choose(curves, metric, per_label));
+            chosen.map(|(curve, index)| curve.counts[index]).filter(is_rare)
+        };
+        let rare_labels = rare(SweepMetric::Accuracy).count();
+        (rare_labels > 0).then(|| Self {
+            rare_labels,
+            by_accuracy: recall_macro(rare(SweepMetric::Accuracy)),
+            by_f1: recall_macro(rare(SweepMetric::F1)),
+        })
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -74,10 +111,13 @@ impl Sweep {
                 })
                 .collect(),
         });
+        let cross_validated = tuner.hold_out(metric, false).score;
+        let own = per_label.as_ref().filter(|own| own.cross_validated > cross_validated);
+        let recall = RecallCost::of(&curves, own.is_some());
         let tuning = Tuning {
             metric,
             images: evidence.id.clone(),
-            per_label: per_label.as_ref().map(PerLabel::thresholds).transpose()?,
+            per_label: own.map(PerLabel::thresholds).transpose()?,
         };
         let silent = curves.iter().map(|curve| curve.counts[0].unpredicted());
         Ok(Self {
@@ -85,7 +125,10 @@ impl Sweep {
             best,
             curve: (0..scores.len()).map(point).collect(),
             baseline: metric.of(silent),
-            cross_validated: tuner.hold_out(metric, false).score,
+            cross_validated,
+            current: evidence.assess(spec)?.metrics.get(metric.name()).unwrap_or(0.0),
+            untuned: scores[scores.len() / 2],
+            recall: recall.filter(|_| metric == SweepMetric::Accuracy),
             per_label,
             tuned: TaskSpec::MultiLabel {
                 labels: labels.clone(),
@@ -93,6 +136,17 @@ impl Sweep {
                 tuning: Some(tuning),
             },
         })
+    }
+
+    /// The cross-validated score of [`Self::tuned`].
+    pub fn expected(&self) -> f64 {
+        let per_label = self.per_label.as_ref().map(|own| own.cross_validated);
+        per_label.unwrap_or(0.0).max(self.cross_validated)
+    }
+
+    /// Whether [`Self::tuned`] beats both the model's own thresholds and no tuning at all.
+    pub fn is_better(&self) -> bool {
+        self.expected() > self.current.max(self.untuned)
     }
 }
 

@@ -50,6 +50,14 @@ pub enum SweepMetric {
 }
 
 impl SweepMetric {
+    /// As the scores call it.
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Accuracy => "accuracy_multi",
+            Self::F1 => "f1_macro",
+        }
+    }
+
     pub(super) fn of(self, labels: impl Iterator<Item = Counts>) -> f64 {
         match self {
             Self::Accuracy => accuracy_multi(labels),
@@ -203,6 +211,12 @@ pub(super) struct HeldOut {
 impl HeldOut {
     pub fn threshold(&self, image: usize, label: usize) -> f64 {
         self.choices[self.folds[image]][label]
+    }
+
+    /// The same thresholds for some of the images, which are numbered anew.
+    pub fn part(&self, images: &[usize]) -> Self {
+        let folds = images.iter().map(|&image| self.folds[image]).collect();
+        Self { score: self.score, folds, choices: self.choices.clone() }
     }
 }
 

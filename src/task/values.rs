@@ -113,6 +113,7 @@ impl Task for Values {
             breakdown.push(Breakdown {
                 name: column.name.clone(),
                 metrics: metrics(&[fit]),
+                intervals: Intervals::default(),
                 support: samples.len(),
                 counts: Counts::default(),
             });
@@ -128,7 +129,7 @@ impl Task for Values {
         });
         Ok(Scores {
             metrics: metrics(&fits),
-            intervals: Intervals::new(groups, &metrics(&fits), |weights| {
+            intervals: Intervals::of_errors(groups, &metrics(&fits), |weights| {
                 let fits: Vec<_> = residuals.iter().map(|own| own.resample(weights)).collect();
                 array::from_fn(|lane| metrics(&Vec::from_iter(fits.iter().map(|fit| fit[lane]))))
             }),

@@ -9,7 +9,7 @@ use candle_core::{Device, Tensor};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::data::{Annotation, Dataset, Item, View};
+use crate::data::{Annotation, Dataset, Exposure, Item, View};
 use crate::model::Tensors;
 use crate::run::sheet;
 use crate::run::tensor_file::{self, TensorFile};
@@ -17,6 +17,9 @@ use crate::task::{Evidence, Groups, Sample, Scores, Task, TaskSpec};
 
 const KIND: &str = "validation";
 const OUTPUTS: &str = "outputs";
+const STEERED: &str = "validation images chose the weights or the stages (`keep_best`, `patience` \
+                       or `after_gain`), so these scores are flattered; score other images for a \
+                       figure to quote";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Validation {
@@ -25,9 +28,21 @@ pub struct Validation {
     pub images: Vec<Scored>,
     /// The digests of the training images, to keep them out of later scores.
     pub trained_on: Vec<u128>,
+    /// What their near copies and their groups are recognised by.
+    #[serde(default)]
+    pub exposure: Exposure,
+    /// What limits or flatters every score on these images.
+    #[serde(default)]
+    pub caveats: Vec<String>,
+    /// Whether these images chose among the weights or the stages.
+    #[serde(default)]
+    pub steered_training: bool,
     /// Raw, a row per image.
     #[serde(skip)]
     pub outputs: Vec<f32>,
+    /// Whether it was read from a run, and not computed just now.
+    #[serde(skip)]
+    pub is_kept: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,6 +57,9 @@ pub struct Scored {
     pub digest: u128,
     /// Shared with the images that it is not independent of.
     group: Option<usize>,
+    /// Whether training had images of its group.
+    #[serde(default)]
+    is_seen: bool,
 }
 
 impl Validation {
@@ -59,6 +77,7 @@ impl Validation {
             path: String::new(),
             digest: 0,
             group: None,
+            is_seen: false,
         }));
     }
 
@@ -69,7 +88,9 @@ impl Validation {
             image.path = std::path::absolute(path).as_ref().unwrap_or(path).display().to_string();
             image.digest = dataset.store.info(item).map_or(0, |info| info.digest);
             image.group = Some(dataset.units[item]);
+            image.is_seen = dataset.is_seen(item);
         }
+        self.caveats = dataset.caveats().collect();
     }
 
     pub fn samples(&self) -> Vec<Sample<'_>> {
@@ -86,6 +107,7 @@ impl Validation {
             outputs: &self.outputs,
             samples: self.samples(),
             groups: Groups::new(groups),
+            is_seen: self.images.iter().map(|image| image.is_seen).collect(),
             id: self.id(),
         }
     }
@@ -102,7 +124,10 @@ impl Validation {
 
     /// The scores to show a user: with intervals, and not flattered by tuned thresholds.
     pub fn assess(&self, spec: &TaskSpec) -> Result<Scores> {
-        self.evidence().assess(spec)
+        let mut scores = self.evidence().assess(spec)?;
+        scores.notes.extend(self.caveats.iter().cloned());
+        scores.notes.extend(self.steered_training.then(|| STEERED.into()));
+        Ok(scores)
     }
 
     /// The plain scores, which are cheap enough for every epoch.
@@ -119,7 +144,7 @@ impl Validation {
         let file = TensorFile::<Self>::open(path, KIND)?;
         let outputs = file.tensors()?.remove(OUTPUTS);
         let outputs = outputs.with_context(|| format!("{} holds no outputs", path.display()))?;
-        Ok(Self { outputs: outputs.flatten_all()?.to_vec1()?, ..file.description })
+        Ok(Self { outputs: outputs.flatten_all()?.to_vec1()?, is_kept: true, ..file.description })
     }
 
     /// Writes a row per image, worst first. `losses` are those of [`Self::score`].

@@ -5,6 +5,7 @@ use std::process::Stdio;
 
 use serde_json::Value;
 
+use crate::damage;
 use crate::fixtures::LABELS;
 use crate::sandbox::{Ran, Sandbox, number};
 
@@ -23,7 +24,7 @@ fn a_multi_label_run_is_learnt_scored_tuned_and_used() {
     validation_repeats_the_last_epoch(&sandbox, &summary);
     predictions_give_the_validation_score(&sandbox, "");
     predictions_give_the_validation_score(&sandbox, "--tta");
-    a_saved_threshold_is_used(&sandbox);
+    thresholds_are_swept_and_used(&sandbox);
     prediction_goes_on_past_bad_files(&sandbox);
     other_data_is_scored(&sandbox);
     a_broken_model_file_is_named_for_what_it_is(&sandbox);
@@ -90,23 +91,13 @@ fn predictions_give_the_validation_score(sandbox: &Sandbox, flags: &str) {
     assert!((right / cells - number(&scores, "/metrics/accuracy_multi")).abs() < 1e-9, "{scores}");
 }
 
-fn a_saved_threshold_is_used(sandbox: &Sandbox) {
-    let sweep = sandbox.json("sweep-threshold --metric f1 --save");
+fn thresholds_are_swept_and_used(sandbox: &Sandbox) {
+    let sweep = sandbox.json("sweep-threshold --metric f1");
     assert_eq!(sweep["curve"].as_array().unwrap().len(), 29);
     assert!(image::open(sandbox.path(format!("{RUN}/threshold.png"))).is_ok());
-    let tuned = sandbox.json("validate");
-    assert_eq!(tuned["threshold"], sweep["best"]["threshold"]);
-    assert_eq!(tuned["metrics"]["f1_macro"], sweep["cross_validated"]);
-    assert_eq!(tuned["cross_validated"], true);
-    assert_eq!(sandbox.json("validate --data data")["cross_validated"], true);
     let lowest = sandbox.json("validate --thresh 0.05");
     assert_eq!(lowest["metrics"]["f1_macro"], sweep["curve"][0]["score"]);
     predictions_give_the_validation_score(sandbox, "--thresh 0.95");
-
-    let sweep = sandbox.json("sweep-threshold --per-label --save");
-    let tuned = sandbox.json("validate");
-    assert_eq!(tuned["metrics"]["accuracy_multi"], sweep["per_label"]["cross_validated"]);
-    assert_eq!(tuned["thresholds"][2], sweep["per_label"]["labels"][2]["threshold"]);
 }
 
 fn prediction_goes_on_past_bad_files(sandbox: &Sandbox) {
@@ -127,17 +118,12 @@ fn other_data_is_scored(sandbox: &Sandbox) {
         sandbox.write(&format!("test/{name}"), png);
     }
     sandbox.write("test/test.csv", "fname,labels\n000.png,blue\n003.png,blue\n007.png,=red\n");
-    let scores = sandbox.json("validate --data test");
-    assert_eq!((&scores["images"], &scores["cross_validated"]), (&2.into(), &false.into()));
-    sandbox.ok("validate --data test").says(&["2 of these images helped to choose"]);
+    assert_eq!(sandbox.json("validate --data test")["images"], 2);
 }
 
 fn a_broken_model_file_is_named_for_what_it_is(sandbox: &Sandbox) {
     let model = fs::read(sandbox.path("alone.safetensors")).unwrap();
-    let edited = |from: &str, to: &str| {
-        let at = model.windows(from.len()).position(|bytes| bytes == from.as_bytes()).unwrap();
-        [&model[..at], to.as_bytes(), &model[at + from.len()..]].concat()
-    };
+    let edited = |from, to| damage::edited(&model, from, to);
     for (content, phrase) in [
         (model[..model.len() / 2].to_vec(), "cut short"),
         (model[..100].to_vec(), "cut short"),

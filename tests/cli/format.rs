@@ -3,10 +3,12 @@
 use flate2::read::GzDecoder;
 use serde_json::Value;
 
+use crate::damage::holed;
 use crate::sandbox::Sandbox;
 
 const FILES: &[u8] = include_bytes!("../fixtures/format-1/files.tar.gz");
 const EXPECTED: &str = include_str!("../fixtures/format-1/expected.json");
+const DRAWN_RUN: &str = include_str!("../fixtures/format-1/drawn-run.json");
 
 fn unpack() -> (Sandbox, Value) {
     let sandbox = Sandbox::new();
@@ -52,4 +54,42 @@ fn an_unfinished_run_resumes_to_the_end_that_it_had() {
     assert!(agrees(history, &expected["history"]), "{history}");
     let found = predict(&sandbox, "run/model.safetensors");
     assert!(agrees(&found, &expected["resumed"]), "{found}");
+}
+
+#[test]
+fn a_run_resumes_and_validates_on_the_split_that_it_drew() {
+    let (sandbox, _) = unpack();
+    let record: Value = serde_json::from_str(DRAWN_RUN).unwrap();
+    sandbox.write("drawn/run.json", DRAWN_RUN);
+    sandbox.ok("train --resume drawn --data data");
+    let expected = [2, 3, 4, 5, 6, 7, 8, 13].map(|image| format!("{image:03}.png"));
+    assert_eq!(sandbox.validated("drawn"), expected);
+
+    // As the release left a finished run, whose config does not name its split's version.
+    let config = record["config"].as_str().unwrap().replace("/data", "../data");
+    sandbox.write("drawn/config.toml", config);
+    let [kept, again] =
+        ["", "--tta"].map(|flags| sandbox.json(&format!("validate --run drawn {flags}")));
+    let supports = |scores: &Value| {
+        Vec::from_iter(
+            scores["breakdown"].as_array().unwrap().iter().map(|label| label["support"].clone()),
+        )
+    };
+    assert_eq!((&again["images"], supports(&again)), (&8.into(), supports(&kept)));
+
+    // A model outside its run is scored on the split that its release would have drawn.
+    let lone = sandbox.json("validate --model multi-label.safetensors --config drawn/config.toml");
+    assert_eq!((&lone["images"], supports(&lone)), (&8.into(), supports(&kept)));
+}
+
+#[test]
+fn damage_is_found_without_the_digests_too() {
+    let (sandbox, _) = unpack();
+    for (file, command) in [
+        ("single-label.safetensors", "predict --model single-label.safetensors photos"),
+        ("run/checkpoint.safetensors", "train --resume run --data data"),
+    ] {
+        sandbox.write(file, holed(&std::fs::read(sandbox.path(file)).unwrap()));
+        sandbox.fails(command, &[file, "damaged"]);
+    }
 }

@@ -2,8 +2,11 @@
 
 mod bench;
 mod browser;
+mod certainty;
+mod choosing;
 mod commands;
 mod configs;
+mod damage;
 mod experiments;
 mod export;
 mod faults;
@@ -11,6 +14,8 @@ mod fixtures;
 mod format;
 mod gpu;
 mod inputs;
+mod leaks;
+mod photos;
 mod report;
 mod report_in_browser;
 mod resuming;

@@ -30,12 +30,10 @@ fn the_command_writes_the_page_that_training_did_and_follows_the_model() {
     assert!(sandbox.read(REPORT) == page);
     sandbox.fails("report --run run --out run/model.safetensors", &[".html"]);
 
-    sandbox.ok("sweep-threshold --run run --per-label --save");
+    sandbox.ok("sweep-threshold --run run --thresh 0.3 --save");
+    fs::remove_file(sandbox.path(REPORT)).unwrap();
     sandbox.ok("report --model run/model.safetensors");
-    let tuned = sandbox.read(REPORT);
-    for words in ["Saved threshold", "cross-validated"] {
-        assert!(tuned.contains(words) && !page.contains(words), "{words}");
-    }
+    assert!(sandbox.read(REPORT).contains("0.3, as saved"));
 
     sandbox.write("shipped.safetensors", sandbox.model("run"));
     sandbox.fails("report --model shipped.safetensors", &["--data"]);
@@ -60,7 +58,7 @@ fn a_picture_that_has_changed_or_moved_is_left_out_with_the_reason() {
     assert!(page.contains("007.png"));
 
     sandbox.ok("report --run run --data moved");
-    assert_eq!(pictures(&sandbox.read(REPORT)), 4);
+    assert_eq!(pictures(&sandbox.read("run/report-moved.html")), 4);
 }
 
 #[test]

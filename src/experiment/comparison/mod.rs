@@ -1,5 +1,7 @@
 //! Finished runs side by side, the folds of one config as one row.
 
+mod ranking;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -7,20 +9,23 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use toml::Value;
 
+use super::newest::finished_runs;
 use super::settings::{self, FOLD, FOLDS, FREE_KEYS, ROOT, Settings};
-use super::trained::finished_runs;
+use super::thresholds::trained_threshold;
 use super::{Summary, out};
-use crate::data::DataDigest;
+use crate::data::{DataDigest, Exposure};
 use crate::progress::Progress;
-use crate::run::{RUNS, Run};
-use crate::task::Metrics;
+use crate::run::{RUNS, Record, Run};
+use crate::task::{Intervals, Metrics, ScoredRun, Task};
+use crate::train::{ModelFile, Validation};
+use ranking::Contender;
 
 /// What each task is ranked by.
 const HEADLINES: [&str; 4] = ["map", "accuracy", "mse", "rmse"];
 
 #[derive(Serialize)]
 pub struct Comparison {
-    /// The best first.
+    /// Set by set, and within each the best first.
     pub rows: Vec<Row>,
     /// What a reader must know before trusting the order.
     pub notes: Vec<String>,
@@ -34,6 +39,14 @@ pub struct Comparison {
 pub struct Row {
     /// The run's folder. Folds have what their folders begin with, and a `*`.
     pub name: String,
+    /// What the table, the notes and the plot call it, such as `#2` or `b1`.
+    pub label: String,
+    /// Rows of one set share validation images, and only they are ranked against each other.
+    pub set: usize,
+    /// Within its set, from 1. `None` if it shares no images with any other row.
+    pub rank: Option<usize>,
+    /// Of its set's best row and the one above it, the names of those whose lead may be chance.
+    pub too_close_to: Vec<String>,
     pub runs: Vec<String>,
     /// How many folds the data was divided into, which is more than `runs` if some are missing.
     pub folds: Option<usize>,
@@ -41,6 +54,7 @@ pub struct Row {
     pub settings: BTreeMap<String, Value>,
     /// Means over `runs`, as are `seconds` and `epochs`.
     pub metrics: Metrics,
+    pub intervals: Intervals,
     /// The sample standard deviations. Empty for one run.
     pub spread: Metrics,
     pub seconds: f64,
@@ -56,6 +70,8 @@ struct Entry {
     /// Without the fold.
     settings: Settings,
     data: Option<DataDigest>,
+    /// `None` if the run has lost the files.
+    kept: Option<(Validation, Box<dyn Task>)>,
 }
 
 impl Comparison {
@@ -97,11 +113,9 @@ impl Comparison {
             ROOT => !is_same_data,
             key => !FREE_KEYS.contains(&key),
         });
-        let mut rows: Vec<_> = groups.iter().map(|group| Row::new(group, &differing)).collect();
-        rows.sort_by(|a, b| {
-            let [(ours, a), (theirs, b)] = [a, b].map(Row::standing);
-            ours.cmp(&theirs).then(a.total_cmp(&b))
-        });
+        let contenders =
+            groups.iter().map(|group| Contender::new(Row::new(group, &differing), group));
+        let (rows, ranking_notes) = ranking::rank(contenders.collect());
 
         let mut notes = Vec::new();
         if !is_same_data {
@@ -112,6 +126,7 @@ impl Comparison {
                 "a row that lacks some folds was scored on other images than the rest".into(),
             );
         }
+        notes.extend(ranking_notes);
         let roots = firsts.iter().filter_map(|entry| entry.settings.get(ROOT)?.as_str());
         let output_folder = roots.map(out::default_folder).find(|folder| folder != Path::new(""));
         Ok(Self { rows, notes, output_folder: output_folder.unwrap_or_default() })
@@ -131,12 +146,38 @@ impl Entry {
         let options = record.hardware.options();
         settings.insert("--precision".into(), Value::try_from(options.precision)?);
         settings.insert("--kernels".into(), Value::try_from(options.kernels)?);
+        let mut summary = Summary::load(run)?;
         Ok(Self {
-            summary: Summary::load(run)?,
+            kept: Self::score_again(run, &record, &mut summary).ok(),
+            summary,
             fold: settings.remove(FOLD),
             settings,
             data: record.data,
         })
+    }
+
+    /// Scores the kept outputs as training does today, so that runs of any release compare.
+    fn score_again(
+        run: &Run,
+        record: &Record,
+        summary: &mut Summary,
+    ) -> Result<(Validation, Box<dyn Task>)> {
+        let spec = ModelFile::open(&run.model())?.card().task.clone();
+        let spec = spec.with_threshold(trained_threshold(record)?).unwrap_or(spec);
+        let validation = Validation::load(&run.validation())?;
+        let scores = validation.assess(&spec)?;
+        summary.metrics = scores.metrics;
+        summary.intervals = scores.intervals;
+        // A grid may have a thousand runs, and comparing needs nothing of their training images.
+        let validation =
+            Validation { trained_on: Vec::new(), exposure: Exposure::default(), ..validation };
+        Ok((validation, spec.build()?))
+    }
+
+    fn scored(&self) -> Option<ScoredRun<'_>> {
+        let (validation, task) = self.kept.as_ref()?;
+        let digests = validation.images.iter().map(|image| image.digest).collect();
+        Some(ScoredRun { task: &**task, evidence: validation.evidence(), digests })
     }
 
     /// A resumed run's last command did only a part of the work.
@@ -158,10 +199,15 @@ impl Row {
         };
         Self {
             name: common_name(&runs),
+            label: String::new(),
+            set: 0,
+            rank: None,
+            too_close_to: Vec::new(),
             runs,
             folds,
             settings,
             metrics: summarise(&finals, mean),
+            intervals: pooled_intervals(group),
             spread: if group.len() > 1 {
                 summarise(&finals, deviation)
             } else {
@@ -172,14 +218,33 @@ impl Row {
         }
     }
 
-    /// Its task, and a figure that is lower for a better row.
-    fn standing(&self) -> (usize, f64) {
-        let standing = |(task, name)| {
-            let value = self.metrics.get(name)?;
-            Some((task, if Metrics::is_error(name) { value } else { -value }))
-        };
-        HEADLINES.into_iter().enumerate().find_map(standing).unwrap_or_default()
+    /// The metric that ranks it.
+    pub fn headline(&self) -> &'static str {
+        HEADLINES.into_iter().find(|name| self.metrics.get(name).is_some()).unwrap_or("valid_loss")
     }
+
+    /// A figure that is lower for a better row.
+    fn standing(&self) -> f64 {
+        let value = self.metrics.get(self.headline()).unwrap_or_default();
+        if Metrics::is_error(self.headline()) { value } else { -value }
+    }
+}
+
+/// For the means over folds, which validate on different images and so err independently.
+fn pooled_intervals(group: &[Entry]) -> Intervals {
+    let pooled = |name| {
+        let mut sum = 0.0;
+        let mut squares = [0.0; 2];
+        for Entry { summary, .. } in group {
+            let value = summary.metrics.get(name)?;
+            sum += value;
+            let ends = summary.intervals.get(name)?;
+            squares = [0, 1].map(|end| squares[end] + (ends[end] - value).powi(2));
+        }
+        let [below, above] = squares.map(f64::sqrt);
+        Some((name, [sum - below, sum + above].map(|end| end / group.len() as f64)))
+    };
+    group[0].summary.metrics.iter().filter_map(|(name, _)| pooled(name)).collect()
 }
 
 /// The folds of one config on the same data come together. A fold that was trained twice starts

@@ -39,6 +39,8 @@ pub struct Trial {
     /// What sets it apart, such as "train.lr=0.01, fold 2".
     pub description: String,
     pub folder: PathBuf,
+    /// Its value on each axis, as `key=value`.
+    settings: Vec<String>,
     experiment: Experiment,
     data: DataDigest,
 }
@@ -57,10 +59,13 @@ impl Grid {
         let experiments = load(request, axes, folds, progress)?;
         let shared = Shared::on(Compute::start(hardware.options())?.wait(progress)?);
         let mut grid = Self { trials: Vec::new(), hardware, shared: Arc::new(shared) };
-        for (description, experiment) in experiments {
+        for (settings, experiment) in experiments {
+            let fold =
+                folds.and(experiment.config.data.split.fold).map(|fold| format!("fold {fold}"));
+            let description = settings.iter().cloned().chain(fold).collect::<Vec<_>>().join(", ");
             let (folder, data) = (grid.check(&experiment, out, &Muted(progress)))
                 .with_context(|| format!("with {description}"))?;
-            grid.trials.push(Trial { description, folder, experiment, data });
+            grid.trials.push(Trial { description, folder, settings, experiment, data });
         }
         Ok(grid)
     }
@@ -74,6 +79,14 @@ impl Grid {
     /// Of the runs that are finished, whichever process trained them.
     pub fn comparison(&self) -> Result<Comparison> {
         Comparison::new(self.trials.iter().filter_map(Trial::finished))
+    }
+
+    /// The settings of the best row, as `key=value`. `None` unless all rows can be ranked.
+    pub fn winner(&self, comparison: &Comparison) -> Option<&[String]> {
+        let best =
+            comparison.rows.first().filter(|_| comparison.rows.iter().all(|row| row.set == 0))?;
+        let is_best = |trial: &&Trial| best.runs.contains(&trial.folder.display().to_string());
+        self.trials.iter().find(is_best).map(|trial| &trial.settings[..])
     }
 
     /// The run's folder, and the digest of its data.
@@ -109,13 +122,13 @@ fn finished(folder: &Path) -> Option<Run> {
     Run::open(folder).ok().filter(Run::is_finished)
 }
 
-/// Each run's description and config.
+/// Each run's values on the axes, and its config.
 fn load(
     request: &Request,
     axes: &[Axis],
     folds: Option<usize>,
     progress: &dyn Progress,
-) -> Result<Vec<(String, Experiment)>> {
+) -> Result<Vec<(Vec<String>, Experiment)>> {
     let mut keys = HashSet::new();
     if let Some(axis) = axes.iter().find(|axis| !keys.insert(axis.key())) {
         bail!("--grid names {} twice; give all of its values in one", axis.key());
@@ -135,15 +148,14 @@ fn load(
             bail!("--grid: {earlier} and {description} come to the same config");
         }
         let Some(folds) = folds else {
-            experiments.push((description, experiment));
+            experiments.push((words, experiment));
             continue;
         };
         for fold in 1..=folds {
             let mut experiment = experiment.clone();
             let split = &mut experiment.config.data.split;
             (split.folds, split.fold) = (Some(folds), Some(fold));
-            experiments
-                .push(([&words[..], &[format!("fold {fold}")]].concat().join(", "), experiment));
+            experiments.push((words.clone(), experiment));
         }
     }
     Ok(experiments)
@@ -176,6 +188,12 @@ fn folder_name(experiment: &Experiment, data: &DataDigest, hardware: Hardware) -
     ))?);
     let fold = config.data.split.fold.map_or(String::new(), |fold| format!("-fold{fold}"));
     Ok(format!("{}-{:010x}{fold}", experiment.name, digest.digest() >> 24))
+}
+
+/// Whether [`folder_name`] could have named `folder`, as a run that is no fold.
+pub(super) fn is_folder_name(folder: &Path) -> bool {
+    let digest = folder.to_str().and_then(|name| name.rsplit_once('-')).map_or("", |(_, end)| end);
+    digest.len() == 10 && digest.chars().all(|letter| letter.is_ascii_hexdigit())
 }
 
 /// Shows the work and drops the notes, which each run gives again as it begins.

@@ -44,6 +44,12 @@ impl DataCheck {
         }
     }
 
+    /// With each finding's text as `reword` gives it.
+    pub fn reworded(mut self, reword: impl Fn(&str) -> String) -> Self {
+        self.findings.iter_mut().for_each(|finding| finding.text = reword(&finding.text));
+        self
+    }
+
     pub(super) fn trained_on(&self, label: &str) -> usize {
         self.labels.get(label).copied().unwrap_or(0)
     }

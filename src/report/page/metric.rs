@@ -14,8 +14,9 @@ pub struct Metric<'a> {
     pub is_share: bool,
 }
 
-const SHARES: [(&str, &str, &str); 8] = [
+const SHARES: [(&str, &str, &str); 9] = [
     ("accuracy", "Accuracy", "The share of images that get the right class."),
+    ("balanced_accuracy", "Balanced accuracy", "The accuracy if every class were equally common."),
     (
         "map",
         "Mean average precision",

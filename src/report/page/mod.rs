@@ -26,7 +26,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use crate::data::{TaskKind, Transforms};
 use crate::model::{Arch, Model};
 use crate::progress::Progress;
-use crate::task::{Prediction, Review, Sample, Scores, Task, TaskSpec};
+use crate::task::{Prediction, Review, Sample, Scores, Task, TaskSpec, headline};
 use gallery::Gallery;
 
 pub use check::DataCheck;
@@ -85,9 +85,7 @@ impl Page<'_> {
         let (kind, review) = (self.spec.kind(), review.as_ref());
         let sections = [
             Some(result::section(self)),
-            self.history
-                .as_ref()
-                .and_then(|history| training::section(history, result::headline(kind))),
+            self.history.as_ref().and_then(|history| training::section(history, headline(kind))),
             review.and_then(|review| threshold::section(self, review)),
             review.map(|review| labels::section(self, review)),
             self.scores.confusion.as_ref().map(confusion::section),
@@ -155,7 +153,7 @@ impl Page<'_> {
 
 fn config_section(config: &str) -> Section {
     let body = html! {
-        p { "Every setting, with its defaults written out. Training from it repeats the run." }
+        p { "Every setting, with its defaults written out and each path cut to its last part." }
         details { summary { code { "config.toml" } } pre tabindex="0" { (config) } }
     };
     Section { id: "config", title: "Config", body }

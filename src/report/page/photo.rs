@@ -39,7 +39,7 @@ impl Photo {
             let address = data_address(pixels.into(), ImageFormat::Jpeg)?;
             Ok(Self { size: info.size(), address, heat_address: None })
         };
-        attempt().with_context(|| image.path.display().to_string())
+        attempt().with_context(|| image.name.to_owned())
     }
 
     /// `attention` holds rows of numbers from 0 to 1, over what the network was shown.

@@ -6,7 +6,7 @@ use super::format::{counted, number, percent};
 use super::metric::Metric;
 use super::{Page, Section};
 use crate::data::TaskKind;
-use crate::task::{Counts, Metrics, Scores};
+use crate::task::{Counts, Metrics, Scores, headline};
 
 /// With fewer validation images, the reader is told how little the figures prove.
 const FEW_IMAGES: usize = 100;
@@ -18,11 +18,22 @@ pub fn section(page: &Page) -> Section {
     let names = [headline].into_iter().chain(others.filter(|&name| name != headline));
     let body = html! {
         p.lead { (sentence(page)) }
-        @if !beats_baseline(scores, headline) {
+        @if !scores.verdicts.is_empty() {
             p.notice {
-                strong { "Do not rely on this model yet. " }
-                "It is not clearly better than " (scores.baseline.description) ". "
-                "It may need more images, more epochs or another learning rate."
+                strong { "Do not rely on this model yet." }
+                @for verdict in &scores.verdicts { " " (capitalised(verdict)) "." }
+            }
+        }
+        @if let Some(unseen) = &scores.unseen {
+            @let metric = Metric::named(headline);
+            p {
+                (metric.title) " on the " (counted(unseen.images, "image"))
+                " of groups that training does not have: "
+                strong { (metric.text(unseen.metrics.get(headline).unwrap_or_default())) }
+                @if let Some([low, high]) = unseen.intervals.get(headline) {
+                    ", likely " (metric.text(low)) " to " (metric.text(high))
+                }
+                "."
             }
         }
         .tiles { @for name in names { (tile(scores, Metric::named(name))) } }
@@ -50,15 +61,6 @@ pub fn section(page: &Page) -> Section {
         }
     };
     Section { id: "result", title: "Result", body }
-}
-
-pub fn headline(kind: TaskKind) -> &'static str {
-    match kind {
-        TaskKind::MultiLabel => "map",
-        TaskKind::SingleLabel => "accuracy",
-        TaskKind::Points => "pixel_error",
-        TaskKind::Values => "rmse",
-    }
 }
 
 /// The model's figure and the baseline's.
@@ -108,11 +110,9 @@ fn sentence(page: &Page) -> Markup {
     }
 }
 
-/// Whether the whole of the metric's interval lies on the good side of the baseline.
-fn beats_baseline(scores: &Scores, name: &str) -> bool {
-    let [model, baseline] = figures(scores, name);
-    let [low, high] = scores.intervals.get(name).unwrap_or([model; 2]);
-    if Metrics::is_error(name) { high < baseline } else { low > baseline }
+fn capitalised(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
 fn tile(scores: &Scores, metric: Metric) -> Markup {

@@ -51,8 +51,8 @@ pub fn section(page: &Page, review: &Review) -> Option<Section> {
         }
         p.quiet {
             code { "onecycle sweep-threshold --metric f1 --save" }
-            " stores the best threshold in the model, and " code { "onecycle report" }
-            " then brings this page up to date."
+            " stores a better threshold in the model, if there is one, and "
+            code { "--thresh T --save" } " the one that you choose. Both rewrite this page."
             @if page.scores.cross_validated {
                 " The saved figures are cross-validated, and the slider's are not."
             }

@@ -1,6 +1,9 @@
+mod coverage;
 mod edges;
+
 mod parity;
 mod tuning;
+mod verdicts;
 
 use candle_core::{Device, Var};
 
@@ -29,7 +32,13 @@ impl Images {
     /// Every image is independent of the others.
     fn evidence<'a>(&'a self, outputs: &'a [f32]) -> Evidence<'a> {
         let groups = Groups::new(0..self.annotations.len());
-        Evidence { outputs, samples: self.samples(), groups, id: "these".into() }
+        Evidence {
+            outputs,
+            samples: self.samples(),
+            groups,
+            is_seen: vec![false; self.annotations.len()],
+            id: "these".into(),
+        }
     }
 
     fn score(&self, spec: &TaskSpec, outputs: &[f32]) -> Result<Scores> {

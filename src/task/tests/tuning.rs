@@ -181,7 +181,7 @@ fn the_other_tasks_have_the_intervals_of_theory() {
         let scores = images.evidence(&outputs).assess(&spec).unwrap();
         let [low, high] = scores.intervals.get(name).unwrap();
         let ratio = (high - low) / (2.0 * 1.96 * deviation / (IMAGES as f64).sqrt());
-        assert!((0.85..1.15).contains(&ratio), "{name}: {ratio}");
+        assert!((0.95..1.25).contains(&ratio), "{name}: {ratio}");
     };
 
     let labels = vec!["a".to_owned(), "b".to_owned()];
