@@ -165,6 +165,15 @@ fn resolve(document: &Document, base: &Path, data: Option<&str>) -> Result<Confi
         let message = error.to_string();
         document.blame(message.split(' ').next().unwrap_or_default(), &message)
     })?;
+    // Whoever gives a stage its length on the command line wants it to run.
+    for position in 0..config.train.stages.len() {
+        let key = format!("train.stages.{position}.epochs");
+        if document.overrides.iter().any(|setting| setting.key == key)
+            && config.train.stages[position].epochs() > 0
+        {
+            config.train.insist_on(position);
+        }
+    }
     (config.train.resolve(config.model.arch, head))
         .map_err(|bad| document.blame(&format!("train.{}", bad.key), bad.reason))?;
     Ok(config)

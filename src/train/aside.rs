@@ -15,9 +15,9 @@ pub struct Aside {
 
 impl Aside {
     /// One image in so many is held aside.
-    const ONE_IN: usize = 5;
+    const ONE_IN: usize = 8;
     /// More would cost time and tell little more.
-    const MOST: usize = 400;
+    const MOST: usize = 300;
     /// Fewer cannot judge anything.
     const LEAST: usize = 8;
 

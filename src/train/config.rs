@@ -86,8 +86,9 @@ impl TrainConfig {
         if let Some(main) = self.main_stage()
             && let Some(epochs) = self.epochs.take()
         {
-            let main = &mut self.stages[main];
-            (main.epochs, main.after_gain, main.trial) = (Some(epochs), None, None);
+            self.stages[main].epochs = Some(epochs);
+            self.stages[main].after_gain = None;
+            self.insist_on(main);
         }
         self.check_stages(arch)?;
         self.check()?;
@@ -96,9 +97,37 @@ impl TrainConfig {
         Ok(())
     }
 
-    /// The first of the longest stages. Probes come last in that, and trials before them.
+    /// Makes the stage at this position run and count, unless it waits for a gain. If it was a trial,
+    /// the stages that waited for its verdict are switched off.
+    pub fn insist_on(&mut self, position: usize) {
+        let Some((stage, later)) = self.stages.get_mut(position..).and_then(<[_]>::split_first_mut)
+        else {
+            return;
+        };
+        if stage.after_gain.is_none() {
+            stage.if_needed = false;
+            if stage.trial.take().is_some() {
+                later
+                    .iter_mut()
+                    .filter(|it| it.after_gain.is_some())
+                    .for_each(|it| it.epochs = Some(0));
+            }
+        }
+    }
+
+    /// Whether the validation images have a say in which weights are saved.
+    pub fn is_steered_by_validation(&self) -> bool {
+        let stages = self.stages(None);
+        let first_trial = stages.iter().position(|stage| stage.trial.is_some());
+        let is_optional = stages[..first_trial.map_or(stages.len(), |index| index + 1)]
+            .iter()
+            .any(|stage| stage.after_gain.is_some());
+        self.keep_best || self.patience.is_some() || is_optional
+    }
+
+    /// The first of the longest stages, and a probe only if there is no other.
     fn main_stage(&self) -> Option<usize> {
-        let rank = |stage: &Stage| (!stage.probe, stage.trial.is_none(), stage.epochs());
+        let rank = |stage: &Stage| (!stage.probe, stage.epochs());
         (0..self.stages.len()).rev().max_by_key(|&position| rank(&self.stages[position]))
     }
 

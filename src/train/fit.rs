@@ -13,7 +13,7 @@ use super::pace::{Pace, Work};
 use super::plan::{Plan, Planned};
 use super::schedule::one_cycle;
 use super::state::{SmoothedLoss, Taken, UNDONE};
-use super::trial::Verdict;
+use super::trial::{SOLVED, Verdict};
 use super::{Checkpoint, Epoch, Event, Interrupted, Learner, Observer, Stage, State, Validation};
 use crate::kernels::Backlog;
 use crate::model::{Adjustment, Model, Tensors};
@@ -121,7 +121,13 @@ impl<'a> Fit<'a> {
                 && let Some(reason) =
                     self.learner.reason_to_skip(stage, &self.state, self.latest.as_ref())?
             {
-                self.note(&format!("skipping the next {} stage: {reason}", stage.phase()));
+                // One line is enough for all the stages that wait for one trial.
+                if self.state.trial_gain != Some(UNDONE) {
+                    self.note(&format!("skipping the next {} stage: {reason}", stage.phase()));
+                }
+                if stage.trial.is_some() && stage.after_gain.is_none() {
+                    self.state.trial_gain = Some(UNDONE);
+                }
                 self.state.next_stage();
             }
         }
@@ -160,7 +166,9 @@ impl<'a> Fit<'a> {
                 Inputs::Features(features) if stage.is_solved() => {
                     self.wait_for_writer();
                     self.state.loss = SmoothedLoss::default();
-                    self.state.loss.add(learner.solve(model, features, planned.items)?);
+                    let solution = learner.solve(model, features, planned.items)?;
+                    self.state.loss.add(solution.loss);
+                    self.state.probe_suffices = solution.suffices;
                 }
                 _ => self.train_epoch(model, &inputs, &mut optimiser)?,
             }
@@ -180,7 +188,7 @@ impl<'a> Fit<'a> {
         }
         match verdict.map_or_else(|| self.judge_trial(model, &inputs), |it| Ok(Some(it)))? {
             Some(verdict) if verdict.is_kept => {
-                self.state.trial_gain = Some(verdict.gain);
+                self.state.trial_gain = Some(verdict.gain.max(0.0));
                 self.fallback.clear();
             }
             Some(_) => {
@@ -221,7 +229,7 @@ impl<'a> Fit<'a> {
             learner.solve(model, &features, &learner.aside.rest)?;
         }
         let errors = learner.errors_aside(model, inputs)?;
-        if errors.are_negligible {
+        if errors.share <= SOLVED {
             self.note("skipping the trial: there is hardly anything left to learn");
             self.undo_trial(model)?;
             return Ok(false);
@@ -236,8 +244,8 @@ impl<'a> Fit<'a> {
         else {
             return Ok(None);
         };
-        let verdict =
-            Verdict::new(before, &self.learner.errors_aside(model, inputs)?.each, wanted.0);
+        let after = self.learner.errors_aside(model, inputs)?.each;
+        let verdict = Verdict::new(before, &after, wanted.0, self.learner.dataset.train.len());
         self.note(&verdict.describe(before.len()));
         Ok(Some(verdict))
     }

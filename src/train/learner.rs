@@ -124,12 +124,17 @@ impl<'a> Learner<'a> {
         })
     }
 
+    pub(super) fn samples(&self, items: &[usize], views: &'a [View]) -> Vec<Sample<'a>> {
+        let sample = |(&item, view): (&usize, _)| Sample {
+            annotation: &self.dataset.items[item].annotation,
+            view,
+        };
+        items.iter().zip(views).map(sample).collect()
+    }
+
     /// The [cells](crate::task::Targets::cells) of `items`, each seen through its view.
     pub(super) fn targets(&self, items: &[usize], views: &[View]) -> Result<Tensor> {
-        let samples: Vec<_> = (items.iter().zip(views))
-            .map(|(&item, view)| Sample { annotation: &self.dataset.items[item].annotation, view })
-            .collect();
-        Ok(self.task.targets(&samples)?.cells)
+        Ok(self.task.targets(&self.samples(items, views))?.cells)
     }
 
     /// Takes one step, and gives its loss. `step` counts through the whole run.

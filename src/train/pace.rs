@@ -36,7 +36,7 @@ impl Work {
     /// `forward` images of the current row have gone through the body without training.
     pub(super) fn new(plan: &Plan, state: &State, forward: usize) -> Self {
         let (current, end) = (&plan.0[state.stage], plan.0.len());
-        let optional = |&index: &usize| plan.0[index].stage.after_gain.is_some();
+        let optional = |&index: &usize| plan.0[index].stage.is_optional();
         Self {
             done: plan.work_before(state.stage)
                 + f64::from(state.epoch) * current.work_per_row()

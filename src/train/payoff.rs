@@ -13,8 +13,12 @@ impl Learner<'_> {
         state: &State,
         latest: Option<&Validation>,
     ) -> Result<Option<String>> {
+        if stage.if_needed && state.probe_suffices {
+            return Ok(Some(
+                "the last blocks already suit these labels; --epochs N runs it all the same".into(),
+            ));
+        }
         Ok(match (stage.after_gain, state.trial_gain, latest) {
-            (Some(_), Some(..0.0), _) => Some("no trial has shown that it pays".into()),
             (Some(wanted), Some(gain), _) => (gain < wanted.0)
                 .then(|| format!("it waits for a trial that gains {:.0}%", 100.0 * wanted.0)),
             (Some(wanted), None, Some(latest)) => {

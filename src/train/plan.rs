@@ -132,13 +132,17 @@ impl Planned<'_> {
         };
         let what = match stage {
             Stage { probe: true, .. } => "a probe".into(),
-            Stage { trial: Some(_), .. } => format!("a trial of {}", count(self.steps(), "step")),
             _ => count(stage.epochs() as usize, &format!("{} epoch", stage.phase())),
         };
-        let condition = if stage.after_gain.is_some() { "if that pays " } else { "" };
+        let condition = match stage {
+            Stage { after_gain: Some(_), .. } => "if that pays ",
+            Stage { if_needed: true, .. } => "if needed ",
+            _ => "",
+        };
+        let trial = if stage.trial.is_some() { "a trial of " } else { "" };
         let part = self
             .blocks
             .map_or(String::new(), |blocks| format!(" on the last {}", count(blocks, "block")));
-        format!("{condition}{what}{part} at {size}")
+        format!("{condition}{trial}{what}{part} at {size}")
     }
 }

@@ -42,6 +42,9 @@ pub struct Stage {
     /// The share of the steps that the rate spends rising.
     #[serde(default)]
     pub pct_start: Share,
+    /// Skips it if a solved probe has found that the body already suits the labels.
+    #[serde(default)]
+    pub if_needed: bool,
     /// Makes it a trial: it leaves out some training images, and is undone unless it lowers their
     /// error by this share.
     pub trial: Option<Share>,
@@ -75,6 +78,11 @@ impl Stage {
     /// Whether it is a probe that takes no steps.
     pub fn is_solved(&self) -> bool {
         self.lr.is_none()
+    }
+
+    /// Whether it may be skipped.
+    pub(super) fn is_optional(&self) -> bool {
+        self.if_needed || self.after_gain.is_some()
     }
 
     /// 0 switches a stage off.

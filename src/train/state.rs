@@ -28,10 +28,13 @@ pub(super) struct State {
     /// The time that this epoch has taken so far.
     pub seconds: f64,
     pub loss: SmoothedLoss,
+    /// What the latest solved probe found.
+    #[serde(default)]
+    pub probe_suffices: bool,
     /// During a trial, the errors that the images held aside had before it.
     #[serde(default)]
     pub errors_before: Option<Vec<f64>>,
-    /// What the latest trial gained, or [`UNDONE`].
+    /// What the latest trial gained, at least 0 if it was kept, or [`UNDONE`].
     #[serde(default)]
     pub trial_gain: Option<f64>,
     /// The row of `history` that the weights went back to, until another row follows.

@@ -2,43 +2,48 @@
 
 use anyhow::Result;
 
+use super::Learner;
 use super::inputs::Inputs;
 use super::probe::Link;
-use super::{Learner, Validation};
 use crate::model::Model;
+use crate::task::Sample;
 
-/// A trial has to gain this many standard errors, beside the share that it asks for.
-const DOUBT: f64 = 0.5;
 /// A model with less than this share of a constant answer's error has little left to learn.
 pub(super) const SOLVED: f64 = 0.01;
+/// With so many training images, teaching a body is taken to be as likely to harm as to help.
+const EVEN_ODDS: f64 = 400.0;
 
-/// The errors of the images that are held aside.
+/// An image's error is the squared distance of its answers from its targets. Unlike the
+/// cross-entropy that is bounded for labels, so a few sure mistakes cannot decide a trial.
 pub(super) struct Errors {
     pub each: Vec<f64>,
-    pub are_negligible: bool,
+    /// Their sum, as a share of a constant answer's.
+    pub share: f64,
 }
 
 impl Learner<'_> {
-    /// An image's error is the squared distance of its answers from its targets. Unlike the
-    /// cross-entropy that is bounded, so a few sure mistakes cannot decide a trial.
+    /// The errors of the images that are held aside.
     pub(super) fn errors_aside(&self, model: &mut Model, inputs: &Inputs) -> Result<Errors> {
         let seen = self.outputs(model, inputs, &self.aside.held, |_, _| Ok(()))?;
-        let each = self.errors(&seen, &seen.outputs)?;
-        let constant = self.errors(&seen, &self.prior().repeat(each.len()))?;
-        let are_negligible = each.iter().sum::<f64>() <= SOLVED * constant.iter().sum::<f64>();
-        Ok(Errors { each, are_negligible })
+        self.errors(&seen.samples(), &seen.outputs)
     }
 
-    fn errors(&self, seen: &Validation, outputs: &[f32]) -> Result<Vec<f64>> {
+    pub(super) fn errors(&self, samples: &[Sample], outputs: &[f32]) -> Result<Errors> {
         let link = Link::of(self.spec);
-        let errors =
-            outputs.chunks(self.task.outputs()).zip(seen.samples()).map(|(outputs, sample)| {
-                let cells = link.answers(outputs).into_iter().zip(self.task.target(sample)?);
-                Ok(cells
-                    .filter_map(|(answer, target)| Some((answer - f64::from(target?)).powi(2)))
-                    .sum())
-            });
-        errors.collect()
+        let constant = link.answers(&self.prior());
+        let (mut each, mut of_constant) = (Vec::new(), 0.0);
+        for (outputs, &sample) in outputs.chunks(self.task.outputs()).zip(samples) {
+            let targets = self.task.target(sample)?;
+            let error = |answers: &[f64]| -> f64 {
+                let cells = answers.iter().zip(&targets);
+                cells
+                    .filter_map(|(answer, &target)| Some((answer - f64::from(target?)).powi(2)))
+                    .sum()
+            };
+            each.push(error(&link.answers(outputs)));
+            of_constant += error(&constant);
+        }
+        Ok(Errors { share: each.iter().sum::<f64>() / of_constant.max(f64::MIN_POSITIVE), each })
     }
 }
 
@@ -52,13 +57,16 @@ pub(super) struct Verdict {
 }
 
 impl Verdict {
-    pub(super) fn new(before: &[f64], after: &[f64], wanted: f64) -> Self {
+    /// A trial that learnt from many `images` gets the benefit of up to one standard error of doubt.
+    /// One that learnt from few has to be that much better than `wanted`.
+    pub(super) fn new(before: &[f64], after: &[f64], wanted: f64, images: usize) -> Self {
         let (count, total) = (before.len() as f64, before.iter().sum::<f64>());
         let gains = before.iter().zip(after).map(|(before, after)| (before - after) / total);
         let gain: f64 = gains.clone().sum();
         let standard_error = gains.map(|own| (own - gain / count).powi(2)).sum::<f64>().sqrt();
-        // A NaN, from a trial that diverged, fails both comparisons.
-        Self { gain, standard_error, is_kept: gain >= wanted && gain >= DOUBT * standard_error }
+        let benefit = (images as f64 / EVEN_ODDS).log(4.0).clamp(-1.0, 1.0);
+        // A NaN, from a trial that diverged, fails the comparison.
+        Self { gain, standard_error, is_kept: gain + benefit * standard_error >= wanted }
     }
 
     pub(super) fn describe(&self, images: usize) -> String {
@@ -77,11 +85,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_trial_is_kept_for_a_gain_that_is_large_enough_and_no_mere_chance() {
-        let is_kept = |after: [f64; 4], wanted| Verdict::new(&[1.0; 4], &after, wanted).is_kept;
-        assert!(is_kept([0.9; 4], 0.05));
-        assert!(!is_kept([0.9; 4], 0.2));
-        assert!(!is_kept([0.0, 0.0, 1.8, 1.8], 0.05));
-        assert!(!is_kept([0.0, 0.0, 0.0, f64::NAN], 0.0));
+    fn a_clear_result_decides_a_trial_and_the_number_of_images_an_unclear_one() {
+        let verdicts = |after: [f64; 4], wanted| {
+            [100, 2000].map(|images| Verdict::new(&[1.0; 4], &after, wanted, images).is_kept)
+        };
+        assert_eq!(verdicts([0.9; 4], 0.05), [true, true]);
+        assert_eq!(verdicts([0.9; 4], 0.2), [false, false]);
+        assert_eq!(verdicts([1.1; 4], 0.0), [false, false]);
+        assert_eq!(verdicts([0.0, 0.0, 1.8, 1.8], 0.0), [false, true]);
+        assert_eq!(verdicts([0.0, 0.0, 2.2, 2.2], 0.0), [false, true]);
+        assert_eq!(verdicts([0.0, 0.0, 0.0, f64::NAN], 0.0), [false, false]);
     }
 }

@@ -67,7 +67,7 @@ fn only_the_last_blocks_learn_and_the_budget_changes_nothing() {
 
 #[test]
 fn a_trial_that_does_harm_is_undone_and_one_that_pays_is_kept() {
-    let sandbox = Sandbox::with_colours(80);
+    let sandbox = Sandbox::with_colours(96);
     // The labels are the wrong way round in one row of five, so no model is without error.
     let table = sandbox.read("data/train.csv");
     let rows = table.lines().enumerate().map(|(index, row)| match index % 5 == 1 {
@@ -80,7 +80,7 @@ fn a_trial_that_does_harm_is_undone_and_one_that_pays_is_kept() {
     let main = "{after_gain=0,blocks=1,epochs=1,lr=1e-6}";
     for (run, epochs) in [("once", 1), ("twice", 2)] {
         let stages = format!("{{trial=0.03,blocks=2,epochs={epochs},lr=0.3}},{main}");
-        sandbox.ok(&train(run, &stages)).says(&["so it is undone", "no trial has shown"]);
+        sandbox.ok(&train(run, &stages)).says(&["so it is undone"]);
         assert!(sandbox.model(run) == sandbox.model("probe"));
         assert_eq!(sandbox.json(&format!("train --resume {run}"))["kept"], 0);
     }
@@ -94,7 +94,7 @@ fn a_trial_that_does_harm_is_undone_and_one_that_pays_is_kept() {
 
 #[test]
 fn the_validation_images_have_no_say_in_the_model() {
-    let sandbox = Sandbox::with_corners(64);
+    let sandbox = Sandbox::with_corners(96);
     let table = sandbox.read("data/train.csv").replace("x,y", "width,height");
     let flags = format!("train --data data {SMALL} --set data.task=values");
     sandbox.write("data/train.csv", &table);
@@ -108,7 +108,7 @@ fn the_validation_images_have_no_say_in_the_model() {
 #[test]
 fn a_run_resumes_within_a_trial_to_the_same_model_whatever_the_verdict() {
     for rate in ["3e-4", "0.3"] {
-        let sandbox = Sandbox::with_colours(64);
+        let sandbox = Sandbox::with_colours(96);
         let stages = format!("{{trial=0,blocks=2,epochs=1,min_steps=60,lr={rate}}},{{after_gain=0,blocks=1,epochs=1,lr=1e-5}}");
         let weak = "--set train.stages.0={probe=true,epochs=1,max_steps=1,lr=1e-9}";
         let whole = sandbox.json(&format!("{} {weak}", train("whole", &stages)));
@@ -126,9 +126,9 @@ fn presets_and_epochs_shape_any_recipe() {
     let sandbox = Sandbox::with_classes(12);
     let phases = |flags: &str| column(&sandbox.json(&format!("train {flags} {SMALL}")), "phase");
     assert_eq!(phases("--data data --preset fast"), ["probe"]);
-    // Too few images for a trial, which the main stage no longer waits for.
-    let short = "--set train.stages.2.min_steps=0";
-    assert_eq!(phases(&format!("--data data --epochs 2 {short}")), ["probe", "unfrozen", "unfrozen"]);
+    // Too few images for a trial, which the main stage then no longer is.
+        assert_eq!(phases("--data data --epochs 2"), ["probe", "unfrozen", "unfrozen"]);
+    assert_eq!(phases("--data data --set train.stages.1.epochs=1"), ["probe", "unfrozen"]);
     assert_eq!(phases("--data data --set train.stages.0.lr=1e-3"), ["probe"]);
     assert_eq!(phases("--data data --set model.head=book"), ["probe"]);
 

@@ -62,6 +62,9 @@ pub struct FeatureGroup {
     pub features: Range<usize>,
     /// How much they usually say, beside the other groups.
     pub usual_weight: f32,
+    /// Whether they are the last block's word on what the image shows, as against where it shows it
+    /// or what an earlier block saw.
+    pub is_final: bool,
 }
 
 /// Keeps a summary of zeros from a division by zero.
@@ -138,16 +141,16 @@ impl Head {
 
     /// The parts of a linear head's features.
     pub fn feature_groups(&self) -> Vec<FeatureGroup> {
-        let group = |parts: Range<usize>, usual_weight| FeatureGroup {
+        let group = |parts: Range<usize>, usual_weight, is_final| FeatureGroup {
             features: parts.start * self.channels..parts.end * self.channels,
             usual_weight,
+            is_final,
         };
-        let mut groups = vec![group(0..1, 0.3), group(1..2, 0.5), group(2..POOLED, 0.01)];
+        let mut groups =
+            vec![group(0..1, 0.3, true), group(1..2, 0.5, true), group(2..POOLED, 0.01, false)];
         let class = POOLED + self.summaries - 1;
-        groups.extend(
-            (POOLED..=class)
-                .map(|part| group(part..part + 1, if part == class { 1.0 } else { 0.1 })),
-        );
+        groups.extend((POOLED..class).map(|part| group(part..part + 1, 0.1, false)));
+        groups.extend((self.summaries > 0).then(|| group(class..class + 1, 1.0, true)));
         groups
     }
 

@@ -13,6 +13,7 @@ pub(super) use link::Link;
 use super::Learner;
 use super::aside::shuffled_units;
 use super::features::Features;
+use crate::data::TaskKind;
 use crate::model::Model;
 use ridge::{Problem, Ridge};
 
@@ -21,14 +22,28 @@ const SAMPLE: usize = 1200;
 /// No group may fill more of that sample than one part in so many.
 const PARTS: usize = 10;
 
+/// If places and earlier blocks take less than this share off a probe's error, the last blocks already
+/// look for the right things.
+const SLIGHT_GAIN: f32 = 0.03;
+/// A probe with more than this share of a constant answer's error leaves much to be learnt.
+const POOR: f64 = 0.3;
+
+/// How a probe did on training images that it did not learn from.
+pub(super) struct Solution {
+    pub loss: f32,
+    /// Whether teaching the body is unlikely to pay. DINOv2's last blocks were made for telling
+    /// kinds of things apart, so that is only ever said of labels.
+    pub suffices: bool,
+}
+
 impl Learner<'_> {
-    /// Fits the linear head to `items`, and gives its loss on images that it did not learn from.
+    /// Fits the linear head to `items`.
     pub(super) fn solve(
         &self,
         model: &mut Model,
         features: &Features,
         items: &[usize],
-    ) -> Result<f32> {
+    ) -> Result<Solution> {
         let (order, units) = sample_first(shuffled_units(self.dataset, items, self.seed));
         let cells = self.targets(&order, &features.views(&order))?;
         let read = |rows: std::ops::Range<usize>| {
@@ -40,7 +55,7 @@ impl Learner<'_> {
             groups: model.feature_groups(),
             units,
         };
-        let Ridge { weights, bias, held_out } = problem.solve()?;
+        let Ridge { weights, bias, held_out, gain_of_others } = problem.solve()?;
 
         let sampled = held_out.dim(0)?;
         let targets = problem.targets.narrow(0, 0, sampled)?.to_vec2()?;
@@ -53,10 +68,15 @@ impl Learner<'_> {
 
         let outputs = held_out.broadcast_mul(&scales)?.broadcast_add(&shifts)?;
         let sample = &order[..sampled];
-        Ok(self
-            .task
-            .loss(&outputs, &self.targets(sample, &features.views(sample))?)?
-            .to_scalar()?)
+        let views = features.views(sample);
+        let loss = self.task.loss(&outputs, &self.targets(sample, &views)?)?.to_scalar()?;
+        let errors =
+            self.errors(&self.samples(sample, &views), &outputs.flatten_all()?.to_vec1()?)?;
+        let has_labels = matches!(self.spec.kind(), TaskKind::SingleLabel | TaskKind::MultiLabel);
+        Ok(Solution {
+            loss,
+            suffices: has_labels && gain_of_others < SLIGHT_GAIN && errors.share < POOR,
+        })
     }
 }
 

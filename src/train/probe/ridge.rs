@@ -42,6 +42,8 @@ pub struct Ridge {
     pub bias: Tensor,
     /// Each sampled image's scores, from the fit that left its unit out.
     pub held_out: Tensor,
+    /// The share of the held-out error that the groups which are not final take off.
+    pub gain_of_others: f32,
 }
 
 impl Problem<'_> {
@@ -55,7 +57,19 @@ impl Problem<'_> {
         let scales = self.standard_scales(&sample)?;
         let search =
             Search::new(&sample.broadcast_mul(&scales)?, &targets.narrow(0, 0, sampled)?, self)?;
-        let chosen = search.choose(self.groups.iter().map(|group| group.usual_weight).collect())?;
+        let (chosen, error) =
+            search.choose(self.groups.iter().map(|group| group.usual_weight).collect())?;
+
+        let only_final = self
+            .groups
+            .iter()
+            .zip(&chosen)
+            .map(|(group, weight)| weight * f32::from(group.is_final));
+        let only_final: Vec<_> = only_final.collect();
+        // They may want more weight once they are alone.
+        let heavier: Vec<_> = only_final.iter().map(|weight| weight * 2.0).collect();
+        let (same, heavier) = rayon::join(|| search.error(&only_final), || search.error(&heavier));
+        let gain_of_others = 1.0 - error / same?.min(heavier?);
 
         let roots = self
             .groups
@@ -89,7 +103,12 @@ impl Problem<'_> {
         let weights = coefficients.narrow(0, 0, features)?.broadcast_mul(&scales.unsqueeze(1)?)?;
         let constant = (coefficients.get(features)? * f64::from(CONSTANT.sqrt()))?;
         let bias = ((constant + &usual)? - centre.unsqueeze(0)?.matmul(&weights)?.squeeze(0)?)?;
-        Ok(Ridge { weights, bias, held_out: to_tensor(held_out.as_ref())?.broadcast_add(&usual)? })
+        Ok(Ridge {
+            weights,
+            bias,
+            held_out: to_tensor(held_out.as_ref())?.broadcast_add(&usual)?,
+            gain_of_others,
+        })
     }
 
     /// What gives each group of `centred` features a mean squared length of 1. Within a group they
@@ -173,7 +192,8 @@ impl<'a> Search<'a> {
     }
 
     /// Moves all weights together, then each by itself, then all again, for as long as that helps.
-    fn choose(&self, mut weights: Vec<f32>) -> Result<Vec<f32>> {
+    /// It returns them with their error.
+    fn choose(&self, mut weights: Vec<f32>) -> Result<(Vec<f32>, f32)> {
         /// Enough to go from one end of the weights' range to the other.
         const MOVES: usize = 5;
         let mut error = self.error(&weights)?;
@@ -205,7 +225,7 @@ impl<'a> Search<'a> {
                 (error, weights, factors) = (lower, better, vec![factor.min(STEP)]);
             }
         }
-        Ok(weights)
+        Ok((weights, error))
     }
 }
 
@@ -263,8 +283,8 @@ mod tests {
     /// With 5 features in a group that usually says nothing, and 200 in another.
     fn solve(features: &Tensor, targets: &Tensor, units: Vec<usize>) -> Result<Ridge> {
         let groups = vec![
-            FeatureGroup { features: 0..5, usual_weight: 0.01 },
-            FeatureGroup { features: 5..205, usual_weight: 1.0 },
+            FeatureGroup { features: 0..5, usual_weight: 0.01, is_final: false },
+            FeatureGroup { features: 5..205, usual_weight: 1.0, is_final: true },
         ];
         let features = &|rows: Range<usize>| Ok(features.narrow(0, rows.start, rows.len())?);
         Problem { features, targets: targets.clone(), groups, units }.solve()
@@ -282,10 +302,12 @@ mod tests {
         let ([features, targets], [new_features, new_targets]) = (draw(1, 150)?, draw(3, 2000)?);
         // With every image in the sample, and with more images than that.
         for sampled in [150, 120] {
-            let Ridge { weights, bias, held_out } = solve(&features, &targets, vec![1; sampled])?;
+            let Ridge { weights, bias, held_out, gain_of_others } =
+                solve(&features, &targets, vec![1; sampled])?;
             let error =
                 mean_square((new_features.matmul(&weights)?.broadcast_add(&bias)? - &new_targets)?);
             let claimed = mean_square((held_out - targets.narrow(0, 0, sampled)?)?);
+            assert!(gain_of_others > 0.8, "{sampled}: {gain_of_others}");
             assert!(error < 0.3, "{sampled}: {error}, where the noise is 0.25");
             assert!((claimed / error - 1.0).abs() < 0.25, "{sampled}: {claimed} against {error}");
         }
