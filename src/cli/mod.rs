@@ -35,7 +35,7 @@ use arguments::{ConfigArgs, GlobalArgs, ModelArgs};
 use interrupt::Interrupt;
 use terminal::Terminal;
 
-/// Fine-tune a ResNet on your own images.
+/// Fine-tune a pretrained network on your own images.
 #[derive(Parser)]
 #[command(version, after_help = "Example:\n  onecycle train --config demo")]
 struct Cli {

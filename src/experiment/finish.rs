@@ -17,7 +17,7 @@ use crate::report::page::DataCheck;
 use crate::report::{Chart, Series};
 use crate::run::{LockedRun, Run, json};
 use crate::task::{Intervals, Metrics, Prediction, Scores, Unseen};
-use crate::train::{Epoch, Fitted, ModelCard, TrainConfig};
+use crate::train::{Epoch, Fitted, ModelCard};
 
 /// The images in `predictions.png`.
 const SHOWN: usize = 12;
@@ -80,7 +80,7 @@ impl Setup<'_> {
         let infos = self.dataset.train.iter().flat_map(|&item| self.dataset.store.info(item));
         fitted.validation.trained_on = infos.map(|info| info.digest).collect();
         fitted.validation.exposure = Exposure::of(&self.dataset);
-        fitted.validation.steered_training = is_steered(&self.config.train);
+        fitted.validation.steered_training = self.config.train.is_steered_by_validation();
         fitted.validation.model_id = card.id.clone();
         fitted.validation.identify(&self.dataset);
         let scores = fitted.validation.assess(&self.spec)?;
@@ -152,12 +152,6 @@ impl Setup<'_> {
             .collect();
         (grid::draw(&cells)?.save(path)).with_context(|| format!("cannot write {}", path.display()))
     }
-}
-
-/// Whether the validation images have a say in which weights are saved.
-fn is_steered(config: &TrainConfig) -> bool {
-    let has_optional_stage = config.stages.iter().any(|stage| stage.after_gain.is_some());
-    config.keep_best || config.patience.is_some() || has_optional_stage
 }
 
 /// Not even a bug in the report may cost the model, which is yet to be saved.

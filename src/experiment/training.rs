@@ -182,7 +182,7 @@ impl Training {
             let checkpoint = Checkpoint::load(&self.run.checkpoint())?;
             let model = setup.stored_model(&checkpoint.model)?;
             announce(setup, progress);
-            return Ok((model, Start::Resumed(checkpoint)));
+            return Ok((model, Start::Resumed(Box::new(checkpoint))));
         }
         let mut model = setup.new_model(progress)?;
         announce(setup, progress);

@@ -36,7 +36,7 @@ pub enum Start {
     /// With the rate finder's answer, if the config asks for one.
     Fresh(Option<f64>),
     /// With a model that has the checkpoint's weights.
-    Resumed(Checkpoint),
+    Resumed(Box<Checkpoint>),
 }
 
 impl Learner<'_> {
@@ -52,8 +52,8 @@ impl Learner<'_> {
             Start::Fresh(found_rate) => {
                 (State::new(found_rate), None, Tensors::new(), Tensors::new())
             }
-            Start::Resumed(Checkpoint { state, optimiser, best, fallback, model }) => {
-                drop(model);
+            Start::Resumed(checkpoint) => {
+                let Checkpoint { state, optimiser, best, fallback, .. } = *checkpoint;
                 (state, Some(optimiser), best, fallback)
             }
         };

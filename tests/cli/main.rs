@@ -24,3 +24,5 @@ mod show_batch;
 mod stages;
 mod tensorboard;
 mod training;
+mod transformer;
+mod weights;
