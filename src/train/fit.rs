@@ -169,6 +169,7 @@ impl<'a> Fit<'a> {
                     let solution = learner.solve(model, features, planned.items)?;
                     self.state.loss.add(solution.loss);
                     self.state.probe_suffices = solution.suffices;
+                    self.state.calibration = Some(solution.calibration);
                 }
                 _ => self.train_epoch(model, &inputs, &mut optimiser)?,
             }
@@ -214,7 +215,7 @@ impl<'a> Fit<'a> {
         }
         self.wait_for_writer();
         self.fallback = model.tensors()?;
-        self.state.row_before_trial = self.state.current_row();
+        self.state.begin_trial();
         if let Some(probe) =
             self.state.current_row().map(|row| &self.plan.0[self.state.history[row].stage].stage)
             && probe.is_solved()
@@ -226,7 +227,8 @@ impl<'a> Fit<'a> {
                     .filter(|_| learner.size(probe) == learner.size(&self.planned().stage)),
             );
             let features = learner.features(model, probe, &images, |_, _| Ok(()))?;
-            learner.solve(model, &features, &learner.aside.rest)?;
+            self.state.calibration =
+                Some(learner.solve(model, &features, &learner.aside.rest)?.calibration);
         }
         let errors = learner.errors_aside(model, inputs)?;
         if errors.share <= SOLVED {
@@ -274,7 +276,10 @@ impl<'a> Fit<'a> {
                     one_cycle(&planned.stage, self.state.stage_steps(steps), planned.steps());
                 let adjustment =
                     Adjustment { reader: self.writer.reader(), ..optimiser.next_step(settings)? };
-                let loss = learner.learn(model, &batch?, self.state.steps, adjustment)?;
+                let calibration =
+                    self.state.calibration.as_ref().filter(|_| planned.stage.probe_loss);
+                let loss =
+                    learner.learn(model, &batch?, calibration, self.state.steps, adjustment)?;
                 self.unread.push(self.state.next_step(settings.rates[2], steps), loss);
                 self.read_losses(self.state.batch == steps)?;
                 self.after_batch(model, optimiser, inputs.kept())?;

@@ -8,6 +8,7 @@ use candle_core::Tensor;
 use super::activations::KeptActivations;
 use super::ahead::ahead;
 use super::inputs::{Inputs, Loaded};
+use super::probe::Calibration;
 use super::{Aside, KeptFeatures, Stage, TrainConfig, Validation};
 use crate::data::{Dataset, Loader, Pass, Transforms, View};
 use crate::kernels::{Backlog, Compute, Pending, Size};
@@ -137,17 +138,33 @@ impl<'a> Learner<'a> {
         Ok(self.task.targets(&self.samples(items, views))?.cells)
     }
 
-    /// Takes one step, and gives its loss. `step` counts through the whole run.
+    /// Takes one step, and gives the task's loss. `step` counts through the whole run.
+    ///
+    /// With a probe's `calibration`, it descends that probe's squared error instead. A solved probe
+    /// is so sure of its training images that the cross-entropy has a gradient on only a few, and
+    /// Adam's steps on those undo the rest. The squared error hears from every image, and holds the
+    /// outputs to the scale that was calibrated.
     pub(super) fn learn(
         &self,
         model: &mut Model,
         loaded: &Loaded,
+        calibration: Option<&Calibration>,
         step: u64,
         adjustment: Adjustment,
     ) -> Result<Pending> {
         let (batch, views) = loaded.open(model)?;
-        let targets = self.targets(&loaded.items, &views)?;
-        let loss = &|outputs: &Tensor, cells: &Tensor| self.task.loss(outputs, cells);
+        let mut targets = self.targets(&loaded.items, &views)?;
+        if let Some(calibration) = calibration {
+            targets = Tensor::cat(&[&targets, &calibration.squared_cells(&targets)?], 0)?;
+        }
+        let loss = &|outputs: &Tensor, cells: &Tensor| {
+            if calibration.is_none() {
+                return self.task.loss(outputs, cells);
+            }
+            let squared = ((outputs - cells.get(2)?)?.sqr()? * cells.get(3)?)?.sum_all()?;
+            // This has the value of the task's loss, and the gradient of the squared error.
+            Ok(((&squared - squared.detach())? + self.task.loss(&outputs.detach(), cells)?)?)
+        };
         model.learn(Labelled { batch, targets, loss, step }, adjustment)
     }
 }

@@ -51,11 +51,13 @@ impl Learner<'_> {
             progress.note("running the body once, since the first stage is a probe");
         }
         let activations = &mut None;
+        let mut calibration = None;
         if let Some(probe) = first.checked_sub(1)
             && let Inputs::Features(features) =
                 self.inputs(model, &stages[probe..], activations, |_, _| Ok(()))?
         {
-            self.solve(model, &features, plan.0[probe].items)?;
+            let solution = self.solve(model, &features, plan.0[probe].items)?;
+            calibration = stages[first].probe_loss.then_some(solution.calibration);
         }
         let mut optimiser = self.optimiser(model, &stages[first])?;
         let inputs = self.inputs(model, &stages[first..], activations, |_, _| Ok(()))?;
@@ -68,7 +70,13 @@ impl Learner<'_> {
             let lr = FIRST_RATE * (LAST_RATE / FIRST_RATE).powf(step as f64 / STEPS as f64);
             let adjustment =
                 optimiser.next_step(Hyperparameters { rates: [lr as f32; 3], beta1: BETA1 })?;
-            let loss = self.learn(model, &inputs.load(&items, pass)?, step as u64, adjustment)?;
+            let loss = self.learn(
+                model,
+                &inputs.load(&items, pass)?,
+                calibration.as_ref(),
+                step as u64,
+                adjustment,
+            )?;
             smoothed.add(loss.read()?[0]);
             progress.advance(images);
             let loss = smoothed.get();

@@ -32,6 +32,9 @@ pub struct Stage {
     /// Trains on the images as validation shows them, with no random crop or augmentation.
     #[serde(default)]
     pub plain: bool,
+    /// Descends the squared error of the latest solved probe, in place of the task's loss.
+    #[serde(default)]
+    pub probe_loss: bool,
     /// The peak of the cycle. A probe without one is solved in closed form.
     pub lr: Option<Rates>,
     /// `None` is `images.size`.

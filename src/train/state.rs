@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::probe::Calibration;
 use super::{Epoch, Stage, Step};
 use crate::task::Metrics;
 
@@ -31,6 +32,8 @@ pub(super) struct State {
     /// What the latest solved probe found.
     #[serde(default)]
     pub probe_suffices: bool,
+    #[serde(default)]
+    pub calibration: Option<Calibration>,
     /// During a trial, the errors that the images held aside had before it.
     #[serde(default)]
     pub errors_before: Option<Vec<f64>>,
@@ -42,7 +45,9 @@ pub(super) struct State {
     pub restored: Option<usize>,
     /// The row that the latest trial began from.
     #[serde(default)]
-    pub row_before_trial: Option<usize>,
+    row_before_trial: Option<usize>,
+    #[serde(default)]
+    calibration_before_trial: Option<Calibration>,
 }
 
 /// A step whose loss is yet to be added.
@@ -102,10 +107,17 @@ impl State {
         self.curve.clear();
     }
 
+    /// Notes what [`Self::undo_stage`] goes back to.
+    pub(super) fn begin_trial(&mut self) {
+        self.row_before_trial = self.current_row();
+        self.calibration_before_trial = self.calibration.clone();
+    }
+
     /// Notes that the weights are again those from before this stage.
     pub(super) fn undo_stage(&mut self) {
         self.trial_gain = Some(UNDONE);
         self.restored = self.row_before_trial;
+        self.calibration = self.calibration_before_trial.take();
     }
 
     /// The row of `history` whose weights the model has, between two stages.

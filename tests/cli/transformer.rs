@@ -11,14 +11,23 @@ const SMALL: &str = "--set model.weights=none --set model.layers=1 --set images.
 
 /// The names of the tensors in which two runs' models differ.
 fn differences(sandbox: &Sandbox, runs: [&str; 2]) -> Vec<String> {
-    let [first, second] = runs.map(|run| candle_core::safetensors::load_buffer(&sandbox.model(run), &Device::Cpu).unwrap());
-    let values = |tensor: &candle_core::Tensor| tensor.flatten_all().unwrap().to_vec1::<f32>().unwrap();
-    first.iter().filter(|(name, tensor)| values(tensor) != values(&second[*name])).map(|(name, _)| name.clone()).collect()
+    let [first, second] = runs.map(|run| {
+        candle_core::safetensors::load_buffer(&sandbox.model(run), &Device::Cpu).unwrap()
+    });
+    let values =
+        |tensor: &candle_core::Tensor| tensor.flatten_all().unwrap().to_vec1::<f32>().unwrap();
+    first
+        .iter()
+        .filter(|(name, tensor)| values(tensor) != values(&second[*name]))
+        .map(|(name, _)| name.clone())
+        .collect()
 }
 
 /// A probe, then `stages`.
 fn train(out: &str, stages: &str) -> String {
-    format!("train --data data {SMALL} --threads 1 --out {out} --set train={{batch_size=4,stages=[{{probe=true}},{stages}]}}")
+    format!(
+        "train --data data {SMALL} --threads 1 --out {out} --set train={{batch_size=4,stages=[{{probe=true}},{stages}]}}"
+    )
 }
 
 #[test]
@@ -28,7 +37,8 @@ fn each_task_is_learnt_by_the_default_body_and_scored_as_the_saved_model_scores(
         (Sandbox::with_classes(12), "accuracy"),
         (Sandbox::with_prices(24), "r2"),
     ] {
-        let ran = sandbox.ok(&format!("train --data data {SMALL} --set images.size=30 --out run --json"));
+        let ran =
+            sandbox.ok(&format!("train --data data {SMALL} --set images.size=30 --out run --json"));
         let ran = ran.says(&["dinov2-small", "30x30 is rounded to 28x28", "a probe at 28x28"]);
         let summary: Value = serde_json::from_str(&ran.stdout).unwrap();
         assert!(number(&summary, &format!("/metrics/{metric}")) > 0.9, "{summary}");
@@ -43,7 +53,8 @@ fn each_task_is_learnt_by_the_default_body_and_scored_as_the_saved_model_scores(
 #[test]
 fn points_are_learnt_too() {
     let sandbox = Sandbox::with_points(32);
-    let summary = sandbox.json(&format!("train --data data {SMALL} --set model.arch=dinov2-small --epochs 1"));
+    let summary = sandbox
+        .json(&format!("train --data data {SMALL} --set model.arch=dinov2-small --epochs 1"));
     let baseline = number(&sandbox.json("validate"), "/baseline/metrics/mse");
     assert!(number(&summary, "/metrics/mse") < baseline / 5.0, "{summary}");
 }
@@ -57,12 +68,16 @@ fn only_the_last_blocks_learn_and_the_budget_changes_nothing() {
     sandbox.ok(&format!("{} --set images.cache_mb=0", train("streamed", stage)));
     assert!(sandbox.model("kept") == sandbox.model("streamed"));
     let learnt = differences(&sandbox, ["probe", "kept"]);
-    let is_last = |name: &String| ["blocks.2.", "norm.", "head."].iter().any(|start| name.starts_with(start));
+    let is_last =
+        |name: &String| ["blocks.2.", "norm.", "head."].iter().any(|start| name.starts_with(start));
     assert!(learnt.len() == 14 + 2 + 2 && learnt.iter().all(is_last), "{learnt:?}");
 
     sandbox.ok(&format!("{} --set augment.rotate=20", train("turned", stage)));
     assert_eq!(differences(&sandbox, ["kept", "turned"]).len(), learnt.len());
-    sandbox.fails(&format!("{} --set model.arch=resnet18", train("resnet", stage)), &["transformer's blocks"]);
+    sandbox.fails(
+        &format!("{} --set model.arch=resnet18", train("resnet", stage)),
+        &["transformer's blocks"],
+    );
 }
 
 #[test]
@@ -86,7 +101,8 @@ fn a_trial_that_does_harm_is_undone_and_one_that_pays_is_kept() {
     }
 
     // A probe of one small step leaves everything to be learnt.
-    let stages = format!("{{trial=0.03,blocks=2,epochs=1,lr=3e-4}},{main},{{after_gain=1,epochs=1,lr=1}}");
+    let stages =
+        format!("{{trial=0.03,blocks=2,epochs=1,lr=3e-4}},{main},{{after_gain=1,epochs=1,lr=1}}");
     let weak = "--set train.stages.0={probe=true,epochs=1,max_steps=1,lr=1e-9}";
     let summary = sandbox.json(&format!("{} {weak}", train("paid", &stages)));
     assert_eq!(column(&summary, "stage"), [0, 1, 2]);
@@ -99,7 +115,9 @@ fn the_validation_images_have_no_say_in_the_model() {
     let flags = format!("train --data data {SMALL} --set data.task=values");
     sandbox.write("data/train.csv", &table);
     sandbox.ok(&format!("{flags} --out true")).says(&["the trial changed"]);
-    let false_row = |row: &str| if row.ends_with("true") { format!("{},1.5,2.5,true", &row[..7]) } else { row.into() };
+    let false_row = |row: &str| {
+        if row.ends_with("true") { format!("{},1.5,2.5,true", &row[..7]) } else { row.into() }
+    };
     sandbox.write("data/train.csv", table.lines().map(false_row).collect::<Vec<_>>().join("\n"));
     sandbox.ok(&format!("{flags} --out false"));
     assert!(sandbox.model("true") == sandbox.model("false"));
@@ -109,11 +127,14 @@ fn the_validation_images_have_no_say_in_the_model() {
 fn a_run_resumes_within_a_trial_to_the_same_model_whatever_the_verdict() {
     for rate in ["3e-4", "0.3"] {
         let sandbox = Sandbox::with_colours(96);
-        let stages = format!("{{trial=0,blocks=2,epochs=1,min_steps=60,lr={rate}}},{{after_gain=0,blocks=1,epochs=1,lr=1e-5}}");
+        let stages = format!(
+            "{{trial=0,blocks=2,epochs=1,min_steps=60,lr={rate}}},{{after_gain=0,blocks=1,epochs=1,lr=1e-5}}"
+        );
         let weak = "--set train.stages.0={probe=true,epochs=1,max_steps=1,lr=1e-9}";
         let whole = sandbox.json(&format!("{} {weak}", train("whole", &stages)));
         assert_eq!(column(&whole, "stage").len(), if rate == "0.3" { 1 } else { 3 });
-        let child = spawn_until(&sandbox, &format!("{} {weak}", train("run", &stages)), "run/history.csv");
+        let child =
+            spawn_until(&sandbox, &format!("{} {weak}", train("run", &stages)), "run/history.csv");
         send("INT", &child);
         assert_eq!(child.wait_with_output().unwrap().status.code(), Some(130));
         sandbox.ok("train --resume run");
@@ -127,7 +148,7 @@ fn presets_and_epochs_shape_any_recipe() {
     let phases = |flags: &str| column(&sandbox.json(&format!("train {flags} {SMALL}")), "phase");
     assert_eq!(phases("--data data --preset fast"), ["probe"]);
     // Too few images for a trial, which the main stage then no longer is.
-        assert_eq!(phases("--data data --epochs 2"), ["probe", "unfrozen", "unfrozen"]);
+    assert_eq!(phases("--data data --epochs 2"), ["probe", "unfrozen", "unfrozen"]);
     assert_eq!(phases("--data data --set train.stages.1.epochs=1"), ["probe", "unfrozen"]);
     assert_eq!(phases("--data data --set train.stages.0.lr=1e-3"), ["probe"]);
     assert_eq!(phases("--data data --set model.head=book"), ["probe"]);
@@ -135,7 +156,10 @@ fn presets_and_epochs_shape_any_recipe() {
     sandbox.write("bare.toml", "[data]\nroot = 'data'\ntask = 'single-label'\nsource = 'folders'");
     assert_eq!(phases("--config bare.toml --preset fast --out bare"), ["probe"]);
     assert!(sandbox.read("bare/config.toml").contains("dinov2-small"));
-    sandbox.fails("train --config bare/config.toml --preset best", &["--preset best", "a recipe of its own"]);
+    sandbox.fails(
+        "train --config bare/config.toml --preset best",
+        &["--preset best", "a recipe of its own"],
+    );
     assert!(sandbox.ok("init data --preset best").stdout.contains("dinov2-base"));
 
     let found = sandbox.ok(&format!("lr-find --data data {SMALL}")).stdout;

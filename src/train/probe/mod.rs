@@ -7,6 +7,7 @@ mod ridge;
 
 use anyhow::Result;
 use candle_core::{Device, Tensor};
+use serde::{Deserialize, Serialize};
 
 pub(super) use link::Link;
 
@@ -31,9 +32,28 @@ const POOR: f64 = 0.3;
 /// How a probe did on training images that it did not learn from.
 pub(super) struct Solution {
     pub loss: f32,
+    pub calibration: Calibration,
     /// Whether teaching the body is unlikely to pay. DINOv2's last blocks were made for telling
     /// kinds of things apart, so that is only ever said of labels.
     pub suffices: bool,
+}
+
+/// For each output, the scale and the shift that make it of the ridge regression's score.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Calibration(Vec<(f32, f32)>);
+
+impl Calibration {
+    fn tensors(&self) -> Result<[Tensor; 2]> {
+        let (scales, shifts): (Vec<_>, Vec<_>) = self.0.iter().copied().unzip();
+        Ok([Tensor::new(scales, &Device::Cpu)?, Tensor::new(shifts, &Device::Cpu)?])
+    }
+
+    /// From a task's `cells` to the outputs and the weights whose squared error is the regression's.
+    pub(super) fn squared_cells(&self, cells: &Tensor) -> Result<Tensor> {
+        let [scales, shifts] = self.tensors()?;
+        let outputs = cells.get(0)?.broadcast_mul(&scales)?.broadcast_add(&shifts)?;
+        Ok(Tensor::stack(&[outputs, cells.get(1)?.broadcast_div(&scales.sqr()?)?], 0)?)
+    }
 }
 
 impl Learner<'_> {
@@ -59,10 +79,9 @@ impl Learner<'_> {
 
         let sampled = held_out.dim(0)?;
         let targets = problem.targets.narrow(0, 0, sampled)?.to_vec2()?;
-        let (scales, shifts): (Vec<f32>, Vec<f32>) =
-            Link::of(self.spec).calibrate(&held_out.to_vec2()?, &targets).into_iter().unzip();
-        let [scales, shifts] = [scales, shifts].map(|it| Tensor::new(it, &Device::Cpu));
-        let (scales, shifts) = (scales?, shifts?);
+        let calibration =
+            Calibration(Link::of(self.spec).calibrate(&held_out.to_vec2()?, &targets));
+        let [scales, shifts] = calibration.tensors()?;
         let bias = ((bias * &scales)? + &shifts)?.to_vec1()?;
         model.set_head(&weights.broadcast_mul(&scales)?.t()?, &bias)?;
 
@@ -75,6 +94,7 @@ impl Learner<'_> {
         let has_labels = matches!(self.spec.kind(), TaskKind::SingleLabel | TaskKind::MultiLabel);
         Ok(Solution {
             loss,
+            calibration,
             suffices: has_labels && gain_of_others < SLIGHT_GAIN && errors.share < POOR,
         })
     }
