@@ -5,11 +5,10 @@ const SMALL: &str = "bench --arch resnet18 --size 20x28 --batch-size 4";
 #[test]
 fn bench_reports_figures_that_agree_with_its_profile() {
     let transformer = "bench --arch dinov2-small --size 28x42 --batch-size 2";
-    for bench in [format!("{SMALL} --phase infer"), format!("{transformer} --phase frozen")] {
-        assert_figures_agree(
-            &Sandbox::new().json(&format!("{bench} --profile")),
-            if bench.contains("infer") { 4.0 } else { 2.0 },
-        );
+    for (bench, batch) in
+        [(format!("{SMALL} --phase infer"), 4.0), (format!("{transformer} --phase frozen"), 2.0)]
+    {
+        assert_figures_agree(&Sandbox::new().json(&format!("{bench} --profile")), batch);
     }
 }
 

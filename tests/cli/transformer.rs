@@ -23,6 +23,19 @@ fn differences(sandbox: &Sandbox, runs: [&str; 2]) -> Vec<String> {
         .collect()
 }
 
+/// One label is the wrong way round in one row of five, so no model is without error.
+fn with_wrong_labels() -> Sandbox {
+    let sandbox = Sandbox::with_colours(96);
+    let table = sandbox.read("data/train.csv");
+    let rows = table.lines().enumerate().map(|(index, row)| match index % 5 == 1 {
+        true if row.contains("blue") => row.replace("blue", ""),
+        true => row.replacen(',', ",blue ", 1),
+        false => row.to_owned(),
+    });
+    sandbox.write("data/train.csv", rows.collect::<Vec<_>>().join("\n"));
+    sandbox
+}
+
 /// A probe, then `stages`.
 fn train(out: &str, stages: &str) -> String {
     format!(
@@ -62,7 +75,7 @@ fn points_are_learnt_too() {
 #[test]
 fn only_the_last_blocks_learn_and_the_budget_changes_nothing() {
     let sandbox = Sandbox::with_classes(24);
-    let stage = "{blocks=1,epochs=2,lr=1e-3}";
+    let stage = "{blocks=1,probe_loss=true,epochs=2,lr=1e-3}";
     sandbox.ok(&train("probe", ""));
     sandbox.ok(&train("kept", stage));
     sandbox.ok(&format!("{} --set images.cache_mb=0", train("streamed", stage)));
@@ -82,15 +95,7 @@ fn only_the_last_blocks_learn_and_the_budget_changes_nothing() {
 
 #[test]
 fn a_trial_that_does_harm_is_undone_and_one_that_pays_is_kept() {
-    let sandbox = Sandbox::with_colours(96);
-    // The labels are the wrong way round in one row of five, so no model is without error.
-    let table = sandbox.read("data/train.csv");
-    let rows = table.lines().enumerate().map(|(index, row)| match index % 5 == 1 {
-        true if row.contains("blue") => row.replace("blue", ""),
-        true => row.replacen(',', ",blue ", 1),
-        false => row.to_owned(),
-    });
-    sandbox.write("data/train.csv", rows.collect::<Vec<_>>().join("\n"));
+    let sandbox = with_wrong_labels();
     sandbox.ok(&train("probe", ""));
     let main = "{after_gain=0,blocks=1,epochs=1,lr=1e-6}";
     for (run, epochs) in [("once", 1), ("twice", 2)] {
@@ -110,13 +115,14 @@ fn a_trial_that_does_harm_is_undone_and_one_that_pays_is_kept() {
 
 #[test]
 fn the_validation_images_have_no_say_in_the_model() {
-    let sandbox = Sandbox::with_corners(96);
-    let table = sandbox.read("data/train.csv").replace("x,y", "width,height");
-    let flags = format!("train --data data {SMALL} --set data.task=values");
-    sandbox.write("data/train.csv", &table);
+    let sandbox = with_wrong_labels();
+    let flags = format!(
+        "train --data data {SMALL} --set train.stages.1.if_needed=false --set train.stages.1.max_steps=2"
+    );
     sandbox.ok(&format!("{flags} --out true")).says(&["the trial changed"]);
+    let table = sandbox.read("data/train.csv");
     let false_row = |row: &str| {
-        if row.ends_with("true") { format!("{},1.5,2.5,true", &row[..7]) } else { row.into() }
+        if row.ends_with("true") { format!("{},blue,true", &row[..7]) } else { row.into() }
     };
     sandbox.write("data/train.csv", table.lines().map(false_row).collect::<Vec<_>>().join("\n"));
     sandbox.ok(&format!("{flags} --out false"));
@@ -125,20 +131,20 @@ fn the_validation_images_have_no_say_in_the_model() {
 
 #[test]
 fn a_run_resumes_within_a_trial_to_the_same_model_whatever_the_verdict() {
-    for rate in ["3e-4", "0.3"] {
+    for (wanted, rows) in [(0, 3), (1, 1)] {
         let sandbox = Sandbox::with_colours(96);
         let stages = format!(
-            "{{trial=0,blocks=2,epochs=1,min_steps=60,lr={rate}}},{{after_gain=0,blocks=1,epochs=1,lr=1e-5}}"
+            "{{trial={wanted},blocks=2,epochs=1,min_steps=60,lr=3e-4}},{{after_gain=0,blocks=1,epochs=1,lr=1e-5}}"
         );
         let weak = "--set train.stages.0={probe=true,epochs=1,max_steps=1,lr=1e-9}";
         let whole = sandbox.json(&format!("{} {weak}", train("whole", &stages)));
-        assert_eq!(column(&whole, "stage").len(), if rate == "0.3" { 1 } else { 3 });
+        assert_eq!(column(&whole, "stage").len(), rows);
         let child =
             spawn_until(&sandbox, &format!("{} {weak}", train("run", &stages)), "run/history.csv");
         send("INT", &child);
         assert_eq!(child.wait_with_output().unwrap().status.code(), Some(130));
         sandbox.ok("train --resume run");
-        assert!(sandbox.model("run") == sandbox.model("whole"), "{rate}");
+        assert!(sandbox.model("run") == sandbox.model("whole"), "{wanted}");
     }
 }
 
