@@ -17,7 +17,7 @@ fn a_mistake_is_shown_with_its_line_and_leaves_no_run() {
         ("batch_size = 8", "batch_size = -8", &["bad.toml:17", "whole number"]),
         ("lr = 1e-2", "lr = 0", &["bad.toml:20", "above 0"]),
         ("resnet18", "resnet19", &["bad.toml:13", "did you mean `resnet18`"]),
-        ("lr = 1e-2", "stages = [{epochs = 1, lr = 1}]", &["bad.toml:19", "cannot be mixed"]),
+        ("lr = 1e-2", "stages = [{epochs = 1, lr = 1}]", &["bad.toml:18", "cannot be mixed"]),
         ("[model]", "[task]\nloss = \"mse\"\n[model]", &["bad.toml:13", "does not fit"]),
         ("\"data\"", r#""C:\Users\me""#, &["bad.toml:2", "single quotes"]),
         ("\"data\"", r#""data\train""#, &["bad.toml:2", "single quotes"]),
