@@ -42,13 +42,16 @@ pub fn section(history: &History, headline: &str) -> Option<Section> {
             "The loss is the error that training drives down. If it keeps falling on the training "
             "images while it rises on the validation images, the model is learning them by heart."
             @if history.kept + 1 < history.rounds.len() {
-                " The saved model is that of round " (history.kept + 1) ", which did best."
+                " The saved model is that of round " (history.kept + 1) "; what came after did no better."
             }
         }
         .plots {
             (history.loss_plot())
             (history.metric_plot(&plotted, if is_share { "percent" } else { "lower is better" }))
-            (history.rate_plot())
+            // A solved probe takes no steps.
+            @if history.rounds.iter().any(|round| !round.rates.is_empty()) {
+                (history.rate_plot())
+            }
         }
         details { summary { "Each round in figures" } (history.table(&metrics)) }
     };
