@@ -183,25 +183,27 @@ def check_pretrained(onecycle: Onecycle) -> float:
     size = f"--set=images.size=[{HEIGHT},{WIDTH}]"
     onecycle("train", "--data", "data", "--preset", "fast", "--out", "run", size)
     lines = onecycle("predict", "--run", "run", "data")
-    found = torch.tensor(
-        [list(line["probabilities"].values()) for line in lines]
-    ).logit()
+    rows = [list(line["probabilities"].values()) for line in lines]
+    found = torch.tensor(rows, dtype=torch.float64).logit()
 
     body, head = timm_body("dinov2-small"), load_file("run/model.safetensors")
     pixels = torch.tensor(np.array([Image.open(line["path"]) for line in lines]))
     mean, deviation = (torch.tensor(body.default_cfg[it]) for it in ("mean", "std"))
     images = ((pixels / 255 - mean) / deviation).permute(0, 3, 1, 2)
     tokens, maps = body.forward_intermediates(images, indices=[3, 7])
-    rows, columns = maps[0].shape[2:]
-    xs = ((2 * torch.arange(columns) + 1) / columns - 1).repeat(rows)
-    ys = ((2 * torch.arange(rows) + 1) / rows - 1).repeat_interleave(columns)
+    height, width = maps[0].shape[2:]
+    xs = ((2 * torch.arange(width) + 1) / width - 1).repeat(height)
+    ys = ((2 * torch.arange(height) + 1) / height - 1).repeat_interleave(width)
     patches = tokens[:, body.num_prefix_tokens :]
     parts = [patches.amax(1), patches.mean(1)]
     parts += [(patches * place[:, None]).mean(1) for place in (xs, ys)]
     summaries = [*(it.mean((2, 3)) for it in maps), tokens[:, 0]]
     parts += [it / it.square().mean(1, keepdim=True).sqrt() for it in summaries]
     expected = torch.cat(parts, 1) @ head["head.fc1.weight"].T + head["head.fc1.bias"]
-    error = float((found - expected.detach()).abs().max())
+    # A probability close to 1 has too few digits to give its logit back.
+    readable = expected < 5
+    assert readable.sum() > len(lines)
+    error = float((found - expected.detach())[readable].abs().max())
     assert error < 10 * TOLERANCE, error
     return error
 
