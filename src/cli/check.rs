@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use onecycle::data::{
     DataDigest, Dataset, Keep, LabelCount, Problem, ProblemGroup, Severity, TaskKind,
 };
-use onecycle::task::TaskSpec;
+use onecycle::kernels::Compute;
 use serde::Serialize;
 
 use super::{ConfigArgs, Context, output};
@@ -28,7 +28,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let experiment = args.config.load(context)?;
     let dataset = experiment.open_data(Keep::nothing(), &context.terminal)?;
-    let report = Report::of(&dataset);
+    let report = Report::of(&dataset, experiment.config.images.range.or(dataset.range));
     if context.json {
         output::json(&report)?;
     } else {
@@ -42,10 +42,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
             more => bail!("training cannot start: {first} (and {more} more)"),
         }
     }
-    // These refuse settings that do not fit the data.
-    experiment.transforms(&dataset, &context.terminal)?;
-    TaskSpec::fit(&experiment.config.task, &dataset)?;
-    Ok(())
+    experiment.rehearse(dataset, Compute::start(context.hardware.options())?, &context.terminal)
 }
 
 #[derive(Serialize)]
@@ -53,6 +50,17 @@ struct Report<'a> {
     task: TaskKind,
     train: usize,
     valid: usize,
+    test: usize,
+    unlabelled: usize,
+    /// Their names, or their numbers where the data names none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    points: Vec<String>,
+    /// Over all images of both sides, as is the next.
+    masked_points: usize,
+    unknown_labels: usize,
+    /// For images of more than 8 bits, the levels of black and white.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    levels: Option<[f64; 2]>,
     labels: BTreeMap<&'a str, usize>,
     labels_by_split: BTreeMap<&'a str, LabelCount>,
     /// Of the images' sides, then of the coordinates or values. A misread number stands out here.
@@ -62,7 +70,7 @@ struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
-    fn of(dataset: &'a Dataset) -> Self {
+    fn of(dataset: &'a Dataset, range: Option<onecycle::data::Range>) -> Self {
         let used = || dataset.train.iter().chain(&dataset.valid).copied();
         let images = || used().filter_map(|item| dataset.store.info(item).ok());
         let annotations = || used().map(|item| &dataset.items[item].annotation);
@@ -82,6 +90,20 @@ impl<'a> Report<'a> {
             task: dataset.kind,
             train: dataset.train.len(),
             valid: dataset.valid.len(),
+            test: dataset.test,
+            unlabelled: dataset.unlabelled,
+            points: match (&dataset.point_names[..], dataset.items.first()) {
+                ([], Some(item)) => {
+                    (0..item.annotation.points().len()).map(|it| it.to_string()).collect()
+                }
+                (names, _) => names.to_vec(),
+            },
+            masked_points: annotations()
+                .flat_map(|it| it.points())
+                .filter(|it| it.is_none())
+                .count(),
+            unknown_labels: annotations().map(|annotation| annotation.unknown().len()).sum(),
+            levels: range.map(|range| range.ends()),
             labels: counts
                 .iter()
                 .map(|(&label, count)| (label, count.train + count.valid))
@@ -96,6 +118,19 @@ impl<'a> Report<'a> {
     fn print(&self, shown: usize) -> Result<()> {
         let Self { task, train, valid, .. } = self;
         output::line(format!("{task}: {train} training and {valid} validation images"))?;
+        for (count, what) in [
+            (self.test, "test images are kept for `validate --test`"),
+            (self.unlabelled, "unlabelled images are not trained on"),
+            (self.masked_points, "points are masked"),
+            (self.unknown_labels, "labels are unknown, and masked"),
+        ] {
+            if count > 0 {
+                output::line(format!("{count} {what}"))?;
+            }
+        }
+        if self.points.len() > 1 {
+            output::line(format!("points: {}", self.points.join(", ")))?;
+        }
         if !self.labels.is_empty() {
             let row = |(label, count): (&&str, &LabelCount)| {
                 vec![label.to_string(), count.train.to_string(), count.valid.to_string()]

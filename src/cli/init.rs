@@ -5,8 +5,9 @@ use std::fmt::Write;
 use std::path::{self, PathBuf};
 
 use anyhow::Result;
-use onecycle::data::layout;
-use onecycle::experiment::{Preset, default_recipe};
+use onecycle::data::DataConfig;
+use onecycle::experiment::{Experiment, Override, Preset, Request, default_recipe, recognise};
+use onecycle::progress::Silent;
 use serde_json::json;
 
 use super::{Context, output};
@@ -15,7 +16,7 @@ use super::{Context, output};
 const COMMENTS: [(&str, &str); 8] = [
     ("root", "A folder or a table. A relative path is relative to this file."),
     ("task", "multi-label, single-label, points or values"),
-    ("source", "table, folders (one per class) or biwi"),
+    ("source", "table, folders (one per class), voc, coco, yolo or biwi"),
     (
         "skip_unreadable",
         "true leaves out missing and unreadable images, instead of refusing to start",
@@ -36,29 +37,43 @@ pub struct Args {
     /// The recipe to print
     #[arg(long, default_value = "balanced")]
     preset: Preset,
+    /// Answer what recognition asks, or replace any other key. Repeatable
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    overrides: Vec<Override>,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     // Absolute, because we cannot know where the config will be saved.
-    let found = layout::recognise(&path::absolute(&args.data)?)?;
+    let found = recognise(&path::absolute(&args.data)?, &args.overrides)?;
     let mut text = String::new();
     for line in format!("Recognised {}", found.description).lines() {
         writeln!(text, "# {line}")?;
     }
-    writeln!(text, "seed = 0\n")?;
-
-    for line in toml::to_string(&BTreeMap::from([("data", &found.config)]))?.lines() {
-        let key = line.split(' ').next();
-        if let Some((_, comment)) = COMMENTS.iter().find(|(name, _)| key == Some(name)) {
-            writeln!(text, "# {comment}")?;
-        }
-        writeln!(text, "{line}")?;
+    if args.overrides.iter().all(Override::is_of_data) {
+        text += &commented(&found.config, args.preset)?;
+    } else {
+        // The comments of a recipe would not describe the changed one.
+        let overrides = [vec![Override::preset(args.preset)], args.overrides].concat();
+        let request = Request { config: None, data: Some(found.config.root.clone()), overrides };
+        text += Experiment::load(&request, &Silent)?.config.to_toml()?.trim_end();
     }
-    write!(text, "\n{}", default_recipe(found.config.task, args.preset, None).trim_end())?;
 
     if context.json {
         output::json(&json!({ "task": found.config.task, "config": text }))
     } else {
         output::line(text)
     }
+}
+
+fn commented(data: &DataConfig, preset: Preset) -> Result<String> {
+    let mut text = "seed = 0\n\n".to_owned();
+    for line in toml::to_string(&BTreeMap::from([("data", data)]))?.lines() {
+        let key = line.split(' ').next();
+        if let Some((_, comment)) = COMMENTS.iter().find(|(name, _)| key == Some(name)) {
+            writeln!(text, "# {comment}")?;
+        }
+        writeln!(text, "{line}")?;
+    }
+    write!(text, "\n{}", default_recipe(data.task, preset, None).trim_end())?;
+    Ok(text)
 }

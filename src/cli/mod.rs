@@ -27,6 +27,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use onecycle::data::Question;
 use onecycle::kernels::{self, Compute};
 use onecycle::run::Hardware;
 use onecycle::train::Interrupted;
@@ -87,8 +88,20 @@ pub fn main() -> ExitCode {
         terminal::message(&error.to_string());
         return ExitCode::from(interrupt::STATUS);
     }
-    terminal::message(&format!("error: {error:#}"));
+    let message = match error.downcast_ref::<Question>() {
+        Some(question) => question.asked_with(this_command_with),
+        None => format!("{error:#}"),
+    };
+    terminal::message(&format!("error: {message}"));
     ExitCode::FAILURE
+}
+
+/// The command that is running, with more `key=value` settings, as it must be typed in a shell.
+fn this_command_with(settings: &[String]) -> String {
+    let typed = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned());
+    let added = settings.iter().flat_map(|setting| ["--set".to_owned(), setting.clone()]);
+    let words: Vec<_> = typed.chain(added).map(|word| output::quoted(&word).into_owned()).collect();
+    words.join(" ")
 }
 
 fn run(cli: Cli) -> Result<()> {

@@ -85,7 +85,8 @@ pub fn figure(value: f64) -> String {
 
 /// `argument` as it must be typed in a shell.
 pub fn quoted(argument: &str) -> Cow<'_, str> {
-    if argument.chars().all(|letter| letter.is_alphanumeric() || "/._-:=".contains(letter)) {
+    let is_plain = |letter: char| letter.is_alphanumeric() || "/._-:=".contains(letter);
+    if !argument.is_empty() && argument.chars().all(is_plain) {
         argument.into()
     } else if cfg!(windows) {
         format!("\"{argument}\"").into()

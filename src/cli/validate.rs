@@ -11,6 +11,7 @@ use super::{Context, ModelArgs, output, scores};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   onecycle validate --thresh 0.4
+  onecycle validate --test
   onecycle validate --run runs/pets-1 --data test-photos/ --tta")]
 pub struct Args {
     #[command(flatten)]
@@ -20,6 +21,9 @@ pub struct Args {
     /// Blend in four augmented passes over each image
     #[arg(long)]
     tta: bool,
+    /// Score the data's test side, which training never sees
+    #[arg(long)]
+    test: bool,
 }
 
 #[derive(Serialize)]
@@ -37,6 +41,7 @@ struct Report<'a> {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let trained = args.model.open(context)?;
+    let trained = if args.test { trained.tested() } else { trained };
     let spec = args.threshold.apply(&trained.file.card().task)?;
     let validation = trained.validation(args.tta, context.hardware, &context.terminal)?;
     let report = Report {

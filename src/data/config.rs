@@ -36,6 +36,11 @@ impl DataConfig {
             split: SplitConfig::default(),
         }
     }
+
+    /// Whether the data must give the images and sides that release 0.1 took from it.
+    pub(super) fn is_of_first_release(&self) -> bool {
+        self.split.version == SplitVersion::First
+    }
 }
 
 /// Where the annotations are.
@@ -49,13 +54,22 @@ pub enum Source {
     Folders,
     /// A pose file beside each frame, and a calibration in each folder.
     Biwi,
+    /// An XML file of objects for each image.
+    Voc,
+    /// A JSON file of images, objects and categories.
+    Coco,
+    /// A text file of objects for each image, and the classes in `data.yaml`.
+    Yolo,
 }
 
 /// How to read a table. Paths are relative to the data's root; what is left out is recognised.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct TableConfig {
+    /// The table, or the file of a COCO or YOLO source.
     pub file: Option<PathBuf>,
+    /// The sheet of a workbook.
+    pub sheet: Option<String>,
     /// The column of file names.
     pub image: Option<String>,
     /// The column of labels.
@@ -71,6 +85,9 @@ pub struct TableConfig {
     pub suffix: Option<String>,
     /// Settles numbers such as `1,234` when the table itself does not.
     pub decimal: Option<DecimalMark>,
+    /// Trains on values far from all others, and on a class -1, instead of leaving them out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep_outliers: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -139,9 +156,9 @@ impl From<SplitVersion> for u32 {
 }
 
 impl SplitConfig {
-    /// Whether the seed decides, and not the user.
-    pub fn is_drawn(&self) -> bool {
-        self.column.is_none() && self.folders.is_empty() && self.list.is_none()
+    /// Whether it says which images validate.
+    pub fn is_given(&self) -> bool {
+        self.column.is_some() || !self.folders.is_empty() || self.list.is_some()
     }
 }
 

@@ -9,16 +9,18 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::source::{Listing, lost_image};
-use super::split::{self, Place, Split, Splitter};
+use super::split::{Place, Plan, Split, Splitter};
 use super::{
-    DataConfig, ImageStore, Item, Keep, Origin, Problem, ProblemGroup, ProblemKind, Severity,
-    SplitConfig, TaskKind, audit,
+    Annotation, DataConfig, ImageStore, Item, Keep, Origin, Problem, ProblemGroup, ProblemKind,
+    Range, Severity, TaskKind, audit,
 };
 use crate::progress::Progress;
 
 const ONE_SCENE: &str = "the images are near-identical, as a fixed camera's frames are, so the \
                          split is drawn by runs of consecutive frames, and its scores hold for \
                          this scene alone";
+
+const TEST_VALIDATES: &str = "the data has no validation side, so its test side validates";
 
 pub struct Dataset {
     pub kind: TaskKind,
@@ -32,8 +34,14 @@ pub struct Dataset {
     /// Indices into `items`, ascending.
     pub train: Vec<usize>,
     pub valid: Vec<usize>,
-    /// How the sides were chosen, with nothing left to recognise.
-    pub split: SplitConfig,
+    /// How many images the test side keeps apart. They are not among `items`.
+    pub test: usize,
+    /// How many images the data holds without a target. Nor are they among `items`.
+    pub unlabelled: usize,
+    /// The levels that span the deep training images, unless they span their format's own.
+    pub range: Option<Range>,
+    /// How the sides were chosen.
+    pub(super) plan: Plan,
     /// For each item, the first that is of its scene or its group. A copy is of the same scene.
     pub units: Vec<usize>,
     /// For each item, the first that is a copy of it.
@@ -68,11 +76,10 @@ impl Dataset {
         keep: Keep,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let listing = Listing::read(config, root)?;
+        let mut listing = Listing::read(config, root)?;
         let whole = listing.origin();
-        let split = split::settle(config, &listing)?;
-        let splitter = Splitter::new(config, &split, &listing, seed)?;
-        let mut dataset = Self::load(config, listing, split, splitter, keep, progress);
+        let plan = Plan::for_training(config, &mut listing)?;
+        let mut dataset = Self::load(config, listing, plan, seed, keep, progress)?;
         audit::for_training(&mut dataset, &whole);
         Ok(dataset)
     }
@@ -85,21 +92,34 @@ impl Dataset {
         keep: Keep,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let listing = Listing::read(config, root)?;
-        let (split, splitter) = split::for_scoring(config, &listing);
-        Ok(Self::load(config, listing, split, splitter, keep, progress))
+        let mut listing = Listing::read(config, root)?;
+        let plan = Plan::for_scoring(config, &mut listing);
+        Self::load(config, listing, plan, 0, keep, progress)
+    }
+
+    /// Opens the data with its test side in `valid`.
+    pub fn open_for_test(
+        config: &DataConfig,
+        root: &Path,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let mut listing = Listing::read(config, root)?;
+        let plan = Plan::for_test(config, &mut listing)?;
+        Self::load(config, listing, plan, 0, Keep::nothing(), progress)
     }
 
     fn load(
         config: &DataConfig,
         listing: Listing,
-        split: SplitConfig,
-        splitter: Splitter,
+        plan: Plan,
+        seed: u64,
         keep: Keep,
         progress: &dyn Progress,
-    ) -> Self {
+    ) -> Result<Self> {
         let whole = listing.origin();
-        let Listing { items, columns, point_names, mut problems, .. } = listing;
+        let splitter = Splitter::new(config, &plan, &listing, seed)?;
+        let has_relative_points = listing.has_relative_points;
+        let Listing { mut items, columns, point_names, mut problems, unlabelled, .. } = listing;
 
         let paths = items.iter().map(|item| item.path.clone()).collect();
         let store = ImageStore::share(paths, keep.validating(&splitter.marked()), progress);
@@ -113,16 +133,30 @@ impl Dataset {
                 problems.push(lost_image(config, ProblemKind::UnreadableImage, &origin, &cause));
             }
         }
-        let images = (0..items.len()).map(|item| store.fingerprint(item)).collect();
+        if has_relative_points {
+            to_pixels(&mut items, &store);
+        }
+        let fingerprint = |item: usize| {
+            let print = store.fingerprint(item)?;
+            let is_blank = store.is_blank(item) && !config.is_of_first_release();
+            Some(if is_blank { print.of_blank(&items[item].name) } else { print })
+        };
+        let images = (0..items.len()).map(fingerprint).collect();
         let Split { train, valid, copies, units, has_runs, places } =
             splitter.split(&items, images);
         problems.extend(splitter.problems);
-        let is_drawn = split.fraction.is_some() || split.folds.is_some();
+        let is_drawn = plan.config.fraction.is_some() || plan.config.folds.is_some();
         if has_runs && is_drawn && splitter.groups.is_empty() {
             problems.push(ProblemKind::OneScene.warning(&whole, ONE_SCENE));
         }
 
+        let levels = train.iter().filter_map(|&item| store.info(item).ok()?.levels);
+        let range = Range::spanning(levels).filter(|_| !config.is_of_first_release());
+
         let mut dataset = Self {
+            range,
+            test: plan.test,
+            unlabelled,
             kind: config.task,
             items,
             columns,
@@ -132,14 +166,14 @@ impl Dataset {
             seen_units: train.iter().map(|&item| units[item]).collect(),
             train,
             valid,
-            split,
+            plan,
             units,
             places,
             store,
             problems,
         };
         audit::for_scoring(&mut dataset, &whole);
-        dataset
+        Ok(dataset)
     }
 
     /// One error that lists whatever keeps training from starting.
@@ -181,7 +215,8 @@ impl Dataset {
     /// What a reader of any score on this split must know.
     pub fn caveats(&self) -> impl Iterator<Item = String> {
         let problems = self.problems.iter().filter(|problem| problem.kind == ProblemKind::OneScene);
-        problems.map(|problem| problem.message.clone())
+        let test = self.plan.test_validates.then(|| TEST_VALIDATES.to_owned());
+        problems.map(|problem| problem.message.clone()).chain(test)
     }
 
     /// Whether the model trains on an image of the same group or scene.
@@ -223,6 +258,18 @@ impl Dataset {
                 [] => fingerprint(&(&self.train, &self.valid)),
                 places => fingerprint(&places),
             },
+        }
+    }
+}
+
+/// Scales points that are fractions of their image's size.
+fn to_pixels(items: &mut [Item], store: &ImageStore) {
+    for (index, item) in items.iter_mut().enumerate() {
+        if let (Annotation::Points(points), Ok(info)) = (&mut item.annotation, store.info(index)) {
+            for [x, y] in points.iter_mut().flatten() {
+                *x *= info.width as f32;
+                *y *= info.height as f32;
+            }
         }
     }
 }

@@ -6,13 +6,25 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use encoding_rs::UTF_8;
 use walkdir::WalkDir;
 
-/// Those from `heic` on cannot be decoded. They count, so that they are reported and not lost.
+use super::decode;
+
+/// Those from `avif` on cannot be decoded. They count, so that they are reported and not lost.
 const IMAGE_EXTENSIONS: &[&str] = &[
-    "jpg", "jpeg", "jpe", "jfif", "png", "webp", "bmp", "tif", "tiff", "gif", "heic", "heif",
-    "avif", "jxl",
+    "jpg", "jpeg", "jpe", "jfif", "png", "webp", "bmp", "tif", "tiff", "gif", "ppm", "pgm", "pbm",
+    "pnm", "pam", "heic", "heif", "hif", "dcm", "dicom", "avif", "jxl", "jp2", "j2k", "jpx", "psd",
+    "tga", "exr", "pcx",
 ];
+
+/// A camera's raw files. Most begin as a TIFF of their own thumbnail.
+pub(super) const RAW_EXTENSIONS: &[&str] =
+    &["cr2", "cr3", "nef", "arw", "dng", "orf", "raf", "rw2"];
+
+/// Files that come by the thousand beside images, and are not worth opening.
+const OTHER_EXTENSIONS: &[&str] =
+    &["txt", "xml", "json", "csv", "md", "yaml", "npy", "mat", "xmp", "aae", "html", "py"];
 
 /// What archivers and file servers leave behind, beside names that start with a dot.
 const JUNK: &[&str] = &["__MACOSX", "@eaDir", "$RECYCLE.BIN"];
@@ -28,7 +40,7 @@ pub fn image_files(path: &Path) -> impl Iterator<Item = Result<PathBuf>> + use<>
         .filter_map(|entry| match entry {
             Ok(entry) => {
                 let wanted =
-                    entry.file_type().is_file() && (entry.depth() == 0 || is_image(entry.path()));
+                    !entry.file_type().is_dir() && (entry.depth() == 0 || is_image(entry.path()));
                 wanted.then(|| Ok(entry.into_path()))
             }
             Err(error) => match error.path() {
@@ -79,12 +91,37 @@ pub(super) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
 }
 
 pub(super) fn has_image_extension(path: impl AsRef<Path>) -> bool {
-    has_extension(path.as_ref(), IMAGE_EXTENSIONS)
+    [IMAGE_EXTENSIONS, RAW_EXTENSIONS].iter().any(|known| has_extension(path.as_ref(), known))
 }
 
 /// The last part of `path`.
 pub(super) fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    legible(path.file_name().unwrap_or_default())
+}
+
+/// The last part of `path`, without its extension.
+pub(super) fn file_stem(path: &Path) -> String {
+    legible(path.file_stem().unwrap_or_default())
+}
+
+/// `name` with `\xe9` for each byte that is not UTF-8, so that different names stay different.
+fn legible(name: &OsStr) -> String {
+    let chunks = name.as_encoded_bytes().utf8_chunks();
+    chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+}
+
+/// The text in the first `bytes` of a file, to tell what it is. Empty if it cannot be read.
+pub(super) fn start_of(file: &Path, bytes: u64) -> String {
+    UTF_8.decode(&first_bytes(file, bytes)).0.into_owned()
+}
+
+fn first_bytes(file: &Path, count: u64) -> Vec<u8> {
+    let mut start = Vec::new();
+    // Opening a pipe would wait for its writer.
+    if file.is_file() {
+        _ = File::open(file).and_then(|file| file.take(count).read_to_end(&mut start));
+    }
+    start
 }
 
 /// `path` below `root`, also if a config from Windows wrote it with `\`.
@@ -95,20 +132,18 @@ pub(super) fn below(root: &Path, path: &Path) -> PathBuf {
 /// `path` as seen from `root`, with `/` on every platform.
 pub(super) fn name_below(root: &Path, path: &Path) -> String {
     let parts = path.strip_prefix(root).unwrap_or(path).iter();
-    parts.map(OsStr::to_string_lossy).collect::<Vec<_>>().join("/")
+    parts.map(legible).collect::<Vec<_>>().join("/")
 }
 
 fn is_junk(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".") || JUNK.iter().any(|junk| name == *junk)
 }
 
-/// Only a file without an extension is opened to find out.
-fn is_image(path: &Path) -> bool {
-    if path.extension().is_some() {
-        return has_image_extension(path);
-    }
-    let mut start = [0; 16];
-    path.is_file()
-        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && image::guess_format(&start).is_ok_and(|format| format.reading_enabled())
+/// A file whose extension says nothing, such as `.jpg_large`, is opened to find out.
+pub(super) fn is_image(path: &Path) -> bool {
+    has_image_extension(path)
+        || (!has_extension(path, OTHER_EXTENSIONS)
+            // The index of a DICOM disc is a DICOM file without pixels.
+            && !path.ends_with("DICOMDIR")
+            && decode::is_image(&first_bytes(path, decode::SIGNATURE_BYTES)))
 }

@@ -1,5 +1,6 @@
 //! One image and what the model should say about it.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -34,6 +35,8 @@ impl fmt::Display for TaskKind {
 pub enum Annotation {
     /// Sorted and distinct. A single-label item has exactly one.
     Labels(Vec<String>),
+    /// As `Labels`, but nobody knows whether the image has those in `unknown`, which are masked.
+    PartlyKnown { labels: Vec<String>, unknown: Vec<String> },
     /// `[x, y]` in the pixels of the upright image. `None` is masked: blank, or outside the image.
     Points(Vec<Option<[f32; 2]>>),
     /// Finite, in the user's own units.
@@ -41,10 +44,49 @@ pub enum Annotation {
 }
 
 impl Annotation {
+    /// Sorts both lists. A label that the image has is not unknown.
+    pub fn of_labels(
+        labels: impl IntoIterator<Item = String>,
+        unknown: impl IntoIterator<Item = String>,
+    ) -> Self {
+        let labels: BTreeSet<_> = labels.into_iter().collect();
+        let unknown: BTreeSet<_> = unknown.into_iter().filter(|it| !labels.contains(it)).collect();
+        let [labels, unknown] = [labels, unknown].map(Vec::from_iter);
+        if unknown.is_empty() {
+            Self::Labels(labels)
+        } else {
+            Self::PartlyKnown { labels, unknown }
+        }
+    }
+
+    /// Gives each label the name that `spell` makes of it.
+    pub(super) fn respell(&mut self, spell: impl Fn(&String) -> String) {
+        if let Self::Labels(_) | Self::PartlyKnown { .. } = self {
+            *self = Self::of_labels(
+                self.labels().iter().map(&spell),
+                self.unknown().iter().map(&spell),
+            );
+        }
+    }
+
+    /// The labels that the image may or may not have.
+    pub fn unknown(&self) -> &[String] {
+        match self {
+            Self::PartlyKnown { unknown, .. } => unknown,
+            _ => &[],
+        }
+    }
+
+    /// The labels, and then each unknown one with a question mark.
+    pub fn spelt_labels(&self) -> Vec<String> {
+        let unknown = self.unknown().iter().map(|label| format!("{label}?"));
+        self.labels().iter().cloned().chain(unknown).collect()
+    }
+
     /// Empty unless the task is one of labels.
     pub fn labels(&self) -> &[String] {
         match self {
-            Self::Labels(labels) => labels,
+            Self::Labels(labels) | Self::PartlyKnown { labels, .. } => labels,
             _ => &[],
         }
     }

@@ -115,6 +115,7 @@ mod tests {
             min_scale: 0.35,
             presize: None,
             cache_mb: Some(cache_mb),
+            range: None,
         };
         Transforms::new(images, AugmentConfig::standard())
     }

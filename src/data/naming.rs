@@ -4,24 +4,21 @@ use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Result, ensure};
 
-use super::table::quoted;
+use super::table::{key, quoted};
 use super::{Annotation, Dataset};
 
 impl Dataset {
     /// Spells each label as the model does, where only case or the marks between words differ.
     pub fn match_labels(&mut self, known: &[String]) -> Result<()> {
-        let labels = self.valid.iter().flat_map(|&item| self.items[item].annotation.labels());
+        let annotations = self.valid.iter().map(|&item| &self.items[item].annotation);
+        let labels = annotations.flat_map(|it| it.labels().iter().chain(it.unknown()));
         let found: Vec<_> = labels.cloned().collect::<BTreeSet<_>>().into_iter().collect();
         let places = places(&found, known);
         require_mostly_same("labels", known, &found, &places)?;
         let spellings: HashMap<_, _> =
             found.iter().zip(places).filter_map(|(name, at)| Some((name, &known[at?]))).collect();
         for item in &mut self.items {
-            if let Annotation::Labels(labels) = &mut item.annotation {
-                let spelt =
-                    labels.iter().map(|label| spellings.get(label).copied().unwrap_or(label));
-                *labels = spelt.cloned().collect::<BTreeSet<_>>().into_iter().collect();
-            }
+            item.annotation.respell(|label| spellings.get(label).copied().unwrap_or(label).clone());
         }
         Ok(())
     }
@@ -32,7 +29,9 @@ impl Dataset {
         if known.is_empty() || self.point_names.is_empty() {
             return Ok(Vec::new());
         }
-        let places = places(known, &self.point_names);
+        // A table's names have lost their case and marks, and an export's have not.
+        let keys = |names: &[String]| names.iter().map(|name| key(name)).collect::<Vec<_>>();
+        let places = places(&keys(known), &keys(&self.point_names));
         require_mostly_same("points", known, &self.point_names, &places)?;
         for item in &mut self.items {
             let points = item.annotation.points();

@@ -36,6 +36,11 @@ pub enum ProblemKind {
     MissingImage,
     UnreadableImage,
     UnlistedImage,
+    Unlabelled,
+    Outlier,
+    OddName,
+    PartlyUsedImage,
+    BlankImage,
     BadSplit,
     Leak,
     SharedGroup,
@@ -61,6 +66,11 @@ impl ProblemKind {
             Self::MissingImage => "images that are missing",
             Self::UnreadableImage => "images that cannot be read",
             Self::UnlistedImage => "images without an annotation",
+            Self::Unlabelled => "unlabelled images, which are not trained on",
+            Self::Outlier => "values that are probably mistakes, and are not trained on",
+            Self::OddName => "class folders whose names are not UTF-8",
+            Self::PartlyUsedImage => "images that hold more than is used",
+            Self::BlankImage => "pictures that are blank or nearly flat",
             Self::BadSplit => "faults in the split",
             Self::Leak => "validation images that training has too, left out of the scores",
             Self::SharedGroup => "groups on both sides of the split, which flatter the scores",
@@ -73,7 +83,9 @@ impl ProblemKind {
             Self::SimilarLabels => "labels with nearly the same name",
             Self::EmptyClass => "class folders without images",
             Self::PointScale => "points that are not in their images' pixels",
-            Self::MaskedPoint => "images with points that are blank or outside, and so masked",
+            Self::MaskedPoint => {
+                "images with points that are blank, hidden or outside, and so masked"
+            }
         }
     }
 
@@ -101,6 +113,14 @@ pub struct Problem {
     pub message: String,
     #[serde(flatten)]
     pub origin: Origin,
+}
+
+impl Problem {
+    /// The same problem, where it concerns only images that are kept apart.
+    pub(super) fn of_test_side(self) -> Self {
+        let message = format!("on the test side: {}", self.message);
+        Self { severity: self.severity.max(Severity::Warning), message, ..self }
+    }
 }
 
 impl fmt::Display for Problem {
@@ -150,6 +170,9 @@ impl fmt::Display for ProblemGroup<'_> {
             matches!(self.kind, ProblemKind::MissingImage | ProblemKind::UnreadableImage);
         if is_image && self.severity == Severity::Error {
             write!(f, "\n  to go on without them, set data.skip_unreadable = true")?;
+        }
+        if self.kind == ProblemKind::Outlier {
+            write!(f, "\n  to train on them, set data.table.keep_outliers = true")?;
         }
         Ok(())
     }

@@ -9,9 +9,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::{Context, Result, anyhow, ensure};
 use rayon::prelude::*;
 
-use super::decode::{Decoded, ImageInfo, Picture, SKETCH_SOURCE, decode};
+use super::decode::{Contrast, Decoded, ImageInfo, Picture, SKETCH_SOURCE, decode};
 use super::geometry::View;
 use super::likeness::{Fingerprint, Sketch};
+use super::range::Range;
 use super::transform::{Pass, Transforms};
 use crate::kernels::Size;
 use crate::memory::Memory;
@@ -89,27 +90,36 @@ pub struct ImageStore {
 struct Entry {
     path: PathBuf,
     /// What reading the file found, or why it failed.
-    found: Result<(ImageInfo, Sketch), String>,
+    found: Result<Found, String>,
     kept: Slot,
+}
+
+struct Found {
+    info: ImageInfo,
+    sketch: Sketch,
+    is_blank: bool,
+    remarks: Vec<String>,
 }
 
 /// An image is kept in one form at a time: the last that was asked for.
 type Slot = Mutex<Option<(Form, Arc<Picture>)>>;
 
 #[derive(PartialEq)]
-enum Form {
-    /// The whole image, shrunk, for training.
-    WorkingCopy(Size),
-    /// A validation sample.
-    Finished(Size, View),
+struct Form {
+    size: Size,
+    /// That of a validation sample. For training, the whole image is kept, shrunk.
+    view: Option<View>,
+    /// That of a deep image.
+    range: Option<Range>,
 }
 
 impl Form {
-    fn of(source: Size, transforms: &Transforms, pass: Pass) -> Form {
-        match pass {
-            Pass::Train { .. } => Form::WorkingCopy(transforms.working_size(source)),
-            Pass::Valid => Form::Finished(transforms.images.size, transforms.valid_view(source)),
-        }
+    fn of(info: &ImageInfo, transforms: &Transforms, pass: Pass) -> Form {
+        let (size, view) = match pass {
+            Pass::Train { .. } => (transforms.working_size(info.size()), None),
+            Pass::Valid => (transforms.images.size, Some(transforms.valid_view(info.size()))),
+        };
+        Form { size, view, range: info.levels.and(transforms.images.range) }
     }
 }
 
@@ -135,13 +145,19 @@ impl ImageStore {
                 transforms
                     .map_or(SKETCH_SOURCE, |transforms| transforms.size_to_decode(source, pass))
             };
-            let found = decode(&path, needed).and_then(|decoded| {
-                if let Some(transforms) = transforms {
-                    let source = decoded.info.size();
-                    let picture = transforms.prepare(&decoded.picture, source, pass)?;
-                    offer(&kept, Form::of(source, transforms, pass), Arc::new(picture), &room);
+            let found = decode(&path, Contrast::Own, needed).and_then(|decoded| {
+                // The range for a deep image is known only once all are read.
+                if let Some(transforms) = transforms.filter(|_| decoded.info.levels.is_none()) {
+                    let picture =
+                        transforms.prepare(&decoded.picture, decoded.info.size(), pass)?;
+                    offer(
+                        &kept,
+                        Form::of(&decoded.info, transforms, pass),
+                        Arc::new(picture),
+                        &room,
+                    );
                 }
-                Ok((decoded.info, sketch(&path, decoded)?))
+                Found::of(&path, decoded)
             });
             progress.advance(1);
             Entry { path, found: found.map_err(|cause| format!("{cause:#}")), kept }
@@ -153,13 +169,22 @@ impl ImageStore {
 
     /// The image's size and digest, or why it cannot be read.
     pub fn info(&self, item: usize) -> Result<&ImageInfo, &str> {
-        self.entries[item].found.as_ref().map(|(info, _)| info).map_err(String::as_str)
+        self.entries[item].found.as_ref().map(|found| &found.info).map_err(String::as_str)
     }
 
     /// `None` for an image that cannot be read.
     pub(super) fn fingerprint(&self, item: usize) -> Option<Fingerprint<'_>> {
-        let (info, sketch) = self.entries[item].found.as_ref().ok()?;
+        let Found { info, sketch, .. } = self.entries[item].found.as_ref().ok()?;
         Some(Fingerprint { digest: info.digest, sketch: Some(sketch) })
+    }
+
+    pub(super) fn is_blank(&self, item: usize) -> bool {
+        self.entries[item].found.as_ref().is_ok_and(|found| found.is_blank)
+    }
+
+    /// What an image's file holds that its picture does not show.
+    pub(super) fn remarks(&self, item: usize) -> &[String] {
+        self.entries[item].found.as_ref().map_or(&[], |found| &found.remarks)
     }
 
     /// The memory that the kept pixels take.
@@ -179,7 +204,7 @@ impl ImageStore {
         let Entry { path, kept, .. } = &self.entries[item];
         let name = || format!("cannot use {}", path.display());
         let info = *self.info(item).map_err(|cause| anyhow!("{cause}")).with_context(name)?;
-        let form = Form::of(info.size(), transforms, pass);
+        let form = Form::of(&info, transforms, pass);
         if let Some((_, picture)) = lock(kept).as_ref().filter(|(held, _)| *held == form) {
             return Ok((info.size(), Arc::clone(picture)));
         }
@@ -192,11 +217,17 @@ impl ImageStore {
     }
 }
 
-/// A JPEG that was decoded at another scale is decoded again, because a split must not depend on
-/// the size that training asks for or on the budget.
-fn sketch(path: &Path, decoded: Decoded) -> Result<Sketch> {
-    let decoded = if decoded.suits_sketch { decoded } else { decode(path, |_| SKETCH_SOURCE)? };
-    Sketch::of(&decoded.picture, decoded.info.size())
+impl Found {
+    /// A JPEG that was decoded at another scale is decoded again, because a split must not depend
+    /// on the size that training asks for or on the budget.
+    fn of(path: &Path, decoded: Decoded) -> Result<Self> {
+        let Decoded { info, picture, remarks, .. } = match decoded.suits_sketch {
+            true => decoded,
+            false => decode(path, Contrast::Own, |_| SKETCH_SOURCE)?,
+        };
+        let sketch = Sketch::of(&picture, info.size())?;
+        Ok(Self { info, sketch, is_blank: picture.is_blank(), remarks })
+    }
 }
 
 /// Keeps `picture` if the slot is empty and there is room.

@@ -1,13 +1,14 @@
 //! From what a user asks for to a checked config with nothing left relative or implied.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::document::Document;
 use super::{CONFIGS, Config, Experiment, Override, builtin, default_recipe, root};
-use crate::data::{layout, read_text};
+use crate::data::layout::{self, Answers, Recognised};
+use crate::data::read_text;
 use crate::model::WeightSource;
 use crate::progress::Progress;
 
@@ -60,9 +61,9 @@ impl Source {
         Ok(Self { label: path.display().to_string(), name, origin, base, text })
     }
 
-    fn recognise(data: &str, progress: &dyn Progress) -> Result<Self> {
+    fn recognise(data: &str, overrides: &[Override], progress: &dyn Progress) -> Result<Self> {
         let path = root::fetch(&root::anchor(data, Path::new("."))?, progress)?;
-        let found = layout::recognise(&path)?;
+        let found = recognise(&path, overrides)?;
         progress.note(&format!("recognised {}", found.description));
         let table =
             toml::Table::from_iter([("data".into(), toml::Value::try_from(&found.config)?)]);
@@ -76,11 +77,28 @@ impl Source {
     }
 }
 
+/// The layout of the data at `path`, with those of `overrides` that are about data as answers.
+pub fn recognise(path: &Path, overrides: &[Override]) -> Result<Recognised> {
+    let overrides: Vec<_> = overrides.iter().filter(|it| it.is_of_data()).cloned().collect();
+    let unanswered = BTreeMap::from([("data", Answers::default().config)]);
+    let document = Document {
+        name: DEFAULT_ORIGIN.into(),
+        text: toml::to_string(&unanswered)?,
+        overrides: &overrides,
+    };
+    let answers = Answers {
+        config: document.parse()?.data,
+        has_task: document.is_overridden("data.task"),
+        has_source: document.is_overridden("data.source"),
+    };
+    layout::recognise(path, &answers)
+}
+
 impl Experiment {
     pub fn load(request: &Request, progress: &dyn Progress) -> Result<Self> {
         let source = match (&request.config, &request.data) {
             (Some(path), _) => Source::read(path)?,
-            (None, Some(data)) => Source::recognise(data, progress)?,
+            (None, Some(data)) => Source::recognise(data, &request.overrides, progress)?,
             (None, None) => bail!("name a config with --config, or data with --data"),
         };
         let mut document =

@@ -53,7 +53,7 @@ pub use comparison::{Comparison, Row};
 pub use config::Config;
 pub use finish::{Outcome, Summary};
 pub use grid::{Axis, Grid, Shard, Trial};
-pub use load::Request;
+pub use load::{Request, recognise};
 pub use overrides::Override;
 pub use root::{DEMO, DEMO_FOLDER};
 pub use trained::{Selection, Trained};
@@ -91,7 +91,13 @@ impl Experiment {
 
     /// What `dataset`'s images go through on their way to the network.
     pub fn transforms(&self, dataset: &Dataset, progress: &dyn Progress) -> Result<Transforms> {
-        let transforms = self.configured_transforms();
+        let mut transforms = self.configured_transforms();
+        if let (None, Some(range)) = (transforms.images.range, dataset.range) {
+            progress.note(&format!(
+                "the images have more than 8 bits: levels {range} span black to white"
+            ));
+            transforms.images.range = Some(range);
+        }
         match (dataset.kind, dataset.items.first()) {
             (TaskKind::Points, Some(item)) => {
                 transforms.for_points(item.annotation.points().len(), progress)

@@ -55,6 +55,11 @@ impl Override {
         Self { key: "train.epochs".into(), text: epochs.to_string(), flag: "--epochs" }
     }
 
+    /// Whether it says how to read the data, and not how to train.
+    pub fn is_of_data(&self) -> bool {
+        is_within(&self.key, "data")
+    }
+
     /// `key=value`.
     pub(super) fn assignment(&self) -> String {
         format!("{}={}", self.key, self.text)

@@ -42,23 +42,29 @@ impl Trained {
         } else if kept.is_none() && tensor_file::is_of_first_release(&self.file.path, "model")? {
             experiment.config.data.split.version = SplitVersion::First;
         }
-        let mut dataset = if is_own || (kept.is_none() && request.config.is_some()) {
+        let is_split_as_trained = is_own || (kept.is_none() && request.config.is_some());
+        let mut dataset = if is_split_as_trained && !self.is_tested {
             experiment.open_data(Keep::nothing(), progress)?
         } else {
             let data = &mut experiment.config.data;
             let root = root::fetch(&data.root, progress)?;
             // Other data has the run's columns, but may name its files differently.
-            for name in [&mut data.table.file, &mut data.table.folder] {
+            for name in
+                [&mut data.table.file, &mut data.table.folder].into_iter().filter(|_| !is_own)
+            {
                 name.take_if(|name| !root.join(name).exists());
             }
-            Dataset::open_for_scoring(data, &root, Keep::nothing(), progress)?
+            match self.is_tested {
+                true => Dataset::open_for_test(data, &root, progress)?,
+                false => Dataset::open_for_scoring(data, &root, Keep::nothing(), progress)?,
+            }
         };
         dataset.require_readable()?;
         note_warnings(&dataset, progress);
         self.match_names(&mut dataset, kept.map(|(_, record)| record), progress)?;
         match kept {
             // Its own split has already dealt with near copies and groups.
-            Some((kept, _)) if self.other_data().is_none() => {
+            Some((kept, _)) if self.other_data().is_none() && !self.is_tested => {
                 leave_out(&mut dataset, &kept.trained_on, &Exposure::default(), progress)?;
             }
             Some((kept, _)) => {

@@ -34,6 +34,24 @@ impl Experiment {
         setup.learner().find_rate(&mut model, progress)
     }
 
+    /// Gives the error that would keep training on `dataset` from starting. It downloads nothing,
+    /// so weights that are not in a local file go unchecked.
+    pub fn rehearse(
+        &self,
+        dataset: Dataset,
+        compute: Starting,
+        progress: &dyn Progress,
+    ) -> Result<()> {
+        let shared = Shared::default();
+        let setup = self.set_up_on(dataset, compute, &shared, progress)?;
+        let is_local = matches!(self.config.model.source(Path::new(".")), WeightSource::File(_));
+        let model = match is_local {
+            true => return setup.new_model(progress).map(drop),
+            false => Model::blank(setup.model_spec(), &setup.compute)?,
+        };
+        setup.learner().require_feasible(&model)
+    }
+
     /// Reads the images while the device starts.
     pub(super) fn set_up<'a>(
         &'a self,
@@ -44,6 +62,16 @@ impl Experiment {
         let dataset = shared.open_data(self, progress)?;
         dataset.require_usable()?;
         note_warnings(&dataset, progress);
+        self.set_up_on(dataset, compute, shared, progress)
+    }
+
+    fn set_up_on<'a>(
+        &'a self,
+        dataset: Dataset,
+        compute: Starting,
+        shared: &'a Shared,
+        progress: &dyn Progress,
+    ) -> Result<Setup<'a>> {
         let spec = TaskSpec::fit(&self.config.task, &dataset)?;
         Ok(Setup {
             config: &self.config,

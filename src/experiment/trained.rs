@@ -25,6 +25,8 @@ pub struct Trained {
     pub(super) run: Option<Run>,
     /// What the user asked for beyond choosing the run: other data to score on.
     pub(super) request: Request,
+    /// Whether it is scored on the data's test side.
+    pub(super) is_tested: bool,
 }
 
 impl Trained {
@@ -54,7 +56,12 @@ impl Trained {
                 (Some(run.clone()), run.model())
             }
         };
-        Ok(Self { file: ModelFile::open(&model)?, run, request })
+        Ok(Self { file: ModelFile::open(&model)?, run, request, is_tested: false })
+    }
+
+    /// The same model, to be scored on the data's test side.
+    pub fn tested(self) -> Self {
+        Self { is_tested: true, ..self }
     }
 
     /// The outputs that the run kept, if they answer the question, and otherwise a new pass.
@@ -81,7 +88,7 @@ impl Trained {
         hardware: Hardware,
         progress: &dyn Progress,
     ) -> Result<Validation> {
-        let same_question = !tta && self.other_data().is_none();
+        let same_question = !tta && !self.is_tested && self.other_data().is_none();
         let kept = match self.kept()? {
             Some((kept, record)) if same_question && hardware.computes_as(record.hardware) => {
                 return Ok(kept);

@@ -5,11 +5,11 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::proto::Entry;
-use crate::data::{Resize, TaskKind};
+use crate::data::{Range, Resize, TaskKind};
 use crate::task::TaskSpec;
 use crate::train::ModelFile;
 
-/// An export's metadata. Every pair is a height and a width.
+/// An export's metadata. Every pair but the range is a height and a width.
 #[derive(Clone, Debug, Serialize)]
 pub struct Metadata {
     /// The digest of the weights, as in the model file.
@@ -28,6 +28,10 @@ pub struct Metadata {
     pub frame: [usize; 2],
     /// The other rules take these shares of the image, around its centre.
     pub keep: [f64; 2],
+    /// The levels of an image of more than 8 bits that are 0 and 1 in the input, where they are
+    /// not its format's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub range: Option<Range>,
 }
 
 impl Metadata {
@@ -50,6 +54,7 @@ impl Metadata {
             resize: transforms.valid_resize(),
             frame,
             keep: transforms.valid_shares(),
+            range: transforms.images.range,
         }
     }
 

@@ -92,6 +92,12 @@ impl Model {
         Ok(Self { pixel_norm, ..model })
     }
 
+    /// A model of zeros, to work out what one of its shape needs.
+    pub fn blank(spec: ModelSpec, compute: &Compute) -> Result<Self> {
+        let zeros = VarBuilder::zeros(candle_core::DType::F32, &candle_core::Device::Cpu);
+        Self::load(spec, compute, 0, &zeros, &zeros)
+    }
+
     /// A stored model. `seed` decides the dropout, if it goes on training.
     pub fn from_tensors(
         spec: ModelSpec,

@@ -39,7 +39,7 @@ pub fn caption(annotation: &Annotation) -> Option<String> {
     let words = match annotation {
         Annotation::Points(_) => return None,
         Annotation::Labels(labels) if labels.is_empty() => vec!["no label".to_owned()],
-        Annotation::Labels(labels) => labels.clone(),
+        Annotation::Labels(_) | Annotation::PartlyKnown { .. } => annotation.spelt_labels(),
         Annotation::Values(values) => values.iter().map(f64::to_string).collect(),
     };
     Some(words.join(", "))

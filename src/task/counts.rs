@@ -130,21 +130,28 @@ pub struct Outcomes {
     false_positives: Vec<usize>,
     false_negatives: Vec<usize>,
     true_negatives: usize,
+    /// Those that may or may not have the label, which count in nothing.
+    unknown: Vec<usize>,
 }
 
 impl Outcomes {
     /// From whether the label was predicted for each image, and whether the image has it.
-    pub fn new(images: impl Iterator<Item = (bool, bool)>) -> Self {
+    pub fn new(images: impl Iterator<Item = (bool, impl Into<Option<bool>>)>) -> Self {
         let mut outcomes = Self::default();
-        for (image, outcome) in images.enumerate() {
-            match outcome {
-                (true, true) => outcomes.true_positives.push(image),
-                (true, false) => outcomes.false_positives.push(image),
-                (false, true) => outcomes.false_negatives.push(image),
-                (false, false) => outcomes.true_negatives += 1,
+        for (image, (is_predicted, has_label)) in images.enumerate() {
+            match (is_predicted, has_label.into()) {
+                (true, Some(true)) => outcomes.true_positives.push(image),
+                (true, Some(false)) => outcomes.false_positives.push(image),
+                (false, Some(true)) => outcomes.false_negatives.push(image),
+                (false, Some(false)) => outcomes.true_negatives += 1,
+                (_, None) => outcomes.unknown.push(image),
             }
         }
         outcomes
+    }
+
+    pub(super) fn unknown(&self) -> &[usize] {
+        &self.unknown
     }
 
     pub fn counts(&self) -> Counts {
@@ -174,12 +181,13 @@ impl Outcomes {
 
     /// `everything` is the weight of all images.
     pub(super) fn resample(&self, weights: &Weights, everything: [f32; LANES]) -> [Counts; LANES] {
-        let lists = [&self.true_positives, &self.false_positives, &self.false_negatives];
+        let lists =
+            [&self.true_positives, &self.false_positives, &self.false_negatives, &self.unknown];
         let totals = lists.map(|images| weights.total(images.iter().copied()));
         array::from_fn(|lane| {
-            let [true_positives, false_positives, false_negatives] =
+            let [true_positives, false_positives, false_negatives, unknown] =
                 totals.each_ref().map(|total| f64::from(total[lane]));
-            let others = true_positives + false_positives + false_negatives;
+            let others = true_positives + false_positives + false_negatives + unknown;
             let true_negatives = f64::from(everything[lane]) - others;
             Counts { true_positives, false_positives, false_negatives, true_negatives }
         })

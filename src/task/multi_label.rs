@@ -37,8 +37,8 @@ impl Task for MultiLabel {
 
     fn target(&self, sample: Sample) -> Result<Vec<Option<f32>>> {
         let mut target = vec![Some(0.0); self.outputs()];
-        for label in known_labels(&self.vocabulary, sample)? {
-            target[label] = Some(1.0);
+        for (label, has_label) in marks(&self.vocabulary, sample)? {
+            target[label] = has_label.map(f32::from);
         }
         Ok(target)
     }
@@ -57,7 +57,7 @@ impl Task for MultiLabel {
         let (outcomes, rankings): (Vec<_>, Vec<_>) = (columns.labels().enumerate())
             .map(|(label, images)| {
                 let images: Vec<_> = images.collect();
-                (self.outcomes(label, &images), Ranking::new(images.into_iter()))
+                (self.outcomes(label, &images), Ranking::of_known(&images))
             })
             .unzip();
         let counts: Vec<_> = outcomes.iter().map(Outcomes::counts).collect();
@@ -74,6 +74,14 @@ impl Task for MultiLabel {
         }
         if let Some(unknown) = self.vocabulary.unknown(samples)? {
             notes.push(format!("left out of all scores, as no training image has them: {unknown}"));
+        }
+
+        let unknown: usize = outcomes.iter().map(|label| label.unknown().len()).sum();
+        if unknown > 0 {
+            notes.push(format!(
+                "{unknown} of the {} pairs of an image and a label are unknown, and left out of all scores",
+                outputs.len()
+            ));
         }
 
         let overall = metrics(counts.iter().copied(), precisions.into_iter().flatten());
@@ -118,7 +126,7 @@ impl Task for MultiLabel {
 }
 
 impl MultiLabel {
-    fn outcomes(&self, label: usize, images: &[(f32, bool)]) -> Outcomes {
+    fn outcomes(&self, label: usize, images: &[(f32, Option<bool>)]) -> Outcomes {
         let threshold = |image| match &self.held_out {
             Some(held_out) => held_out.threshold(image, label),
             None => self.thresholds[label],
@@ -132,9 +140,14 @@ fn passes(logit: f32, threshold: f64) -> bool {
     sigmoid(logit) > threshold
 }
 
-fn known_labels(vocabulary: &Vocabulary, sample: Sample) -> Result<Vec<usize>> {
-    let labels = labels_of(sample.annotation)?;
-    Ok(labels.iter().filter_map(|name| vocabulary.index(name)).collect())
+/// The labels that an image has, and with `None` those that it may or may not have.
+fn marks(
+    vocabulary: &Vocabulary,
+    sample: Sample,
+) -> Result<impl Iterator<Item = (usize, Option<bool>)>> {
+    let present = vocabulary.indices(labels_of(sample.annotation)?);
+    let unknown = vocabulary.indices(sample.annotation.unknown());
+    Ok(present.map(|label| (label, Some(true))).chain(unknown.map(|label| (label, None))))
 }
 
 /// A validation set, to be read label by label.
@@ -142,25 +155,25 @@ pub struct Columns<'a> {
     /// images x labels
     logits: &'a [f32],
     /// labels x images
-    present: Vec<bool>,
+    present: Vec<Option<bool>>,
     images: usize,
 }
 
 impl<'a> Columns<'a> {
     pub fn new(vocabulary: &Vocabulary, logits: &'a [f32], samples: &[Sample]) -> Result<Self> {
-        let mut present = vec![false; logits.len()];
+        let mut present = vec![Some(false); logits.len()];
         for (image, &sample) in samples.iter().enumerate() {
-            for label in known_labels(vocabulary, sample)? {
-                present[label * samples.len() + image] = true;
+            for (label, has_label) in marks(vocabulary, sample)? {
+                present[label * samples.len() + image] = has_label;
             }
         }
         Ok(Self { logits, present, images: samples.len() })
     }
 
-    /// For each label, each image's logit and whether it has the label.
+    /// For each label, each image's logit and whether it has the label, if that is known.
     pub fn labels(
         &self,
-    ) -> impl IndexedParallelIterator<Item = impl Iterator<Item = (f32, bool)> + Send> {
+    ) -> impl IndexedParallelIterator<Item = impl Iterator<Item = (f32, Option<bool>)> + Send> {
         let labels = self.logits.len() / self.images;
         self.present.par_chunks(self.images).enumerate().map(move |(label, present)| {
             self.logits[label..].iter().step_by(labels).copied().zip(present.iter().copied())
@@ -177,11 +190,16 @@ fn intervals(
     let images = groups.of_image().len();
     let mut mistakes = vec![0.0; images];
     outcomes.iter().flat_map(Outcomes::mistakes).for_each(|image| mistakes[image] += 1.0);
-    let trials = mistakes.iter().enumerate().map(|(image, mistakes)| Trial {
+    let mut known = vec![outcomes.len() as f64; images];
+    outcomes.iter().flat_map(Outcomes::unknown).for_each(|&image| known[image] -= 1.0);
+    let trials = (0..images).filter(|&image| known[image] > 0.0).map(|image| Trial {
         image,
-        weight: 1.0,
-        success: 1.0 - mistakes / outcomes.len() as f64,
+        weight: known[image] / outcomes.len() as f64,
+        success: 1.0 - mistakes[image] / known[image],
     });
+    if trials.clone().next().is_none() {
+        return Intervals::default();
+    }
     let accuracy = ("accuracy_multi", of_share(groups, trials));
 
     // A mean over the labels is no surer than a mean of shares of their own images would be.

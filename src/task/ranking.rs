@@ -34,6 +34,13 @@ impl Ranking {
         Self { positives, negatives }
     }
 
+    /// As [`Self::new`], without the images that may or may not have the label.
+    pub fn of_known(images: &[(f32, Option<bool>)]) -> Self {
+        // Below every positive, they affect no precision.
+        let last = (f32::NEG_INFINITY, false);
+        Self::new(images.iter().map(|&(score, has)| has.map_or(last, |has| (score, has))))
+    }
+
     /// The mean, over the label's images, of the precision at a threshold that just admits that
     /// image and its ties. Not interpolated, and `None` without such an image.
     pub fn average_precision(&self) -> Option<f64> {

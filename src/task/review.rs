@@ -67,7 +67,7 @@ impl Review {
             let scored: Vec<_> = scored.collect();
             let images: Vec<_> =
                 scored.iter().map(|&(score, has)| (probability(score), has)).collect();
-            let ranking = Ranking::new(scored.into_iter());
+            let ranking = Ranking::of_known(&scored);
             let mut doubted = Vec::new();
             if ranking.average_precision() >= Some(TRUSTED_PRECISION) {
                 doubted = suspects(label, &images, firm_yes);
@@ -94,11 +94,12 @@ pub fn threshold_at(step: usize) -> f64 {
 }
 
 /// One label's outcomes at each threshold, from each image's probability and whether it has it.
-fn counts(images: &[(f64, bool)]) -> Vec<Counts> {
+fn counts(images: &[(f64, Option<bool>)]) -> Vec<Counts> {
     let thresholds: Vec<_> = (0..=THRESHOLD_STEPS).map(threshold_at).collect();
     // The images by how many thresholds they pass.
     let mut bins = vec![Counts::default(); thresholds.len()];
     for &(probability, has_label) in images {
+        let Some(has_label) = has_label else { continue };
         let bin = &mut bins[thresholds.partition_point(|&threshold| probability > threshold)];
         *if has_label { &mut bin.true_positives } else { &mut bin.false_positives } += 1.0;
     }
@@ -106,9 +107,10 @@ fn counts(images: &[(f64, bool)]) -> Vec<Counts> {
 }
 
 /// The images for which the model firmly disagrees with the data about one label.
-fn suspects(label: usize, images: &[(f64, bool)], firm_yes: f64) -> Vec<Suspect> {
-    let side =
-        |has_label| images.iter().filter(move |image| image.1 == has_label).map(|image| image.0);
+fn suspects(label: usize, images: &[(f64, Option<bool>)], firm_yes: f64) -> Vec<Suspect> {
+    let side = |has_label| {
+        images.iter().filter(move |image| image.1 == Some(has_label)).map(|image| image.0)
+    };
     let mut without: Vec<_> = side(false).collect();
     if side(true).count().min(without.len()) < TRUSTED_SUPPORT {
         return Vec::new();
@@ -116,7 +118,8 @@ fn suspects(label: usize, images: &[(f64, bool)], firm_yes: f64) -> Vec<Suspect>
     // A rare label is unlikely everywhere, so it must also be less likely than it mostly is.
     let middle = without.len() / 2;
     let low = without.select_nth_unstable_by(middle, f64::total_cmp).1.min(FIRM_NO);
-    let suspect = |(image, &(probability, is_given)): (usize, &(f64, bool))| {
+    let suspect = |(image, &(probability, is_given)): (usize, &(f64, Option<bool>))| {
+        let is_given = is_given?;
         let is_doubted = if is_given { probability <= low } else { probability >= firm_yes };
         is_doubted.then_some(Suspect { image, label, is_given, probability })
     };

@@ -150,7 +150,7 @@ pub(super) struct Tuner {
 
 impl Tuner {
     /// `labels` gives, for each label, each image's logit and whether it has the label.
-    pub fn new<Images: Iterator<Item = (f32, bool)>>(
+    pub fn new<Images: Iterator<Item = (f32, Option<bool>)>>(
         labels: impl IndexedParallelIterator<Item = Images>,
         groups: &Groups,
     ) -> Self {
@@ -160,6 +160,7 @@ impl Tuner {
             let mut histograms = [Histogram::default(); FOLDS];
             let mut is_counted = vec![false; groups.count()];
             for (((logit, has_label), &fold), &group) in images.zip(&folds).zip(groups.of_image()) {
+                let Some(has_label) = has_label else { continue };
                 let (histogram, probability) = (&mut histograms[fold], sigmoid(logit));
                 let passed = candidates.partition_point(|&threshold| probability > threshold);
                 if has_label {

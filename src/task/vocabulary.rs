@@ -35,14 +35,20 @@ impl Vocabulary {
         Ok((!unknown.is_empty()).then(|| list(&unknown)))
     }
 
-    /// The share of the images that have each label, held off 0 and 1 by half an image.
+    /// The share of the images that have each label, among those for which that is known. It is
+    /// held off 0 and 1 by half an image.
     pub fn shares(&self, images: &[&Annotation]) -> impl Iterator<Item = f64> {
-        let mut counts = vec![0.5; self.names().len()];
-        let labels = images.iter().flat_map(|image| labels_of(image).unwrap_or_default());
-        for label in labels.filter_map(|name| self.index(name)) {
-            counts[label] += 1.0;
+        let mut counts = vec![[0.5, (images.len() + 1) as f64]; self.names().len()];
+        for image in images {
+            self.indices(image.labels()).for_each(|label| counts[label][0] += 1.0);
+            self.indices(image.unknown()).for_each(|label| counts[label][1] -= 1.0);
         }
-        counts.into_iter().map(|count| count / (images.len() + 1) as f64)
+        counts.into_iter().map(|[present, known]| present / known)
+    }
+
+    /// Of those among `names` that some training image had.
+    pub fn indices(&self, names: &[String]) -> impl Iterator<Item = usize> {
+        names.iter().filter_map(|name| self.index(name))
     }
 
     pub fn csv_header(&self, first: &str) -> Vec<String> {
@@ -53,7 +59,7 @@ impl Vocabulary {
 
 pub fn labels_of(annotation: &Annotation) -> Result<&[String]> {
     match annotation {
-        Annotation::Labels(labels) => Ok(labels),
+        Annotation::Labels(labels) | Annotation::PartlyKnown { labels, .. } => Ok(labels),
         _ => bail!("the model predicts labels, but the data has none"),
     }
 }

@@ -166,7 +166,7 @@ fn target_cell(annotation: &Annotation) -> String {
     let point =
         |point: &Option<[f32; 2]>| point.map_or(String::new(), |[x, y]| format!("{x:.2} {y:.2}"));
     let parts = match annotation {
-        Annotation::Labels(labels) => labels.clone(),
+        Annotation::Labels(_) | Annotation::PartlyKnown { .. } => annotation.spelt_labels(),
         Annotation::Points(points) => points.iter().map(point).collect(),
         Annotation::Values(values) => values.iter().map(f64::to_string).collect(),
     };

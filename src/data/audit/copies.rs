@@ -38,11 +38,8 @@ fn duplicate(dataset: &Dataset, copy: usize, original: usize) -> Problem {
     let [copy, original] = [copy, original].map(|item| &dataset.items[item]);
     if copy.annotation == original.annotation {
         ProblemKind::Duplicate.note(&copy.origin, message)
-    } else if copy.path != original.path {
-        ProblemKind::Duplicate.note(&copy.origin, format!("{message}, with another annotation"))
     } else {
-        let advice = "with another annotation; rows are not merged, so give an image all its targets in one row";
-        ProblemKind::Duplicate.warning(&copy.origin, format!("{message}, {advice}"))
+        ProblemKind::Duplicate.note(&copy.origin, format!("{message}, with another annotation"))
     }
 }
 
@@ -50,7 +47,7 @@ fn describe(dataset: &Dataset, copy: usize, original: usize) -> String {
     let is_exact = dataset.store.info(copy) == dataset.store.info(original);
     let [copy, original] = [copy, original].map(|item| &dataset.items[item]);
     match original.origin.line {
-        Some(line) if copy.path == original.path => {
+        Some(line) if copy.path == original.path && copy.origin.file == original.origin.file => {
             format!("`{}` is also on line {line}", copy.name)
         }
         _ if is_exact => format!("`{}` is the same image as `{}`", copy.name, original.name),

@@ -2,6 +2,7 @@
 
 mod copies;
 mod labels;
+mod pictures;
 mod points;
 
 use super::{Dataset, Origin, ProblemKind, Severity, TaskKind};
@@ -10,15 +11,16 @@ use super::{Dataset, Origin, ProblemKind, Severity, TaskKind};
 /// copies of training images out of validation.
 pub fn for_scoring(dataset: &mut Dataset, whole: &Origin) {
     copies::audit(dataset);
+    dataset.problems.extend(pictures::audit(dataset));
     if dataset.kind == TaskKind::Points {
         points::audit(dataset);
     }
     if dataset.valid.is_empty() && !is_incomplete(dataset) {
         let cause = if dataset.items.is_empty() {
             "found no annotated image"
-        } else if dataset.split.folds.is_some() {
+        } else if dataset.plan.config.folds.is_some() {
             "a fold is empty, since copies and groups stay together and training needs every label; use fewer folds"
-        } else if dataset.split.is_drawn() {
+        } else if dataset.plan.sides.is_none() {
             "no image can validate, since copies and groups stay together and training needs every label; add images"
         } else {
             "no image validates; mark some that training does not have, or draw a split with data.split.fraction = 0.2"

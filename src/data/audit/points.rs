@@ -55,8 +55,9 @@ pub fn audit(dataset: &mut Dataset) {
 
 fn wrong_scale(placed: &[Placed]) -> Option<Problem> {
     let first = placed.first()?;
-    if placed.iter().flat_map(|placed| placed.point).all(|value| value.abs() <= 1.0) {
-        let cause = "no coordinate is larger than 1, so they are probably fractions of the image's size; multiply them by its width and height";
+    // Fractions may overshoot a little, but no points in pixels crowd into a corner of two.
+    if placed.iter().flat_map(|placed| placed.point).all(|value| value.abs() <= 2.0) {
+        let cause = "no coordinate is larger than 2, so they are probably fractions of the image's size; multiply them by its width and height";
         return Some(ProblemKind::PointScale.error(&first.item.origin, cause));
     }
     let outside: Vec<_> =

@@ -3,7 +3,6 @@
 
 use anyhow::{Context, Result, anyhow};
 use image::RgbImage;
-use image::metadata::Orientation;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 use zune_jpeg::errors::DecodeErrors;
 use zune_jpeg::zune_core::bytestream::ZCursor;
@@ -13,7 +12,7 @@ use zune_jpeg::{JpegDecoder, JpegScale};
 
 use super::{
     Decoded, ImageInfo, Picture, SKETCH_SOURCE, TRUNCATED, as_size, check_size, damaged,
-    is_sideways, room,
+    is_sideways, orientation, room,
 };
 use crate::data::geometry::Rect;
 use crate::kernels::Size;
@@ -31,10 +30,8 @@ pub fn decode(mut bytes: Vec<u8>, needed: impl FnOnce(Size) -> Size) -> Result<D
     let coded = header.info().context("the JPEG has no frame header")?;
     let stored = as_size((coded.width.into(), coded.height.into()));
     check_size(stored)?;
-    let orientation = header
-        .exif()
-        .and_then(|exif| Orientation::from_exif_chunk(exif))
-        .unwrap_or(Orientation::NoTransforms);
+    let [exif, xmp] = [header.exif(), header.xmp()].map(|bytes| bytes.map(|it| &it[..]));
+    let orientation = orientation::of(exif, xmp);
     let turn = |size: Size| match is_sideways(orientation) {
         true => Size::new(size.width, size.height),
         false => size,
@@ -60,8 +57,9 @@ pub fn decode(mut bytes: Vec<u8>, needed: impl FnOnce(Size) -> Size) -> Result<D
         width: upright.width as u32,
         height: upright.height as u32,
         digest: xxh3_128_with_seed(after_metadata(file), orientation.to_exif().into()),
+        levels: None,
     };
-    Ok(Decoded { info, picture: picture.oriented(orientation), suits_sketch })
+    Ok(Decoded { info, picture: picture.oriented(orientation), suits_sketch, remarks: Vec::new() })
 }
 
 /// Reads the headers, forgiving stray bytes between them as viewers do.

@@ -2,40 +2,61 @@
 //!
 //! The format is told by the content. An error is the cause alone, for the caller to name the file.
 
+mod common;
+mod dicom;
+mod format;
+mod heic;
 mod jpeg;
+mod orientation;
+mod raster;
 mod room;
 #[cfg(test)]
 mod tests;
+mod tiff;
 
 use std::fmt::Display;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::Path;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 use image::metadata::Orientation;
-use image::{
-    ColorType, DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits, RgbImage,
-};
+use image::{DynamicImage, ImageFormat, RgbImage};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
+use super::files::{RAW_EXTENSIONS, has_extension};
 use super::geometry::Rect;
+use super::range::{FLAT, Levels, Range};
 use super::resample;
 use crate::kernels::Size;
+use format::Format;
+pub(super) use format::{SIGNATURE_BYTES, is_image};
 
+const MAX_SIDE: usize = 65_535;
 const MAX_MEGAPIXELS: u64 = 256;
 /// The least that a picture is decoded at for its sketch.
 pub(super) const SKETCH_SOURCE: Size = Size { height: 24, width: 24 };
 const TRUNCATED: &str = "the file is truncated: it ends before the picture does";
 
 /// What is known about an image once it has been read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ImageInfo {
     /// Of the upright image, as is `height`.
     pub width: u32,
     pub height: u32,
     /// Equal for copies of an image, also where their metadata differ.
     pub digest: u128,
+    /// Only an image of more than 8 bits has these.
+    pub levels: Option<Levels>,
+}
+
+/// How a deep image is brought to 8 bits.
+#[derive(Clone, Copy)]
+pub(super) enum Contrast {
+    /// By that range, or else as a viewer would show it.
+    Stated(Option<Range>),
+    /// So that it can be told from other images before the data set's range is known.
+    Own,
 }
 
 impl ImageInfo {
@@ -66,6 +87,19 @@ impl Picture {
         as_size(self.pixels.dimensions())
     }
 
+    /// Whether no colour varies by more than noise does.
+    pub fn is_blank(&self) -> bool {
+        let pixels = self.pixels.as_chunks::<3>().0;
+        let [mut least, mut most] = [pixels[0]; 2];
+        pixels.iter().all(|pixel| {
+            (0..3).all(|colour| {
+                least[colour] = least[colour].min(pixel[colour]);
+                most[colour] = most[colour].max(pixel[colour]);
+                most[colour] - least[colour] <= FLAT
+            })
+        })
+    }
+
     fn oriented(self, orientation: Orientation) -> Picture {
         use Orientation::*;
         let mut image = DynamicImage::from(self.pixels);
@@ -86,13 +120,13 @@ impl Picture {
 }
 
 /// The image at `path`, with no side longer than `side`.
-pub fn thumbnail(path: &Path, side: usize) -> Result<(ImageInfo, RgbImage)> {
+pub fn thumbnail(path: &Path, side: usize, range: Option<Range>) -> Result<(ImageInfo, RgbImage)> {
     let fitted = |full: Size| {
         let longest = full.width.max(full.height).max(side);
         let shrunk = |length: usize| (length * side).div_ceil(longest);
         Size::new(shrunk(full.height), shrunk(full.width))
     };
-    let (info, picture) = decode_at_least(path, fitted)?;
+    let (info, picture) = decode_at_least(path, range, fitted)?;
     Ok((info, resample::resized(&picture, fitted(info.size()))?.pixels))
 }
 
@@ -100,9 +134,10 @@ pub fn thumbnail(path: &Path, side: usize) -> Result<(ImageInfo, RgbImage)> {
 /// its full upright size.
 pub(super) fn decode_at_least(
     path: &Path,
+    range: Option<Range>,
     needed: impl FnOnce(Size) -> Size,
 ) -> Result<(ImageInfo, Picture)> {
-    decode(path, needed).map(|decoded| (decoded.info, decoded.picture))
+    decode(path, Contrast::Stated(range), needed).map(|decoded| (decoded.info, decoded.picture))
 }
 
 pub(super) struct Decoded {
@@ -110,63 +145,57 @@ pub(super) struct Decoded {
     pub picture: Picture,
     /// Whether asking for [`SKETCH_SOURCE`] would have given this very picture.
     pub suits_sketch: bool,
+    /// What the file holds that the picture does not show.
+    pub remarks: Vec<String>,
+}
+
+impl Decoded {
+    fn of(image: DynamicImage, orientation: Orientation) -> Self {
+        let (pixels, is_translucent) = on_white(image);
+        let picture = Picture::new(pixels).oriented(orientation);
+        let (width, height) = picture.pixels.dimensions();
+        let digest = xxh3_128_with_seed(&picture.pixels, width.into());
+        let remark = "its alpha is nowhere opaque and may be a band of data; it is used as transparency, on white";
+        Self {
+            info: ImageInfo { width, height, digest, levels: None },
+            picture,
+            suits_sketch: true,
+            remarks: Vec::from_iter(is_translucent.then(|| remark.into())),
+        }
+    }
 }
 
 /// As [`decode_at_least`].
-pub(super) fn decode(path: &Path, needed: impl FnOnce(Size) -> Size) -> Result<Decoded> {
+pub(super) fn decode(
+    path: &Path,
+    contrast: Contrast,
+    needed: impl FnOnce(Size) -> Size,
+) -> Result<Decoded> {
+    // Opening a pipe would wait for its writer, and an image is read more than once.
+    ensure!(
+        fs::metadata(path).map_err(explain_io)?.is_file(),
+        "it is a pipe, a device or a folder, and no file"
+    );
+    ensure!(
+        !has_extension(path, RAW_EXTENSIONS),
+        "a camera's raw files cannot be read: export it as JPEG or TIFF"
+    );
     let mut file = BufReader::new(File::open(path).map_err(explain_io)?);
-    let format = recognise(file.fill_buf().map_err(explain_io)?)?;
-    if format == ImageFormat::Jpeg {
+    let whole = |mut file: BufReader<File>| {
         let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).map_err(explain_io)?;
-        return jpeg::decode(bytes, needed);
-    }
-
-    let mut reader = ImageReader::with_format(file, format);
-    let mut limits = Limits::default();
-    // Room for the largest image, in four channels of 16 bits.
-    limits.max_alloc = Some(MAX_MEGAPIXELS * 1_000_000 * 8);
-    reader.limits(limits);
-    let mut decoder = reader.into_decoder().map_err(explain)?;
-    let size = as_size(decoder.dimensions());
-    check_size(size)?;
-    let orientation = orientation(&mut decoder);
-    let _room = room::reserve(size, peak_bytes(&decoder, format, orientation))?;
-    let image = DynamicImage::from_decoder(decoder).map_err(explain)?;
-    let picture = Picture::new(on_white(image)).oriented(orientation);
-    let (width, height) = picture.pixels.dimensions();
-    let digest = xxh3_128_with_seed(&picture.pixels, width.into());
-    let info = ImageInfo { width, height, digest };
-    Ok(Decoded { info, picture, suits_sketch: true })
-}
-
-/// The most memory that a picture takes on its way to upright RGB.
-fn peak_bytes(decoder: &impl ImageDecoder, format: ImageFormat, orientation: Orientation) -> u64 {
-    let pixels = as_size(decoder.dimensions()).area() as u64;
-    let converted = match decoder.color_type() {
-        ColorType::Rgb8 if !is_sideways(orientation) => 0,
-        ColorType::Rgba8 => 3,
-        colour if colour.has_alpha() => 7,
-        _ if is_sideways(orientation) => 6,
-        _ => 3,
+        file.read_to_end(&mut bytes).map_err(explain_io).map(|_| bytes)
     };
-    // The other decoders fill a buffer of their own first.
-    let buffers = if matches!(format, ImageFormat::Png | ImageFormat::Bmp) { 1 } else { 2 };
-    buffers * decoder.total_bytes() + converted * pixels
-}
-
-fn recognise(start: &[u8]) -> Result<ImageFormat> {
-    const READABLE: &str = "JPEG, PNG, WebP, BMP, TIFF or GIF";
-    ensure!(!start.is_empty(), "the file is empty");
-    match (image::guess_format(start), start.get(4..12)) {
-        (Ok(format), _) if format.reading_enabled() => Ok(format),
-        (Ok(ImageFormat::Avif), _) | (_, Some(b"ftypavif" | b"ftypavis")) => {
-            bail!("AVIF images cannot be read: convert it to {READABLE}")
+    match format::recognise(file.fill_buf().map_err(explain_io)?)? {
+        Format::Common(ImageFormat::Jpeg) => jpeg::decode(whole(file)?, needed),
+        Format::Common(ImageFormat::Tiff) => tiff::decode(file, contrast),
+        Format::Common(ImageFormat::Png) => {
+            let turn = orientation::of_png(&mut file);
+            file.rewind().map_err(explain_io)?;
+            common::decode(file, ImageFormat::Png, turn, contrast)
         }
-        (_, Some([b'f', b't', b'y', b'p', b'h', b'e', ..] | b"ftypmif1" | b"ftypmsf1")) => {
-            bail!("HEIC images cannot be read: convert it to {READABLE}")
-        }
-        _ => bail!("the content is not a {READABLE} image"),
+        Format::Common(format) => common::decode(file, format, None, contrast),
+        Format::Heic => heic::decode(&whole(file)?),
+        Format::Dicom => dicom::decode(path, contrast),
     }
 }
 
@@ -177,23 +206,17 @@ fn check_size(Size { height, width }: Size) -> Result<()> {
         pixels <= MAX_MEGAPIXELS * 1_000_000,
         "the image is {width} by {height} pixels, over the limit of {MAX_MEGAPIXELS} megapixels"
     );
+    ensure!(
+        width.max(height) <= MAX_SIDE,
+        "the image is {width} by {height} pixels, over the limit of {MAX_SIDE} for a side"
+    );
     Ok(())
 }
 
-/// Broken metadata are no error, since a viewer shows the image all the same.
-fn orientation(decoder: &mut impl ImageDecoder) -> Orientation {
-    // Many WebP writers keep the prefix that belongs to JPEG, and `image` does not expect it.
-    let exif = decoder.exif_metadata().ok().flatten().unwrap_or_default();
-    match exif.strip_prefix(b"Exif\0\0") {
-        Some(exif) => Orientation::from_exif_chunk(exif),
-        None => decoder.orientation().ok(),
-    }
-    .unwrap_or(Orientation::NoTransforms)
-}
-
-fn on_white(image: DynamicImage) -> RgbImage {
+/// With whether it has an alpha that is nowhere opaque.
+fn on_white(image: DynamicImage) -> (RgbImage, bool) {
     if !image.color().has_alpha() {
-        return image.into_rgb8();
+        return (image.into_rgb8(), false);
     }
     let image = image.into_rgba8();
     let mut opaque = RgbImage::new(image.width(), image.height());
@@ -201,7 +224,7 @@ fn on_white(image: DynamicImage) -> RgbImage {
         let [red, green, blue, alpha] = pixel.0.map(u32::from);
         out.0 = [red, green, blue].map(|value| (255 - ((255 - value) * alpha + 127) / 255) as u8);
     }
-    opaque
+    (opaque, image.pixels().all(|pixel| pixel[3] < u8::MAX))
 }
 
 fn is_sideways(orientation: Orientation) -> bool {
@@ -213,14 +236,8 @@ fn as_size((width, height): (u32, u32)) -> Size {
     Size::new(height as usize, width as usize)
 }
 
-fn explain(error: ImageError) -> anyhow::Error {
-    match error {
-        ImageError::IoError(error) => explain_io(error),
-        ImageError::Unsupported(error) => {
-            anyhow!("this variant of the format cannot be read: convert it to PNG ({error})")
-        }
-        error => damaged(error),
-    }
+fn unsupported(detail: impl Display) -> anyhow::Error {
+    anyhow!("this variant of the format cannot be read: convert it to PNG ({detail})")
 }
 
 fn damaged(detail: impl Display) -> anyhow::Error {

@@ -1,73 +1,110 @@
 //! The task that a table's columns describe.
 
-use std::collections::BTreeSet;
+use anyhow::{Result, bail, ensure};
 
-use anyhow::{Error, Result, anyhow};
-
+use crate::data::question::{Question, Reading};
+use crate::data::table::flags::{flag, is_minus_one};
 use crate::data::table::labels::{self, Joining};
-use crate::data::table::roles::{self, Candidates};
-use crate::data::table::{Table, number};
-use crate::data::{TableConfig, TaskKind};
+use crate::data::table::roles::{self, Candidates, FEW_CODES};
+use crate::data::table::{Table, number, readings};
+use crate::data::{DataConfig, TaskKind};
 
-/// A column with at most this many different whole numbers may hold the codes of classes.
-const FEW_CODES: usize = 20;
+/// Sets the task of `config`, and any of its target columns that it does not name.
+pub fn recognise(table: &Table, image: usize, config: &mut DataConfig) -> Result<()> {
+    if let Some(name) = &config.table.labels {
+        return of_labels(table, image, table.column(name)?, config);
+    }
+    let points = roles::points(table);
+    if !config.table.columns.is_empty() {
+        let named = config.table.columns.iter().map(|name| table.column(name));
+        let named = named.collect::<Result<Vec<_>>>()?;
+        let is_blank = |column| table.filled(column).next().is_none();
+        config.task = if named.iter().all(|&it| roles::is_flags(table, it) || is_blank(it)) {
+            TaskKind::MultiLabel
+        } else if points.is_ok_and(|points| named.iter().all(|column| points.contains(column))) {
+            TaskKind::Points
+        } else {
+            TaskKind::Values
+        };
+        return Ok(());
+    }
 
-pub fn recognise(table: &Table, image: usize) -> Result<(TaskKind, TableConfig)> {
-    let found = Candidates::of(table, &[image]);
+    let points = points?;
+    let found = Candidates::of(table, image, &config.split);
     let all = found.all();
-    let points = roles::points(table)?;
-    let by_columns = |task| {
-        let columns = all.iter().map(|&column| table.names[column].clone()).collect();
-        Ok((task, TableConfig { columns, ..TableConfig::default() }))
-    };
-    match (&found.labels[..], &all[..]) {
-        ([], _) if !points.is_empty() => Ok((TaskKind::Points, TableConfig::default())),
-        (&[column], _) if points.is_empty() && !looks_measured(table, column) => {
-            of_labels(table, column)
+    let task = match (&found.labels[..], &all[..]) {
+        ([], _) if !points.is_empty() => {
+            config.task = TaskKind::Points;
+            return Ok(());
         }
-        ([], []) => Err(anyhow!(
-            "{}: found no labels, points or values among {}; if one of them is the target, name it in a config",
-            table.origin,
-            table.list(0..table.names.len())
-        )),
-        ([], _) if all == found.flags => by_columns(TaskKind::MultiLabel),
+        (&[column], _) if points.is_empty() && !looks_measured(table, column) => {
+            return of_labels(table, image, column, config);
+        }
+        ([], &[column]) if found.flags == [column] && has_three_answers(table, column) => {
+            let flags = readings::columns(table, TaskKind::MultiLabel, &[column]);
+            bail!(classes_or_amounts(table, column).or(flags))
+        }
+        ([], [_, ..]) if all == found.flags => TaskKind::MultiLabel,
         ([], &[column]) if found.texts == [column] && !roles::is_amounts(table, column) => {
-            of_labels(table, column)
+            return of_labels(table, image, column, config);
         }
         (_, &[column])
             if !found.labels.is_empty()
                 || found.numbers.is_empty()
-                || looks_coded(table, column) =>
+                || roles::looks_coded(table, column) =>
         {
-            Err(two_readings(
-                table,
-                format!("{} could hold classes or amounts", table.list([column])),
-                "task = \"single-label\", or task = \"values\" with plain numbers in the table",
-            ))
+            bail!(classes_or_amounts(table, column))
         }
-        ([], _)
-            if found.flags.is_empty()
-                && all.iter().all(|&column| roles::is_amounts(table, column)) =>
+        ([], [_, ..])
+            if found.flags.is_empty() && all.iter().all(|&it| roles::is_amounts(table, it)) =>
         {
-            by_columns(TaskKind::Values)
+            readings::require_amounts(table, &all)?;
+            TaskKind::Values
         }
-        _ => Err(two_readings(
-            table,
-            format!("any of {} could be the target", table.list(all.iter().copied())),
-            "the task, and table.labels or table.columns",
-        )),
-    }
+        _ => bail!(readings::any_of(table, &found, None)?),
+    };
+    config.task = task;
+    config.table.columns = all.iter().map(|&column| table.names[column].clone()).collect();
+    Ok(())
 }
 
-fn of_labels(table: &Table, column: usize) -> Result<(TaskKind, TableConfig)> {
+fn classes_or_amounts(table: &Table, column: usize) -> Question {
+    let doubt = format!("{}: {} could hold classes or amounts", table.origin, table.list([column]));
+    let amounts = readings::columns(table, TaskKind::Values, &[column]);
+    Question::new(doubt, [readings::classes(table, column), amounts])
+}
+
+/// Whether a column of 0 and 1 has -1 too.
+fn has_three_answers(table: &Table, column: usize) -> bool {
+    table.filled(column).any(is_minus_one) && table.filled(column).any(|it| flag(it) == Some(false))
+}
+
+fn of_labels(table: &Table, image: usize, column: usize, config: &mut DataConfig) -> Result<()> {
     let name = &table.names[column];
+    config.table.labels.get_or_insert_with(|| name.clone());
+    config.task = TaskKind::MultiLabel;
+    if config.table.delimiter.is_some() {
+        return Ok(());
+    }
     let plural = roles::promises_several_labels(table, column);
-    let delimiter = labels::delimiter(table, column)?;
+    let delimiter = labels::delimiter(table, image, column)?;
     let joining = Joining::of(table.filled(column), delimiter);
     let joins = match delimiter {
-        _ if labels::are_lists(table, column) => Some(true),
+        _ if labels::are_lists(table, column) => {
+            let has_fraction =
+                |cell: &str| labels::read(cell, None).iter().flatten().any(|it| is_fraction(it));
+            ensure!(
+                !table.mostly(column, has_fraction),
+                "{}: `{name}` holds lists of numbers; give each value or coordinate a column of its own",
+                table.origin
+            );
+            Some(true)
+        }
+        "" => Some(true),
         _ if !joining.occurs => Some(false),
         " " => match (joining.stands_alone, joining.multiplies) {
+            // `polar bear` beside `bear` and `fox`, and never `bear fox`.
+            (true, _) if !joining.combines && !(plural && joining.leads) => None,
             (true, true) => Some(true),
             (false, false) if !plural || !joining.recombines => Some(false),
             (true, _) | (_, true) if plural => Some(true),
@@ -77,60 +114,36 @@ fn of_labels(table: &Table, column: usize) -> Result<(TaskKind, TableConfig)> {
         "," if !plural && !joining.recombines => None,
         _ => Some(true),
     };
-    let joins = joins.ok_or_else(|| {
-        let example =
-            table.filled(column).find(|cell| cell.contains(delimiter)).unwrap_or_default();
-        let settings = format!(
-            "task = \"single-label\", or task = \"multi-label\" and table.delimiter = {delimiter:?}"
-        );
-        two_readings(
-            table,
-            format!("`{example}` in `{name}` could be one label or several"),
-            &settings,
-        )
-    })?;
+    let Some(joins) = joins else {
+        let example = table.filled(column).find(|it| it.contains(delimiter)).unwrap_or_default();
+        let doubt =
+            format!("{}: `{example}` in `{name}` could be one label or several", table.origin);
+        let several =
+            Reading::of("several").set("task", "multi-label").set("table.labels", name.as_str());
+        let several = several.set("table.delimiter", delimiter);
+        bail!(Question::new(doubt, [readings::classes(table, column), several]));
+    };
 
-    let settings = TableConfig { labels: Some(name.clone()), ..TableConfig::default() };
     let has_blanks = table.filled(column).count() < table.rows.len();
-    Ok(if joins {
-        (TaskKind::MultiLabel, TableConfig { delimiter: Some(delimiter.into()), ..settings })
+    if joins {
+        config.table.delimiter = Some(delimiter.into());
     } else if plural && has_blanks {
         // An empty delimiter keeps `traffic light` whole.
-        (
-            TaskKind::MultiLabel,
-            TableConfig { delimiter: joining.occurs.then(String::new), ..settings },
-        )
+        config.table.delimiter = joining.occurs.then(String::new);
     } else {
-        (TaskKind::SingleLabel, settings)
-    })
+        config.task = TaskKind::SingleLabel;
+    }
+    Ok(())
+}
+
+fn is_fraction(cell: &str) -> bool {
+    !cell.contains(',') && number::any_reading(cell).is_some_and(|number| number.fract() != 0.0)
 }
 
 /// Whether a column named like labels holds fractions, or numbers that hardly ever repeat.
 fn looks_measured(table: &Table, column: usize) -> bool {
-    let distinct = distinct(table, column);
-    let is_fraction = |cell: &str| {
-        !cell.contains(',') && number::any_reading(cell).is_some_and(|number| number.fract() != 0.0)
-    };
     table.mostly(column, is_fraction)
         || (!roles::promises_several_labels(table, column)
             && roles::is_numbers(table, column)
-            && distinct > FEW_CODES.max(table.rows.len() / 2))
-}
-
-/// Whether a column of numbers holds a few whole ones again and again.
-fn looks_coded(table: &Table, column: usize) -> bool {
-    !roles::is_quantity(table, column)
-        && distinct(table, column) <= FEW_CODES.min(table.rows.len() / 2)
-        && table.filled(column).filter_map(number::any_reading).all(|number| number.fract() == 0.0)
-}
-
-fn distinct(table: &Table, column: usize) -> usize {
-    table.filled(column).collect::<BTreeSet<_>>().len()
-}
-
-fn two_readings(table: &Table, doubt: String, settings: &str) -> Error {
-    anyhow!(
-        "{}: {doubt}; say which in a config for --config, whose [data] section sets {settings}",
-        table.origin
-    )
+            && roles::distinct(table, column) > FEW_CODES.max(table.rows.len() / 2))
 }

@@ -8,6 +8,7 @@ mod sketch;
 use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::Item;
 use super::sets::DisjointSets;
@@ -31,6 +32,13 @@ pub struct Fingerprint<'a> {
     pub digest: u128,
     /// Without one, only exact copies are found.
     pub sketch: Option<&'a Sketch>,
+}
+
+impl Fingerprint<'_> {
+    /// Blank pictures are all alike, which makes none of them a copy of another.
+    pub fn of_blank(self, name: &str) -> Self {
+        Self { digest: self.digest ^ xxh3_128(name.as_bytes()), sketch: None }
+    }
 }
 
 /// Each list has, for each image, the first of its set.

@@ -9,9 +9,13 @@ use rayon::prelude::*;
 
 use super::Listing;
 use crate::data::files::{Contents, file_name, name_below};
+use crate::data::side::Side;
+use crate::data::split::FOLDER;
 use crate::data::{Annotation, Item, Origin, Problem, ProblemKind, read_text};
 
 const CALIBRATION: &str = "rgb.cal";
+/// The person whom the book holds out.
+const HELD_OUT: &str = "13";
 const POSE_SUFFIX: &str = "_pose.txt";
 
 /// Whether `root` is one person's folder or holds some.
@@ -64,6 +68,11 @@ pub fn read(root: &Path) -> Result<Listing> {
             }
         }
     }
+    let is_held_out = |item: &Item| Path::new(&item.name).starts_with(HELD_OUT);
+    let has_others = !listing.items.iter().all(is_held_out);
+    let side = |item| (has_others && is_held_out(item)).then_some(Side::Valid);
+    listing.sides = listing.items.iter().map(side).collect();
+    listing.group = Some(FOLDER);
     Ok(listing)
 }
 

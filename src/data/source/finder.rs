@@ -1,72 +1,173 @@
-//! From a table's file names to files.
+//! From the file names in annotations to files.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::data::files::{Contents, file_name, has_image_extension, name_below};
+use super::ends::Ends;
+use crate::data::files::{Contents, file_name, file_stem, is_image, name_below};
+use crate::data::question::{Question, Reading};
+use crate::data::side::Side;
 use crate::data::table::quoted;
 
+/// So many names decide which folder holds the images.
+const SAMPLE: usize = 64;
+
 /// Finds a file by a name that may lack its extension, use `\`, or differ in case or in how its
-/// accents are stored, as names do that worked on Windows or macOS.
+/// accents are stored, as names do that worked on Windows or macOS. What is not in the one folder
+/// that it looks in is sought by the end of its path.
 #[derive(Default)]
 pub struct Finder {
+    root: PathBuf,
+    folder: PathBuf,
+    side: Option<Side>,
+    /// Whether the user chose `folder`, so that no other counts.
+    is_fixed: bool,
     /// For each folder searched so far, its entries under each loose name that they answer to.
     folders: HashMap<PathBuf, HashMap<String, Vec<PathBuf>>>,
+    ends: Option<Ends>,
+    /// Whether each other folder has files of the same names as `folder`, as one of masks does.
+    rivals: HashMap<PathBuf, bool>,
+    /// The name by whose end each file was found.
+    claims: HashMap<PathBuf, String>,
 }
 
 impl Finder {
-    pub fn find(&mut self, folder: &Path, name: &str) -> Result<PathBuf> {
-        let name = name.replace('\\', "/");
-        let exact = folder.join(&name);
-        if exact.is_file() {
-            return Ok(exact);
-        }
-        match self.loosely(folder, Path::new(&name)) {
-            [path] => Ok(path.clone()),
-            [] => bail!("there is no image {}", exact.display()),
-            several => bail!(
-                "`{name}` could be any of {}; write the whole name",
-                quoted(several.iter().map(|path| file_name(path)))
-            ),
-        }
+    pub fn new(root: &Path) -> Self {
+        Self { root: root.to_owned(), ..Self::default() }
     }
 
-    /// The folder that holds the images called `names`: the table's own, else the one that does
-    /// among `root` and the subfolders of both. If none does, the table's own.
-    pub fn folder(&mut self, root: &Path, table: &Path, names: &[String]) -> Result<PathBuf> {
-        let beside = table.parent().filter(|parent| parent.is_dir()).unwrap_or(root);
-        let mut others = BTreeSet::from([root.to_owned()]);
-        others.extend(Contents::of(root)?.folders);
+    /// From now on names are relative to `folder`, and are of the images of `side`.
+    pub fn look_in(&mut self, folder: PathBuf, side: Option<Side>) {
+        (self.folder, self.side, self.is_fixed) = (folder, side, true);
+        self.rivals.clear();
+    }
+
+    /// As [`Self::look_in`], with the folder that holds the images which `file` calls `names`: its
+    /// own, or else the one that does among the root and the subfolders of both.
+    pub fn look_for(
+        &mut self,
+        file: &Path,
+        side: Option<Side>,
+        names: &[impl AsRef<str>],
+    ) -> Result<()> {
+        let names: Vec<_> = names.iter().step_by(names.len().div_ceil(SAMPLE).max(1)).collect();
+        let root = self.root.clone();
+        let beside = file.parent().filter(|parent| parent.is_dir()).unwrap_or(&root);
+        let mut others = BTreeSet::from([root.clone()]);
+        others.extend(Contents::of(&root)?.folders);
         others.extend(Contents::of(beside)?.folders);
 
-        let mut hits =
-            |folder: &Path| names.iter().filter(|name| self.find(folder, name).is_ok()).count();
-        let hits_beside = hits(beside);
+        let mut hits = |folder: &Path| -> HashSet<usize> {
+            (0..names.len())
+                .filter(|&at| !self.within(folder, names[at].as_ref()).is_empty())
+                .collect()
+        };
+        let hits_beside = hits(beside).len();
         if 2 * hits_beside > names.len() {
-            return Ok(beside.to_owned());
+            others.clear();
         }
-        let others: Vec<_> = others.iter().map(|folder| (folder, hits(folder))).collect();
-        let most = others.iter().map(|&(_, hits)| hits).max().unwrap_or(0);
-        if most <= hits_beside {
-            return Ok(beside.to_owned());
+        let mut rivals: Vec<_> =
+            others.iter().map(|folder| (folder.as_path(), hits(folder))).collect();
+        let most = rivals.iter().map(|(_, hits)| hits.len()).max().unwrap_or(0);
+        let anywhere = rivals.iter().flat_map(|(_, hits)| hits).collect::<HashSet<_>>().len();
+        rivals.retain(|(_, hits)| most > hits_beside && 2 * hits.len() > most);
+        let is_namesake = |folder: &Path| {
+            let own = Side::within(&file_name(folder)).map(|(side, _)| side);
+            file_name(folder) == file_stem(file) || (side.is_some() && own == side)
+        };
+        if rivals.iter().any(|(folder, _)| is_namesake(folder)) {
+            rivals.retain(|(folder, _)| is_namesake(folder));
+        } else if 10 * most < 9 * anywhere {
+            // Images that are spread over several folders are all found by their ends.
+            rivals.clear();
         }
-        let rivals: Vec<_> = others
-            .iter()
-            .filter(|&&(_, hits)| 2 * hits > most)
-            .map(|&(folder, _)| folder)
-            .collect();
-        let namesake = rivals.iter().find(|folder| folder.file_name() == table.file_stem());
-        match (namesake, &rivals[..]) {
-            (Some(&folder), _) | (None, &[folder]) => Ok(folder.clone()),
-            _ => bail!(
-                "{}: images of these names are in {}; choose one folder with data.table.folder in a config, or write the folders in the table",
-                table.display(),
-                quoted(rivals.iter().map(|folder| name_below(root, folder)))
+        if let Some(exact) = rivals.iter().position(|it| file_name(it.0) == file_stem(file)) {
+            rivals = vec![rivals.swap_remove(exact)];
+        }
+        if rivals.len() > 1 {
+            let names: Vec<_> =
+                rivals.iter().map(|(folder, _)| name_below(&root, folder)).collect();
+            let doubt =
+                format!("{}: images of these names are in {}", file.display(), quoted(&names));
+            let reading = |name: &String| {
+                Reading::of(format!("the images in `{name}`")).set("table.folder", name.as_str())
+            };
+            bail!(Question::new(doubt, names.iter().map(reading)));
+        }
+        self.look_in(rivals.first().map_or(beside, |(folder, _)| folder).to_owned(), side);
+        self.is_fixed = false;
+        Ok(())
+    }
+
+    pub fn find(&mut self, name: &str) -> Result<PathBuf> {
+        let (name, folder) = (name.replace('\\', "/"), self.folder.clone());
+        let mut found = self.within(&folder, &name);
+        let is_by_end = found.is_empty();
+        if is_by_end {
+            found = self.by_end(&name);
+        }
+        let path = match &found[..] {
+            [path] => path.clone(),
+            [] => bail!("there is no image {}", folder.join(&name).display()),
+            several => bail!(
+                "`{name}` could be any of {}; write the whole name",
+                quoted(several.iter().map(|path| name_below(&self.root, path)))
             ),
+        };
+        if is_by_end {
+            let first = self.claims.entry(path.clone()).or_insert_with(|| name.clone());
+            ensure!(
+                *first == name,
+                "`{name}` and `{first}` both end as `{}` does, so one of the two is missing",
+                name_below(&self.root, &path)
+            );
         }
+        Ok(path)
+    }
+
+    fn within(&mut self, folder: &Path, name: &str) -> Vec<PathBuf> {
+        let name = name.replace('\\', "/");
+        let exact = folder.join(&name);
+        if exact.exists() && !exact.is_dir() {
+            return vec![exact];
+        }
+        self.loosely(folder, Path::new(&name)).to_vec()
+    }
+
+    fn by_end(&mut self, name: &str) -> Vec<PathBuf> {
+        let ends = self.ends.get_or_insert_with(|| Ends::below(&self.root));
+        let mut found: Vec<_> = ends.find(name).into_iter().cloned().collect();
+        if self.is_fixed {
+            found.retain(|path| path.starts_with(&self.folder));
+        }
+        let is_of_side = |path: &PathBuf| {
+            let name = name_below(&self.root, path);
+            let mut folders = name.split('/').rev().skip(1).filter_map(Side::within);
+            folders.any(|(side, _)| Some(side) == self.side)
+        };
+        if found.iter().any(is_of_side) {
+            found.retain(is_of_side);
+        }
+        if let [only] = &found[..]
+            && only.parent().is_some_and(|folder| self.is_rival(folder))
+        {
+            found.clear();
+        }
+        found
+    }
+
+    fn is_rival(&mut self, other: &Path) -> bool {
+        let folder = self.folder.clone();
+        if other != folder && !self.rivals.contains_key(other) {
+            let files = Contents::of(other).unwrap_or_default().files;
+            let mut images = files.iter().filter(|file| is_image(file));
+            let is_rival = images.any(|file| !self.entries(&folder, &file_stem(file)).is_empty());
+            self.rivals.insert(other.to_owned(), is_rival);
+        }
+        self.rivals.get(other) == Some(&true)
     }
 
     fn loosely(&mut self, folder: &Path, name: &Path) -> &[PathBuf] {
@@ -95,9 +196,11 @@ impl Finder {
             for folder in &contents.folders {
                 add(&format!("{}/", file_name(folder)), folder);
             }
-            for file in contents.files.iter().filter(|file| has_image_extension(file)) {
+            for file in contents.files.iter().filter(|file| is_image(file)) {
                 add(&file_name(file), file);
-                add(&file_name(&file.with_extension("")), file);
+                if file.extension().is_some() {
+                    add(&file_stem(file), file);
+                }
             }
             index
         });

@@ -1,4 +1,4 @@
-//! A table with a row per image.
+//! A table with a row per image, or one such table for each side.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -6,126 +6,233 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::finder::{Finder, loose};
+use super::parts::{self, Family, Part};
 use super::targets::Targets;
-use super::{Listing, lost_image};
+use super::{Listing, Place, outliers, rows};
 use crate::data::files::{Contents, below, file_name};
-use crate::data::table::{self, Row, Table, roles};
-use crate::data::{DataConfig, Item, Origin, Problem, ProblemKind, TableConfig, TaskKind};
+use crate::data::side::Side;
+use crate::data::split::FOLDER;
+use crate::data::table::{self, Table, deeplabcut, flags, roles};
+use crate::data::{DataConfig, Item, Origin, Problem, ProblemKind, TaskKind};
 
-/// The table behind a listing, whose other columns the split may need.
+/// The tables behind a listing, whose other columns the split may need.
 pub struct Sheet {
-    pub table: Table,
+    tables: Vec<Table>,
+    /// A column of the first table, as are the `targets`.
     pub image: usize,
-    pub targets: Vec<usize>,
-    /// Where the images are.
-    pub folder: PathBuf,
-    /// The row of each item.
-    rows: Vec<usize>,
+    pub targets: Targets,
+    /// The table and the row of each item.
+    pub(super) rows: Vec<[usize; 2]>,
 }
 
 impl Sheet {
-    /// Each item's cell in the column called `name`.
+    /// The training side's, or the only one.
+    pub fn table(&self) -> &Table {
+        &self.tables[0]
+    }
+
+    /// Each item's cell in the column called `name`, which is blank where a later table lacks it.
     pub fn cells(&self, name: &str) -> Result<Vec<&str>> {
-        let column = self.table.column(name)?;
-        Ok(self.rows.iter().map(|&row| self.table.rows[row].cell(column)).collect())
+        self.table().column(name)?;
+        let columns: Vec<_> = self.tables.iter().map(|table| table.column(name).ok()).collect();
+        let cell = |&[table, row]: &[usize; 2]| {
+            columns[table].map_or("", |column| self.tables[table].rows[row].cell(column))
+        };
+        Ok(self.rows.iter().map(cell).collect())
     }
 }
 
-pub fn read(config: &DataConfig, root: &Path) -> Result<Listing> {
-    let settings = &config.table;
-    let (root, file) = locate(settings, root)?;
-    let table = Table::read(&file)?;
-    let image =
-        settings.image.as_ref().map_or_else(|| roles::image(&table), |name| table.column(name))?;
-    let targets = Targets::choose(&table, config, image)?;
-
-    let suffix = settings.suffix.as_deref().unwrap_or("");
-    let file_of = |name: &str| format!("{}{suffix}", name.strip_suffix(suffix).unwrap_or(name));
-    let mut finder = Finder::default();
-    let folder = match &settings.folder {
-        Some(folder) => below(root, folder),
-        None => {
-            const SAMPLE: usize = 64;
-            let names = table.filled(image).step_by(table.rows.len().div_ceil(SAMPLE));
-            finder.folder(root, &file, &names.map(file_of).collect::<Vec<_>>())?
+pub fn read(config: &DataConfig, place: &Place) -> Result<Listing> {
+    let (settings, root) = (&config.table, &place.root);
+    let family = locate(config, place)?.with_context(|| {
+        format!(
+            "{} holds no table{}; name one with data.table.file, or choose another data.source",
+            root.display(),
+            table::passed_over(root)
+        )
+    })?;
+    let open = |file: &Path| -> Result<_> {
+        let table = Table::read(file, settings, Some(config.task))?;
+        Ok((table.image(settings)?, table))
+    };
+    let (image, first) = open(&family[0].file)?;
+    let targets = Targets::choose(&first, config, image)?;
+    let mut sheet = Sheet { tables: Vec::new(), image, targets: targets.clone(), rows: Vec::new() };
+    let mut listing = Listing::at(root);
+    let mut parts = vec![(&family[0], image, targets.clone(), first)];
+    for part in &family[1..] {
+        let opened = open(&part.file).and_then(|(image, table)| {
+            Ok((part, image, targets.for_fellow(&table, config, image)?, table))
+        });
+        match opened {
+            Ok(opened) => parts.push(opened),
+            // A competition's test table has no answers.
+            Err(cause) if part.side == Some(Side::Test) => {
+                let cause = format!("not used as a test side: {cause:#}");
+                listing
+                    .problems
+                    .push(ProblemKind::Unlabelled.note(&Origin::file(&part.file), cause));
+            }
+            Err(cause) => return Err(cause),
         }
+    }
+
+    let mut finder = Finder::new(root);
+    let mut listed = Vec::new();
+    for (part, image, targets, table) in parts {
+        aim(&mut finder, config, root, part, &table, image, sheet.tables.is_empty())?;
+        listing.read_side(&part.file, part.side, |listing| {
+            listing.problems.extend(table.warning.clone());
+            let found = rows::add(config, &table, image, &targets, &mut finder, listing);
+            sheet.rows.extend(found.rows.into_iter().map(|row| [sheet.tables.len(), row]));
+            listed.extend(found.listed);
+            Ok(())
+        })?;
+        sheet.tables.push(table);
+    }
+    listing.problems.extend(unlisted(&listed, &family[0].file));
+    match config.task {
+        TaskKind::Values => listing.columns = targets.names,
+        TaskKind::Points => listing.point_names = roles::point_names(&targets.names),
+        _ if config.is_of_first_release() => {}
+        _ => spell_numbers_alike(&mut listing),
+    }
+    // Each of DeepLabCut's tables is of one video.
+    listing.group = (family.len() > 1 && family[0].side.is_none()).then_some(FOLDER);
+    listing.sheet = Some(sheet);
+    if !settings.keep_outliers && !config.is_of_first_release() {
+        outliers::leave_out(&mut listing, config.task);
+    }
+    if listing.sides.iter().all(|side| *side == family[0].side) {
+        listing.sides = sides_by_path(config, &listing);
+    }
+    Ok(listing)
+}
+
+/// The tables to read.
+pub fn locate(config: &DataConfig, place: &Place) -> Result<Option<Family>> {
+    let root = &place.root;
+    let mut families = parts::families(root, &table::is_separated)?;
+    families.extend(parts::families(root, &table::is_structured)?);
+    if config.is_of_first_release() {
+        families.iter_mut().for_each(|family| family.truncate(1));
+    }
+    if let Some(file) = &place.file {
+        return Ok(Some(parts::of_named(place, file, families)));
+    }
+    let videos = of_videos(root)?;
+    families.extend((!videos.is_empty()).then_some(videos));
+
+    let lists_images = |family: &Family| {
+        let is_template = file_name(&family[0].file).to_lowercase().contains("submission");
+        // A table that cannot be read may well be the one, and its fault is then reported.
+        let is_named = is_named_for_annotations(&family[0].file);
+        let table = Table::read(&family[0].file, &config.table, None);
+        !is_template && table.map_or(is_named, |table| table.image(&config.table).is_ok())
+    };
+    let is_plain = |family: &Family| file_name(&family[0].file).eq_ignore_ascii_case("train.csv");
+    // A workbook beside a CSV file is mostly what that was saved from.
+    let is_text = |family: &Family| table::is_separated(&family[0].file);
+    for is_better in [&is_plain as &dyn Fn(&Family) -> bool, &lists_images, &is_text] {
+        if families.len() > 1 {
+            let better: Vec<_> = families.iter().filter(|it| is_better(it)).cloned().collect();
+            families = if better.is_empty() { families } else { better };
+        }
+    }
+    parts::choose(root, families)
+}
+
+/// Whether `file` has a name such as `train.csv` or `labels.xlsx`, which no stray table has.
+pub fn is_named_for_annotations(file: &Path) -> bool {
+    const WORDS: &[&str] = &[
+        "train",
+        "label",
+        "annot",
+        "metadata",
+        "class",
+        "target",
+        "truth",
+        "point",
+        "landmark",
+        "export",
+        "tags",
+        "collecteddata",
+        "project-",
+    ];
+    let name = file_name(file).to_lowercase();
+    WORDS.iter().any(|word| name.contains(word))
+}
+
+/// DeepLabCut's table in each video's folder.
+fn of_videos(root: &Path) -> Result<Family> {
+    let within = root.join("labeled-data");
+    let mut parts = Vec::new();
+    for folder in Contents::of(if within.is_dir() { &within } else { root })?.folders {
+        let files = Contents::of(&folder)?.files.into_iter();
+        parts.extend(
+            files.filter(|it| deeplabcut::is_table(it)).map(|file| Part { file, side: None }),
+        );
+    }
+    Ok(parts)
+}
+
+/// Tells `finder` where the images of `table` are.
+fn aim(
+    finder: &mut Finder,
+    config: &DataConfig,
+    root: &Path,
+    part: &Part,
+    table: &Table,
+    image: usize,
+    is_first: bool,
+) -> Result<()> {
+    let names: Vec<_> = table.filled(image).map(|name| rows::file_of(config, name)).collect();
+    let Some(folder) = config.table.folder.as_ref().map(|folder| below(root, folder)) else {
+        return finder.look_for(&part.file, part.side, &names);
     };
     ensure!(
         folder.is_dir(),
         "there is no folder {}; data.table.folder is relative to the data's root",
         folder.display()
     );
-
-    let mut listing = Listing::at(root);
-    listing.problems.extend(table.warning.clone());
-    let (mut rows, mut listed) = (Vec::new(), Vec::new());
-    for (index, row) in table.rows.iter().enumerate() {
-        let origin = table.origin.at(row.line);
-        let name = row.cell(image);
-        if name.is_empty() {
-            let cause = format!(
-                "column `{}` names no image; fill it in or remove the row",
-                table.names[image]
-            );
-            listing.problems.push(ProblemKind::BadRow.error(&origin, cause));
-            continue;
-        }
-        let path = finder.find(&folder, &file_of(name)).map_err(|cause| {
-            listing.problems.push(lost_image(
-                config,
-                ProblemKind::MissingImage,
-                &origin,
-                &cause.to_string(),
-            ));
-        });
-        let annotation =
-            require_width(&table, row).and_then(|()| targets.read(&table, row)).map_err(|cause| {
-                listing.problems.push(ProblemKind::BadRow.error(&origin, cause));
-            });
-        listed.extend(path.clone());
-        if let (Ok(path), Ok(annotation)) = (path, annotation) {
-            listing.items.push(Item {
-                path,
-                name: name.replace('\\', "/").trim_start_matches("./").into(),
-                annotation,
-                origin,
-            });
-            rows.push(index);
-        }
+    // The folder of the training side is not that of the others.
+    if !is_first && Side::within(&file_name(&folder)).is_some() {
+        return finder.look_for(&part.file, part.side, &names);
     }
-    listing.problems.extend(unlisted(&listed, &file));
-    match config.task {
-        TaskKind::Values => listing.columns = targets.names,
-        TaskKind::Points => listing.point_names = roles::point_names(&targets.names),
-        _ => {}
-    }
-    listing.sheet = Some(Sheet { table, image, targets: targets.columns, folder, rows });
-    Ok(listing)
-}
-
-/// The data's folder and its table.
-fn locate<'a>(settings: &TableConfig, root: &'a Path) -> Result<(&'a Path, PathBuf)> {
-    if root.is_file() {
-        let folder = root.parent().filter(|parent| parent.is_dir()).unwrap_or(Path::new("."));
-        return Ok((folder, root.to_owned()));
-    }
-    let file = match &settings.file {
-        Some(file) => below(root, file),
-        None => table::find(root)?.with_context(|| {
-            format!("{} holds no CSV table{}; name one with data.table.file, or choose another data.source", root.display(), table::passed_over(root))
-        })?,
-    };
-    Ok((root, file))
-}
-
-fn require_width(table: &Table, row: &Row) -> Result<()> {
-    ensure!(
-        row.width() <= table.names.len(),
-        "the row has {} cells and the header names {}; put quotes around a cell that holds the separator, or name the column",
-        row.width(),
-        table.names.len()
-    );
+    finder.look_in(folder, part.side);
     Ok(())
+}
+
+/// Makes one label of `1` and `1.0`, as pandas writes it in a column with blanks.
+fn spell_numbers_alike(listing: &mut Listing) {
+    let labels: HashSet<_> = listing.items.iter().flat_map(|it| it.annotation.labels()).collect();
+    let is_mixed =
+        |label: &&String| flags::whole(label).is_some_and(|it| labels.contains(&it.to_owned()));
+    if labels.iter().any(is_mixed) {
+        for item in &mut listing.items {
+            item.annotation.respell(|label| flags::whole(label).unwrap_or(label).to_owned());
+        }
+    }
+}
+
+/// The sides that folders give, where one table lists `train/1.jpg` and `val/2.jpg`.
+fn sides_by_path(config: &DataConfig, listing: &Listing) -> Vec<Option<Side>> {
+    let is_first = config.is_of_first_release();
+    let path = |item: &Item| if is_first { item.name.clone() } else { listing.name(&item.path) };
+    let paths: Vec<_> = listing.items.iter().map(path).collect();
+    let deepest = paths.iter().map(|path| path.matches('/').count()).max().unwrap_or(0);
+    for depth in 0..if is_first { 1 } else { deepest } {
+        let folders = paths.iter().map(|path| path.rsplit_once('/')?.0.split('/').nth(depth));
+        let names = Vec::from_iter(folders.clone().flatten().collect::<BTreeSet<_>>());
+        let mut sides = Side::among(&names);
+        sides.iter_mut().for_each(|side| _ = side.take_if(|it| is_first && *it == Side::Test));
+        // Without a training folder, `valid` is the name of a class.
+        if sides.contains(&Some(Side::Train)) && sides.iter().flatten().any(|it| *it != Side::Train)
+        {
+            return folders.map(|folder| sides[names.binary_search(&folder?).ok()?]).collect();
+        }
+    }
+    listing.sides.clone()
 }
 
 /// The images that lie beside the `listed` ones.

@@ -4,26 +4,38 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::data::table::number::Numbers;
+use crate::data::table::flags::Flags;
+use crate::data::table::label_studio::ANNOTATION_ID;
+use crate::data::table::number::{self, Numbers};
 use crate::data::table::roles::{self, Candidates};
-use crate::data::table::{Row, Table, flag, labels, quoted};
+use crate::data::table::{Row, Table, flag, labels, long, quoted, readings};
 use crate::data::{Annotation, DataConfig, TaskKind};
 
+/// Stands for a column that a later table lacks. Every cell of it is blank.
+const ABSENT: usize = usize::MAX;
+
+#[derive(Clone)]
 pub struct Targets {
     pub columns: Vec<usize>,
     /// As the config spells them if it names them, so that a header's case renames no label.
     pub names: Vec<String>,
+    /// The columns that say whether a label is present or a point is visible.
+    pub qualifiers: Vec<usize>,
     form: Form,
     single_label: bool,
+    /// A column that is blank where nobody has annotated the image.
+    annotated: Option<usize>,
 }
 
+#[derive(Clone)]
 enum Form {
     /// One column of labels.
     Labels {
         delimiter: Option<String>,
+        presence: Flags,
     },
     /// A 0/1 column per label.
-    Flags,
+    Flags(Flags),
     Points(Numbers),
     Values(Numbers),
 }
@@ -33,7 +45,6 @@ impl Targets {
     pub fn choose(table: &Table, config: &DataConfig, image: usize) -> Result<Self> {
         let settings = &config.table;
         let of_labels = matches!(config.task, TaskKind::SingleLabel | TaskKind::MultiLabel);
-        let single_label = config.task == TaskKind::SingleLabel;
         ensure!(
             settings.labels.is_none() || (of_labels && settings.columns.is_empty()),
             "data.table.labels names one column of labels; points, values and 0/1 labels take data.table.columns alone"
@@ -50,109 +61,179 @@ impl Targets {
         if let Some(&twice) = columns.iter().find(|&&column| !seen.insert(&table.names[column])) {
             bail!("{}: {} is among the target columns twice", table.origin, table.list([twice]));
         }
+        ensure!(
+            config.task != TaskKind::Points || columns.len() % 2 == 0,
+            "data.table.columns must name an x and a y for each point, but names {} columns",
+            columns.len()
+        );
+        let delimiter = match &settings.delimiter {
+            None if in_one_cell && config.task == TaskKind::MultiLabel => {
+                Some(labels::delimiter(table, image, columns[0])?.into())
+            }
+            stated => stated.clone(),
+        };
+        Ok(Self::new(table, config, image, columns, names, in_one_cell.then_some(delimiter)))
+    }
 
-        let numbers = || Numbers::new(table, &columns, settings.decimal);
-        let form = match config.task {
-            TaskKind::Points => {
-                ensure!(
-                    columns.len() % 2 == 0,
-                    "data.table.columns must name an x and a y for each point, but names {} columns",
-                    columns.len()
-                );
+    /// The same targets in the table of another side, whose columns may be in another order. It
+    /// may lack some labels or points, as an export does that leaves out what no image has.
+    pub fn for_fellow(&self, table: &Table, config: &DataConfig, image: usize) -> Result<Self> {
+        let found = self.names.iter().map(|name| table.column(name));
+        let columns: Vec<_> = match self.form {
+            Form::Flags(_) | Form::Points(_) if found.clone().any(|it| it.is_ok()) => {
+                found.map(|column| column.unwrap_or(ABSENT)).collect()
+            }
+            _ => found.collect::<Result<_>>()?,
+        };
+        ensure!(
+            columns.iter().any(|&column| table.filled(column).next().is_some()),
+            "{}: {} is blank throughout",
+            table.origin,
+            quoted(&self.names)
+        );
+        let delimiter = match &self.form {
+            Form::Labels { delimiter, .. } => Some(delimiter.clone()),
+            _ => None,
+        };
+        let mut fellow = Self::new(table, config, image, columns, self.names.clone(), delimiter);
+        if let (Form::Flags(own), Form::Flags(first)) = (&mut fellow.form, &self.form) {
+            *own = own.following(*first);
+        }
+        Ok(fellow)
+    }
+
+    /// There is a `delimiter`, though it may be `None`, only for one column of labels.
+    fn new(
+        table: &Table,
+        config: &DataConfig,
+        image: usize,
+        columns: Vec<usize>,
+        names: Vec<String>,
+        delimiter: Option<Option<String>>,
+    ) -> Self {
+        let numbers = || Numbers::new(table, &columns, config.table.decimal);
+        let mut qualifiers = Vec::new();
+        let form = match (config.task, delimiter) {
+            (TaskKind::Points, _) => {
+                let visibility = |&x: &usize| roles::visibility(table, x).unwrap_or(ABSENT);
+                qualifiers.extend(columns.iter().step_by(2).map(visibility));
                 Form::Points(numbers().of_pixels(table, &columns))
             }
-            TaskKind::Values => Form::Values(numbers()),
-            _ if !in_one_cell => Form::Flags,
-            _ if single_label || settings.delimiter.is_some() => {
-                Form::Labels { delimiter: settings.delimiter.clone() }
+            (TaskKind::Values, _) => Form::Values(numbers()),
+            (_, None) => Form::Flags(Flags::new(table, &columns)),
+            (_, Some(delimiter)) => {
+                qualifiers.extend(long::presence(table, image).filter(|&it| it != columns[0]));
+                Form::Labels { delimiter, presence: Flags::new(table, &qualifiers) }
             }
-            _ => Form::Labels { delimiter: Some(labels::delimiter(table, columns[0])?.into()) },
         };
-        Ok(Self { columns, names, form, single_label })
+        if config.is_of_first_release() {
+            qualifiers.clear();
+        }
+        let single_label = config.task == TaskKind::SingleLabel;
+        let annotated = table.column(ANNOTATION_ID).ok();
+        Self { columns, names, qualifiers, form, single_label, annotated }
     }
 
-    pub fn read(&self, table: &Table, row: &Row) -> Result<Annotation> {
-        let in_column = |column: usize| format!("column `{}`", table.names[column]);
+    /// Whether rows are expected to repeat an image without adding a label.
+    pub fn has_row_per_label(&self) -> bool {
+        matches!(self.form, Form::Labels { .. }) && !self.qualifiers.is_empty()
+    }
+
+    /// `None` for a row that leaves its image unlabelled.
+    pub fn read(&self, row: &Row) -> Result<Option<Annotation>> {
+        if self.annotated.is_some_and(|column| row.cell(column).is_empty()) {
+            return Ok(None);
+        }
+        let cells = || self.columns.iter().map(|&column| row.cell(column)).zip(&self.names);
         let numbers = |numbers: Numbers| -> Result<Vec<_>> {
             let read =
-                |&column: &usize| numbers.read(row.cell(column)).with_context(|| in_column(column));
-            self.columns.iter().map(read).collect()
+                |(cell, name)| numbers.read(cell).with_context(|| format!("column `{name}`"));
+            cells().map(read).collect()
         };
-        match &self.form {
-            Form::Labels { delimiter } => {
-                self.labels(labels::read(row.cell(self.columns[0]), delimiter.as_deref())?)
-            }
-            Form::Flags => {
-                let mut labels = Vec::new();
-                for (&column, name) in self.columns.iter().zip(&self.names) {
-                    let cell = row.cell(column);
-                    let set = !cell.is_empty()
-                        && flag(cell).with_context(|| {
-                            format!("{}: `{cell}` is neither 0 nor 1", in_column(column))
-                        })?;
-                    labels.extend(set.then(|| name.clone()));
+        let annotation = match &self.form {
+            Form::Labels { delimiter, presence } => {
+                let labels = labels::read(row.cell(self.columns[0]), delimiter.as_deref())?;
+                match self.qualifiers.first().map(|&it| presence.read(row.cell(it))).transpose()? {
+                    None | Some(Some(true)) => Annotation::Labels(labels),
+                    Some(Some(false)) => Annotation::Labels(Vec::new()),
+                    Some(None) => Annotation::of_labels([], labels),
                 }
-                labels.sort_unstable();
-                self.labels(labels)
+            }
+            Form::Flags(flags) if flags.is_unlabelled(row, &self.columns) => return Ok(None),
+            Form::Flags(flags) => {
+                let (mut labels, mut unknown) = (Vec::new(), Vec::new());
+                for (cell, name) in cells() {
+                    match flags.read(cell).with_context(|| format!("column `{name}`"))? {
+                        Some(true) => labels.push(name.clone()),
+                        Some(false) => {}
+                        None => unknown.push(name.clone()),
+                    }
+                }
+                Annotation::of_labels(labels, unknown)
             }
             Form::Points(format) => {
-                let point = |xy: &[Option<f64>; 2]| Some([xy[0]? as f32, xy[1]? as f32]);
-                Ok(Annotation::Points(numbers(*format)?.as_chunks().0.iter().map(point).collect()))
+                let point = |(point, xy): (usize, &[Option<f64>; 2])| {
+                    let visibility = self.qualifiers.get(point).map_or("", |&it| row.cell(it));
+                    (!is_hidden(visibility)).then_some([xy[0]? as f32, xy[1]? as f32])
+                };
+                let numbers = numbers(*format)?;
+                Annotation::Points(numbers.as_chunks().0.iter().enumerate().map(point).collect())
             }
             Form::Values(format) => {
-                let values =
-                    numbers(*format)?.into_iter().zip(&self.columns).map(|(value, &column)| {
-                        value.with_context(|| {
-                            format!(
-                                "{} has no value; fill it in or remove the row",
-                                in_column(column)
-                            )
-                        })
-                    });
-                Ok(Annotation::Values(values.collect::<Result<_>>()?))
+                let values = numbers(*format)?.into_iter().zip(&self.names).map(|(value, name)| {
+                    value.with_context(|| {
+                        format!("column `{name}` has no value; fill it in or remove the row")
+                    })
+                });
+                Annotation::Values(values.collect::<Result<_>>()?)
             }
+        };
+        match annotation.labels() {
+            _ if !self.single_label => Ok(Some(annotation)),
+            [] => Ok(None),
+            labels => require_one(labels).map(|()| Some(Annotation::Labels(labels.to_vec()))),
         }
     }
+}
 
-    fn labels(&self, labels: Vec<String>) -> Result<Annotation> {
-        if self.single_label && labels.len() != 1 {
-            let found = if labels.is_empty() { "no label".into() } else { quoted(&labels) };
-            bail!(
-                "the image has {found}, and a single-label task needs exactly one; mend the row, or set data.task = \"multi-label\""
-            );
-        }
-        Ok(Annotation::Labels(labels))
-    }
+fn is_hidden(visibility: &str) -> bool {
+    flag(visibility) == Some(false) || number::any_reading(visibility).is_some_and(|it| it <= 0.0)
+}
+
+pub fn require_one(labels: &[String]) -> Result<()> {
+    ensure!(
+        labels.len() == 1,
+        "the image has {}, and a single-label task needs exactly one; mend that, or set data.task = \"multi-label\"",
+        quoted(labels)
+    );
+    Ok(())
 }
 
 /// The target columns for the config's task, and whether they are one column of labels.
 fn recognise(table: &Table, config: &DataConfig, image: usize) -> Result<(Vec<usize>, bool)> {
-    let split = config.split.column.iter().chain(&config.split.group);
-    let taken: Vec<_> = split.filter_map(|name| table.column(name).ok()).chain([image]).collect();
-    let found = Candidates::of(table, &taken);
+    let found = Candidates::of(table, image, &config.split);
     let mut all = found.all();
     let (columns, in_one_cell) = match config.task {
         TaskKind::Points => (roles::points(table)?, false),
         TaskKind::Values => {
             // A column of `12 kg` is refused cell by cell, rather than passed over.
             all.retain(|&column| roles::is_amounts(table, column));
+            if !config.is_of_first_release() {
+                readings::require_amounts(table, &all)?;
+            }
             (all, false)
         }
-        _ if found.labels.len() == 1 => (found.labels, true),
+        _ if found.labels.len() == 1 => (found.labels.clone(), true),
         TaskKind::SingleLabel if all.len() == 1 => (all, true),
         _ if all == found.flags => (all, false),
         _ if all.len() == 1 => (all, true),
         _ if found.texts.len() == 1 && found.flags.is_empty() && found.labels.is_empty() => {
-            (found.texts, true)
+            (found.texts.clone(), true)
         }
         _ => (Vec::new(), false),
     };
-    ensure!(
-        !columns.is_empty(),
-        "{}: cannot tell which of {} to read for a {} task; set data.table.columns, or data.table.labels for one column of labels",
-        table.origin,
-        table.list(0..table.names.len()),
-        config.task
-    );
+    if columns.is_empty() {
+        bail!(readings::any_of(table, &found, Some(config.task))?);
+    }
     Ok((columns, in_one_cell))
 }

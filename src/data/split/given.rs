@@ -1,5 +1,5 @@
-//! The splits that users make themselves. Each gives whether each item validates, or `None` where
-//! that cannot be read.
+//! The splits that users make themselves. Each gives the side of each item, or `None` where that
+//! cannot be read.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use crate::data::files::file_name;
+use crate::data::side::Side;
 use crate::data::source::{Listing, lost_image};
 use crate::data::table::{quoted, roles};
 use crate::data::{DataConfig, Item, Origin, Problem, ProblemKind, read_text};
@@ -15,30 +16,32 @@ pub fn by_column(
     name: &str,
     listing: &Listing,
     problems: &mut Vec<Problem>,
-) -> Result<Vec<Option<bool>>> {
+) -> Result<Vec<Option<Side>>> {
     let sheet = listing
         .sheet
         .as_ref()
         .context("data.split.column needs a table; split folders by `folders` or `fraction`")?;
-    let read = |(cell, item): (&str, &Item)| {
-        let validates = roles::validates(cell);
-        if validates.is_none() {
+    let read = |((cell, item), &own): ((&str, &Item), &Option<Side>)| {
+        // The table of another side needs no such column.
+        let own = own.filter(|&side| cell.is_empty() && side != Side::Train);
+        let side = roles::side(name, cell).or(own);
+        if side.is_none() {
             let found = if cell.is_empty() { "blank".into() } else { format!("`{cell}`") };
             let cause = format!(
-                "column `{name}` is {found}; write true or false, 1 or 0, yes or no, valid or train"
+                "column `{name}` is {found}; write true or false, 1 or 0, yes or no, train, valid or test"
             );
             problems.push(ProblemKind::BadSplit.error(&item.origin, cause));
         }
-        validates
+        side
     };
-    Ok(sheet.cells(name)?.into_iter().zip(&listing.items).map(read).collect())
+    Ok(sheet.cells(name)?.into_iter().zip(&listing.items).zip(&listing.sides).map(read).collect())
 }
 
 pub fn by_folders(
     folders: &[String],
     listing: &Listing,
     problems: &mut Vec<Problem>,
-) -> Vec<Option<bool>> {
+) -> Vec<Option<Side>> {
     let holds = |folder: &String, item: &Item| {
         Path::new(&item.name).starts_with(folder)
             || item.path.starts_with(listing.root.join(folder))
@@ -51,11 +54,9 @@ pub fn by_folders(
         );
         problems.push(ProblemKind::BadSplit.error(&listing.origin(), cause));
     }
-    listing
-        .items
-        .iter()
-        .map(|item| Some(folders.iter().any(|folder| holds(folder, item))))
-        .collect()
+    let validates = |item| folders.iter().any(|folder| holds(folder, item));
+    let side = |item| Some(if validates(item) { Side::Valid } else { Side::Train });
+    listing.items.iter().map(side).collect()
 }
 
 pub fn by_list(
@@ -63,7 +64,7 @@ pub fn by_list(
     list: &Path,
     items: &[Item],
     problems: &mut Vec<Problem>,
-) -> Result<Vec<Option<bool>>> {
+) -> Result<Vec<Option<Side>>> {
     // A line is an item's name or its file's, with or without the extension.
     let mut named = HashMap::<String, BTreeSet<usize>>::new();
     for (index, item) in items.iter().enumerate() {
@@ -76,7 +77,7 @@ pub fn by_list(
         }
     }
     let file = Origin::file(list);
-    let mut validates = vec![Some(false); items.len()];
+    let mut sides = vec![Some(Side::Train); items.len()];
     for (line, name) in
         (1..).zip(read_text(list)?.lines()).filter(|(_, name)| !name.trim().is_empty())
     {
@@ -100,11 +101,11 @@ pub fn by_list(
             count => {
                 found
                     .filter(|&item| count == 1 || items[item].name == name)
-                    .for_each(|item| validates[item] = Some(true));
+                    .for_each(|item| sides[item] = Some(Side::Valid));
                 continue;
             }
         };
         problems.push(ProblemKind::BadSplit.error(&file.at(line), cause));
     }
-    Ok(validates)
+    Ok(sides)
 }

@@ -2,16 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::paths;
 use crate::data::files::name_below;
+use crate::data::question::{Question, Reading};
 use crate::data::source::{Listing, Sheet};
 use crate::data::table::{Table, labels, roles};
 use crate::data::{DataConfig, Item, Problem, ProblemKind, Source, SplitVersion};
 
 /// The group that is an image's own folder, where no column has this name.
-const FOLDER: &str = "folder";
+pub const FOLDER: &str = "folder";
 /// The group that an image's path names, where no column has this name.
 pub const PATH: &str = "paths";
 
@@ -22,13 +23,16 @@ const FEW_GROUPS: usize = 5;
 pub fn recognise(config: &DataConfig, listing: &Listing) -> Result<Option<String>> {
     let version = config.split.version;
     if let Some(sheet) = &listing.sheet {
-        let (table, columns) = (&sheet.table, candidates(sheet, version));
-        ensure!(
-            columns.iter().all(|&finer| lies_within(table, finer, columns[0])),
-            "{}: {} could each group the images; choose with data.split.group in a config",
-            table.origin,
-            table.list(columns)
-        );
+        let (table, columns) = (sheet.table(), candidates(sheet, version));
+        if !columns.iter().all(|&finer| lies_within(table, finer, columns[0])) {
+            let names = table.list(columns.iter().copied());
+            let reading = |&column: &usize| {
+                Reading::of(format!("each {} on one side", table.list([column])))
+                    .set("split.group", table.names[column].as_str())
+            };
+            let doubt = format!("{}: {names} could each group the images", table.origin);
+            bail!(Question::new(doubt, columns.iter().map(reading)));
+        }
     } else if version == SplitVersion::First {
         return Ok(None);
     }
@@ -46,10 +50,9 @@ pub fn recognise(config: &DataConfig, listing: &Listing) -> Result<Option<String
 pub fn implied(config: &DataConfig, listing: &Listing) -> Option<String> {
     let version = config.split.version;
     let column = listing.sheet.as_ref().and_then(|sheet| {
-        candidates(sheet, version).first().map(|&column| sheet.table.names[column].clone())
+        candidates(sheet, version).first().map(|&column| sheet.table().names[column].clone())
     });
-    column.or_else(|| match config.source {
-        Source::Biwi => Some(FOLDER.into()),
+    column.or(listing.group.map(String::from)).or_else(|| match config.source {
         _ if version == SplitVersion::First => None,
         source => paths::groups(source, &listing.items).map(|_| PATH.into()),
     })
@@ -57,11 +60,11 @@ pub fn implied(config: &DataConfig, listing: &Listing) -> Option<String> {
 
 /// The column with the fewest values comes first, since it claims the least independence.
 fn candidates(sheet: &Sheet, version: SplitVersion) -> Vec<usize> {
-    let table = &sheet.table;
+    let table = sheet.table();
     let values = |&column: &usize| table.filled(column).collect::<HashSet<_>>().len();
     let is_plain = |&column: &usize| roles::is_plain_group(&table.names[column]);
     let mut columns = roles::groups(table);
-    columns.retain(|column| *column != sheet.image && !sheet.targets.contains(column));
+    columns.retain(|column| *column != sheet.image && !sheet.targets.columns.contains(column));
     if version == SplitVersion::First {
         columns.retain(is_plain);
     }
@@ -82,7 +85,7 @@ fn lies_within(table: &Table, finer: usize, coarser: usize) -> bool {
 /// Each item's group, or `None` where it has none.
 pub fn read(name: &str, source: Source, listing: &Listing) -> Result<Vec<Option<String>>> {
     let is_column =
-        |sheet: &Sheet| ![FOLDER, PATH].contains(&name) || sheet.table.column(name).is_ok();
+        |sheet: &Sheet| ![FOLDER, PATH].contains(&name) || sheet.table().column(name).is_ok();
     if let Some(sheet) = listing.sheet.as_ref().filter(|sheet| is_column(sheet)) {
         // `Ann` and `ann` are one person: joining two groups in error costs less than a leak.
         let group = |cell: &str| (!cell.is_empty()).then(|| labels::tidy(cell).to_lowercase());

@@ -5,26 +5,22 @@ mod folds;
 mod given;
 mod groups;
 mod paths;
+mod plan;
 mod runs;
 mod units;
 
-use std::collections::BTreeSet;
+use anyhow::Result;
 
-use anyhow::{Result, bail, ensure};
-
-use super::files::below;
 use super::likeness::{Fingerprint, Likeness};
-use super::source::{Listing, Sheet};
-use super::table::roles;
-use super::{DataConfig, Fraction, Item, Problem, Source, SplitConfig, SplitVersion, TaskKind};
+use super::side::Side;
+use super::source::Listing;
+use super::{DataConfig, Item, Problem, SplitConfig, SplitVersion};
 use draw::Draw;
 use folds::Folds;
 pub use folds::Place;
-pub use groups::PATH;
+pub use groups::{FOLDER, PATH};
+pub use plan::Plan;
 use units::Units;
-
-/// The person whom the book holds out.
-const BIWI_FOLDER: &str = "13";
 
 pub struct Splitter {
     rule: Rule,
@@ -35,7 +31,7 @@ pub struct Splitter {
     draws_by_group: bool,
     seed: u64,
     version: SplitVersion,
-    /// What is wrong with the user's own split, or with the groups.
+    /// What is wrong with the groups.
     pub problems: Vec<Problem>,
 }
 
@@ -61,20 +57,10 @@ pub struct Split {
 }
 
 impl Splitter {
-    /// `split` is settled.
-    pub fn new(
-        data: &DataConfig,
-        split: &SplitConfig,
-        listing: &Listing,
-        seed: u64,
-    ) -> Result<Self> {
-        let (items, mut problems) = (&listing.items, Vec::new());
-        let rule = if let Some(column) = &split.column {
-            Rule::Given(given::by_column(column, listing, &mut problems)?)
-        } else if let Some(list) = &split.list {
-            Rule::Given(given::by_list(data, &below(&listing.root, list), items, &mut problems)?)
-        } else if !split.folders.is_empty() {
-            Rule::Given(given::by_folders(&split.folders, listing, &mut problems))
+    pub fn new(data: &DataConfig, plan: &Plan, listing: &Listing, seed: u64) -> Result<Self> {
+        let (split, items, mut problems) = (&plan.config, &listing.items, Vec::new());
+        let rule = if let Some(sides) = &plan.sides {
+            Rule::Given(sides.iter().map(|side| side.map(|side| side != Side::Train)).collect())
         } else if let Some(fraction) = split.fraction {
             let SplitConfig { stratify, version, .. } = *split;
             Rule::Drawn(Draw { fraction: fraction.get(), stratify, version })
@@ -83,9 +69,9 @@ impl Splitter {
         };
         let folds = Folds::of(split)?;
         let mut groups = Vec::new();
-        if let Some(name) = split.group.clone().or_else(|| groups::implied(data, listing)) {
+        if let Some(name) = plan.group(data, listing) {
             groups = groups::read(&name, data.source, listing)?;
-            if split.is_drawn() || folds.is_some() {
+            if plan.sides.is_none() || folds.is_some() {
                 problems.extend(groups::blanks(&name, &groups, items));
             }
         }
@@ -149,88 +135,4 @@ impl Splitter {
         }
         split
     }
-}
-
-/// The split that `config` asks for, with nothing left to recognise.
-pub fn settle(config: &DataConfig, listing: &Listing) -> Result<SplitConfig> {
-    let mut split = config.split.clone();
-    let given = [split.column.is_some(), !split.folders.is_empty(), split.list.is_some()];
-    // Beside a given split, a group serves the intervals. Folds are always grouped and stratified.
-    let shapes_a_draw = split.stratify || (split.group.is_some() && split.is_drawn());
-    let drawn = split.fraction.is_some() || (shapes_a_draw && split.folds.is_none());
-    match given.into_iter().chain([drawn]).filter(|&way| way).count() {
-        0 => {
-            let own = own(config.source, listing).unwrap_or_default();
-            (split.column, split.folders) = (own.column, own.folders);
-        }
-        1 => {}
-        _ => bail!(
-            "data.split asks for two splits; keep `column`, or `folders`, or `list`, or `fraction` and `stratify`"
-        ),
-    }
-    ensure!(
-        !split.stratify || matches!(config.task, TaskKind::SingleLabel | TaskKind::MultiLabel),
-        "data.split.stratify needs labels, and this task has {}",
-        config.task
-    );
-    // Folds need no other split, and without one they divide all images.
-    if split.is_drawn() && split.folds.is_none() {
-        split.fraction.get_or_insert_with(Fraction::default);
-    }
-    if split.group.is_none() && (split.is_drawn() || split.folds.is_some()) {
-        split.group = groups::recognise(config, listing)?;
-    }
-    Ok(split)
-}
-
-/// The config's split, or the data's own, if either marks images of this data; else every image
-/// validates.
-pub fn for_scoring(config: &DataConfig, listing: &Listing) -> (SplitConfig, Splitter) {
-    let read = |name: &String| groups::read(name, config.source, listing).ok();
-    let group = config.split.group.clone().filter(|name| read(name).is_some());
-    let version = config.split.version;
-    let given = [Some(config.split.clone()), own(config.source, listing)];
-    for split in given.into_iter().flatten().filter(|split| !split.is_drawn()) {
-        let split = SplitConfig { group: group.clone(), folds: None, fold: None, version, ..split };
-        if let Ok(splitter) = Splitter::new(config, &split, listing, 0)
-            && matches!(&splitter.rule, Rule::Given(validates) if validates.contains(&Some(true)))
-        {
-            return (split, splitter);
-        }
-    }
-    let group = group.or_else(|| groups::implied(config, listing));
-    let splitter = Splitter {
-        rule: Rule::Given(vec![Some(true); listing.items.len()]),
-        folds: None,
-        groups: group.as_ref().and_then(read).unwrap_or_default(),
-        draws_by_group: false,
-        seed: 0,
-        version,
-        problems: Vec::new(),
-    };
-    (SplitConfig::default(), splitter)
-}
-
-/// The split that the data brings along, if any.
-fn own(source: Source, listing: &Listing) -> Option<SplitConfig> {
-    if let Some(Sheet { table, .. }) = &listing.sheet
-        && let Some(column) = roles::split(table)
-    {
-        return Some(SplitConfig {
-            column: Some(table.names[column].clone()),
-            ..SplitConfig::default()
-        });
-    }
-    let top: BTreeSet<_> =
-        listing.items.iter().filter_map(|item| Some(item.name.split_once('/')?.0)).collect();
-    let validates = |folder: &&str| match source {
-        Source::Biwi => *folder == BIWI_FOLDER && top.len() > 1,
-        // Without a training folder, `valid` is the name of a class.
-        _ => {
-            roles::side(folder) == Some(true)
-                && top.iter().any(|other| roles::side(other) == Some(false))
-        }
-    };
-    let folders: Vec<_> = top.iter().copied().filter(validates).map(String::from).collect();
-    (!folders.is_empty()).then(|| SplitConfig { folders, ..SplitConfig::default() })
 }

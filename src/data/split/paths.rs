@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::data::side::Side;
 use crate::data::table::{key, roles};
 use crate::data::{Item, Source};
 
@@ -14,14 +15,16 @@ pub fn groups(source: Source, items: &[Item]) -> Option<Vec<Option<String>>> {
         let groups: Vec<_> = items.iter().map(group).collect();
         are_groups(&groups, items, fewest).then_some(groups)
     };
-    by(named, 2).or_else(|| (source == Source::Folders).then(|| by(subfolder, FEWEST_FOLDERS))?)
+    by(named, 2)
+        .or_else(|| by(original, 2))
+        .or_else(|| (source == Source::Folders).then(|| by(subfolder, FEWEST_FOLDERS))?)
 }
 
 /// The folders of an item's name below any side and its class, and its file.
 fn parts(item: &Item) -> impl Iterator<Item = &str> {
     let is_class =
         |part: &str| item.annotation.labels().iter().any(|label| key(label) == key(part));
-    item.name.split('/').filter(move |part| roles::side(part).is_none() && !is_class(part))
+    item.name.split('/').filter(move |part| Side::named(part).is_none() && !is_class(part))
 }
 
 /// `patient12` for the folder `Patient_012`, and for the file `patient12_left.png`.
@@ -36,6 +39,11 @@ fn named(item: &Item) -> Option<String> {
         let number = rest[..rest.len() - after.len()].trim_start_matches('0');
         Some(format!("{}{number}", key(word)))
     })
+}
+
+/// The photo that Roboflow made a file such as `img7_jpg.rf.5f3a.jpg` from, by augmenting it.
+fn original(item: &Item) -> Option<String> {
+    Some(item.name.rsplit('/').next()?.split_once(".rf.")?.0.to_owned())
 }
 
 /// The folder within the class's.

@@ -27,9 +27,55 @@ pub const IMAGE: &[&str] = &[
 pub const LABELS: &[&str] = &["labels", "tags", "classes", "categories"];
 
 pub const LABEL: &[&str] =
-    &["label", "tag", "class", "classname", "classid", "category", "categoryid"];
+    &["label", "labelname", "tag", "class", "classname", "classid", "category", "categoryid"];
 
-pub const SPLIT: &[&str] = &["isvalid", "isval", "isvalidation"];
+/// Whole numbers under a name with one of these words may be the codes of classes.
+pub const CLASS: &[&str] = &[
+    "species",
+    "target",
+    "breed",
+    "diagnosis",
+    "grade",
+    "type",
+    "kind",
+    "code",
+    "label",
+    "class",
+    "category",
+    "genus",
+    "variety",
+    "cluster",
+    "taxon",
+];
+
+/// Beside a row for each image and label, these say whether the label is on the image.
+pub const PRESENCE: &[&str] = &[
+    "confidence",
+    "conf",
+    "present",
+    "presence",
+    "ispresent",
+    "positive",
+    "verified",
+    "value",
+    "score",
+    "target",
+    "answer",
+];
+
+/// In a row for each image and point, these say which point it is.
+pub const POINT: &[&str] =
+    &["point", "keypoint", "kp", "landmark", "bodypart", "part", "joint", "marker", "node"];
+
+/// These go with the name of a point, and are 0 or false where it cannot be seen.
+pub const VISIBILITY: &[&str] = &["v", "vis", "visible", "visibility", "isvisible"];
+
+/// These may be the size of the image or its file, or of what it shows.
+pub const SIZE: &[&str] =
+    &["width", "height", "w", "h", "imgwidth", "imgheight", "channels", "filesize", "bytes"];
+
+pub const SPLIT: &[&str] =
+    &["isvalid", "isval", "isvalidation", "istrain", "istraining", "istrainingimage", "istest"];
 
 /// These name a split in some tables and a target in others.
 pub const PERHAPS_SPLIT: &[&str] =
@@ -101,9 +147,13 @@ pub const REMARKS: &[&str] = &[
     "predictedby",
 ];
 
+/// What Label Studio adds to each row.
+pub const EXPORTED: &[&str] =
+    &["annotationid", "annotator", "createdat", "updatedat", "leadtime", "agreement"];
+
 /// Whole numbers under these names are amounts, and not the codes of classes.
 pub const QUANTITY: &[&str] =
-    &["count", "age", "price", "score", "value", "weight", "size", "angle", "amount"];
+    &["count", "age", "price", "score", "value", "weight", "size", "angle", "amount", "year"];
 
 /// `name` without what varies in writing it: `Is Valid`, `is_valid` and `isValid` have one key.
 pub fn key(name: &str) -> String {
@@ -116,6 +166,20 @@ pub fn key(name: &str) -> String {
             .collect();
     }
     name.nfkc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// The runs of letters in `name`, in lower case: `is` and `valid` for `isValid2`.
+pub fn words(name: &str) -> Vec<String> {
+    let mut words: Vec<String> = Vec::new();
+    for (letter, before) in name.chars().zip([' '].into_iter().chain(name.chars())) {
+        let begins = !before.is_alphabetic() || (before.is_lowercase() && letter.is_uppercase());
+        match words.last_mut() {
+            _ if !letter.is_alphabetic() => {}
+            Some(word) if !begins => word.extend(letter.to_lowercase()),
+            _ => words.push(letter.to_lowercase().collect()),
+        }
+    }
+    words
 }
 
 pub fn is_usual(name: &str) -> bool {

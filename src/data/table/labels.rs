@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use unicode_normalization::UnicodeNormalization;
 
-use super::Table;
+use super::{Table, label_studio, long};
 
 /// One spelling for names that look the same: composed accents, and single spaces.
 pub fn tidy(name: &str) -> String {
@@ -14,11 +14,19 @@ pub fn tidy(name: &str) -> String {
 
 /// The labels of a cell, sorted and distinct. Without a delimiter, the cell is one label.
 pub fn read(cell: &str, delimiter: Option<&str>) -> Result<Vec<String>> {
-    let labels: BTreeSet<_> = parts(cell, delimiter).into_iter().map(tidy).collect();
-    if let Some(label) = labels.iter().find(|label| label.contains(char::is_control)) {
-        bail!("the label {label:?} holds a control character");
-    }
+    let mut labels: BTreeSet<_> = match json(cell) {
+        Some(json) => label_studio::labels(&json).iter().map(|label| tidy(label)).collect(),
+        None => parts(cell, delimiter).into_iter().map(tidy).collect(),
+    };
+    labels.remove("");
+    labels.iter().try_for_each(|label| require_plain(label))?;
     Ok(labels.into_iter().collect())
+}
+
+pub fn require_plain(label: &str) -> Result<()> {
+    ensure!(!label.is_empty(), "a label has no name");
+    ensure!(!label.contains(char::is_control), "the label {label:?} holds a control character");
+    Ok(())
 }
 
 fn parts<'a>(cell: &'a str, delimiter: Option<&str>) -> Vec<&'a str> {
@@ -30,6 +38,10 @@ fn parts<'a>(cell: &'a str, delimiter: Option<&str>) -> Vec<&'a str> {
     };
     parts.retain(|part| !part.is_empty());
     parts
+}
+
+fn json(cell: &str) -> Option<serde_json::Value> {
+    cell.starts_with(['{', '[']).then(|| serde_json::from_str(cell).ok())?
 }
 
 /// The inside of `['cat', 'dog']`, which is how pandas saves a column of lists.
@@ -61,11 +73,20 @@ fn elements(list: &str) -> Vec<&str> {
 
 /// Whether a column holds lists, which need no delimiter.
 pub fn are_lists(table: &Table, column: usize) -> bool {
-    table.mostly(column, |cell| python_list(cell).is_some())
+    table.mostly(column, |cell| python_list(cell).is_some()) || has_json(table, column)
 }
 
-/// What joins the labels in a column known to hold several: its one punctuation mark, else a space.
-pub fn delimiter(table: &Table, column: usize) -> Result<&'static str> {
+/// Label Studio writes a lone choice as it is, and only several as JSON.
+fn has_json(table: &Table, column: usize) -> bool {
+    table.filled(column).any(|cell| python_list(cell).is_none() && json(cell).is_some())
+}
+
+/// What joins the labels in a column known to hold several: its one punctuation mark, else a
+/// space. It is empty where JSON or a row for each label makes one needless.
+pub fn delimiter(table: &Table, image: usize, column: usize) -> Result<&'static str> {
+    if has_json(table, column) || long::has_row_per_label(table, image, column) {
+        return Ok("");
+    }
     let cells = || table.filled(column).filter(|cell| python_list(cell).is_none());
     let mut marks = vec!["|", ";", ",", "\n"];
     marks.retain(|mark| cells().any(|cell| cell.contains(mark)));
@@ -81,12 +102,12 @@ pub fn delimiter(table: &Table, column: usize) -> Result<&'static str> {
     }
     if let [first, second, ..] = marks[..] {
         let line = |test: &dyn Fn(&str) -> bool| {
-            table.rows.iter().find(|row| test(row.cell(column))).map(|row| row.line)
+            table.rows.iter().find(|row| test(row.cell(column))).and_then(|row| row.line)
         };
         let here = line(&|cell| cell.contains(first)).unwrap_or_default();
         let there = line(&|cell| cell.contains(second) && !cell.contains(first)).unwrap_or(here);
         bail!(
-            "{}: labels are joined by {first:?} here and by {second:?} on line {there}; mend the table, or set data.table.delimiter in a config",
+            "{}: labels are joined by {first:?} here and by {second:?} on line {there}; mend the table, or set data.table.delimiter",
             table.origin.at(here)
         );
     }
@@ -104,20 +125,27 @@ pub struct Joining {
     pub stands_alone: bool,
     /// There are more different cells than different parts.
     pub multiplies: bool,
+    /// Some cell has two parts that are each a cell on their own.
+    pub combines: bool,
+    /// Some part that is a cell on its own comes before another, as no noun in `polar bear` does.
+    pub leads: bool,
 }
 
 impl Joining {
     pub fn of<'a>(cells: impl IntoIterator<Item = &'a str>, delimiter: &str) -> Self {
-        let cells: BTreeSet<BTreeSet<&str>> = cells
-            .into_iter()
-            .map(|cell| parts(cell, Some(delimiter)).into_iter().collect())
-            .collect();
+        let ordered: BTreeSet<_> =
+            cells.into_iter().map(|cell| parts(cell, Some(delimiter))).collect();
+        let cells: BTreeSet<BTreeSet<&str>> =
+            ordered.iter().map(|parts| parts.iter().copied().collect()).collect();
+        let is_cell = |part: &&str| cells.contains(&BTreeSet::from([*part]));
         let distinct = cells.iter().flatten().collect::<BTreeSet<_>>().len();
         let mut joined = cells.iter().filter(|cell| cell.len() > 1).flatten().peekable();
         Self {
             occurs: joined.peek().is_some(),
             recombines: cells.iter().flatten().count() > distinct,
-            stands_alone: joined.any(|&part| cells.contains(&BTreeSet::from([part]))),
+            stands_alone: joined.any(is_cell),
+            combines: cells.iter().any(|cell| cell.iter().filter(|part| is_cell(part)).count() > 1),
+            leads: ordered.iter().any(|parts| parts.iter().rev().skip(1).any(is_cell)),
             multiplies: cells.len() > distinct,
         }
     }

@@ -1,21 +1,29 @@
 //! Tables as people and spreadsheets save them.
 
+pub mod deeplabcut;
+pub mod flags;
 mod header;
+pub mod label_studio;
 pub mod labels;
+pub mod long;
 pub mod number;
 mod outputs;
 mod parse;
+pub mod readings;
+mod records;
 pub mod roles;
+mod workbook;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail, ensure};
 use csv::StringRecord;
 
-use super::files::{Contents, file_name, has_extension};
+use super::files::{self, has_extension};
 use super::text::Text;
-use super::{Origin, Problem, ProblemKind};
-pub use header::key;
+use super::{Origin, Problem, ProblemKind, TableConfig, TaskKind};
+pub use flags::flag;
+pub use header::{key, words};
 pub use outputs::PREDICTED_BY;
 use outputs::is_own_output;
 
@@ -28,11 +36,13 @@ pub struct Table {
     pub rows: Vec<Row>,
     /// Names the encoding, if that had to be guessed.
     pub warning: Option<Problem>,
-    separator: u8,
+    /// `None` for a workbook or JSON, whose numbers no locale has spelt.
+    separator: Option<u8>,
 }
 
 pub struct Row {
-    pub line: usize,
+    /// `None` in a list of JSON objects.
+    line: Option<usize>,
     cells: StringRecord,
 }
 
@@ -57,13 +67,42 @@ impl Row {
 }
 
 impl Table {
-    pub fn read(path: &Path) -> Result<Self> {
-        if has_extension(path, WORKBOOKS) {
-            bail!("{} is a workbook; save its sheet as \"CSV UTF-8\"", path.display());
+    /// With a row for each image where the file has one for each point, unless `task` is another.
+    pub fn read(path: &Path, settings: &TableConfig, task: Option<TaskKind>) -> Result<Self> {
+        let mut table = if has_extension(path, workbook::EXTENSIONS) {
+            workbook::read(path, settings.sheet.as_deref())?
+        } else if has_extension(path, &["json", "jsonl", "ndjson"]) {
+            records::read(path)?
+        } else {
+            Self::read_text(path)?
+        };
+        label_studio::unfold_points(&mut table)?;
+        if task.map_or(settings.labels.is_none(), |task| task == TaskKind::Points)
+            && let Ok(image) = table.image(settings)
+        {
+            long::gather_points(&mut table, image)?;
         }
+        Ok(table)
+    }
+
+    fn read_text(path: &Path) -> Result<Self> {
+        ensure!(
+            !has_extension(path, &["numbers"]),
+            "{} is a document of Numbers; export it as CSV or for Excel",
+            path.display()
+        );
         let (text, file) = (Text::read(path)?, Origin::file(path));
         let warn = |(line, doubt)| ProblemKind::GuessedEncoding.warning(&file.at(line), doubt);
         Ok(Self { warning: text.doubt().map(warn), ..Self::parse(&text.content, file)? })
+    }
+
+    pub fn origin_of(&self, row: &Row) -> Origin {
+        Origin { line: row.line, ..self.origin.clone() }
+    }
+
+    /// The column of file names.
+    pub fn image(&self, settings: &TableConfig) -> Result<usize> {
+        settings.image.as_ref().map_or_else(|| roles::image(self), |name| self.column(name))
     }
 
     /// The column called `name`, or else the one so called but for case, spaces and punctuation.
@@ -109,59 +148,39 @@ impl Table {
     fn columns_where(&self, test: impl Fn(&str) -> bool) -> Vec<usize> {
         (0..self.names.len()).filter(|&column| test(&self.names[column])).collect()
     }
-}
 
-const TABLES: &[&str] = &["csv", "tsv", "tab"];
-const WORKBOOKS: &[&str] = &["xlsx", "xlsm", "xls", "ods", "numbers"];
-
-/// The table in `folder`: its only one, or `train.csv` among several. What this program wrote
-/// does not count, or a model would be scored against its own answers.
-pub fn find(folder: &Path) -> Result<Option<PathBuf>> {
-    let mut tables = Contents::of(folder)?.files;
-    tables.retain(|file| has_extension(file, TABLES) && !is_own_output(file));
-    if tables.len() < 2 {
-        return Ok(tables.pop());
+    fn called(&self, keys: &[&str]) -> Vec<usize> {
+        self.columns_where(|name| keys.contains(&key(name).as_str()))
     }
-    let train = tables.iter().find(|table| file_name(table).eq_ignore_ascii_case("train.csv"));
-    train.cloned().map(Some).with_context(|| {
-        format!(
-            "{} holds several tables, {}; name one with --data, or with data.table.file in a config",
-            folder.display(),
-            quoted(tables.iter().map(|table| file_name(table)))
-        )
-    })
 }
 
-/// The tables in `folder` that [`find`] does not count, as a clause for a message.
+const SEPARATED: &[&str] = &["csv", "tsv", "tab"];
+
+/// Whether `file` is a table of text. What this program wrote does not count, or a model would be
+/// scored against its own answers.
+pub fn is_separated(file: &Path) -> bool {
+    has_extension(file, SEPARATED) && !is_own_output(file)
+}
+
+/// Whether `file` is a workbook or holds JSON records.
+pub fn is_structured(file: &Path) -> bool {
+    let is_list = || files::start_of(file, 64).trim_start().starts_with('[');
+    // Excel marks an open workbook with a file of such a name.
+    let is_lock = files::file_name(file).starts_with("~$");
+    (has_extension(file, workbook::EXTENSIONS) && !is_lock)
+        || (has_extension(file, &["jsonl", "ndjson"]) && !is_own_output(file))
+        || (has_extension(file, &["json"]) && is_list())
+}
+
+/// The tables in `folder` that this program wrote, as a clause for a message.
 pub fn passed_over(folder: &Path) -> String {
-    let mut tables = Contents::of(folder).unwrap_or_default().files;
-    tables.retain(|file| has_extension(file, TABLES) && is_own_output(file));
+    let mut tables = files::Contents::of(folder).unwrap_or_default().files;
+    tables.retain(|file| has_extension(file, SEPARATED) && is_own_output(file));
     if tables.is_empty() {
         return String::new();
     }
-    let names = quoted(tables.iter().map(|table| file_name(table)));
+    let names = quoted(tables.iter().map(|table| files::file_name(table)));
     format!(" (onecycle wrote {names}; such a table is read only if --data names it)")
-}
-
-/// Yes or no, as people type it and as spreadsheets in the commonest languages write it.
-pub fn flag(cell: &str) -> Option<bool> {
-    const YES: &[&str] = &[
-        "1",
-        "1.0",
-        "1,0",
-        "true",
-        "t",
-        "yes",
-        "y",
-        "wahr",
-        "vrai",
-        "verdadero",
-        "verdadeiro",
-        "vero",
-    ];
-    const NO: &[&str] = &["0", "0.0", "0,0", "false", "f", "no", "n", "falsch", "faux", "falso"];
-    let among = |words: &[&str]| words.iter().any(|word| cell.eq_ignore_ascii_case(word));
-    if among(NO) { Some(false) } else { among(YES).then_some(true) }
 }
 
 /// The first few of `names` in backticks, for a message.

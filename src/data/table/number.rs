@@ -25,7 +25,8 @@ impl Numbers {
         };
         let point = || everywhere('.').then_some(DecimalMark::Point);
         let comma = || everywhere(',').then_some(DecimalMark::Comma);
-        Self { mark: self.mark.or_else(point).or_else(comma) }
+        let plain = || has_plain_points(table, columns).then_some(DecimalMark::Point);
+        Self { mark: self.mark.or_else(point).or_else(comma).or_else(plain) }
     }
 
     /// A finite number, or `None` for a cell that is blank or says that it is.
@@ -51,20 +52,30 @@ pub fn any_reading(cell: &str) -> Option<f64> {
 }
 
 fn infer_mark(table: &Table, columns: &[usize]) -> Option<DecimalMark> {
-    let (mut points, mut commas, mut any_comma) = (false, false, false);
-    for cell in columns.iter().flat_map(|&column| table.filled(column)) {
-        let [point, comma] = readings(cell);
+    let cells = || columns.iter().flat_map(|&column| table.filled(column));
+    let (mut points, mut commas) = (false, false);
+    for [point, comma] in cells().map(readings) {
         points |= point.is_some() && comma.is_none();
         commas |= comma.is_some() && point.is_none();
-        any_comma |= cell.contains(',');
     }
+    // Beside `950`, a `12.500` may be either.
+    let is_mixed = |&column: &usize| {
+        let numbers = || table.filled(column).filter(|cell| any_reading(cell).is_some());
+        numbers().any(|cell| cell.contains('.')) && numbers().any(|cell| !cell.contains('.'))
+    };
     match (points, commas) {
         (true, false) => Some(DecimalMark::Point),
         (false, true) => Some(DecimalMark::Comma),
-        // Where `1.234` means a thousand and more, spreadsheets separate cells by semicolons.
-        (false, false) if !any_comma && table.separator != b';' => Some(DecimalMark::Point),
-        _ => None,
+        (false, false) if table.separator.is_some() && columns.iter().any(is_mixed) => None,
+        (false, false) => has_plain_points(table, columns).then_some(DecimalMark::Point),
+        (true, true) => None,
     }
+}
+
+/// Where `1.234` means a thousand and more, spreadsheets separate cells by semicolons.
+fn has_plain_points(table: &Table, columns: &[usize]) -> bool {
+    let mut cells = columns.iter().flat_map(|&column| table.filled(column));
+    table.separator != Some(b';') && !cells.any(|cell| cell.contains(','))
 }
 
 /// `cell` read with a decimal point, and with a decimal comma.

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Row, Table, header};
+use super::{Row, Table, deeplabcut, header, labels};
 use crate::data::Origin;
 use crate::data::files::has_image_extension;
 
 const MAX_ROWS: usize = 2_000_000;
-const MAX_COLUMNS: usize = 25_000;
+pub const MAX_COLUMNS: usize = 25_000;
 
 /// The last wins a tie: commas in a table of semicolons are decimal commas or join labels.
 const SEPARATORS: [u8; 4] = *b"|,;\t";
@@ -28,36 +28,61 @@ impl Table {
 
         let mut rows = Vec::new();
         for row in read_rows(text, separator) {
-            let origin = file.at(row.line);
-            ensure!(
-                rows.len() <= MAX_ROWS,
-                "{origin}: the table passes the limit of {MAX_ROWS} rows"
-            );
-            ensure!(
-                row.cells.len() <= MAX_COLUMNS,
-                "{origin}: the table passes the limit of {MAX_COLUMNS} columns"
-            );
+            require_within_limits(&file, rows.len(), &row)?;
             ensure!(
                 !row.cells.iter().any(|cell| swallowed_rows(cell, separator)),
-                "{origin}: a quote opens here and takes in the lines below; close or remove it"
+                "{}: a quote opens here and takes in the lines below; close or remove it",
+                Origin { line: row.line, ..file }
             );
             rows.push(row);
         }
-        ensure!(!rows.is_empty(), "{file} is empty");
+        Self::of_rows(file, rows, Some(separator))
+    }
 
+    /// Finds the header among `rows`, none of which is blank.
+    pub(super) fn of_rows(file: Origin, mut rows: Vec<Row>, separator: Option<u8>) -> Result<Self> {
+        ensure!(!rows.is_empty(), "{file} is empty");
+        deeplabcut::flatten(&mut rows);
+        let at = |row: &Row| Origin { line: row.line, ..file.clone() };
         let header = find_header(&rows).with_context(|| {
-        format!("{}: the table has no header; add a first line that names the columns, such as `fname,labels`", file.at(rows[0].line))
-    })?;
-        let origin = file.at(rows[header].line);
-        let names: Vec<_> = rows[header].cells().map(super::labels::tidy).collect();
+            format!(
+                "{}: the table has no header; add a first line that names the columns, such as `fname,labels`",
+                at(&rows[0])
+            )
+        })?;
+        let origin = at(&rows[header]);
+        let names = rows[header].cells().map(String::from).collect();
         rows.drain(..=header);
+        Self::new(origin, names, rows, separator)
+    }
+
+    pub(super) fn new(
+        origin: Origin,
+        names: Vec<String>,
+        rows: Vec<Row>,
+        separator: Option<u8>,
+    ) -> Result<Self> {
         ensure!(
             names.len() > 1,
-            "{origin}: expected a column of file names and at least one more, separated by commas, semicolons or tabs"
+            "{origin}: expected a column of file names and at least one more{}",
+            separator.map_or("", |_| ", separated by commas, semicolons or tabs")
         );
         ensure!(!rows.is_empty(), "{origin}: the table has no rows below its header");
+        let names = names.iter().map(|name| labels::tidy(name)).collect();
         Ok(Self { origin, names, rows, warning: None, separator })
     }
+}
+
+/// `row` follows so many `earlier` ones in `file`.
+pub fn require_within_limits(file: &Origin, earlier: usize, row: &Row) -> Result<()> {
+    let origin = || Origin { line: row.line, ..file.clone() };
+    ensure!(earlier <= MAX_ROWS, "{}: the table passes the limit of {MAX_ROWS} rows", origin());
+    ensure!(
+        row.cells.len() <= MAX_COLUMNS,
+        "{}: the table passes the limit of {MAX_COLUMNS} columns",
+        origin()
+    );
+    Ok(())
 }
 
 /// The rows that are not blank.
@@ -73,7 +98,7 @@ fn read_rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
         let start = cells.position()?;
         let empty_lines =
             text.as_bytes()[start.byte() as usize..].iter().take_while(|&&byte| byte == b'\n');
-        Some(Row { line: start.line() as usize + empty_lines.count(), cells })
+        Some(Row { line: Some(start.line() as usize + empty_lines.count()), cells })
     });
     rows.filter(|row| row.width() > 0)
 }

@@ -1,11 +1,17 @@
 //! Which column plays which part, where the config does not say.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Table, flag, header, key, number};
+use super::flags::is_minus_one;
+use super::{Table, flag, header, key, long, number, words};
+use crate::data::SplitConfig;
 use crate::data::files::has_image_extension;
+use crate::data::side::Side;
+
+/// A column with at most this many different whole numbers may hold the codes of classes.
+pub const FEW_CODES: usize = 20;
 
 /// The column of file names: the one whose cells look like them, else the one named like it.
 pub fn image(table: &Table) -> Result<usize> {
@@ -25,40 +31,49 @@ pub fn image(table: &Table) -> Result<usize> {
         _ => named(&files),
     };
     column.with_context(|| {
-        format!("{}: cannot tell which of {} holds the file names; call it `fname`, or set data.table.image in a config", table.origin, table.list(all))
+        format!("{}: cannot tell which of {} holds the file names; call it `fname`, or set data.table.image", table.origin, table.list(all))
     })
 }
 
-/// Whether a cell of a split's column marks its image for validation.
-pub fn validates(cell: &str) -> Option<bool> {
-    side(cell).or_else(|| flag(cell))
+/// The side that `cell` gives its image in the split's column `name`.
+pub fn side(name: &str, cell: &str) -> Option<Side> {
+    let Some(is_set) = flag(cell) else { return Some(Side::within(cell)?.0) };
+    Some(match (Side::within(key(name).trim_start_matches("is")), is_set) {
+        (Some((Side::Train, _)), false) => Side::Valid,
+        (Some((side, _)), true) => side,
+        (None, true) => Side::Valid,
+        (_, false) => Side::Train,
+    })
 }
 
-/// Whether the name of a side, in a cell or on a folder, is that of validation or of training.
-pub fn side(name: &str) -> Option<bool> {
-    match name.to_ascii_lowercase().as_str() {
-        "valid" | "val" | "validation" => Some(true),
-        "train" | "training" => Some(false),
-        _ => None,
-    }
-}
-
-/// The column that says which images validate.
-pub fn split(table: &Table) -> Option<usize> {
-    let perhaps = || {
-        called(table, header::PERHAPS_SPLIT).into_iter().find(|&column| {
-            let flags = side(&table.names[column]).is_some() && is_flags(table, column);
-            flags || table.filled(column).any(|cell| side(cell).is_some())
-        })
+/// The columns that say which side each image is on.
+pub fn splits(table: &Table) -> Vec<usize> {
+    let names_sides = |&column: &usize| {
+        let name = &table.names[column];
+        let has = |side| table.filled(column).any(|cell| Side::named(cell) == Some(side));
+        if header::PERHAPS_SPLIT.contains(&key(name).as_str()) {
+            let flags = Side::named(name).is_some() && is_flags(table, column);
+            return flags || has(Side::Train) || has(Side::Valid) || has(Side::Test);
+        }
+        // Under any other name, a `train` may be a vehicle.
+        table.filled(column).all(|cell| Side::within(cell).is_some())
+            && has(Side::Train)
+            && table.filled(column).any(|cell| side(name, cell) != Some(Side::Train))
     };
-    called(table, header::SPLIT).first().copied().or_else(perhaps)
+    let mut columns = table.called(header::SPLIT);
+    if columns.is_empty() {
+        columns.extend((0..table.names.len()).find(names_sides));
+    }
+    columns
 }
 
 /// The columns that name a person, a video or the like. A 0/1 column `person` is a label instead.
 pub fn groups(table: &Table) -> Vec<usize> {
     let mut columns =
         table.columns_where(|name| is_plain_group(name) || is_occasion(name) || is_subject(name));
-    columns.retain(|&column| !table.filled(column).all(|cell| flag(cell).is_some()));
+    columns.retain(|&column| {
+        !table.filled(column).all(|cell| flag(cell).is_some() || is_minus_one(cell))
+    });
     columns
 }
 
@@ -93,6 +108,17 @@ pub fn point_names(columns: &[String]) -> Vec<String> {
     let name = |x: &String| coordinate(x).map_or_else(|| key(x), |(point, _)| point);
     let names: Vec<_> = columns.iter().step_by(2).map(name).collect();
     if names == [""] { Vec::new() } else { names }
+}
+
+/// Whether a column called `name` says which point a row is of.
+pub fn names_points(name: &str) -> bool {
+    is_word_with(name, header::POINT, &[header::IDENTIFIER, &["", "name", "index", "idx"]].concat())
+}
+
+/// The column that says whether the point of the column `x` can be seen.
+pub fn visibility(table: &Table, x: usize) -> Option<usize> {
+    let (point, _) = coordinate(table.names.get(x)?)?;
+    table.names.iter().position(|name| is_word_with(name, header::VISIBILITY, &[&point]))
 }
 
 /// The columns of points, as x, y, x, y, ...: `x,y`, `x0,y0,x1,y1`, `nose_x,nose_y` or
@@ -159,19 +185,23 @@ pub struct Candidates {
 }
 
 impl Candidates {
-    /// `taken` are the columns that the config gives another part.
-    pub fn of(table: &Table, taken: &[usize]) -> Self {
-        let split = split(table);
+    pub fn of(table: &Table, image: usize, split: &SplitConfig) -> Self {
+        let taken = split.column.iter().chain(&split.group);
+        let taken: Vec<_> = taken.filter_map(|name| table.column(name).ok()).collect();
+        let parts = [splits(table), Vec::from_iter(long::presence(table, image))].concat();
         let mut columns: Vec<_> = (0..table.names.len()).collect();
         columns.retain(|&column| {
-            !taken.contains(&column) && split != Some(column) && !is_bookkeeping(table, column)
+            column != image
+                && !taken.contains(&column)
+                && !parts.contains(&column)
+                && !is_bookkeeping(table, column)
         });
         let groups = groups(table);
         if columns.iter().any(|column| !groups.contains(column)) {
             columns.retain(|column| !groups.contains(column));
         }
 
-        let labels = [called(table, header::LABELS), called(table, header::LABEL)].concat();
+        let labels = [table.called(header::LABELS), table.called(header::LABEL)].concat();
         let mut candidates = Self::default();
         for column in columns {
             let kind = if labels.contains(&column) {
@@ -205,6 +235,45 @@ pub fn is_quantity(table: &Table, column: usize) -> bool {
     header::QUANTITY.iter().any(|name| key.starts_with(name) || key.ends_with(name))
 }
 
+pub fn is_class_name(table: &Table, column: usize) -> bool {
+    words(&table.names[column]).iter().any(|word| header::CLASS.contains(&word.as_str()))
+}
+
+pub fn distinct(table: &Table, column: usize) -> usize {
+    table.filled(column).collect::<HashSet<_>>().len()
+}
+
+/// Whether a column holds whole numbers that repeat, or that its name calls classes or ids.
+pub fn looks_coded(table: &Table, column: usize) -> bool {
+    let is_suggestive = is_class_name(table, column)
+        || is_id_name(table, column)
+        || 2 * distinct(table, column) <= table.rows.len();
+    is_suggestive && !is_quantity(table, column) && is_whole(table, column)
+}
+
+/// Whether a column of numbers may only describe the row or its file.
+pub fn is_doubtful_amount(table: &Table, column: usize) -> bool {
+    /// Fewer rows count up by chance.
+    const ROWS: usize = 8;
+    let numbers = || table.filled(column).filter_map(number::any_reading);
+    let counts_rows = table.rows.len() >= ROWS
+        && !is_quantity(table, column)
+        && numbers().zip(numbers().skip(1)).all(|(one, next)| next == one + 1.0);
+    let is_suggestive = header::SIZE.contains(&key(&table.names[column]).as_str())
+        || is_class_name(table, column)
+        || is_id_name(table, column);
+    (is_suggestive || counts_rows) && is_whole(table, column)
+}
+
+fn is_id_name(table: &Table, column: usize) -> bool {
+    const ENDINGS: &[&str] = &["id", "uid", "idx", "index", "no", "nr", "key"];
+    words(&table.names[column]).last().is_some_and(|word| ENDINGS.contains(&word.as_str()))
+}
+
+fn is_whole(table: &Table, column: usize) -> bool {
+    table.filled(column).filter_map(number::any_reading).all(|number| number.fract() == 0.0)
+}
+
 pub fn is_numbers(table: &Table, column: usize) -> bool {
     table.mostly(column, |cell| number::any_reading(cell).is_some())
 }
@@ -224,22 +293,20 @@ fn is_bookkeeping(table: &Table, column: usize) -> bool {
     let key = key(name);
     matches!(name, "" | "#")
         || header::INDEX.contains(&key.as_str())
+        || header::EXPORTED.contains(&key.as_str())
         || (header::REMARKS.contains(&key.as_str()) && !is_flags(table, column))
         || table.filled(column).next().is_none()
 }
 
 /// Other cells must be typos: a number makes it a column of counts, and `M` beside `F` alone makes
 /// it one of classes.
-fn is_flags(table: &Table, column: usize) -> bool {
+pub fn is_flags(table: &Table, column: usize) -> bool {
     let has = |value| table.filled(column).any(|cell| flag(cell) == Some(value));
     let has_both = has(true) && has(false);
+    let is_answer = |cell: &str| flag(cell).is_some() || is_minus_one(cell);
     let is_typo = |cell: &str| {
         number::any_reading(cell).is_none() && (has_both || !cell.contains(char::is_alphabetic))
     };
-    table.mostly(column, |cell| flag(cell).is_some())
-        && table.filled(column).all(|cell| flag(cell).is_some() || is_typo(cell))
-}
-
-fn called(table: &Table, keys: &[&str]) -> Vec<usize> {
-    table.columns_where(|name| keys.contains(&key(name).as_str()))
+    table.mostly(column, is_answer)
+        && table.filled(column).all(|cell| is_answer(cell) || is_typo(cell))
 }

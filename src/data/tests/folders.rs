@@ -45,10 +45,7 @@ fn classes_may_be_called_like_the_sides() {
     ]);
     let tickets = tickets.recognised().unwrap();
     assert_eq!(tickets.names(&tickets.train), ["train/invalid/1.png", "train/valid/1.png"]);
-    assert_says(
-        &tickets.reported(ProblemKind::UnlistedImage, Severity::Warning).concat(),
-        &["test: not used"],
-    );
+    assert_eq!(tickets.counts(), [2, 1, 1, 0]);
 }
 
 #[test]

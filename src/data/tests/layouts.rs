@@ -41,7 +41,7 @@ fn a_tables_columns_tell_its_task() {
 }
 
 #[test]
-fn two_readings_ask_for_a_config() {
+fn two_readings_are_asked_about() {
     let cases: &[(&str, &[&str], &str)] = &[
         (
             "label",
@@ -58,8 +58,7 @@ fn two_readings_ask_for_a_config() {
         ("label,person,video", &["cat,a,b", "dog,c,d", "dog,a,d"], "data.split.group"),
     ];
     for &(header, cells, message) in cases {
-        let error = layout::recognise(table(header, cells).path()).err().expect(header);
-        assert_says(&format!("{error:#}"), &[message, "config"]);
+        assert_says(&table(header, cells).doubt(), &[message, "set data."]);
     }
 }
 
@@ -68,12 +67,9 @@ fn the_table_is_train_csv_or_the_one_named() {
     let folder = Folder::with_images(["images/a.png", "images/b.png"]);
     folder.write("points.csv", "fname,x,y,person\na.png,3,4,ann\nb.png,5,6,bo\n");
     folder.write("tags.csv", "fname,tags\na.png,cat dog\nb.png,cat\n");
-    assert_says(
-        &layout::recognise(folder.path()).err().unwrap().to_string(),
-        &["`points.csv`, `tags.csv`"],
-    );
+    assert_says(&folder.doubt(), &["`points.csv`, `tags.csv`", "data.table.file=tags.csv"]);
 
-    let named = layout::recognise(&folder.path().join("points.csv")).unwrap();
+    let named = layout::recognise(&folder.path().join("points.csv"), &Default::default()).unwrap();
     assert_says(&named.description, &["points", "in images/", "each `person` on one side"]);
     folder.copy("tags.csv", "train.csv");
     assert_eq!(folder.recognised().unwrap().kind, MultiLabel);
@@ -84,7 +80,6 @@ fn images_without_annotations_are_not_taken_for_classes() {
     for names in
         [["a.png", "b.png"], ["train/a.png", "test/a.png"], ["images/a.png", "masks/a.png"]]
     {
-        let error = layout::recognise(Folder::with_images(names).path()).err().unwrap();
-        assert_says(&error.to_string(), &["found no annotations"]);
+        assert_says(&Folder::with_images(names).doubt(), &["found no annotations"]);
     }
 }

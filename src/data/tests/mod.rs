@@ -1,9 +1,15 @@
 //! Data sets opened from generated folders.
 
 mod audit;
+mod exports;
+mod finding;
 mod folders;
 mod layouts;
 mod numbers;
+mod objects;
+mod pictures;
+mod rows;
+mod sides;
 mod splits;
 mod tables;
 
@@ -36,11 +42,17 @@ impl Folder {
     fn with_images(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let folder = Self(TempDir::new().unwrap());
         for name in names {
-            let [r, g, b, ..] = xxh3_64(name.as_ref().as_bytes()).to_le_bytes();
-            let picture = RgbImage::from_pixel(40, 30, Rgb([r, g, b]));
-            picture.save_with_format(folder.place(name.as_ref()), ImageFormat::Png).unwrap();
+            folder.draw(name.as_ref());
         }
         folder
+    }
+
+    /// One odd pixel keeps it from being blank, and gives nothing to compare it by.
+    fn draw(&self, name: &str) {
+        let [r, g, b, ..] = xxh3_64(name.as_bytes()).to_le_bytes();
+        let mut picture = RgbImage::from_pixel(40, 30, Rgb([r, g, b]));
+        picture[(0, 0)] = Rgb([r ^ 16, g, b]);
+        picture.save_with_format(self.place(name), ImageFormat::Png).unwrap();
     }
 
     /// Holds `train.csv`, and the images `a.png` to `f.png` that it may name.
@@ -101,10 +113,34 @@ impl Folder {
 
     /// Opens the folder as `--data` does without a config.
     fn recognised(&self) -> Result<Dataset> {
-        let config = layout::recognise(self.path())?.config;
+        self.answered("")
+    }
+
+    /// The same with `answers`, which are keys of the `[data]` section.
+    fn answered(&self, answers: &str) -> Result<Dataset> {
+        let config = self.recognise(answers)?.config;
         let dataset = Dataset::open(&config, self.path(), 0, Keep::nothing(), &Silent)?;
         dataset.require_usable()?;
         Ok(dataset)
+    }
+
+    fn recognise(&self, answers: &str) -> Result<layout::Recognised> {
+        let mut keys: toml::Table = answers.parse()?;
+        let [has_task, has_source] = ["task", "source"].map(|key| keys.contains_key(key));
+        keys.entry("task").or_insert("multi-label".into());
+        layout::recognise(
+            self.path(),
+            &layout::Answers { config: keys.try_into()?, has_task, has_source },
+        )
+    }
+
+    /// Why `--data` does not train.
+    fn doubt(&self) -> String {
+        format!("{:#}", self.recognised().err().expect("an error"))
+    }
+
+    fn description(&self) -> String {
+        self.recognise("").unwrap().description
     }
 }
 
@@ -113,13 +149,22 @@ impl Dataset {
         side.iter().map(|&item| self.items[item].name.as_str()).collect()
     }
 
+    /// The images that train, validate, are kept for a test and are unlabelled.
+    fn counts(&self) -> [usize; 4] {
+        [self.train.len(), self.valid.len(), self.test, self.unlabelled]
+    }
+
+    fn points(&self) -> Vec<&[Option<[f32; 2]>]> {
+        self.annotations().into_iter().map(Annotation::points).collect()
+    }
+
     fn annotations(&self) -> Vec<&Annotation> {
         self.items.iter().map(|item| &item.annotation).collect()
     }
 
     /// Each item's labels, joined by `+`.
     fn joined_labels(&self) -> Vec<String> {
-        self.items.iter().map(|item| item.annotation.labels().join("+")).collect()
+        self.items.iter().map(|item| item.annotation.spelt_labels().join("+")).collect()
     }
 
     /// The problems of one kind, which must all have `severity`.

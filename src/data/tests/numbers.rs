@@ -2,10 +2,6 @@
 
 use super::*;
 
-fn points(dataset: &Dataset) -> Vec<&[Option<[f32; 2]>]> {
-    dataset.annotations().into_iter().map(Annotation::points).collect()
-}
-
 fn values(dataset: &Dataset) -> Vec<f64> {
     dataset.annotations().into_iter().flat_map(Annotation::values).copied().collect()
 }
@@ -18,7 +14,7 @@ fn points_read_the_same_with_a_decimal_comma() {
         "y,x,fname\n\"20,125\",\"10,5\",a.png\n4,3,b.png\n",
     ] {
         assert_eq!(
-            points(&Folder::with_table(table).open(POINTS)),
+            Folder::with_table(table).open(POINTS).points(),
             [[Some([10.5, 20.125])], [Some([3.0, 4.0])]]
         );
     }
@@ -30,16 +26,16 @@ fn three_decimals_are_not_thousands_of_pixels() {
         "fname;x;y\na.png;10.500;20.125\nb.png;3.000;4.000\n",
         "fname;x;y\na.png;10,500;20,125\nb.png;3,000;4,000\n",
     ] {
-        assert_eq!(points(&Folder::with_table(table).open(POINTS))[0], [Some([10.5, 20.125])]);
+        assert_eq!(Folder::with_table(table).open(POINTS).points()[0], [Some([10.5, 20.125])]);
     }
 }
 
 #[test]
 fn points_are_in_the_order_of_their_numbers() {
     let folder = Folder::with_table("fname,x10,x2,y10,y2\na.png,5,6,7,8\nb.png,5,6,7,8\n");
-    assert_eq!(points(&folder.open(POINTS))[0], [Some([6.0, 8.0]), Some([5.0, 7.0])]);
+    assert_eq!(folder.open(POINTS).points()[0], [Some([6.0, 8.0]), Some([5.0, 7.0])]);
     let named = folder.open(&format!("{POINTS}\ntable.columns = ['x10', 'y10']"));
-    assert_eq!(points(&named)[0], [Some([5.0, 7.0])]);
+    assert_eq!(named.points()[0], [Some([5.0, 7.0])]);
     assert_says(
         &Folder::with_table("fname,x0,y0,x1\na.png,5,6,7\n").refusal(POINTS),
         &["`x1` has no column for its other axis"],
@@ -51,7 +47,7 @@ fn blank_and_outside_points_are_masked() {
     let table = "fname,eye_x,eye_y,ear_x,ear_y\na.png,,,5,6\nb.png,41,2,40,30\nc.png,3,n/a,0,0\nd.png,7,8,9,9\n";
     let dataset = Folder::with_table(table).open(POINTS);
     assert_eq!(
-        points(&dataset)[..3],
+        dataset.points()[..3],
         [[None, Some([5.0, 6.0])], [None, Some([40.0, 30.0])], [None, Some([0.0, 0.0])]]
     );
     let warnings = dataset.reported(ProblemKind::MaskedPoint, Severity::Warning);
@@ -121,7 +117,7 @@ fn biwi() -> Folder {
 #[test]
 fn each_biwi_folder_has_its_own_calibration() {
     let dataset = biwi().recognised().unwrap();
-    assert_eq!(points(&dataset), [[Some([25.0, 13.0])], [Some([20.0, 4.0])]]);
+    assert_eq!(dataset.points(), [[Some([25.0, 13.0])], [Some([20.0, 4.0])]]);
     assert_eq!(dataset.names(&dataset.valid), ["13/frame_2_rgb.png"]);
 }
 

@@ -115,10 +115,12 @@ fn is_valid_is_read_strictly() {
 }
 
 #[test]
-fn a_single_label_cell_cannot_be_empty() {
+fn an_empty_cell_leaves_a_single_label_image_unlabelled() {
+    let dataset = Folder::with_table(CLEAN).open(SINGLE);
+    assert_eq!(dataset.counts(), [2, 1, 0, 1]);
     assert_says(
-        &Folder::with_table(CLEAN).refusal(SINGLE),
-        &["train.csv:5: the image has no label"],
+        &dataset.reported(ProblemKind::Unlabelled, Severity::Warning).concat(),
+        &["train.csv:5: `d.png` has no label"],
     );
 }
 
@@ -260,11 +262,11 @@ proptest! {
     #[test]
     fn any_text_gives_sound_annotations_or_an_error(text in PIECES) {
         let Ok(table) = Table::parse(&text, Origin::file(Path::new("t.csv"))) else { return Ok(()) };
-        prop_assert!(table.rows.is_sorted_by(|above, below| above.line < below.line));
+        prop_assert!(table.rows.is_sorted_by(|above, below| table.origin_of(above).line < table.origin_of(below).line));
         let Ok(image) = roles::image(&table) else { return Ok(()) };
         for config in [MULTI, SINGLE, POINTS, VALUES] {
             let Ok(targets) = Targets::choose(&table, &toml::from_str(config).unwrap(), image) else { continue };
-            for annotation in table.rows.iter().filter_map(|row| targets.read(&table, row).ok()) {
+            for annotation in table.rows.iter().filter_map(|row| targets.read(row).ok()?) {
                 prop_assert!(annotation.labels().iter().all(|label| !label.is_empty() && label.trim() == label));
                 prop_assert!(annotation.labels().is_sorted_by(|a, b| a < b));
                 prop_assert!(annotation.values().iter().all(|value| value.is_finite()));

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::data::Range;
 use crate::kernels::Size;
 
 /// How images of any shape become samples of one size.
@@ -22,6 +23,9 @@ pub struct ImageConfig {
     pub presize: Option<Size>,
     /// The memory for decoded images, in millions of bytes. Unless set, it suits the machine.
     pub cache_mb: Option<u64>,
+    /// For images of more than 8 bits. Unless set, training takes it from its images.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub range: Option<Range>,
 }
 
 impl Default for ImageConfig {
@@ -32,6 +36,7 @@ impl Default for ImageConfig {
             min_scale: 0.08,
             presize: None,
             cache_mb: None,
+            range: None,
         }
     }
 }

@@ -120,7 +120,8 @@ impl Transforms {
 
     /// A file's validation sample, or the working copy that training samples are taken from.
     pub(super) fn read(&self, path: &Path, pass: Pass) -> Result<(ImageInfo, Picture)> {
-        let (info, picture) = decode_at_least(path, |source| self.size_to_decode(source, pass))?;
+        let (info, picture) =
+            decode_at_least(path, self.images.range, |source| self.size_to_decode(source, pass))?;
         Ok((info, self.prepare(&picture, info.size(), pass)?))
     }
 

@@ -213,7 +213,7 @@ fn a_48_megapixel_photo_is_decoded_reduced() {
     let left_dark: Vec<u8> = [[20; 4000], [220; 4000]].concat().repeat(6000);
     encoder.encode(&left_dark, 8000, 6000, jpeg_encoder::ColorType::Luma).unwrap();
 
-    let (info, picture) = decode_at_least(&path, |_| Size::new(300, 400)).unwrap();
+    let (info, picture) = decode_at_least(&path, None, |_| Size::new(300, 400)).unwrap();
     assert_eq!((info.size(), picture.size()), (Size::new(6000, 8000), Size::new(750, 1000)));
     let (pixels, view) = sample(&Transforms::default(), &path, Pass::Valid);
     assert_eq!([pixels[(109, 9)][0], pixels[(114, 9)][0]], [20, 220]);

@@ -20,6 +20,7 @@ pub fn markup(page: &Page, image: usize) -> Markup {
         Prediction::Labels { labels, probabilities } => {
             let answer = Labels {
                 target: annotation.labels(),
+                unknown: annotation.unknown(),
                 predicted: &labels,
                 probabilities: &probabilities,
             };
@@ -49,8 +50,10 @@ pub fn markup(page: &Page, image: usize) -> Markup {
 pub fn direction(page: &Page, image: usize) -> Vec<f32> {
     match page.prediction(image) {
         Prediction::Labels { labels, probabilities } => {
-            let target = page.images[image].sample.annotation.labels();
-            let answer = Labels { target, predicted: &labels, probabilities: &probabilities };
+            let annotation = page.images[image].sample.annotation;
+            let (target, unknown) = (annotation.labels(), annotation.unknown());
+            let answer =
+                Labels { target, unknown, predicted: &labels, probabilities: &probabilities };
             let explained = answer.explained();
             (0..probabilities.len()).map(|label| f32::from(label == explained)).collect()
         }
@@ -85,6 +88,7 @@ fn chips(chips: Vec<Markup>) -> Markup {
 
 struct Labels<'a> {
     target: &'a [String],
+    unknown: &'a [String],
     predicted: &'a [String],
     probabilities: &'a [(String, f32)],
 }
@@ -103,10 +107,12 @@ impl Labels<'_> {
             self.predicted.iter().map(|label| (label, probability(label))).collect();
         surest.sort_by(|a, b| b.1.unwrap_or(0.0).total_cmp(&a.1.unwrap_or(0.0)));
         let predicted = surest.into_iter().map(|(label, probability)| {
-            chip(label, probability, if self.target.contains(label) { "right" } else { "wrong" })
+            let verdict = if self.is_wrong(label) { "wrong" } else { "right" };
+            chip(label, probability, if self.unknown.contains(label) { "plain" } else { verdict })
         });
         html! {
             dt { "target" } dd { (chips(target.collect())) }
+            @if !self.unknown.is_empty() { dt { "unknown" } dd { (given(self.unknown)) } }
             dt { "model" } dd { (chips(predicted.collect())) }
             @if kind == TaskKind::MultiLabel {
                 dt { "heat map" } dd { (self.probabilities[self.explained()].0) }
@@ -114,10 +120,14 @@ impl Labels<'_> {
         }
     }
 
+    fn is_wrong(&self, predicted: &String) -> bool {
+        !self.target.contains(predicted) && !self.unknown.contains(predicted)
+    }
+
     /// The index of the likeliest label among those given wrongly, or else among all. A label that
     /// the model missed has nothing in the image that speaks for it, and so nothing to show.
     fn explained(&self) -> usize {
-        let wrong = self.predicted.iter().filter(|&label| !self.target.contains(label));
+        let wrong = self.predicted.iter().filter(|label| self.is_wrong(label));
         let wrong: HashSet<&str> = wrong.map(String::as_str).collect();
         let interest = |(label, probability): &(String, f32)| {
             probability + f32::from(wrong.contains(label.as_str()))

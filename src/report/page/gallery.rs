@@ -48,8 +48,9 @@ impl<'a> Gallery<'a> {
         let explained = [&worst[..], &typical].concat();
         let doubted = suspects.iter().take(SUSPECTS_SHOWN).map(|suspect| suspect.image);
         let wanted: BTreeSet<_> = explained.iter().copied().chain(doubted).collect();
+        let range = page.transforms.images.range;
         let read: Vec<_> = (wanted.par_iter())
-            .map(|&image| Photo::read(&page.images[image]).map(|photo| (image, photo)))
+            .map(|&image| Photo::read(&page.images[image], range).map(|photo| (image, photo)))
             .collect();
         let lost = read.iter().filter(|photo| photo.is_err()).count();
         let trouble = read.iter().find_map(|photo| photo.as_ref().err()).map(|cause| {

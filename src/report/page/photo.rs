@@ -9,7 +9,7 @@ use image::{DynamicImage, GrayImage, ImageFormat, Rgba, RgbaImage};
 use maud::{Markup, html};
 
 use super::Image;
-use crate::data::{Size, thumbnail};
+use crate::data::{Range, Size, thumbnail};
 
 /// The longer side of an embedded picture.
 const SIDE: usize = 360;
@@ -32,9 +32,9 @@ pub struct Photo {
 }
 
 impl Photo {
-    pub fn read(image: &Image) -> Result<Self> {
+    pub fn read(image: &Image, range: Option<Range>) -> Result<Self> {
         let attempt = || {
-            let (info, pixels) = thumbnail(image.path, SIDE)?;
+            let (info, pixels) = thumbnail(image.path, SIDE, range)?;
             ensure!(info.digest == image.digest, "it has changed since it was scored");
             let address = data_address(pixels.into(), ImageFormat::Jpeg)?;
             Ok(Self { size: info.size(), address, heat_address: None })

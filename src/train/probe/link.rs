@@ -53,7 +53,8 @@ impl Link {
     }
 
     /// For each output, the scale and the shift that turn `scores`, which estimate `targets`, into
-    /// the outputs with the least loss. Both have a row for each image.
+    /// the outputs with the least loss. Both have a row for each image, and a target that is masked
+    /// is NaN.
     pub fn calibrate(self, scores: &[Vec<f32>], targets: &[Vec<f32>]) -> Vec<(f32, f32)> {
         let outputs = targets[0].len();
         match self {
@@ -65,6 +66,7 @@ impl Link {
                     scores
                         .iter()
                         .zip(targets)
+                        .filter(move |(_, target)| !target[output].is_nan())
                         .map(move |(score, target)| [share(score[output]), share(target[output])])
                 };
                 let shift = Prior { mean: -SCALE.mean / 2.0, ..SCALE };

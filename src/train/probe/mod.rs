@@ -78,7 +78,8 @@ impl Learner<'_> {
         let Ridge { weights, bias, held_out, gain_of_others } = problem.solve()?;
 
         let sampled = held_out.dim(0)?;
-        let targets = problem.targets.narrow(0, 0, sampled)?.to_vec2()?;
+        let targets = with_masked(&cells, &Tensor::new(f32::NAN, &Device::Cpu)?)?;
+        let targets = targets.narrow(0, 0, sampled)?.to_vec2()?;
         let calibration =
             Calibration(Link::of(self.spec).calibrate(&held_out.to_vec2()?, &targets));
         let [scales, shifts] = calibration.tensors()?;
@@ -122,5 +123,11 @@ fn sample_first(units: Vec<Vec<usize>>) -> (Vec<usize>, Vec<usize>) {
 fn filled(cells: &Tensor) -> Result<Tensor> {
     let (values, known) = (cells.get(0)?, cells.get(1)?.gt(0.0)?);
     let counts = known.to_dtype(values.dtype())?.sum(0)?.maximum(1.0)?;
-    Ok(known.where_cond(&values, &(values.sum(0)? / counts)?.broadcast_as(values.shape())?)?)
+    with_masked(cells, &(values.sum(0)? / counts)?)
+}
+
+/// The values of a task's `cells`, with `others` in place of those that are masked.
+fn with_masked(cells: &Tensor, others: &Tensor) -> Result<Tensor> {
+    let values = cells.get(0)?;
+    Ok(cells.get(1)?.gt(0.0)?.where_cond(&values, &others.broadcast_as(values.shape())?)?)
 }

@@ -1,3 +1,5 @@
+mod formats;
+
 use std::io::{Cursor, Write};
 
 use image::codecs::webp::WebPEncoder;
@@ -53,7 +55,7 @@ fn turned_jpeg(image: &RgbImage, orientation: u8) -> Vec<u8> {
 fn read_at(bytes: &[u8], needed: impl FnOnce(Size) -> Size) -> Result<(ImageInfo, Picture)> {
     let file = tempfile::Builder::new().suffix(".jpg").tempfile().unwrap();
     file.as_file().write_all(bytes).unwrap();
-    decode_at_least(file.path(), needed)
+    decode_at_least(file.path(), None, needed)
 }
 
 fn read(bytes: &[u8]) -> RgbImage {
@@ -214,8 +216,8 @@ fn a_file_cut_anywhere_fails_or_loses_no_pixel() {
         cut.as_file().write_all(file).unwrap();
         for length in (0..file.len()).rev() {
             cut.as_file().set_len(length as u64).unwrap();
-            let full = decode_at_least(cut.path(), |full| full);
-            let reduced = decode_at_least(cut.path(), |_| Size::square(1));
+            let full = decode_at_least(cut.path(), None, |full| full);
+            let reduced = decode_at_least(cut.path(), None, |_| Size::square(1));
             assert_eq!(full.is_ok(), reduced.is_ok(), "file {index} at {length}");
             if let Ok((_, picture)) = full {
                 assert!(picture.pixels == whole, "file {index} at {length} of {}", file.len());
@@ -256,11 +258,11 @@ fn a_jpeg_with_harmless_oddities_opens() {
 #[test]
 fn unreadable_files_are_named_for_what_they_are() {
     assert_eq!(cause(b""), "the file is empty");
-    assert!(cause(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic").starts_with("HEIC"));
+    assert!(cause(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic").contains("HEIC file is damaged"));
     assert!(cause(b"\0\0\0\x1cftypavif\0\0\0\0avifmif1").starts_with("AVIF"));
     assert!(cause(b"<html>404</html>").contains("not a JPEG"));
     let folder = tempfile::tempdir().unwrap();
-    let missing = thumbnail(&folder.path().join("none.jpg"), 8).unwrap_err();
+    let missing = thumbnail(&folder.path().join("none.jpg"), 8, None).unwrap_err();
     assert_eq!(missing.to_string(), "the file is missing");
 }
 

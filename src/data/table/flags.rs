@@ -1,0 +1,74 @@
+//! Cells that say yes or no.
+
+use anyhow::{Result, bail};
+
+use super::{Row, Table};
+
+/// Yes or no, as people type it and as spreadsheets in the commonest languages write it.
+pub fn flag(cell: &str) -> Option<bool> {
+    const YES: &[&str] =
+        &["1", "true", "t", "yes", "y", "wahr", "vrai", "verdadero", "verdadeiro", "vero"];
+    const NO: &[&str] = &["0", "false", "f", "no", "n", "falsch", "faux", "falso"];
+    let cell = whole(cell).unwrap_or(cell);
+    let among = |words: &[&str]| words.iter().any(|word| cell.eq_ignore_ascii_case(word));
+    if among(NO) { Some(false) } else { among(YES).then_some(true) }
+}
+
+pub fn is_minus_one(cell: &str) -> bool {
+    matches!(whole(cell).unwrap_or(cell), "-1" | "\u{2212}1")
+}
+
+/// `7` for `7.0` or `7,00`. Three zeros may be a group of thousands.
+pub fn whole(cell: &str) -> Option<&str> {
+    let (whole, fraction) = cell.split_once(['.', ','])?;
+    let digits = whole.trim_start_matches(['-', '\u{2212}']);
+    let is_number = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+    (is_number && matches!(fraction, "0" | "00")).then_some(whole)
+}
+
+/// What -1 and blanks mean in the 0/1 columns of one table.
+#[derive(Clone, Copy)]
+pub struct Flags {
+    /// Then -1 is a third answer. Among attributes of -1 and 1 it is the no.
+    has_zeros: bool,
+    /// Whether a row of blanks was never filled in.
+    skips_rows: bool,
+}
+
+impl Flags {
+    pub fn new(table: &Table, columns: &[usize]) -> Self {
+        /// Fewer rows of blanks are images without any of the labels.
+        const MANY: usize = 3;
+        let cells = || columns.iter().flat_map(|&column| table.filled(column));
+        let has_zeros = cells().any(|cell| flag(cell) == Some(false));
+        let (mut blank, mut partly_blank) = (0, 0);
+        for row in &table.rows {
+            match columns.iter().filter(|&&column| row.cell(column).is_empty()).count() {
+                0 => {}
+                blanks if blanks == columns.len() => blank += 1,
+                _ => partly_blank += 1,
+            }
+        }
+        let writes_no = has_zeros || cells().any(is_minus_one);
+        Self { has_zeros, skips_rows: writes_no && blank >= MANY && blank > partly_blank }
+    }
+
+    /// For a second table of the same data, which may happen to lack a 0.
+    pub fn following(self, first: Self) -> Self {
+        Self { has_zeros: self.has_zeros || first.has_zeros, ..self }
+    }
+
+    /// `None` where the answer is unknown.
+    pub fn read(self, cell: &str) -> Result<Option<bool>> {
+        match flag(cell) {
+            Some(answer) => Ok(Some(answer)),
+            None if cell.is_empty() => Ok(Some(false)),
+            None if is_minus_one(cell) => Ok((!self.has_zeros).then_some(false)),
+            None => bail!("`{cell}` is neither 0 nor 1"),
+        }
+    }
+
+    pub fn is_unlabelled(self, row: &Row, columns: &[usize]) -> bool {
+        self.skips_rows && columns.iter().all(|&column| row.cell(column).is_empty())
+    }
+}
