@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use super::weigh::classes;
-use crate::data::files::{Contents, file_name, has_extension};
+use crate::data::files::{Contents, file_name};
 use crate::data::side::Side;
 use crate::data::source::{Listing, coco, yolo};
 use crate::data::split::{self, Plan};
@@ -15,8 +15,9 @@ use crate::data::{DataConfig, Source, TaskKind};
 pub fn source(config: &DataConfig, listing: &Listing) -> Vec<String> {
     let (task, images) = (config.task, listing.items.len());
     let read = |kind: &str| {
-        let first = listing.read.iter().find(|(path, _)| !has_extension(path, &["txt"]));
-        let place = first.or(listing.read.first()).map(|(path, _)| listing.name(path));
+        let first =
+            listing.read.iter().find(|(path, _)| path.is_dir() == (config.source == Source::Voc));
+        let place = first.map(|(path, _)| listing.name(path));
         let place = place.filter(|it| !it.is_empty()).map(|it| format!(" in `{it}`"));
         let what = match task {
             TaskKind::Points => format!("the points {}", quoted(&listing.point_names)),

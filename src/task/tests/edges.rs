@@ -225,3 +225,28 @@ fn scoring_refuses_what_does_not_belong_to_the_model() {
     assert_refused(labelled(&[]).score(&spec, &[]), "no validation image");
     assert_refused(valued(&[1.0]).score(&spec, &[0.0; 2]), "predicts labels");
 }
+
+#[test]
+fn unknown_labels_count_in_no_loss_score_or_threshold() {
+    let names = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect::<Vec<_>>();
+    let labels = names(&["a"]);
+    let spec = TaskSpec::MultiLabel { labels, threshold: Default::default(), tuning: None };
+    let known = (0..30).map(|image| {
+        let labels = if image % 3 == 0 { names(&["a"]) } else { Vec::new() };
+        (Annotation::Labels(labels), (image * 7 % 11) as f32 / 2.0 - (image % 3) as f32 - 1.0)
+    });
+    let unknown = [9.0, -9.0, 0.3].map(|logit| (Annotation::of_labels([], names(&["a"])), logit));
+    let figures = |images: Vec<(Annotation, f32)>| {
+        let (annotations, outputs): (Vec<_>, Vec<_>) = images.into_iter().unzip();
+        let prior = spec.build().unwrap().prior(&annotations.iter().collect::<Vec<_>>());
+        let images = Images::new(annotations);
+        let evidence = images.evidence(&outputs);
+        let scores = evidence.assess(&spec).unwrap();
+        let sweep = Sweep::new(&spec, &evidence, SweepMetric::F1, true).unwrap();
+        let review = Review::of(&spec, &outputs, &evidence.samples).unwrap().unwrap();
+        let metrics: Vec<_> = scores.metrics.iter().map(|(_, value)| value).collect();
+        let accuracy = scores.intervals.get("accuracy_multi");
+        (prior, metrics, accuracy, sweep.curve, review.curves, review.by_threshold)
+    };
+    assert_eq!(figures(known.clone().chain(unknown).collect()), figures(known.collect()));
+}

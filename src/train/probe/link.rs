@@ -182,6 +182,14 @@ mod tests {
     }
 
     #[test]
+    fn a_masked_target_changes_no_calibration() {
+        let link = Link::Sigmoid { low: 0.0, width: 1.0 };
+        let scores = [0.9, 0.2, 0.6, 0.8].map(|score| vec![score]);
+        let targets = [1.0, 0.0, 0.0, f32::NAN].map(|target| vec![target]);
+        assert_eq!(link.calibrate(&scores, &targets), link.calibrate(&scores[..3], &targets[..3]));
+    }
+
+    #[test]
     fn scores_that_are_perfect_or_perverse_get_a_finite_positive_scale() {
         let targets = vec![vec![1.0, 0.0], vec![0.0, 1.0]];
         for link in [Link::Softmax, Link::Sigmoid { low: 0.0, width: 1.0 }] {

@@ -170,7 +170,7 @@ fn dicom_is_calibrated_and_shown_the_right_way_round() {
 #[test]
 fn heic_is_read_upright_and_whole_or_not_at_all() {
     let file = include_bytes!("../../../../tests/fixtures/turned.heic");
-    assert_close(&read(file), &scene(96, 64), 12);
+    assert_close(&read(file), &scene(96, 64), 6);
     let whole = read(file);
     let cuts = (20..file.len()).step_by(7).map(|length| read_at(&file[..length], |full| full));
     assert!(cuts.flatten().all(|(_, picture)| picture.pixels == whole));
