@@ -2,72 +2,155 @@
 
     cargo build --release --features cuda
     pip install -r benchmarks/requirements.txt
-    python benchmarks/gpu.py --pascal DIR --biwi DIR --folders DIR
+    python benchmarks/gpu.py --pascal DIR --folders DIR
 
-It stops at the first command that fails. Each row is printed as soon as it is measured.
+The most telling parts come first. Each row is printed as soon as it is measured, and a failure
+loses only its own row. The exit status is 1 if there was one.
 """
 
 import argparse
+import importlib.util
 import os
 import statistics
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from timing import BINARY, RECIPES, STEPS, Ran, header, peer, row, run, step_flags
+from timing import (
+    BINARY,
+    DINOV2_STEPS,
+    RECIPES,
+    STEPS,
+    Failed,
+    Ran,
+    header,
+    peer,
+    row,
+    run,
+    step_flags,
+)
 
-PARTS = ["first", "verify", "steps", "runs"]
+PARTS = ["start", "verify", "tests", "sanitizer", "steps", "book", "default"]
+BODIES = ["resnet50,128x128,unfrozen", "dinov2-small,224x224,unfrozen"]
+SMALL = ["resnet18,40x56,unfrozen", "dinov2-small,42x56,unfrozen"]
 SEEDS = [0, 1, 2]
+# How long `bench` goes on once the GPU has started.
+BENCH_SECONDS = 2
 
 
 class Benchmarks:
     def __init__(self, args: argparse.Namespace, scratch: Path) -> None:
-        self.args, self.scratch = args, scratch
+        self.args, self.scratch, self.failures = args, scratch, 0
+
+    @contextmanager
+    def attempt(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (Failed, OSError) as failure:
+            self.failures += 1
+            row(name, "FAILED")
+            print(failure, flush=True)
 
     def ours(self, *arguments: object) -> Ran:
-        return run(self.args.binary, *arguments, "--device", "cuda", "--json")
+        ran = run(self.args.binary, *arguments, "--device", "cuda", "--json")
+        if "our kernels fail" in ran.stderr and "--verify" not in arguments:
+            raise Failed(ran.stderr)
+        return ran
 
-    def train(self, recipe: str, seed: int) -> Ran:
-        out, data = tempfile.mkdtemp(dir=self.scratch), getattr(self.args, recipe)
-        flags = ["--data", data, "--set", f"seed={seed}", "--out", out]
-        return self.ours("train", "--config", recipe, *flags)
+    def train(self, *flags: object) -> Ran:
+        return self.ours("train", *flags, "--out", tempfile.mkdtemp(dir=self.scratch))
 
-    def first(self) -> None:
-        """Empties the driver's cache of compiled kernels, for this script alone."""
-        os.environ["CUDA_CACHE_PATH"] = str(self.scratch / "cache")
-        if self.args.pascal:
-            print(
-                f"\nA machine's first `pascal`: {self.train('pascal', 0).seconds:.1f} s"
-            )
+    def start(self) -> None:
+        header("start, with the self-check", "seconds")
+        # Empty caches, for this script alone. The hub's stays where it is.
+        cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+        os.environ.setdefault("HF_HOME", str(cache / "huggingface"))
+        os.environ["CUDA_CACHE_PATH"] = str(self.scratch / "driver")
+        for name, ours in (("the first", 0), ("a new build's", 1), ("any later", 1)):
+            os.environ["XDG_CACHE_HOME"] = str(self.scratch / f"cache{ours}")
+            with self.attempt(name):
+                flags = ["--arch", "resnet18", "--size", 32, "--phase", "infer"]
+                row(name, f"{self.ours('bench', *flags).seconds - BENCH_SECONDS:.1f}")
 
     def verify(self) -> None:
-        header("`bench --verify`", "checks", "largest share of a tolerance")
+        header(
+            "`bench --verify`", "precision", "checks", "largest share of a tolerance"
+        )
         for precision in self.args.precision or ["bf16", "f32"]:
-            result = self.ours("bench", "--verify", "--precision", precision).result()
-            shares = [it["error"] / it["tolerance"] for it in result["verified"]]
-            row(result["compute"], len(shares), f"{max(shares):.2f}")
+            for step in BODIES:
+                with self.attempt(f"{step}, {precision}"):
+                    flags = [*step_flags(step), "--precision", precision]
+                    checks = self.ours("bench", "--verify", *flags).result()["verified"]
+                    share = max(it["error"] / it["tolerance"] for it in checks)
+                    row(step, precision, len(checks), f"{share:.2f}")
+
+    def tests(self) -> None:
+        header("tests", "result")
+        cargo = [
+            "cargo",
+            "test",
+            "--release",
+            "--features",
+            "cuda",
+            "--test",
+            "cli",
+            "--",
+        ]
+        with self.attempt("on_a_gpu"):
+            program = [self.args.tests] if self.args.tests else cargo
+            ran = run(*program, "on_a_gpu", "--ignored")
+            row("on_a_gpu", ran.stdout.strip().splitlines()[-1])
+
+    def sanitizer(self) -> None:
+        header("`compute-sanitizer`", "result")
+        for step in SMALL:
+            with self.attempt(step):
+                # cuDNN and the driver are asked for things that they may well refuse.
+                tool = ["--error-exitcode", 1, "--report-api-errors", "no"]
+                flags = [*step_flags(step), "--batch-size", 3, "--device", "cuda"]
+                ran = run("compute-sanitizer", *tool, self.args.binary, "bench", *flags)
+                row(step, ran.stdout.splitlines()[-1].strip("= "))
 
     def steps(self) -> None:
         header("step, ms", "onecycle", "PyTorch", "speed")
-        for step in self.args.step or STEPS:
-            ours = self.ours("bench", *step_flags(step)).result()["ms_per_step"]
-            arch, size, phase = step.split(",")
-            flags = ["--compile"] * self.args.compile
-            result = peer("step.py", arch, *size.split("x"), phase, *flags).result()
-            theirs = result["ms_per_step"]
-            row(step, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.2f}x")
+        for step in self.args.step or [*STEPS, *DINOV2_STEPS]:
+            with self.attempt(step):
+                ours = self.ours("bench", *step_flags(step)).result()["ms_per_step"]
+                arch, size, phase = step.split(",")
+                flags = ["--compile"] * self.args.compile
+                result = peer("step.py", arch, *size.split("x"), phase, *flags).result()
+                theirs = result["ms_per_step"]
+                row(step, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.2f}x")
 
-    def runs(self) -> None:
-        header("whole `train`", "seconds", "speed", "quality")
-        for recipe in filter(lambda name: getattr(self.args, name), RECIPES):
-            seconds = []
+    def beside(
+        self, name: str, flags: list[object], theirs: list[object] | None
+    ) -> None:
+        """A run with each seed, and then the peer's."""
+        seconds = []
+        with self.attempt(name):
             for seed in SEEDS:
-                ours = self.train(recipe, seed)
+                ours = self.train(*flags, "--set", f"seed={seed}")
                 seconds.append(ours.seconds)
-                row(f"{recipe}, seed {seed}", f"{ours.seconds:.2f}", "", ours.metrics())
-            theirs = peer("book.py", recipe, getattr(self.args, recipe))
-            speed = f"{theirs.seconds / statistics.median(seconds):.1f}x"
-            row(f"{recipe}, fastai", f"{theirs.seconds:.1f}", speed, theirs.metrics())
+                row(f"{name}, seed {seed}", f"{ours.seconds:.2f}", "", ours.metrics())
+            if theirs:
+                ran = peer(str(theirs[0]), *theirs[1:])
+                speed = f"{ran.seconds / statistics.median(seconds):.1f}x"
+                row(f"{name}, peer", f"{ran.seconds:.1f}", speed, ran.metrics())
+
+    def book(self) -> None:
+        header("`train --config`", "seconds", "speed", "quality")
+        has_fastai = importlib.util.find_spec("fastai")
+        for recipe in RECIPES:
+            if data := getattr(self.args, recipe):
+                theirs = ["book.py", recipe, data] if has_fastai else None
+                self.beside(recipe, ["--config", recipe, "--data", data], theirs)
+
+    def default(self) -> None:
+        header("`train --data`", "seconds", "speed", "quality")
+        for data in filter(None, [self.args.pascal, self.args.folders]):
+            self.beside(data.name, ["--data", data], ["tune.py", data, 4])
 
 
 def main() -> None:
@@ -79,21 +162,24 @@ def main() -> None:
     add("--only", nargs="+", choices=PARTS, default=PARTS)
     add("--step", action="append", help=f"such as {STEPS[0]}; repeatable")
     add("--precision", action="append", help="to verify; default: bf16 and f32")
-    add(
-        "--compile",
-        action="store_true",
-        help="torch.compile: a minute more for each step",
-    )
+    add("--compile", action="store_true", help="torch.compile: a minute more a step")
     add("--binary", type=Path, default=BINARY)
+    add("--tests", type=Path, help="the built tests, on a machine without cargo")
     args = parser.parse_args()
-    if {"steps", "runs"} & set(args.only):
-        # The peers would fall back to the CPU without a word.
-        run(sys.executable, "-c", "import torch; assert torch.cuda.is_available()")
     with tempfile.TemporaryDirectory() as scratch:
         benchmarks = Benchmarks(args, Path(scratch))
+        if {"steps", "book", "default"} & set(args.only):
+            # The peers would fall back to the CPU without a word.
+            with benchmarks.attempt("PyTorch's GPU"):
+                run(
+                    sys.executable,
+                    "-c",
+                    "import torch; assert torch.cuda.is_available()",
+                )
         for part in PARTS:
             if part in args.only:
                 getattr(benchmarks, part)()
+    sys.exit(benchmarks.failures > 0)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,11 @@ STEPS = [
     "resnet18,240x320,frozen",
     "resnet34,224x224,unfrozen",
 ]
+DINOV2_STEPS = ["dinov2-small,224x224,infer", "dinov2-small,224x224,unfrozen"]
+
+
+class Failed(Exception):
+    """A command ended in an error."""
 
 
 @dataclass
@@ -30,6 +35,7 @@ class Ran:
     seconds: float
     gigabytes: float
     stdout: str
+    stderr: str
 
     def result(self) -> Any:
         return json.loads(self.stdout.splitlines()[-1])
@@ -49,8 +55,8 @@ def run(*command: object) -> Ran:
         stdout.seek(0)
         stderr.seek(0)
         if status:
-            sys.exit(f"{command} failed:\n{stderr.read()}")
-        return Ran(seconds, usage.ru_maxrss * 1024 / 1e9, stdout.read())
+            raise Failed(f"{command} failed:\n{stdout.read()}{stderr.read()}")
+        return Ran(seconds, usage.ru_maxrss * 1024 / 1e9, stdout.read(), stderr.read())
 
 
 def peer(script: str, *arguments: object) -> Ran:

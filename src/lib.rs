@@ -30,6 +30,7 @@
 //!
 //! A module imports only from the rows below its own; `docs/architecture.md` draws them.
 
+mod cache;
 pub mod data;
 pub mod experiment;
 pub mod export;

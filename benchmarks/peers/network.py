@@ -1,4 +1,4 @@
-"""The book's model in PyTorch, and the settings that make PyTorch fastest."""
+"""The book's model and DINOv2 in PyTorch, and the settings that make PyTorch fastest."""
 
 import os
 import sys
@@ -30,6 +30,15 @@ def autocast() -> torch.autocast:
 class ConcatPool(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return torch.cat([x.amax((2, 3)), x.mean((2, 3))], 1)
+
+
+def dinov2(arch: str, size: tuple[int, int], outputs: int) -> nn.Module:
+    """With random weights and a linear head."""
+    import timm
+
+    name = f"vit_{arch.removeprefix('dinov2-')}_patch14_reg4_dinov2"
+    model: nn.Module = timm.create_model(name, img_size=size, num_classes=outputs)
+    return model
 
 
 def book_model(arch: str, outputs: int) -> nn.Module:

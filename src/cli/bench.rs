@@ -32,7 +32,7 @@ pub struct Args {
 
 pub fn run(mut args: Args, context: &Context) -> Result<()> {
     let compute = Compute::start(context.hardware.options())?.wait(&context.terminal)?;
-    let compute = args.arch.compute(&compute);
+    let compute = args.arch.compute(&if args.verify { compute.despite_faults() } else { compute });
     args.arch.round(&mut args.size).inspect(|note| context.terminal.note(note));
     let count = usize::from(args.batch_size);
     context.terminal.note(&format!("{} at {}, batch {count}, on {compute}", args.arch, args.size));
@@ -68,10 +68,7 @@ fn verify(bench: &Bench, context: &Context) -> Result<Value> {
     for check in bench.verify() {
         let (kernel, difference) = check?;
         let verdict = if difference.passes() { "ok" } else { "FAILED" };
-        context.terminal.note(&format!(
-            "{verdict}: {kernel}: error {:.1e} of {:.0e} allowed ({})",
-            difference.error, difference.tolerance, difference.tensor
-        ));
+        context.terminal.note(&format!("{verdict}: {kernel}: {difference}"));
         failed += usize::from(!difference.passes());
         checks.push(
             json!({"kernel": kernel, "error": difference.error, "tolerance": difference.tolerance}),

@@ -44,7 +44,8 @@ pub fn run(
     let terminal = &context.terminal;
     context.interrupt.set_farewell(format!("interrupted; {AGAIN}"));
     let folds = args.folds.map(usize::from);
-    let grid = Grid::plan(request, &args.grid, folds, out, context.hardware, terminal)?;
+    let grid =
+        Grid::plan(request, &args.grid, folds, out, (context.hardware, args.shard), terminal)?;
     let total = grid.trials.len();
 
     let mut failed = Vec::new();

@@ -2,16 +2,14 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use candle_core::Device;
 
 use super::cpu::Target;
-use super::cuda::{self, Gpu};
+use super::cuda::Gpu;
 use super::reference::Reference;
-use super::{ComputeOptions, DeviceChoice, Format, KernelChoice, Kernels, Precision};
+use super::{ComputeOptions, Format, KernelChoice, Kernels, Precision, Starting};
 use crate::memory::Memory;
 use crate::progress::{Progress, Silent};
 
@@ -23,6 +21,9 @@ pub struct Compute {
     tuned: bool,
     /// Whether the user left the precision to us.
     may_quantise: bool,
+    /// What stands in for a GPU whose convolutions are wrong. Candle's are slower than a CPU.
+    resnets_on: Option<Target>,
+    fails_transformers: bool,
 }
 
 #[derive(Clone)]
@@ -31,11 +32,11 @@ enum Hardware {
     Gpu(Arc<Gpu>),
 }
 
-/// A [`Compute`] whose GPU starts on another thread. Dropping it waits for that thread.
-pub struct Starting {
-    options: ComputeOptions,
-    ready: Option<Compute>,
-    gpu: Option<Receiver<Result<Gpu>>>,
+/// Why a GPU's kernels cannot be trusted with each family of bodies, if they cannot.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Faults {
+    pub resnet: Option<String>,
+    pub transformer: Option<String>,
 }
 
 impl Compute {
@@ -54,32 +55,21 @@ impl Compute {
 
     /// Refuses at once what cannot work, and leaves the slow part to [`Starting::wait`].
     pub fn start(options: ComputeOptions) -> Result<Starting> {
-        let precision = match options.kernels {
-            KernelChoice::Tuned => options.precision,
-            KernelChoice::Candle => {
-                ensure!(
-                    options.precision != Precision::Bf16,
-                    "--kernels candle computes in f32 only"
-                );
-                Precision::F32
-            }
-        };
-        let ordinal = match options.device {
-            DeviceChoice::Cuda(ordinal) => ordinal,
-            DeviceChoice::Auto if cuda::has_driver() => 0,
-            _ => return Ok(Self::cpu(options)?.into()),
-        };
-        let (sender, gpu) = mpsc::channel();
-        std::thread::spawn(move || sender.send(Gpu::open(ordinal, precision)).ok());
-        let starting = Starting { options, ready: None, gpu: Some(gpu) };
-        if options.device != DeviceChoice::Auto {
-            cuda::require(ordinal, precision)?;
-        }
-        Ok(starting)
+        Starting::new(options, 0)
     }
 
-    fn cpu(options: ComputeOptions) -> Result<Self> {
+    pub(super) fn cpu(options: ComputeOptions) -> Result<Self> {
         Ok(Self::on(Hardware::Cpu(Target::choose(options.precision)?), options))
+    }
+
+    pub(super) fn gpu(gpu: Arc<Gpu>, faults: &Faults, options: ComputeOptions) -> Result<Self> {
+        let stand_in =
+            |_: &String| Target::choose(options.precision).or(Target::choose(Precision::F32));
+        Ok(Self {
+            resnets_on: faults.resnet.as_ref().map(stand_in).transpose()?,
+            fails_transformers: faults.transformer.is_some(),
+            ..Self::on(Hardware::Gpu(gpu), options)
+        })
     }
 
     fn on(hardware: Hardware, options: ComputeOptions) -> Self {
@@ -87,13 +77,22 @@ impl Compute {
             hardware,
             tuned: options.kernels == KernelChoice::Tuned,
             may_quantise: options.precision == Precision::Auto,
+            resnets_on: None,
+            fails_transformers: false,
         }
+    }
+
+    /// The same, but a GPU takes our kernels even if they failed its self-check.
+    pub fn despite_faults(self) -> Self {
+        Self { resnets_on: None, fails_transformers: false, ..self }
     }
 
     /// The reference, then every instruction set and precision that this processor has.
     pub fn all() -> impl Iterator<Item = Self> {
-        let tuned =
-            |target| Self { hardware: Hardware::Cpu(target), tuned: true, may_quantise: false };
+        let tuned = |target| Self {
+            may_quantise: false,
+            ..Self::on(Hardware::Cpu(target), ComputeOptions::default())
+        };
         let all = move || Target::available().map(tuned);
         all().take(1).map(|first| first.reference()).chain(all())
     }
@@ -103,15 +102,22 @@ impl Compute {
         Self { tuned: false, ..self.clone() }
     }
 
-    /// What a transformer runs on. A CPU adds 8-bit products if it may, and a GPU takes candle's
-    /// operations, since our CUDA kernels know only ResNets.
+    /// What a ResNet runs on.
+    pub fn for_resnet(&self) -> Self {
+        match self.resnets_on.filter(|_| self.tuned) {
+            Some(target) => Self { hardware: Hardware::Cpu(target), ..self.clone() },
+            None => self.clone(),
+        }
+    }
+
+    /// What a transformer runs on. A CPU adds 8-bit products if it may.
     pub fn for_transformer(&self) -> Self {
         match &self.hardware {
             Hardware::Cpu(target) if self.may_quantise => {
                 Self { hardware: Hardware::Cpu(target.quantising()), ..self.clone() }
             }
-            Hardware::Cpu(_) => self.clone(),
-            Hardware::Gpu(_) => self.reference(),
+            Hardware::Gpu(_) if self.fails_transformers => self.reference(),
+            _ => self.clone(),
         }
     }
 
@@ -168,7 +174,15 @@ impl Compute {
 
     /// The bytes that [`Kernels::keep`] takes for each value.
     pub fn bytes_per_kept_value(&self) -> usize {
-        if self.format() == Format::Bf16 { 2 } else { 4 }
+        if self.device().is_cpu() && self.format() == Format::Bf16 { 2 } else { 4 }
+    }
+
+    /// The bytes that the device has.
+    pub fn total_memory(&self) -> u64 {
+        match &self.hardware {
+            Hardware::Cpu(_) => Memory::now().total,
+            Hardware::Gpu(gpu) => gpu.total_memory(),
+        }
     }
 
     /// The bytes that the device can still give.
@@ -195,46 +209,6 @@ impl fmt::Display for Compute {
         let kernels = if self.tuned { "" } else { "candle's kernels, " };
         let bytes = if self.quantises() { " and i8" } else { "" };
         write!(f, "{kernels}{}{bytes}", format!("{:?}", self.format()).to_lowercase())
-    }
-}
-
-impl Starting {
-    /// Any later start takes less than this.
-    const USUAL: Duration = Duration::from_secs(2);
-
-    /// Where the device was left to us and the GPU cannot be used, this gives the CPU.
-    pub fn wait(mut self, progress: &dyn Progress) -> Result<Compute> {
-        let Some(gpu) = self.gpu.take() else {
-            return self.ready.take().context("no device is starting");
-        };
-        let opened = gpu.recv_timeout(Self::USUAL).or_else(|cause| {
-            if cause == RecvTimeoutError::Timeout {
-                progress
-                    .note("starting the GPU; on a machine's first run its driver compiles kernels");
-            }
-            gpu.recv()
-        });
-        match opened.context("the GPU's start broke off")? {
-            Ok(gpu) => Ok(Compute::on(Hardware::Gpu(Arc::new(gpu)), self.options)),
-            Err(cause) if self.options.device == DeviceChoice::Auto => {
-                progress.note(&format!("using the CPU, because {cause:#}"));
-                Compute::cpu(self.options)
-            }
-            Err(cause) => Err(cause),
-        }
-    }
-}
-
-impl From<Compute> for Starting {
-    fn from(compute: Compute) -> Self {
-        Self { options: ComputeOptions::default(), ready: Some(compute), gpu: None }
-    }
-}
-
-impl Drop for Starting {
-    fn drop(&mut self) {
-        // NVIDIA's libraries may crash if the process ends while they start.
-        self.gpu.take().map(|gpu| gpu.recv());
     }
 }
 

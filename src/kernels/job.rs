@@ -63,10 +63,12 @@ pub enum JobKind {
     },
 }
 
-/// A GPU records what `work` does, and replays that for any later job with the same kind and
-/// shapes. So `work` must do the same each time, read no result, and change tensors only in place.
 pub struct Job<'a> {
     pub kind: JobKind,
+    /// Whether a GPU may record what `work` does, and replay that for any later job with the same
+    /// kind and shapes. `work` must then do the same each time, read nothing of a batch but its
+    /// inputs and no result, and change tensors only in place.
+    pub repeats: bool,
     pub inputs: Vec<Input<'a>>,
     pub work: &'a mut Work<'a>,
 }

@@ -115,7 +115,7 @@ impl Layer {
         }
     }
 
-    /// The scores of one image, over all heads. Only the reference holds them all at once.
+    /// The scores of one image, over all heads. Only the CPU's kernels do not hold them all at once.
     pub fn attention_scores(&self, size: Size) -> usize {
         match self {
             Self::Branch(branch) if branch.mixer == Mixer::Attention => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use candle_core::Device;
 
-use super::{Kernels, Precision};
+use super::{Faults, Kernels, Precision};
 
 pub enum Gpu {}
 
@@ -20,9 +20,17 @@ pub fn require(_: usize, _: Precision) -> Result<()> {
     )
 }
 
+pub fn count() -> usize {
+    0
+}
+
+pub fn open(ordinal: usize, precision: Precision) -> Result<(Arc<Gpu>, Faults)> {
+    require(ordinal, precision).map(|()| unreachable!())
+}
+
 impl Gpu {
-    pub fn open(ordinal: usize, precision: Precision) -> Result<Self> {
-        require(ordinal, precision).map(|()| unreachable!())
+    pub fn total_memory(&self) -> u64 {
+        match *self {}
     }
 
     pub fn device(&self) -> &Device {

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use super::{Conv, Layer, Unit};
+use super::{Conv, Embedding, Layer, Phase, Size, Unit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -74,9 +74,22 @@ impl Profile {
         result
     }
 
-    /// Records a pass of a transformer's layer that began at `started`.
-    pub(super) fn record_layer(&mut self, layer: &Layer, pass: Pass, flops: f64, started: Instant) {
+    /// Records a pass of a transformer's layer over so many images of some size. It is the forward
+    /// pass if `phase` is inference, and otherwise the backward pass.
+    pub(super) fn record_layer(
+        &mut self,
+        layer: &Layer,
+        phase: Phase,
+        (count, size): (usize, Size),
+        started: Instant,
+    ) {
         if let Some(timings) = &mut self.0 {
+            let size = if matches!(layer, Layer::Embed(_)) { size } else { Embedding::grid(size) };
+            let flops = |phase| count as f64 * layer.flops(size, phase);
+            let (pass, flops) = match phase {
+                Phase::Infer => (Pass::Forward, flops(phase)),
+                _ => (Pass::Backward, flops(phase) - flops(Phase::Infer)),
+            };
             let seconds = started.elapsed().as_secs_f64();
             let operation = layer.to_string();
             timings.push(Timing {

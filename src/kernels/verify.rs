@@ -2,6 +2,8 @@
 
 mod transformer;
 
+use std::fmt;
+
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 use rand::RngExt;
@@ -48,6 +50,12 @@ impl Difference {
     }
 }
 
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "error {:.1e} of {:.0e} allowed ({})", self.error, self.tolerance, self.tensor)
+    }
+}
+
 /// Named results, in a fixed order.
 pub type Results = Vec<(String, Tensor)>;
 
@@ -57,7 +65,8 @@ pub fn compare(found: &Results, expected: &Results, tolerance: f64) -> Result<Di
     anyhow::ensure!(found.len() == expected.len(), "a result is missing");
     let mut worst = Difference { tensor: String::new(), error: 0.0, tolerance };
     for ((name, found), (_, expected)) in found.iter().zip(expected) {
-        let error = length(&(found - expected)?)? / (length(expected)? + 1e-12);
+        let error = length(&(found.to_device(expected.device())? - expected)?)?
+            / (length(expected)? + 1e-12);
         let error = if error.is_nan() { f64::INFINITY } else { error };
         if error >= worst.error {
             (worst.tensor, worst.error) = (name.clone(), error);
@@ -71,7 +80,11 @@ impl Case {
         self.verify_against(compute, &self.run(&compute.reference())?)
     }
 
-    fn verify_against(&self, compute: &Compute, expected: &Results) -> Result<Difference> {
+    pub(super) fn verify_against(
+        &self,
+        compute: &Compute,
+        expected: &Results,
+    ) -> Result<Difference> {
         let kinks = (self.relu || self.pool) && self.phase != Phase::Infer;
         let [without_kinks, with_kinks] = match compute.format() {
             Format::F32 => [2e-4, 2e-2],
@@ -134,7 +147,7 @@ impl Case {
     }
 
     /// The output, the running statistics, every gradient, and a weight after two updates.
-    fn run(&self, compute: &Compute) -> Result<Results> {
+    pub(super) fn run(&self, compute: &Compute) -> Result<Results> {
         let mut draws = generator(self.seed, Purpose::Weights, [0, 0]);
         let mut units = self.units(&mut draws, compute.device())?;
         let mut kernels = compute.kernels();

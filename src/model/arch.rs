@@ -102,7 +102,7 @@ impl Arch {
 
     /// What it runs on, of the device and the precision in `compute`.
     pub fn compute(self, compute: &Compute) -> Compute {
-        if self.is_transformer() { compute.for_transformer() } else { compute.clone() }
+        if self.is_transformer() { compute.for_transformer() } else { compute.for_resnet() }
     }
 
     /// Rounds `size` to the nearest that it can read whole, and says so if that is another.

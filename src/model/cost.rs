@@ -38,19 +38,17 @@ impl Model {
         const GPU_SCRATCH_MAPS: u64 = 2;
         let layers = self.layers(size);
         let values = |it: &Placed| it.layer.activations(it.size) as u64;
-        let scores = |it: &Placed| {
-            if self.compute.is_tuned() { 0 } else { it.layer.attention_scores(it.size) as u64 }
-        };
+        let is_lean = self.compute.device().is_cpu() && self.compute.is_tuned();
+        let scores =
+            |it: &Placed| if is_lean { 0 } else { it.layer.attention_scores(it.size) as u64 };
         let largest = layers.iter().map(|it| values(it).max(scores(it))).max().unwrap_or(0);
         let activations = if learning.phase == Phase::Infer {
             LIVE_MAPS * largest
         } else {
-            let scratch = if self.compute.device().is_cpu() && self.compute.is_tuned() {
-                0
-            } else {
-                GPU_SCRATCH_MAPS
-            };
-            let taped = layers.iter().filter(|it| it.block >= learning.fixed_blocks).map(values);
+            let scratch = if is_lean { 0 } else { GPU_SCRATCH_MAPS };
+            // Our CUDA kernels keep the attention's weights.
+            let kept = |it| values(it) + if self.compute.is_tuned() { scores(it) } else { 0 };
+            let taped = layers.iter().filter(|it| it.block >= learning.fixed_blocks).map(kept);
             taped.sum::<u64>() + scratch * largest
         };
         let weights = |learning| -> u64 {

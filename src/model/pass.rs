@@ -1,4 +1,4 @@
-//! What a model does with a batch. Each pass is one [`Job`], which a GPU replays as a whole.
+//! What a model does with a batch. Each pass is one [`Job`], which a GPU may replay as a whole.
 
 use std::collections::BTreeMap;
 use std::sync::mpsc::Receiver;
@@ -54,8 +54,15 @@ impl Model {
         Ok(self.run(batch, JobKind::Features)?.tensor)
     }
 
+    /// As [`Job::repeats`]. Kept activations bring more than their input, and a transformer's few
+    /// large kernels keep a GPU busy anyway.
+    fn repeats(&self) -> bool {
+        !self.body.is_transformer()
+    }
+
     fn run(&mut self, batch: &Batch, kind: JobKind) -> Result<Pending> {
         let norm = self.pixel_norm;
+        let repeats = self.repeats();
         let Self { kernels, body, head, .. } = self;
         let work: &mut Work = &mut |kernels, inputs| {
             let features = if kind == JobKind::Answer {
@@ -71,7 +78,7 @@ impl Model {
                 head.forward(kernels, &features, None)
             }
         };
-        kernels.run(Job { kind, inputs: vec![batch.input()], work })
+        kernels.run(Job { kind, repeats, inputs: vec![batch.input()], work })
     }
 
     /// Runs a transformer's first `blocks`, the embedding among them.
@@ -115,6 +122,7 @@ impl Model {
             batch => batch,
         };
         let norm = self.pixel_norm;
+        let repeats = self.repeats();
         let Self { kernels, body, head, seed, .. } = self;
         let dropout = &mut generator(*seed, Purpose::Dropout, [step, 0]);
         let masks = head.masks(batch.input().shape()[0], dropout)?;
@@ -148,6 +156,6 @@ impl Model {
             kernels.update(&mut tracked.collect::<Result<Vec<_>>>()?, updates)?;
             Ok(loss)
         };
-        kernels.run(Job { kind, inputs, work })
+        kernels.run(Job { kind, repeats, inputs, work })
     }
 }

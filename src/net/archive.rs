@@ -7,8 +7,9 @@ use anyhow::{Context, Result, anyhow};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::http::{self, Client, Destination, Request};
+use super::lock;
 use super::unpack::{Limits, unpack};
-use super::{cache_dir, lock};
+use crate::cache;
 use crate::progress::{Progress, Unit};
 
 const LIMITS: Limits = Limits { bytes: 200_000_000_000, entries: 5_000_000 };
@@ -21,8 +22,11 @@ pub fn is_address(root: &str) -> bool {
 
 /// The folder with the archive's contents: its one top folder, if it has just that.
 pub fn fetch(url: &str, progress: &dyn Progress) -> Result<PathBuf> {
-    let archives =
-        Archives { cache: cache_dir()?.join("data"), client: Client::from_env(), limits: LIMITS };
+    let archives = Archives {
+        cache: cache::folder()?.join("data"),
+        client: Client::from_env(),
+        limits: LIMITS,
+    };
     archives.fetch(url, progress)
 }
 

@@ -9,19 +9,13 @@ mod unpack;
 mod tests;
 
 use std::fs::{self, File, TryLockError};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 
 use crate::progress::Progress;
 
 pub use http::public;
-
-/// The user's cache for this program. The hub's files have one of their own.
-pub fn cache_dir() -> Result<PathBuf> {
-    let cache = dirs::cache_dir().context("there is no home folder to keep a cache in")?;
-    Ok(cache.join("onecycle"))
-}
 
 fn create_folder(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))

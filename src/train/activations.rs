@@ -11,7 +11,6 @@ use anyhow::{Context, Result};
 use super::{Learner, Stage};
 use crate::data::{Batch, Loader, Pass, View};
 use crate::kernels::Size;
-use crate::memory::Memory;
 use crate::model::{Activations, Model};
 
 /// Where a body is cut in two, on images of some size.
@@ -39,7 +38,10 @@ impl Learner<'_> {
     /// How many images' activations are kept at `cut`, and the bytes of each.
     pub(super) fn activation_room(&self, model: &Model, cut: Cut) -> (usize, u64) {
         let asked = self.transforms.images.cache_mb.map(|mb| mb.saturating_mul(1_000_000));
-        let budget = asked.unwrap_or_else(|| (Memory::now().total / 8).min(1_100_000_000));
+        let budget = match self.compute.device().is_cpu() {
+            true => asked.unwrap_or_else(|| (self.compute.total_memory() / 8).min(1_100_000_000)),
+            false => asked.unwrap_or(u64::MAX).min(self.compute.total_memory() / 4),
+        };
         let each = model.activation_bytes(cut.size);
         let images = self.dataset.train.len() + self.dataset.valid.len();
         ((budget / each).min(images as u64) as usize, each)

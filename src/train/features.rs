@@ -38,13 +38,23 @@ impl Features {
     }
 
     pub(super) fn of(&self, items: &[usize]) -> Result<Tensor> {
-        let rows = items.iter().map(|item| self.row(item) as u32);
-        Ok(self.rows.index_select(&Tensor::from_iter(rows, self.rows.device())?, 0)?)
+        select(&self.rows, items.iter().map(|item| self.row(item)), u32::MAX as usize)
     }
 
     pub(super) fn views(&self, items: &[usize]) -> Vec<View> {
         items.iter().map(|item| self.views[self.row(item)].clone()).collect()
     }
+}
+
+/// Some of `all`'s rows. On a GPU, `index_select` wraps round past `reach` values.
+fn select(all: &Tensor, rows: impl Iterator<Item = usize>, reach: usize) -> Result<Tensor> {
+    if all.elem_count() <= reach {
+        return Ok(
+            all.index_select(&Tensor::from_iter(rows.map(|row| row as u32), all.device())?, 0)?
+        );
+    }
+    let rows = rows.map(|row| all.narrow(0, row, 1)).collect::<Result<Vec<_>, _>>()?;
+    Ok(Tensor::cat(&rows, 0)?)
 }
 
 impl Learner<'_> {
@@ -101,5 +111,24 @@ impl Learner<'_> {
         let mut digest = digest_of(model.body_tensors())?;
         digest.update(&serde_json::to_vec(&(transforms, images, computed))?);
         Ok(digest.digest128())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use candle_core::Device;
+
+    use super::*;
+
+    #[test]
+    fn rows_out_of_reach_are_selected_alike() -> Result<()> {
+        let all = Tensor::new(&[[0f32, 1.], [2., 3.], [4., 5.]], &Device::Cpu)?;
+        for reach in [5, 6] {
+            assert_eq!(
+                select(&all, [2, 0].into_iter(), reach)?.to_vec2::<f32>()?,
+                [[4., 5.], [0., 1.]]
+            );
+        }
+        Ok(())
     }
 }

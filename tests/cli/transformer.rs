@@ -7,7 +7,7 @@ use crate::resuming::{send, spawn_until};
 use crate::sandbox::{Sandbox, column, number};
 
 /// Three blocks of random weights, on four patches.
-const SMALL: &str = "--set model.weights=none --set model.layers=1 --set images.size=28";
+pub const SMALL: &str = "--set model.weights=none --set model.layers=1 --set images.size=28";
 
 /// The names of the tensors in which two runs' models differ.
 fn differences(sandbox: &Sandbox, runs: [&str; 2]) -> Vec<String> {

@@ -66,6 +66,11 @@ impl Shard {
     pub fn takes(self, number: usize) -> bool {
         number % self.count == self.index % self.count
     }
+
+    /// Its place among the shards, from 0.
+    pub(super) fn turn(self) -> usize {
+        (self.index + self.count - 1) % self.count
+    }
 }
 
 impl FromStr for Shard {

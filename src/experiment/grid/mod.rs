@@ -17,7 +17,7 @@ use super::shared::Shared;
 use super::training::Claim;
 use super::{Comparison, Experiment, Override, Request, Training, out, settings};
 use crate::data::DataDigest;
-use crate::kernels::Compute;
+use crate::kernels::Starting;
 use crate::model::WeightSource;
 use crate::progress::{Progress, Unit};
 use crate::run::{Hardware, RUNS, Run};
@@ -47,17 +47,18 @@ pub struct Trial {
 
 impl Grid {
     /// Checks every config, then its data and its model, and writes no run. `out` is the folder
-    /// that holds the runs.
+    /// that holds the runs. Shards that leave the device to us take the GPUs in turn.
     pub fn plan(
         request: &Request,
         axes: &[Axis],
         folds: Option<usize>,
         out: Option<&Path>,
-        hardware: Hardware,
+        (hardware, shard): (Hardware, Option<Shard>),
         progress: &dyn Progress,
     ) -> Result<Self> {
         let experiments = load(request, axes, folds, progress)?;
-        let shared = Shared::on(Compute::start(hardware.options())?.wait(progress)?);
+        let starting = Starting::new(hardware.options(), shard.map_or(0, Shard::turn))?;
+        let shared = Shared::on(starting.wait(progress)?);
         let mut grid = Self { trials: Vec::new(), hardware, shared: Arc::new(shared) };
         for (settings, experiment) in experiments {
             let fold =

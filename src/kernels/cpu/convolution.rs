@@ -73,7 +73,7 @@ impl<I: Isa> Convolutions<I> {
             _ => source.shape(),
         };
         let (isa, is_map) = (self.isa, !matches!(source, Source::Images(..)));
-        if is_map && winograd::pays::<I>(conv, shape, self.phase) {
+        if is_map && isa.amx().is_none() && winograd::pays::<I>(conv, shape, self.phase) {
             Plan::Winograd(Winograd::new(isa, conv, direction, source))
         } else if is_map {
             Plan::Direct(Direct::new((isa, isa.multiplier()), conv, direction, source))

@@ -57,6 +57,8 @@ macro_rules! target {
 /// Fastest first, but for those that quantise, which [`Target::quantising`] finds.
 const TARGETS: &[Target] = &[
     #[cfg(target_arch = "x86_64")]
+    target!("amx", Bf16, avx512::Bf16::on_amx()),
+    #[cfg(target_arch = "x86_64")]
     target!("avx512", Bf16, avx512::Bf16::try_new()),
     #[cfg(target_arch = "x86_64")]
     target!("avx512", F32, pulp::x86::V4::try_new().map(F32)),
@@ -67,6 +69,8 @@ const TARGETS: &[Target] = &[
     #[cfg(target_arch = "aarch64")]
     target!("neon", F32, pulp::aarch64::Neon::try_new().map(F32)),
     target!("baseline", F32, Some(F32(pulp::Scalar128b))),
+    #[cfg(target_arch = "x86_64")]
+    target!("amx", Bf16, avx512::Bf16::on_amx(), vnni::I8::on_amx()),
     #[cfg(target_arch = "x86_64")]
     target!("avx512", Bf16, avx512::Bf16::try_new(), vnni::I8::try_new()),
     #[cfg(target_arch = "x86_64")]
@@ -102,7 +106,7 @@ impl Target {
             bail!("{CAP} is {cap:?}; on this processor it can be {}", names.join(", "));
         };
         let suits = |target: &&Self| match precision {
-            Precision::Auto => is_fast(target.format),
+            Precision::Auto => target.name == "amx" || is_fast(target.format),
             Precision::Bf16 => target.format == Format::Bf16,
             Precision::F32 => target.format == Format::F32,
         };
@@ -125,7 +129,7 @@ fn is_fast(format: Format) -> bool {
         let cpu = raw_cpuid::CpuId::new();
         let is_amd = cpu.get_vendor_info().is_some_and(|it| it.as_str() == "AuthenticAMD");
         match format {
-            // Intel's cores are not known to.
+            // Intel's cores do not, but for their matrix unit.
             Format::Bf16 => return is_amd,
             // Before Zen 3 and Skylake, which brought `clflushopt`, a core has one such multiplier.
             Format::I16 if is_amd => {

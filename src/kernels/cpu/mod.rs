@@ -3,6 +3,8 @@
 mod activation;
 mod adamw;
 mod ahead;
+#[cfg_attr(not(target_arch = "x86_64"), path = "no_amx.rs")]
+mod amx;
 mod concat_pool;
 mod convolution;
 mod direct;
@@ -33,11 +35,11 @@ use candle_core::{Device, Tensor};
 
 pub use machine::{Target, VECTORS};
 
-use super::profile::{Pass, Profile};
+use super::profile::Profile;
 use super::update::Factors;
 use super::{
-    Embedding, Gradient, Gradients, Job, Kernels, Layer, Map, Pending, Phase, PixelNorm, Size,
-    Tracked, Upstream, host,
+    Gradient, Gradients, Job, Kernels, Layer, Map, Pending, Phase, PixelNorm, Size, Tracked,
+    Upstream, host,
 };
 use activation::{Activation, Features, Flow};
 use convolution::Convolutions;
@@ -73,13 +75,6 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Cpu<I, Q> {
             profile: Profile::default(),
         }
     }
-
-    /// What a transformer's layer spends on this pass's images.
-    fn flops(&self, layer: &Layer, phase: Phase) -> f64 {
-        let (count, size) = self.batch;
-        let size = if matches!(layer, Layer::Embed(_)) { size } else { Embedding::grid(size) };
-        count as f64 * layer.flops(size, phase)
-    }
 }
 
 impl<I: Isa, Q: Isa<Simd = I::Simd>> Kernels for Cpu<I, Q> {
@@ -105,7 +100,7 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Kernels for Cpu<I, Q> {
             Layer::Branch(branch) => self.transformer.branch(branch, input, phase),
             Layer::Norm(norm) => self.transformer.normalise(norm, input, phase),
         };
-        self.profile.record_layer(layer, Pass::Forward, self.flops(layer, Phase::Infer), started);
+        self.profile.record_layer(layer, Phase::Infer, self.batch, started);
         output
     }
 
@@ -164,8 +159,7 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Kernels for Cpu<I, Q> {
             }
             Gradient::new(gradient)
         });
-        let flops = self.flops(layer, phase) - self.flops(layer, Phase::Infer);
-        self.profile.record_layer(layer, Pass::Backward, flops, started);
+        self.profile.record_layer(layer, phase, self.batch, started);
         Ok(Gradients { input, skip: None })
     }
 

@@ -63,13 +63,19 @@ pub fn multiply<I: Isa, const STRIDE: usize>(
     if left.segments.is_empty() && !product.add {
         product.rows.fill(Row::zero());
     }
-    let block = steps_in_cache();
-    vectorised!(isa, move || {
+    vectorised!(isa, || {
         let furthest = |offsets: &[usize]| offsets.iter().copied().fold(0, usize::max);
         let reach = ((left.steps - 1) * STRIDE + 1) * I::PER_WORD;
         assert!(furthest(left.rows) + furthest(left.segments) + reach <= left.data.len());
         assert_eq!(product.rows.len(), left.rows.len());
-
+    });
+    if let Some(amx) = isa.amx() {
+        assert!(right.len() >= left.segments.len() * left.steps);
+        // SAFETY: that is what the assertions say.
+        return unsafe { amx.multiply(isa, left, right, product, ahead) };
+    }
+    let block = steps_in_cache();
+    vectorised!(isa, move || {
         // All the tiles pass over one block of `right` before the next is touched.
         for segments in left.segments.chunks((block / left.steps).max(1)) {
             let mut done = 0;
@@ -212,14 +218,14 @@ impl<I: Isa, const STRIDE: usize> Tile<'_, I, STRIDE> {
 /// The floating-point operations per second of all threads, multiplying operands that stay in cache.
 pub fn peak<I: Isa>(isa: I) -> f64 {
     const REPEATS: usize = 2000;
-    let (rows, steps) = ([0; 8 * TILE], steps_in_cache());
+    let (rows, steps) = ([0; 16 * TILE], steps_in_cache() / 16 * 16);
     let attempt = |_| {
         let started = Instant::now();
         rayon::broadcast(|_| {
             let (words, mut out) = (vec![Row::zero(); steps], vec![Row::zero(); rows.len()]);
             let left =
                 Along { data: bytemuck::cast_slice(&words), rows: &rows, segments: &[0], steps };
-            let scales = ([0.0; 8 * TILE], Row::zero());
+            let scales = ([0.0; 16 * TILE], Row::zero());
             for _ in 0..REPEATS {
                 let (rows, scales) =
                     (std::hint::black_box(&mut out), Some((&scales.0[..], &scales.1)));

@@ -22,8 +22,9 @@ use crate::kernels::Pass;
 /// Where engines are sought, and how many of the best. In f32 the first few may all round to TF32.
 const SEARCHES: [(sys::cudnnBackendHeurMode_t, usize); 3] =
     [(CUDNN_HEUR_MODE_A, 8), (CUDNN_HEUR_MODE_A, 512), (CUDNN_HEUR_MODE_FALLBACK, 512)];
-/// An engine is passed over if its workspace is larger than this and than twice its maps.
-const MOST_WORKSPACE: usize = 512 << 20;
+/// An engine is passed over for a smaller one if its workspace is larger than this and than its
+/// maps, since only so much memory is set aside.
+pub const USUAL_WORKSPACE: usize = 64 << 20;
 /// Of the input, the weights and the output.
 const IDS: [i64; 3] = [0, 1, 2];
 
@@ -102,7 +103,7 @@ impl Cudnn {
             .finish()?;
         let maps: usize =
             [geometry.input, geometry.output].iter().map(|it| it.iter().product::<usize>()).sum();
-        let most = MOST_WORKSPACE.max(2 * maps * size_of::<f32>());
+        let most = USUAL_WORKSPACE.max(maps * if self.bf16 { 2 } else { 4 });
         let mut refusal = anyhow!("it offers no engine");
         for (mode, count) in SEARCHES {
             let heuristic = Descriptor::empty(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)?

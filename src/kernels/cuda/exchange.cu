@@ -36,6 +36,8 @@ KERNEL fold_images(const __grid_constant__ Fold fold, const Byte *images, Pack *
 
 struct alignas(16) Floats {
     float values[8];
+
+    float operator[](int i) const { return values[i]; }
 };
 
 KERNEL to_floats(const Pack *map, Floats *floats, int pixels) {

@@ -52,15 +52,7 @@ pub fn fold_images(
     };
     let (folded, grid) =
         (pool.take(gpu.bytes(count * to.area() * TILE))?, gpu.program.over(pixels, TILE));
-    launch!(
-        gpu.program,
-        gpu.stream(),
-        "fold_images",
-        grid,
-        fold,
-        address(images)?,
-        folded.address()
-    )?;
+    launch!(gpu, "fold_images", grid, fold, address(images)?, folded.address())?;
     let geometry = Geometry {
         input: [count, to.height, to.width, TILE],
         weights: [stem.outputs, taps, 1, TILE],
@@ -75,8 +67,7 @@ pub fn export(gpu: &Gpu, map: &Buffer, shape: [usize; 4]) -> Result<Tensor> {
     let tensor = blank(gpu, &shape)?;
     let pixels = tensor.elem_count() / TILE;
     launch!(
-        gpu.program,
-        gpu.stream(),
+        gpu,
         "to_floats",
         gpu.program.over(pixels, TILE),
         map.address(),
@@ -90,8 +81,7 @@ pub fn import(gpu: &Gpu, pool: &Pool, tensor: &Tensor) -> Result<Buffer> {
     let (tensor, pixels) = (tensor.contiguous()?, tensor.elem_count() / TILE);
     let map = pool.take(gpu.bytes(tensor.elem_count()))?;
     launch!(
-        gpu.program,
-        gpu.stream(),
+        gpu,
         "from_floats",
         gpu.program.over(pixels, TILE),
         address(&tensor)?,
@@ -113,17 +103,7 @@ fn columns(map: &Tensor) -> Result<([usize; 2], [i32; 3])> {
 pub fn concat_pool(gpu: &Gpu, map: &Tensor) -> Result<Tensor> {
     let (grid, [count, pixels, channels]) = columns(map)?;
     let pooled = blank(gpu, &[map.dim(0)?, 2 * map.dim(3)?])?;
-    launch!(
-        gpu.program,
-        gpu.stream(),
-        "concat_pool",
-        grid,
-        address(map)?,
-        address(&pooled)?,
-        count,
-        pixels,
-        channels
-    )?;
+    launch!(gpu, "concat_pool", grid, address(map)?, address(&pooled)?, count, pixels, channels)?;
     Ok(pooled)
 }
 
@@ -138,8 +118,7 @@ pub fn concat_pool_gradient(
         (pooled.contiguous()?, gradient.contiguous()?, blank(gpu, map.dims())?);
     let [from, pooled, gradient, to] = [map, &pooled, &gradient, &result].map(address);
     launch!(
-        gpu.program,
-        gpu.stream(),
+        gpu,
         "concat_pool_gradient",
         grid,
         from?,

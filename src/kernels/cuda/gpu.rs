@@ -10,18 +10,20 @@ use candle_core::cuda::kernels as candle;
 use sys::CUdevice_attribute::*;
 
 use super::Cuda;
-use super::cudnn::Cudnn;
-use super::libraries::{CUBLAS, CUDNN, CURAND, DRIVER, Library, MAJOR, NVRTC};
+use super::cudnn::{Cudnn, USUAL_WORKSPACE};
+use super::libraries::{CUBLAS, CUDNN, CUDNN_GRAPH, CURAND, DRIVER, Library, MAJOR, NVRTC};
 use super::program::{self, Program};
-use crate::kernels::{Kernels, Precision};
+use super::proof::{self, Certificate};
+use crate::kernels::{Faults, Kernels, Precision};
 
 /// The first compute capability with bf16.
 const AMPERE: i32 = 80;
 
 /// A GPU with less free is not used. It might not hold the largest model and one image.
 const LEAST_MEMORY: usize = 1_000_000_000;
-/// Is left for the code and buffers that NVIDIA's libraries load at their first use.
-const RESERVE: usize = 256 << 20;
+/// Is left for the code and buffers that NVIDIA's libraries load at their first use, and for cuDNN's
+/// workspaces. Each of two streams keeps those that it has outgrown, which at most doubles them.
+const RESERVE: usize = (256 << 20) + 2 * 2 * USUAL_WORKSPACE;
 
 /// Those that the heads and the losses use, slowest first.
 static CANDLE_MODULES: [candle::Module; 8] = [
@@ -38,6 +40,7 @@ static CANDLE_MODULES: [candle::Module; 8] = [
 pub struct Gpu {
     device: Device,
     name: String,
+    memory: u64,
     bf16: bool,
     pub(super) program: Program,
     /// On candle's stream.
@@ -49,6 +52,11 @@ pub struct Gpu {
 
 pub fn has_driver() -> bool {
     DRIVER.load().is_ok()
+}
+
+/// How many GPUs the driver shows.
+pub fn count() -> usize {
+    if has_driver() { CudaContext::device_count().map_or(0, |count| count as usize) } else { 0 }
 }
 
 /// Fails if the GPU is missing or does not suit this build.
@@ -140,18 +148,49 @@ fn joined<T>(thread: thread::ScopedJoinHandle<T>) -> T {
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
+/// Starts a GPU and, unless it has passed before, holds it to the CPU.
+pub fn open(ordinal: usize, precision: Precision) -> Result<(Arc<Gpu>, Faults)> {
+    let (gpu, code) = Gpu::start(ordinal, precision)?;
+    let gpu = Arc::new(gpu);
+    let Code { bytes, certificate, has_passed: false } = code else {
+        return Ok((gpu, Faults::default()));
+    };
+    let faults = proof::find_faults(&gpu)?;
+    if let Some(certificate) = certificate.filter(|_| faults == Faults::default()) {
+        certificate.grant(&bytes);
+    }
+    Ok((gpu, faults))
+}
+
+/// Our kernels, compiled for one card.
+struct Code {
+    bytes: Vec<u8>,
+    certificate: Option<Certificate>,
+    has_passed: bool,
+}
+
+impl Code {
+    fn find(ordinal: usize, capability: i32, bf16: bool) -> Result<Self> {
+        let card = result::device::get_uuid(result::device::get(ordinal as i32)?)?;
+        let certificate = Certificate::of(&format!("{:?}", card.bytes), bf16);
+        let passed = certificate.as_ref().and_then(Certificate::code);
+        let compile = || program::compile(capability, bf16).context("cannot compile our kernels");
+        Ok(Self {
+            has_passed: passed.is_some(),
+            bytes: passed.map_or_else(compile, Ok)?,
+            certificate,
+        })
+    }
+}
+
 impl Gpu {
     /// The parts that do not depend on each other start side by side.
-    pub fn open(ordinal: usize, precision: Precision) -> Result<Self> {
+    fn start(ordinal: usize, precision: Precision) -> Result<(Self, Code)> {
         thread::scope(|scope| {
-            let libraries =
-                scope.spawn(|| [&CUBLAS, &CURAND, &CUDNN].into_iter().try_for_each(Library::load));
+            let libraries = [&CUBLAS, &CURAND, &CUDNN, &CUDNN_GRAPH, &NVRTC];
+            let libraries = scope.spawn(move || libraries.into_iter().try_for_each(Library::load));
             let capability = capability(ordinal, precision)?;
             let bf16 = precision != Precision::F32 && capability >= AMPERE;
-            let code = scope.spawn(move || {
-                NVRTC.load().map_err(missing)?;
-                program::compile(capability, bf16).context("cannot compile our kernels")
-            });
             let context = claim(ordinal)?;
             // Candle would load these one by one, and on a machine's first run each takes seconds.
             for module in &CANDLE_MODULES {
@@ -159,22 +198,32 @@ impl Gpu {
                 scope.spawn(move || context.load_module(module.ptx().into()).map(drop));
             }
             joined(libraries).map_err(missing)?;
+            let code = scope.spawn(move || Code::find(ordinal, capability, bf16));
             let device = Device::new_cuda_with_stream(ordinal)?;
             let stream = device.as_cuda_device()?.cuda_stream();
             let context = stream.context().clone();
             // SAFETY: candle has one stream, and we order the others' work by events of our own.
             unsafe { context.disable_event_tracking() };
             keep_freed_memory(&context)?;
-            Ok(Self {
+            let (main, side) =
+                (Cudnn::new(stream, bf16)?, Cudnn::new(context.new_stream()?, bf16)?);
+            let code = joined(code)?;
+            let gpu = Self {
                 name: format!("cuda:{ordinal}, {}", context.name()?),
-                main: Cudnn::new(stream, bf16)?,
-                side: Cudnn::new(context.new_stream()?, bf16)?,
+                memory: context.mem_get_info()?.1 as u64,
                 transfers: context.new_stream()?,
-                program: Program::load(&context, joined(code)?)?,
+                program: Program::load(&context, code.bytes.clone())?,
+                main,
+                side,
                 device,
                 bf16,
-            })
+            };
+            Ok((gpu, code))
         })
+    }
+
+    pub fn total_memory(&self) -> u64 {
+        self.memory
     }
 
     pub fn device(&self) -> &Device {
@@ -201,8 +250,11 @@ impl Gpu {
     pub fn free_memory(&self) -> Result<u64> {
         self.stream().synchronize()?;
         let context = self.stream().context();
-        // SAFETY: the pool is the device's own, and gives back only what is unused.
-        unsafe { sys::cuMemPoolTrimTo(memory_pool(context)?, 0) }.result()?;
+        // SAFETY: both are the device's own, and give back only what is unused.
+        unsafe {
+            sys::cuMemPoolTrimTo(memory_pool(context)?, 0).result()?;
+            sys::cuDeviceGraphMemTrim(context.cu_device()).result()?;
+        }
         Ok(context.mem_get_info()?.0.saturating_sub(RESERVE) as u64)
     }
 

@@ -54,8 +54,7 @@ impl Normalise {
         // SAFETY: any bits are an f32.
         let outputs = unsafe { device.alloc::<f32>(count) }?;
         launch!(
-            gpu.program,
-            gpu.stream(),
+            gpu,
             "normalise_features",
             self.grid(),
             *features,
@@ -70,8 +69,7 @@ impl Normalise {
         let results = [blank(gpu, shape)?, blank(gpu, &shape[..1])?, blank(gpu, &shape[..1])?];
         let [of_input, of_scale, of_shift] = results.each_ref().map(address);
         launch!(
-            gpu.program,
-            gpu.stream(),
+            gpu,
             "features_gradient",
             self.grid(),
             *features,

@@ -4,8 +4,12 @@
 //! missing. So this module defines each function that is called, as a jump through a pointer that
 //! [`Library::load`] fills in, and the linker drops the libraries as unused. `.ci/run` checks that.
 
-use std::ffi::{CStr, CString};
+use std::collections::BTreeSet;
+use std::ffi::{CStr, CString, OsStr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, bail};
 use candle_core::cuda::cudarc::driver::sys::CUDA_VERSION;
@@ -51,7 +55,8 @@ macro_rules! library {
 
 library! { DRIVER, "cuda", 1,
     cuCtxDestroy_v2 cuCtxGetCurrent cuCtxSetCurrent cuCtxSynchronize cuDeviceGet cuDeviceGetAttribute
-    cuDeviceGetCount cuDeviceGetDefaultMemPool cuDeviceGetName cuDevicePrimaryCtxRelease_v2
+    cuDeviceGetCount cuDeviceGetDefaultMemPool cuDeviceGetName cuDeviceGetUuid cuDeviceGetUuid_v2
+    cuDeviceGraphMemTrim cuDevicePrimaryCtxRelease_v2
     cuDevicePrimaryCtxRetain cuDriverGetVersion cuEventCreate cuEventDestroy_v2 cuEventElapsedTime
     cuEventElapsedTime_v2 cuEventRecord cuEventSynchronize cuGetErrorString cuGraphDestroy
     cuGraphExecDestroy cuGraphInstantiateWithFlags cuGraphLaunch cuInit cuLaunchKernel
@@ -64,7 +69,8 @@ library! { DRIVER, "cuda", 1,
 
 library! { NVRTC, "nvrtc", MAJOR,
     nvrtcCompileProgram nvrtcCreateProgram nvrtcDestroyProgram nvrtcGetCUBIN nvrtcGetCUBINSize
-    nvrtcGetProgramLog nvrtcGetProgramLogSize
+    nvrtcGetNumSupportedArchs nvrtcGetPTX nvrtcGetPTXSize nvrtcGetProgramLog nvrtcGetProgramLogSize
+    nvrtcGetSupportedArchs
 }
 
 library! { CUBLAS, "cublas", MAJOR,
@@ -88,11 +94,22 @@ library! { CUDNN, "cudnn", 9,
     cudnnSetFilter4dDescriptor cudnnSetStream cudnnSetTensor4dDescriptor cudnnSetTensor4dDescriptorEx
 }
 
+// `libcudnn` is only a shim, which aborts the process if it cannot open this.
+library! { CUDNN_GRAPH, "cudnn_graph", 9, }
+
+/// The files that have been loaded.
+static FILES: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+
+pub fn files() -> impl Iterator<Item = PathBuf> {
+    FILES.lock().unwrap_or_else(PoisonError::into_inner).clone().into_iter()
+}
+
 impl Library {
     /// It stays open until the process ends.
     pub fn load(&self) -> Result<()> {
         let file = CString::new(format!("lib{}.so.{}", self.name, self.version))?;
-        // SAFETY: the strings end in a zero, and `dlerror` has one after a failure.
+        // SAFETY: the strings end in a zero, `dlerror` has one after a failure, and no folder that the
+        // loader has read is longer than `PATH_MAX`.
         unsafe {
             let library = libc::dlopen(file.as_ptr(), libc::RTLD_LAZY);
             if library.is_null() {
@@ -103,6 +120,12 @@ impl Library {
                 if !function.is_null() {
                     pointer.store(function.cast(), Relaxed);
                 }
+            }
+            let mut folder = [0u8; libc::PATH_MAX as usize];
+            if libc::dlinfo(library, libc::RTLD_DI_ORIGIN, folder.as_mut_ptr().cast()) == 0 {
+                let folder = OsStr::from_bytes(CStr::from_bytes_until_nul(&folder)?.to_bytes());
+                let path = Path::new(folder).join(file.to_str()?);
+                FILES.lock().unwrap_or_else(PoisonError::into_inner).insert(path);
             }
         }
         Ok(())

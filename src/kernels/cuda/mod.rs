@@ -12,19 +12,22 @@ mod libraries;
 mod memory;
 mod norm;
 mod program;
+mod proof;
 mod replay;
+mod transformer;
 mod unit;
 mod weights;
 
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Instant;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 use candle_core::Tensor;
 use candle_core::cuda::cudarc::driver::result;
 
-pub use gpu::{Gpu, has_driver, require};
+pub use gpu::{Gpu, count, has_driver, open, require};
 
 use super::{
     Gradient, Gradients, Job, Kernels, Layer, Map, Norm, Parameter, Pending, Phase, PixelNorm,
@@ -33,19 +36,18 @@ use super::{
 use memory::{Address, Buffer, Pool};
 use norm::{Shares, TALLY};
 use replay::{Key, Recording, Uploads};
+use transformer::{Tokens, Transformer};
 use unit::Features;
 use weights::Weights;
 
 /// The tallies of one pass. ResNet-152 has 75,712 channels.
 const LEDGER: usize = 80_000 * TALLY;
 
-/// [`Compute::for_transformer`](super::Compute::for_transformer) keeps other bodies away.
-const ONLY_RESNETS: &str = "the CUDA kernels serve only ResNets";
-
 struct Cuda {
     recordings: HashMap<Key, Recording>,
     uploads: Uploads,
     weights: Weights,
+    transformer: Transformer,
     pool: Pool,
     /// For the side stream's workspace.
     side_pool: Pool,
@@ -57,6 +59,7 @@ struct Cuda {
     widest: (Size, usize),
     /// This pass's images, without the filling.
     count: usize,
+    size: Size,
     /// This pass's, and the part that no unit has yet.
     ledger: Option<(Buffer, Range<Address>)>,
     profile: Profile,
@@ -69,16 +72,31 @@ impl Cuda {
             recordings: HashMap::new(),
             uploads: Uploads::default(),
             weights: Weights::default(),
+            transformer: Transformer::new(gpu.clone()),
             pool: Pool::new(gpu.stream()),
             side_pool: Pool::new(&gpu.side.stream),
             lent: Vec::new(),
             phase: Phase::Infer,
             widest: (Size::square(0), 0),
             count: 0,
+            size: Size::square(0),
             ledger: None,
             profile: Profile::default(),
             gpu,
         }
+    }
+
+    /// A pass of a transformer's layer. Under a profile, it has the GPU to itself.
+    fn transform<R>(
+        &mut self,
+        work: impl FnOnce(&mut Transformer) -> Result<R>,
+    ) -> Result<(R, Instant)> {
+        let wait = || if self.profile.is_on() { self.gpu.stream().synchronize() } else { Ok(()) };
+        wait()?;
+        let started = Instant::now();
+        let result = work(&mut self.transformer)?;
+        wait()?;
+        Ok((result, started))
     }
 }
 
@@ -91,8 +109,9 @@ impl Drop for Cuda {
 
 impl Kernels for Cuda {
     fn run(&mut self, job: Job) -> Result<Pending> {
-        let (device, count) = (self.gpu.device().clone(), job.inputs[0].shape()[0]);
-        let result = if self.profile.is_on() { job.run(self, &device) } else { self.replay(job) };
+        let count = job.inputs[0].shape()[0];
+        let result =
+            if job.repeats && !self.profile.is_on() { self.replay(job) } else { self.call(job) };
         // The driver's error may arrive wrapped by candle, cuDNN or cuBLAS.
         result.map_err(|error| match format!("{error:#}") {
             text if text.contains("OUT_OF_MEMORY") || text.contains("_ALLOC") => anyhow!(
@@ -108,7 +127,7 @@ impl Kernels for Cuda {
         (self.phase, self.ledger) = (phase, None);
         let (count, height, width, _) = images.dims4()?;
         let size = Size::new(height, width);
-        self.count = count;
+        (self.count, self.size) = (count, size);
         if phase == Phase::Infer {
             self.widest =
                 (size, if self.widest.0 == size { count.max(self.widest.1) } else { count });
@@ -124,20 +143,32 @@ impl Kernels for Cuda {
     }
 
     fn forward(&mut self, layer: &Layer, input: &Map, skip: Option<&Map>) -> Result<Map> {
-        let Layer::Conv(unit) = layer else { bail!(ONLY_RESNETS) };
-        self.unit_forward(unit, input, skip)
+        if let Layer::Conv(unit) = layer {
+            return self.unit_forward(unit, input, skip);
+        }
+        let phase = self.phase;
+        let (output, started) = self.transform(|it| it.forward(layer, input, phase))?;
+        self.profile.record_layer(layer, Phase::Infer, (self.count, self.size), started);
+        Ok(output)
     }
 
     fn output(&mut self, map: &Map) -> Result<Tensor> {
+        if let Some(tokens) = map.get::<Tokens>() {
+            return Ok(tokens.stream.clone());
+        }
         let Features { values, shape: [_, height, width, channels], .. } = map.open();
         exchange::export(&self.gpu, values, [self.count, *height, *width, *channels])
     }
 
-    fn resume(&mut self, _: &Tensor, _: Phase) -> Result<Map> {
-        bail!(ONLY_RESNETS)
+    fn resume(&mut self, kept: &Tensor, phase: Phase) -> Result<Map> {
+        self.phase = phase;
+        Tokens::start(kept)
     }
 
-    fn output_gradient(&mut self, _: &Map, gradient: &Tensor) -> Result<Gradient> {
+    fn output_gradient(&mut self, map: &Map, gradient: &Tensor) -> Result<Gradient> {
+        if map.get::<Tokens>().is_some() {
+            return Ok(Gradient::new(gradient.contiguous()?));
+        }
         Ok(Gradient::new(Shares(exchange::import(&self.gpu, &self.pool, gradient)?, None)))
     }
 
@@ -148,8 +179,18 @@ impl Kernels for Cuda {
         gradient: Gradient,
         upstream: Upstream,
     ) -> Result<Gradients> {
-        let Layer::Conv(unit) = layer else { bail!(ONLY_RESNETS) };
-        self.unit_backward(unit, output, gradient, upstream)
+        if let Layer::Conv(unit) = layer {
+            return self.unit_backward(unit, output, gradient, upstream);
+        }
+        let phase = self.phase;
+        let (input, started) =
+            self.transform(|it| it.backward(layer, output, gradient.open(), phase))?;
+        self.profile.record_layer(layer, phase, (self.count, self.size), started);
+        let input = match (input, upstream) {
+            (Some(own), Upstream::Whole(Some(share))) => Some((own + share.open::<Tensor>())?),
+            (own, _) => own,
+        };
+        Ok(Gradients { input: input.map(Gradient::new), skip: None })
     }
 
     fn concat_pool(&self, map: &Tensor) -> Result<Tensor> {

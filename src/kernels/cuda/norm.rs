@@ -93,23 +93,17 @@ impl Normalisation {
     }
 
     pub fn forward(&self, gpu: &Gpu, skip: Option<&Buffer>, output: &Buffer) -> Result<()> {
-        let (program, stream, norm) = (&gpu.program, gpu.stream(), self.norm);
+        let (program, norm) = (&gpu.program, self.norm);
         let [before, after] = self.pixels.map(|pixels| program.over(pixels, self.channels));
         if norm.batch_statistics != 0 {
-            launch!(program, stream, "measure", before, norm)?;
+            launch!(gpu, "measure", before, norm)?;
         }
         match self.pooling {
-            Some(pooling) => launch!(
-                program,
-                stream,
-                "normalise_and_pool",
-                after,
-                norm,
-                pooling,
-                output.address()
-            ),
+            Some(pooling) => {
+                launch!(gpu, "normalise_and_pool", after, norm, pooling, output.address())
+            }
             None => {
-                launch!(program, stream, "normalise", after, norm, or_null(skip), output.address())
+                launch!(gpu, "normalise", after, norm, or_null(skip), output.address())
             }
         }
     }
@@ -123,15 +117,14 @@ impl Normalisation {
         gradients: [Address; 2],
         (wanted, has_skip): (bool, bool),
     ) -> Result<()> {
-        let (program, stream, mut norm) = (&gpu.program, gpu.stream(), self.norm);
+        let (program, mut norm) = (&gpu.program, self.norm);
         let [before, after] = self.pixels.map(|pixels| program.over(pixels, self.channels));
         let values = self.pooling.map_or(norm.convolved, |pooling| pooling.winners);
         let keep = has_skip || wanted && (share.is_some() || self.pooling.is_some());
         let (gradient, share, outputs) =
             (gradient.address(), or_null(share.as_ref()), self.pixels[1] as i32);
         launch!(
-            program,
-            stream,
+            gpu,
             "measure_gradient",
             after,
             norm,
@@ -146,26 +139,10 @@ impl Normalisation {
         }
         let (grid, pixels) = if wanted { (before, norm.pixels) } else { ([before[0], 1], 0) };
         match self.pooling.filter(|_| wanted) {
-            Some(pooling) => launch!(
-                program,
-                stream,
-                "unpool_gradient",
-                grid,
-                norm,
-                gradients,
-                pooling,
-                gradient
-            ),
-            None => launch!(
-                program,
-                stream,
-                "normalise_gradient",
-                grid,
-                norm,
-                gradients,
-                gradient,
-                pixels
-            ),
+            Some(pooling) => {
+                launch!(gpu, "unpool_gradient", grid, norm, gradients, pooling, gradient)
+            }
+            None => launch!(gpu, "normalise_gradient", grid, norm, gradients, gradient, pixels),
         }
     }
 }

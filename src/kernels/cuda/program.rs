@@ -1,13 +1,13 @@
 //! Our own kernels: compiling them with NVRTC, and launching them.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use candle_core::cuda::cudarc::driver::{CudaContext, CudaModule, CudaStream, result, sys};
 use candle_core::cuda::cudarc::nvrtc::{self, Ptx};
 
-use crate::kernels::Norm;
+use crate::kernels::{LayerNorm, Norm};
 
 /// The channels that a block takes.
 pub const TILE: usize = 64;
@@ -23,12 +23,35 @@ const SOURCE: &str = concat!(
     include_str!("exchange.cu"),
     include_str!("adamw.cu"),
     include_str!("head.cu"),
+    include_str!("transformer/layers.cu"),
+    include_str!("transformer/attention.cu"),
 );
 
-/// Machine code for a GPU of this compute capability, such as 90.
+/// The compute capabilities that NVRTC has machine code for.
+fn known_capabilities() -> Result<Vec<i32>> {
+    let mut count = 0;
+    // SAFETY: the first call says how many integers the second writes.
+    unsafe {
+        nvrtc::sys::nvrtcGetNumSupportedArchs(&mut count).result()?;
+        let mut known = vec![0; count as usize];
+        nvrtc::sys::nvrtcGetSupportedArchs(known.as_mut_ptr()).result()?;
+        Ok(known)
+    }
+}
+
+/// Machine code for a GPU of this compute capability, such as 90. For one that NVRTC does not know
+/// it is PTX, which the driver finishes.
 pub fn compile(capability: i32, bf16: bool) -> Result<Vec<u8>> {
+    let nearest = known_capabilities()?.into_iter().filter(|&known| known <= capability).max();
+    let nearest = nearest.context("the card is older than any that this NVRTC serves")?;
+    type Size = unsafe fn(nvrtc::sys::nvrtcProgram, *mut usize) -> nvrtc::sys::nvrtcResult;
+    type Fetch = unsafe fn(nvrtc::sys::nvrtcProgram, *mut c_char) -> nvrtc::sys::nvrtcResult;
+    let (kind, size, fetch): (_, Size, Fetch) = match nearest == capability {
+        true => ("sm", nvrtc::sys::nvrtcGetCUBINSize, nvrtc::sys::nvrtcGetCUBIN),
+        false => ("compute", nvrtc::sys::nvrtcGetPTXSize, nvrtc::sys::nvrtcGetPTX),
+    };
     let options = [
-        format!("--gpu-architecture=sm_{capability}"),
+        format!("--gpu-architecture={kind}_{nearest}"),
         "--std=c++17".into(),
         "--device-as-default-execution-space".into(),
         format!("-DBF16={}", u8::from(bf16)),
@@ -37,6 +60,7 @@ pub fn compile(capability: i32, bf16: bool) -> Result<Vec<u8>> {
         format!("-DTENSORS_AT_ONCE={TENSORS_AT_ONCE}"),
         format!("-DEPSILON={:e}f", Norm::EPSILON),
         format!("-DMOMENTUM={:e}f", Norm::MOMENTUM),
+        format!("-DLAYER_EPSILON={:e}f", LayerNorm::EPSILON),
     ];
     let source = CString::new(SOURCE)?;
     let program = nvrtc::result::create_program(&source, None)?;
@@ -48,9 +72,9 @@ pub fn compile(capability: i32, bf16: bool) -> Result<Vec<u8>> {
                 return Err(anyhow!("{error}: {}", CStr::from_ptr(log.as_ptr()).to_string_lossy()));
             }
             let mut bytes = 0;
-            nvrtc::sys::nvrtcGetCUBINSize(program, &mut bytes).result()?;
+            size(program, &mut bytes).result()?;
             let mut code = vec![0u8; bytes];
-            nvrtc::sys::nvrtcGetCUBIN(program, code.as_mut_ptr().cast()).result()?;
+            fetch(program, code.as_mut_ptr().cast()).result()?;
             Ok(code)
         };
         let code = compiled();
@@ -65,11 +89,11 @@ pub struct Program {
     resident: usize,
 }
 
-/// Queues a kernel of a [`Program`]: `launch!(program, stream, "name", [width, height], ...)`.
+/// Queues a kernel on a GPU's main stream: `launch!(gpu, "name", [width, height], ...)`.
 /// Each argument must have the layout of the kernel's, and point to as much as the kernel touches.
 macro_rules! launch {
-    ($program:expr, $stream:expr, $name:literal, $grid:expr $(, $argument:expr)* $(,)?) => {
-        $program.launch($stream, $name, $grid, &mut [$(std::ptr::from_ref(&$argument).cast_mut().cast()),*])
+    ($gpu:expr, $name:literal, $grid:expr $(, $argument:expr)* $(,)?) => {
+        $gpu.program.launch($gpu.stream(), $name, $grid, &mut [$(std::ptr::from_ref(&$argument).cast_mut().cast()),*])
     };
 }
 pub(super) use launch;
@@ -90,7 +114,7 @@ impl Program {
         [tiles, pixels.div_ceil(slots).min(self.resident / tiles).max(1)]
     }
 
-    /// For [`launch!`] alone.
+    /// A kernel with arguments goes through [`launch!`].
     pub(super) fn launch(
         &self,
         stream: &CudaStream,
@@ -131,6 +155,15 @@ mod tests {
         for (capability, bf16) in [(75, false), (80, true), (90, false), (90, true), (120, true)] {
             assert!(compile(capability, bf16)?.starts_with(b"\x7fELF"));
         }
+        Ok(())
+    }
+
+    #[test]
+    fn a_card_that_is_newer_than_nvrtc_gets_ptx() -> Result<()> {
+        NVRTC.load()?;
+        let code = compile(990, true)?;
+        assert!(CStr::from_bytes_with_nul(&code)?.to_str()?.contains(".entry softmax("));
+        assert!(compile(20, false).unwrap_err().to_string().contains("older"));
         Ok(())
     }
 }

@@ -38,12 +38,7 @@ impl Cuda {
             graph.launch()?;
             output.copy()?
         } else {
-            let room = |input: &Input| {
-                let dtype = if matches!(input, Input::Images(_)) { DType::U8 } else { DType::F32 };
-                Tensor::zeros(input.shape(), dtype, gpu.device())
-            };
-            let inputs: Vec<_> = job.inputs.iter().map(room).collect::<Result<_, _>>()?;
-            self.uploads.send(&gpu, &job.inputs, &inputs)?;
+            let inputs = self.upload(&job.inputs)?;
             // Candle keeps its small uploads per thread, and the pool's threads outlive any graph.
             let recording = on_pool(|| {
                 let _uploads = gpu.device().as_cuda_device()?.enable_cuda_graph_htod_cache();
@@ -56,6 +51,30 @@ impl Cuda {
             })?;
             self.recordings.entry(key).insert_entry(recording).get().output.copy()?
         };
+        self.pending(result)
+    }
+
+    /// Queues a job call by call.
+    pub(super) fn call(&mut self, job: Job) -> Result<Pending> {
+        let inputs = self.upload(&job.inputs)?;
+        let result = on_pool(|| (job.work)(self, &inputs))?;
+        self.pending(result.detach().contiguous()?)
+    }
+
+    fn upload(&mut self, inputs: &[Input]) -> Result<Vec<Tensor>> {
+        let room = |input: &Input| {
+            let dtype = if matches!(input, Input::Images(_)) { DType::U8 } else { DType::F32 };
+            // SAFETY: any bits are a value of either, and all are overwritten.
+            unsafe { Tensor::empty(input.shape(), dtype, self.gpu.device()) }
+        };
+        let targets: Vec<_> = inputs.iter().map(room).collect::<Result<_, _>>()?;
+        self.uploads.send(&self.gpu, inputs, &targets)?;
+        Ok(targets)
+    }
+
+    /// A `result` that is whole once all that has been queued is done.
+    fn pending(&self, result: Tensor) -> Result<Pending> {
+        let gpu = self.gpu.clone();
         let done = gpu.stream().record_event(Some(CUevent_flags::CU_EVENT_BLOCKING_SYNC))?;
         let fetch = move |result: &Tensor| {
             done.synchronize()?;
@@ -121,7 +140,10 @@ impl Drop for Slot {
 impl Uploads {
     /// Queues the copy of each input into its target.
     fn send(&mut self, gpu: &Gpu, inputs: &[Input], targets: &[Tensor]) -> Result<()> {
-        let (stream, room) = (gpu.stream(), targets.iter().map(bytes_of).sum());
+        let crosses = |input: &Input| !matches!(input, Input::Numbers(it) if it.device().is_cuda());
+        let crossing = inputs.iter().zip(targets).filter(|(input, _)| crosses(input));
+        let (stream, room) =
+            (gpu.stream(), crossing.map(|(_, it)| bytes_of(it)).sum::<usize>().max(1));
         self.0.swap(0, 1);
         let kept = self.0[0].take().filter(|slot| slot.landing.bytes >= room);
         let slot = self.0[0].insert(kept.map_or_else(|| Slot::new(stream, room), Ok)?);

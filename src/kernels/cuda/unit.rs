@@ -9,7 +9,7 @@ use candle_core::cuda::cudarc::driver::sys::CUevent_flags::CU_EVENT_DEFAULT;
 use super::cudnn::Geometry;
 use super::memory::{Address, Buffer};
 use super::norm::{Normalisation, Shares, TALLY};
-use super::program::{TILE, launch};
+use super::program::TILE;
 use super::{Cuda, exchange};
 use crate::kernels::{Conv, Gradient, Gradients, Map, Pass, Phase, Size, Unit, Upstream};
 
@@ -181,7 +181,7 @@ impl Cuda {
         if !self.profile.is_on() {
             return work();
         }
-        launch!(self.gpu.program, stream, "stall", [1, 1])?;
+        self.gpu.program.launch(stream, "stall", [1, 1], &mut [])?;
         let start = stream.record_event(Some(CU_EVENT_DEFAULT))?;
         work()?;
         let milliseconds = start.elapsed_ms(&stream.record_event(Some(CU_EVENT_DEFAULT))?)?;

@@ -64,8 +64,7 @@ impl Weights {
         let [outputs, group, padded, length] = [outputs, group, padded, length].map(|it| it as i32);
         let packing = Packing { outputs, group, padded, length };
         launch!(
-            gpu.program,
-            gpu.stream(),
+            gpu,
             "pack_weights",
             one_each(count),
             packing,
@@ -105,8 +104,7 @@ impl Weights {
         };
         let (gradient, count) = (parameter.value.zeros_like()?, parameter.value.elem_count());
         launch!(
-            gpu.program,
-            gpu.stream(),
+            gpu,
             "unpack_weights",
             one_each(count),
             filter.packing,
@@ -136,6 +134,7 @@ impl Weights {
                     }
                 };
                 parameter.gradient = None;
+                parameter.revision += 1;
                 let (count, outputs) = (parameter.value.elem_count(), packing.outputs as usize);
                 *entrant = Entrant {
                     value: address(&parameter.value)?,
@@ -148,15 +147,7 @@ impl Weights {
                 };
                 blocks += count.div_ceil(outputs * TILE) * (outputs / TILE);
             }
-            launch!(
-                gpu.program,
-                gpu.stream(),
-                "adamw",
-                [blocks, 1],
-                batch,
-                parameters.len() as i32,
-                table
-            )?;
+            launch!(gpu, "adamw", [blocks, 1], batch, parameters.len() as i32, table)?;
         }
         Ok(())
     }

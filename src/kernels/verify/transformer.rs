@@ -29,7 +29,7 @@ impl BlockCase {
         self.verify_against(compute, &self.run(&compute.reference())?)
     }
 
-    pub(super) fn verify_against(
+    pub(in crate::kernels) fn verify_against(
         &self,
         compute: &Compute,
         expected: &Results,
@@ -96,7 +96,7 @@ impl BlockCase {
 
     /// The output and every gradient. The loss is the output times a random tensor, plus the same of
     /// the attention's output, so that one map has two readers.
-    pub(super) fn run(&self, compute: &Compute) -> Result<Results> {
+    pub(in crate::kernels) fn run(&self, compute: &Compute) -> Result<Results> {
         let (draws, device) =
             (&mut generator(self.seed, Purpose::Weights, [0, 0]), compute.device());
         let mut layers = self.layers(draws, device)?;

@@ -149,8 +149,8 @@ impl<'a, I: Isa, M: Isa<Simd = I::Simd>> Direct<'a, I, M> {
         let weights: Vec<_> = packed.chunks(self.segments.len() * block).collect();
         // So few that they are still in the first-level cache when the sink reads them; more where
         // the weights do not stay there, since each group reads them all.
-        let at_once =
-            TILE * if weights[0].len() > steps_in_cache() && !M::FIXED_POINT { 16 } else { 8 };
+        let is_streamed = weights[0].len() > steps_in_cache() || isa.amx().is_some();
+        let at_once = TILE * if is_streamed && !M::FIXED_POINT { 16 } else { 8 };
         let mut results = scratch::<Row<f32>>(at_once);
         for (lines, next) in task.bands() {
             let band = window.stage(isa, &self.source, lines.clone());

@@ -13,15 +13,20 @@ use pulp::f32x16;
 use pulp::x86::V4;
 
 use super::Isa;
+use crate::kernels::cpu::amx::Amx;
 
 #[derive(Clone, Copy)]
-pub struct Bf16(V4);
+pub struct Bf16(V4, Option<Amx>);
 
 impl Bf16 {
     pub fn try_new() -> Option<Self> {
         let capable =
             is_x86_feature_detected!("avx512bf16") && is_x86_feature_detected!("avx512vnni");
-        V4::try_new().filter(|_| capable).map(Self)
+        V4::try_new().filter(|_| capable).map(|simd| Self(simd, None))
+    }
+
+    pub fn on_amx() -> Option<Self> {
+        Some(Self(Self::try_new()?.0, Some(Amx::try_new()?)))
     }
 }
 
@@ -34,6 +39,11 @@ impl Isa for Bf16 {
     #[inline(always)]
     fn simd(self) -> V4 {
         self.0
+    }
+
+    #[inline(always)]
+    fn amx(self) -> Option<Amx> {
+        self.1
     }
 
     #[inline(always)]

@@ -12,6 +12,7 @@ pub mod vnni;
 
 use pulp::Simd;
 
+use super::amx::Amx;
 use super::lanes::Lanes;
 use super::planes::{Element, PLANE, Row};
 
@@ -69,6 +70,12 @@ pub trait Isa: Copy + Send + Sync + 'static {
     fn multiplier(self) -> Self::Multiplier;
 
     fn precise(self) -> Self::Precise;
+
+    /// The matrix unit, if it takes over from [`Self::dot`].
+    #[inline(always)]
+    fn amx(self) -> Option<Amx> {
+        None
+    }
 
     /// Called through [`vectorised`].
     fn run<R>(self, work: impl FnOnce() -> R) -> R;

@@ -9,13 +9,20 @@ use pulp::f32x16;
 use pulp::x86::V4;
 
 use super::{BYTE_OFFSET, Isa};
+use crate::kernels::cpu::amx::Amx;
 
 #[derive(Clone, Copy)]
-pub struct I8(V4);
+pub struct I8(V4, Option<Amx>);
 
 impl I8 {
     pub fn try_new() -> Option<Self> {
-        V4::try_new().filter(|_| is_x86_feature_detected!("avx512vnni")).map(Self)
+        V4::try_new()
+            .filter(|_| is_x86_feature_detected!("avx512vnni"))
+            .map(|simd| Self(simd, None))
+    }
+
+    pub fn on_amx() -> Option<Self> {
+        Some(Self(Self::try_new()?.0, Some(Amx::try_new()?)))
     }
 }
 
@@ -30,6 +37,11 @@ impl Isa for I8 {
     #[inline(always)]
     fn simd(self) -> V4 {
         self.0
+    }
+
+    #[inline(always)]
+    fn amx(self) -> Option<Amx> {
+        self.1
     }
 
     #[inline(always)]
