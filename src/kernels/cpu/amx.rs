@@ -15,6 +15,7 @@ use super::ahead::{Ahead, LINE, fetch};
 use super::isa::{Isa, vectorised};
 use super::multiply::{Left, Product};
 use super::planes::Row;
+use super::transpose::transpose;
 
 /// A tile's rows, and its words in each.
 const SIDE: usize = 16;
@@ -27,7 +28,7 @@ pub struct Amx(());
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
-struct Tile([[u32; SIDE]; SIDE]);
+struct Tile([[f32; SIDE]; SIDE]);
 
 // SAFETY: it is words, without padding.
 unsafe impl Zeroable for Tile {}
@@ -58,6 +59,9 @@ struct Strip<'a> {
 }
 
 impl Amx {
+    /// The steps that it takes at once. It is fastest on a multiple of them.
+    pub const STEPS: usize = SIDE;
+
     pub fn try_new() -> Option<Self> {
         static USABLE: LazyLock<bool> = LazyLock::new(|| {
             let features = raw_cpuid::CpuId::new().get_extended_feature_info();
@@ -83,29 +87,23 @@ impl Amx {
         ahead: &mut Ahead,
     ) {
         thread_local!(static BENCH: RefCell<Bench> = RefCell::new(Bench::new(Amx(()))));
-        assert!(!(I::IS_BYTES && product.add), "bytes are summed in one go");
         BENCH.with_borrow_mut(|bench| {
-            bench.plan(&left, right);
-            for (rows, out) in left.rows.chunks(2 * SIDE).zip(product.rows.chunks_mut(2 * SIDE)) {
-                unsafe {
-                    bench.multiply::<I, STRIDE>(Left { rows, ..left }, out, product.add, ahead)
-                };
-            }
-        });
-        if let Some((rows, columns)) = product.scales.filter(|_| I::IS_BYTES) {
             vectorised!(isa, move || {
-                for part in 0..I::PARTS {
-                    let columns = isa.float().load::<4>(columns, part);
-                    for (out, &scale) in product.rows.iter_mut().zip(rows) {
-                        let mut sums = isa.float().load::<4>(out, part);
-                        for register in &mut sums.registers {
-                            *register = isa.total(*register);
-                        }
-                        isa.float().store(sums * columns * scale, out, part);
-                    }
+                bench.plan(&left, right);
+                for (rows, out) in left.rows.chunks(2 * SIDE).zip(product.rows.chunks_mut(2 * SIDE))
+                {
+                    unsafe {
+                        bench.multiply(
+                            isa,
+                            Left::<_, STRIDE> { rows, ..left },
+                            out,
+                            product.add,
+                            ahead,
+                        )
+                    };
                 }
             });
-        }
+        });
     }
 }
 
@@ -143,6 +141,7 @@ impl Bench {
     }
 
     /// Cuts each segment into runs of 16 steps.
+    #[inline(always)]
     fn plan<E, const STRIDE: usize>(&mut self, left: &Left<E, STRIDE>, right: &[Row<f32>]) {
         let (whole, rest) = (left.steps / SIDE * SIDE, left.steps % SIDE);
         self.offsets.clear();
@@ -171,107 +170,105 @@ impl Bench {
     }
 
     /// Multiplies up to 32 rows, as planned. It requires what [`Amx::multiply`] does.
+    #[inline(always)]
     unsafe fn multiply<I: Isa, const STRIDE: usize>(
         &mut self,
+        isa: I,
         left: Left<I::Element, STRIDE>,
         out: &mut [Row<f32>],
         add: bool,
         ahead: &mut Ahead,
     ) {
-        let (data, unit) = (cast_slice::<_, u8>(left.data).as_ptr(), size_of::<I::Element>());
         let (out, short) = out.split_at_mut(out.len() / SIDE * SIDE);
-        if add {
+        if add && !short.is_empty() {
             self.spare[..short.len()].copy_from_slice(short);
         }
-        let spare = std::iter::once(self.spare.as_mut_ptr());
-        let mut sums = out.chunks_mut(SIDE).map(<[_]>::as_mut_ptr).chain(spare);
-        let mut strips = left.rows.chunks(SIDE).zip(&mut self.copies).map(|(rows, copies)| {
-            let sums = sums.next().expect("a place for each strip's sums");
-            let apart = rows.get(1).map_or(0, |second| second.wrapping_sub(rows[0]));
-            let is_even = rows.len() == SIDE
-                && rows.array_windows().all(|[row, next]| next.wrapping_sub(*row) == apart);
-            if is_even && STRIDE == 1 && left.steps.is_multiple_of(SIDE) {
-                let words = data.wrapping_add(rows[0] * unit);
-                return Strip {
-                    words,
-                    pitch: apart.wrapping_mul(unit),
+        let (sums, spare) = (out.as_mut_ptr(), self.spare.as_mut_ptr());
+        let mut strips = [None; 2];
+        for (index, (rows, copies)) in left.rows.chunks(SIDE).zip(&mut self.copies).enumerate() {
+            let sums = if rows.len() == SIDE { sums.wrapping_add(index * SIDE) } else { spare };
+            let (left, apart) = (Left::<_, STRIDE> { rows, ..left }, spacing(rows));
+            strips[index] = Some(match apart {
+                Some(apart) if STRIDE == 1 && left.steps.is_multiple_of(SIDE) => Strip {
+                    words: left.data.as_ptr().wrapping_add(rows[0]).cast(),
+                    pitch: apart.wrapping_mul(size_of::<I::Element>()),
                     offsets: &self.offsets,
                     sums,
-                };
-            }
-            let lengths = (0..left.steps).step_by(SIDE).map(|step| SIDE.min(left.steps - step));
-            for ((offset, steps), tile) in
-                self.offsets.iter().zip(lengths.cycle()).zip(&mut *copies)
-            {
-                let word = |row: usize| data.wrapping_add(row * unit + offset).cast();
-                // SAFETY: these are words of `left`.
-                unsafe {
-                    match STRIDE > 1 && is_even && apart == I::PER_WORD {
-                        true => tile.transpose::<STRIDE>(word(rows[0]), steps),
-                        false => tile.gather::<STRIDE>(rows.iter().map(|&row| word(row)), steps),
+                },
+                _ => {
+                    unsafe { copy(isa, left, &self.offsets, copies) };
+                    Strip {
+                        words: copies.as_ptr().cast(),
+                        pitch: LINE,
+                        offsets: &self.copy_offsets,
+                        sums,
                     }
-                }
-            }
-            Strip { words: copies.as_ptr().cast(), pitch: LINE, offsets: &self.copy_offsets, sums }
-        });
-        let (first, second) = (strips.next().expect("a row"), strips.next());
-        // SAFETY: each strip has 16 rows of sums, and 16 x 16 words at each offset.
-        unsafe {
-            match second {
-                Some(second) => two_strips::<I>([first, second], &self.rights, add, ahead),
-                None => one_strip::<I>(first, &self.rights, add),
-            }
-        }
-        short.copy_from_slice(&self.spare[..short.len()]);
-    }
-}
-
-/// Both fill each row's first `steps` words, which must be readable, and set the others to zero.
-impl Tile {
-    /// From the first word of each of up to 16 rows.
-    #[target_feature(enable = "avx512f")]
-    unsafe fn gather<const STRIDE: usize>(
-        &mut self,
-        rows: impl Iterator<Item = *const i32>,
-        steps: usize,
-    ) {
-        let wanted = ((1u32 << steps) - 1) as u16;
-        let lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-        let places = _mm512_mullo_epi32(lanes, _mm512_set1_epi32(STRIDE as i32));
-        for (out, row) in self.0.iter_mut().zip(rows) {
-            *out = bytemuck::cast(unsafe {
-                match STRIDE {
-                    1 => _mm512_maskz_loadu_epi32(wanted, row),
-                    _ => _mm512_mask_i32gather_epi32::<4>(
-                        _mm512_setzero_si512(),
-                        wanted,
-                        places,
-                        row,
-                    ),
                 }
             });
         }
-    }
-
-    /// From 16 rows whose first words follow each other.
-    #[target_feature(enable = "avx512f")]
-    unsafe fn transpose<const STRIDE: usize>(&mut self, first: *const i32, steps: usize) {
-        let mut rows = [_mm512_setzero_si512(); SIDE];
-        for (step, row) in rows.iter_mut().enumerate() {
-            let wanted = if step < steps { u16::MAX } else { 0 };
-            *row = unsafe { _mm512_maskz_loadu_epi32(wanted, first.wrapping_add(step * STRIDE)) };
-        }
-        // Interleaving the first half of the rows with the second, four times over, transposes them.
-        let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-        let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
-        for _ in 0..4 {
-            let before = rows;
-            for i in 0..SIDE / 2 {
-                rows[2 * i] = _mm512_permutex2var_epi32(before[i], low, before[i + SIDE / 2]);
-                rows[2 * i + 1] = _mm512_permutex2var_epi32(before[i], high, before[i + SIDE / 2]);
+        // SAFETY: each strip has 16 rows of sums, and 16 x 16 words at each offset.
+        unsafe {
+            match strips {
+                [Some(top), Some(bottom)] => {
+                    two_strips::<I>([top, bottom], &self.rights, add, ahead)
+                }
+                [Some(only), None] => one_strip::<I>(only, &self.rights, add),
+                [None, _] => {}
             }
         }
-        *self = bytemuck::cast(rows);
+        if !short.is_empty() {
+            short.copy_from_slice(&self.spare[..short.len()]);
+        }
+    }
+}
+
+/// How far apart `rows` are, if they are 16 and evenly spaced.
+#[inline(always)]
+fn spacing(rows: &[usize]) -> Option<usize> {
+    let rows: &[usize; SIDE] = rows.try_into().ok()?;
+    let (apart, mut stray) = (rows[1].wrapping_sub(rows[0]), 0);
+    for (index, row) in rows.iter().enumerate() {
+        stray |= row ^ rows[0].wrapping_add(index.wrapping_mul(apart));
+    }
+    (stray == 0).then_some(apart)
+}
+
+/// Copies up to 16 rows into a tile for each of `offsets`. A run that is short ends in zeros. Every
+/// word of `left` must lie within its data.
+#[inline(always)]
+unsafe fn copy<I: Isa, const STRIDE: usize>(
+    isa: I,
+    left: Left<I::Element, STRIDE>,
+    offsets: &[usize],
+    tiles: &mut [Tile],
+) {
+    let is_across = STRIDE > 1 && spacing(left.rows) == Some(I::PER_WORD);
+    let mut done = 0;
+    for (offset, Tile(tile)) in offsets.iter().zip(tiles) {
+        let steps = SIDE.min(left.steps - done);
+        done = (done + steps) % left.steps;
+        let data = &left.data[offset / size_of::<I::Element>()..];
+        if is_across {
+            if steps < SIDE {
+                *tile = Zeroable::zeroed();
+            }
+            let from =
+                cast_slice(&data[left.rows[0]..][..((steps - 1) * STRIDE + SIDE) * I::PER_WORD]);
+            transpose(isa, (from, STRIDE), (tile.as_flattened_mut(), SIDE), [steps, SIDE]);
+            continue;
+        }
+        for (out, &row) in tile.iter_mut().zip(left.rows) {
+            // SAFETY: the token proves AVX-512, and only words of `left` are read.
+            *out = bytemuck::cast(unsafe {
+                let (first, wanted) = (data.as_ptr().add(row).cast(), ((1u32 << steps) - 1) as u16);
+                let lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+                let places = _mm512_mullo_epi32(lanes, _mm512_set1_epi32(STRIDE as i32));
+                match STRIDE {
+                    1 => _mm512_maskz_loadu_ps(wanted, first),
+                    _ => _mm512_mask_i32gather_ps::<4>(_mm512_setzero_ps(), wanted, places, first),
+                }
+            });
+        }
     }
 }
 
@@ -315,7 +312,7 @@ unsafe fn two_strips<I: Isa>(
     ahead: &mut Ahead,
 ) {
     /// The lines that are fetched ahead in each run.
-    const LINES: usize = 4;
+    const LINES: usize = 8;
     for left in [0, 2] {
         let mut wanted = ahead.take(rights.len() * LINES * LINE);
         unsafe {

@@ -67,14 +67,15 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
         each!(self, |i| self.simd.abs_f32s(self.registers[i]))
     }
 
-    /// Two to the power of a number under 127, with a relative error under 3e-7. Below -100 it
-    /// gives 2^-100, which leaves room for products before they become slow subnormal numbers.
+    /// Two to the power of a number under 127, with a relative error under 3e-7, or if `rough` under
+    /// 1e-4. Below -100 it gives 2^-100, which leaves room for products before they become slow
+    /// subnormal numbers.
     #[inline(always)]
-    pub fn exp2(self) -> Self {
+    pub fn exp2(self, rough: bool) -> Self {
         /// Adding this rounds to a whole number, and leaves its biased exponent in the low bits.
         const ROUNDER: f32 = (3 << 22) as f32 + 127.0;
-        /// Taylor's series, from the sixth power down.
-        const TERMS: [f32; 7] = [
+        /// Taylor's series.
+        const FINE: [f32; 7] = [
             1.540_353e-4,
             1.333_355_8e-3,
             9.618_129e-3,
@@ -83,19 +84,33 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
             std::f32::consts::LN_2,
             1.0,
         ];
+        /// The cubic whose largest error is least.
+        const ROUGH: [f32; 4] = [0.055_171_79, 0.242_611_49, 0.693_261, 0.999_928_05];
         let simd = self.simd;
         let power = self.at_least(Self::splat(simd, -100.0));
         let rounded = power + Self::splat(simd, ROUNDER);
         let fraction = power - (rounded - Self::splat(simd, ROUNDER));
-        let mut series = Self::splat(simd, TERMS[0]);
-        for term in &TERMS[1..] {
-            series = series.mul_add(fraction, Self::splat(simd, *term));
-        }
-        series
+        fraction.polynomial(if rough { &ROUGH } else { &FINE })
             * each!(self, |i| {
                 let bits = simd.transmute_u32s_f32s(rounded.registers[i]);
                 simd.transmute_f32s_u32s(simd.wrapping_dyn_shl_u32s(bits, simd.splat_u32s(23)))
             })
+    }
+
+    /// `terms` go from the highest power down.
+    #[inline(always)]
+    pub fn polynomial(self, terms: &[f32]) -> Self {
+        let mut sum = Self::splat(self.simd, terms[0]);
+        for term in &terms[1..] {
+            sum = sum.mul_add(self, Self::splat(self.simd, *term));
+        }
+        sum
+    }
+
+    /// A NaN may be lost.
+    #[inline(always)]
+    pub fn min(self, other: Self) -> Self {
+        each!(self, |i| self.simd.min_f32s(self.registers[i], other.registers[i]))
     }
 
     /// The largest of all lanes.

@@ -23,6 +23,7 @@ mod share;
 mod sink;
 mod source;
 mod transformer;
+mod transpose;
 mod unit;
 mod window;
 mod winograd;

@@ -43,7 +43,8 @@ pub struct Product<'a> {
     pub rows: &'a mut [Row<f32>],
     /// Whether it is added to what is there.
     pub add: bool,
-    /// In fixed point, the scale of each row of the left operand and each column of the right.
+    /// In 16-bit fixed point, the scale of each row of the left operand and each column of the right.
+    /// Bytes need none: their sums stay integers, for [`Isa::total`].
     pub scales: Option<(&'a [f32], &'a Row<f32>)>,
 }
 
@@ -146,13 +147,14 @@ impl<I: Isa, const STRIDE: usize> Tile<'_, I, STRIDE> {
         let (isa, float) = (self.isa, self.isa.float());
         let out = &mut product.rows[self.first..][..ROWS];
         let mut sums = [isa.splat::<N>(0.0); ROWS];
-        if product.add && !I::FIXED_POINT {
+        let is_scaled = I::FIXED_POINT && !I::IS_BYTES;
+        if product.add && !is_scaled {
             for (sum, out) in sums.iter_mut().zip(&*out) {
                 *sum = float.load(out, part);
             }
         }
         unsafe { self.accumulate(part, &mut sums, ahead) };
-        if I::FIXED_POINT {
+        if is_scaled {
             let (rows, columns) = product.scales.expect("fixed point has scales");
             let (rows, columns) = (&rows[self.first..][..ROWS], float.load(columns, part));
             for ((sum, out), &scale) in sums.iter_mut().zip(&*out).zip(rows) {

@@ -9,6 +9,8 @@ use super::planes::Row;
 pub enum Amx {}
 
 impl Amx {
+    pub const STEPS: usize = 1;
+
     pub unsafe fn multiply<I: Isa, const STRIDE: usize>(
         self,
         _: I,

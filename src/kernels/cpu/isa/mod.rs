@@ -62,6 +62,8 @@ pub trait Isa: Copy + Send + Sync + 'static {
     const PER_WORD: usize = size_of::<f32>() / size_of::<Self::Element>();
     /// Bytes serve only for the inference of linear layers.
     const IS_BYTES: bool = Self::PER_WORD == 4;
+    /// Whether its products round so much that the functions between them may be rough too.
+    const IS_ROUGH: bool = Self::Multiplier::PER_WORD > 1;
     /// How many [`Wide`] lanes make a row.
     const PARTS: usize = PLANE / Wide::<Self>::WIDTH;
 

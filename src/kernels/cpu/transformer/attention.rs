@@ -6,13 +6,15 @@
 
 use std::f32::consts::LOG2_E;
 
+use pulp::Simd;
 use rayon::prelude::*;
 
 use super::matrix::{Matrix, View};
 use super::operand::{Left, Right};
 use crate::kernels::Mixer;
 use crate::kernels::cpu::ahead::Ahead;
-use crate::kernels::cpu::isa::{Isa, vectorised};
+use crate::kernels::cpu::isa::{Isa, Wide, vectorised};
+use crate::kernels::cpu::lanes::Lanes;
 use crate::kernels::cpu::memory::{Pool, scratch};
 use crate::kernels::cpu::planes::{PLANE, Row};
 
@@ -52,20 +54,41 @@ fn products<I: Isa>(isa: I, vectors: &Left<I::Multiplier>, others: Rows<I>, out:
     );
 }
 
+/// What [`weigh`] adds to the exponents of some lanes' columns, so that none is over 0.
+#[inline(always)]
+fn shift<I: Isa, const N: usize>(isa: I, scores: &[Row<f32>], part: usize) -> Lanes<I::Simd, N> {
+    // Two at a time, so that no maximum waits for the one before.
+    let (pairs, rest) = scores.as_chunks();
+    let mut largest = [isa.float().load(rest.first().unwrap_or(&scores[0]), part); 2];
+    for [first, second] in pairs {
+        largest = [
+            largest[0].max(isa.float().load(first, part)),
+            largest[1].max(isa.float().load(second, part)),
+        ];
+    }
+    largest[0].max(largest[1]) * (-SCALE * LOG2_E)
+}
+
+/// The softmax's numerators.
+#[inline(always)]
+fn weigh<I: Isa, const N: usize>(
+    isa: I,
+    scores: &Row<f32>,
+    part: usize,
+    shift: Lanes<I::Simd, N>,
+) -> Lanes<I::Simd, N> {
+    isa.float().load(scores, part).scale_add(SCALE * LOG2_E, shift).exp2(I::IS_ROUGH)
+}
+
 /// The softmax down each column of `scores`, but for the division. It returns the divisors'
 /// reciprocals.
 fn exponentiate<I: Isa>(isa: I, scores: &mut [Row<f32>]) -> Row<f32> {
     let (float, mut reciprocals) = (isa.float(), Row::zero());
     vectorised!(isa, || {
         for part in 0..I::PARTS {
-            let mut largest = isa.splat::<4>(f32::MIN);
-            for row in &*scores {
-                largest = largest.max(float.load(row, part));
-            }
-            let shift = largest * (-SCALE * LOG2_E);
-            let mut total = isa.splat(0.0);
+            let (shift, mut total) = (shift::<I, 4>(isa, scores, part), isa.splat(0.0));
             for row in &mut *scores {
-                let weight = float.load(row, part).scale_add(SCALE * LOG2_E, shift).exp2();
+                let weight = weigh(isa, row, part, shift);
                 total = total + weight;
                 float.store(weight, row, part);
             }
@@ -73,6 +96,57 @@ fn exponentiate<I: Isa>(isa: I, scores: &mut [Row<f32>]) -> Row<f32> {
         }
     });
     reciprocals
+}
+
+/// [`exponentiate`] on the first `columns`, straight into a right operand.
+fn exponentiate_into<I: Isa>(
+    isa: I,
+    scores: &mut [Row<f32>],
+    columns: usize,
+    weights: &mut Right,
+) -> Row<f32> {
+    if I::Multiplier::FIXED_POINT {
+        let reciprocals = exponentiate(isa, scores);
+        *weights = right(isa, isa.float(), scores, scores.len());
+        return reciprocals;
+    }
+    let mut reciprocals = Row::zero();
+    let (words, out) = (&mut *weights.words, &mut reciprocals);
+    vectorised!(isa, move || match columns <= I::Simd::F32_LANES {
+        true => pack_weights::<I, 1>(isa, scores, 0, words, out),
+        false => {
+            for part in 0..columns.div_ceil(Wide::<I>::WIDTH) {
+                pack_weights::<I, 4>(isa, scores, part, words, out);
+            }
+        }
+    });
+    reciprocals
+}
+
+#[inline(always)]
+fn pack_weights<I: Isa, const N: usize>(
+    isa: I,
+    scores: &[Row<f32>],
+    part: usize,
+    words: &mut [Row<f32>],
+    reciprocals: &mut Row<f32>,
+) {
+    let (shift, zero) = (shift::<I, N>(isa, scores, part), isa.splat::<N>(0.0));
+    let mut total = zero;
+    for (rows, words) in scores.chunks(I::Multiplier::PER_WORD).zip(words) {
+        let mut first = weigh(isa, &rows[0], part, shift);
+        total = total + first;
+        let mut second = zero;
+        if let Some(row) = rows.get(1) {
+            second = weigh(isa, row, part, shift);
+            total = total + second;
+        }
+        for i in 0..N {
+            first.registers[i] = isa.multiplier().words([first.registers[i], second.registers[i]]);
+        }
+        isa.float().store(first, words, part);
+    }
+    isa.float().store(isa.splat::<N>(1.0) / total, reciprocals, part);
 }
 
 /// Stores each of `results` times its factor.
@@ -103,18 +177,14 @@ pub fn forward<I: Isa>(
         let [queries, keys, values] = head::<I>(expanded, index);
         let keys = left(isa, keys);
         let values = right(isa, isa, values, count);
-        let mut weights = scratch::<Row<f32>>(count);
+        let mut scores = scratch::<Row<f32>>(count);
+        let mut weights = right(isa, isa, &[], count);
         let mut results = scratch::<Row<f32>>(PLANE);
         for (queries, out) in queries.chunks(PLANE).zip(out.chunks_mut(PLANE)) {
-            products(isa, &keys, queries, &mut weights);
-            let reciprocals = exponentiate(isa, &mut weights);
+            products(isa, &keys, queries, &mut scores);
+            let reciprocals = exponentiate_into(isa, &mut scores, queries.len(), &mut weights);
             let results = &mut results[..out.len()];
-            right(isa, isa.float(), &weights, count).transposed_times(
-                isa.multiplier(),
-                &values,
-                results,
-                false,
-            );
+            weights.transposed_times(isa.multiplier(), &values, results, false);
             store(isa, results, reciprocals.iter().copied(), out);
         }
     });

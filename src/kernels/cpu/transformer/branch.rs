@@ -53,22 +53,19 @@ pub fn forward<I: Isa, M: Isa<Simd = I::Simd>>(
     let mut output = input.like(pool);
     let spans = output.rows.par_chunks_mut(length).zip(input.rows.par_chunks(length));
     let kept = spans.filter_map(|(out, tokens)| {
-        let mut expanded = expand.apply(isa, &norm.forward(isa, tokens), tape);
+        let normalised = norm.forward(isa, tokens);
+        if branch.mixer == Mixer::Gelu && tape.is_none() {
+            let hidden = expand.apply_and::<_, true>(isa, &normalised, None);
+            add(isa, isa, tokens, &project.apply(isa, &hidden, None), out);
+            return None;
+        }
+        let expanded = expand.apply(isa, &normalised, tape);
         let mut attended = None;
         let update = match branch.mixer {
             Mixer::Attention => {
                 project.apply(isa, attended.insert(attention::forward(isa, &expanded, tape)), None)
             }
-            Mixer::Gelu if tape.is_some() => {
-                let mut hidden = Matrix::new(None, expanded.count, expanded.planes());
-                hidden.rows.copy_from_slice(&expanded.rows);
-                gelu::forward(isa, &mut hidden);
-                project.apply(isa, &hidden, None)
-            }
-            Mixer::Gelu => {
-                gelu::forward(isa, &mut expanded);
-                project.apply(isa, &expanded, None)
-            }
+            Mixer::Gelu => project.apply(isa, &gelu::forward(isa, &expanded), None),
         };
         add(isa, isa, tokens, &update, out);
         tape.map(|_| Kept { expanded, attended })

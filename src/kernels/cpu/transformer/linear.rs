@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::matrix::Matrix;
 use super::operand::{Left, Right};
-use super::set_gradient;
+use super::{gelu, set_gradient};
 use crate::kernels::cpu::ahead::{Ahead, span};
 use crate::kernels::cpu::filter::Direction;
 use crate::kernels::cpu::isa::{Isa, vectorised};
@@ -28,8 +28,8 @@ struct Columns {
     weights: Right,
     /// Zero in the backward direction.
     bias: Row<f32>,
-    /// [`Right::excess`] in 8 bits, and otherwise zero.
-    excess: Row<f32>,
+    /// [`Right::correction`] in 8 bits, and otherwise zero.
+    correction: Row<f32>,
 }
 
 impl<M: Isa> Packed<M> {
@@ -58,14 +58,14 @@ impl<M: Isa> Packed<M> {
                     );
                 }
                 let weights = Left::new(isa, isa.float(), block.view()).transposed(Some(pool));
-                let excess = if M::IS_BYTES { weights.excess() } else { Row::zero() };
-                Columns { weights, bias: *bias, excess }
+                let correction = if M::IS_BYTES { weights.correction() } else { Row::zero() };
+                Columns { weights, bias: *bias, correction }
             };
             let backward = |written: usize| {
                 let mut block = scratch(outputs);
                 copy_plane(isa, weights, inputs, written, &gains, &mut block);
                 let weights = Right::new(isa, isa.float(), &block, outputs, Some(pool));
-                Columns { weights, bias: Row::zero(), excess: Row::zero() }
+                Columns { weights, bias: Row::zero(), correction: Row::zero() }
             };
             match direction {
                 Direction::Forward => biases.par_iter().enumerate().map(forward).collect(),
@@ -82,12 +82,22 @@ impl<M: Isa> Packed<M> {
         input: &Matrix<I::Element>,
         pool: Option<&Pool>,
     ) -> Matrix<I::Element> {
+        self.apply_and::<I, false>(isa, input, pool)
+    }
+
+    /// [`Self::apply`], and then GELU if that is asked for.
+    pub fn apply_and<I: Isa<Simd = M::Simd>, const GELU: bool>(
+        &self,
+        isa: I,
+        input: &Matrix<I::Element>,
+        pool: Option<&Pool>,
+    ) -> Matrix<I::Element> {
         /// So few that their results are still in the first-level cache when they are stored.
         const AT_ONCE: usize = 16 * TILE;
         let left = Left::new(self.isa, isa, input.view());
         let mut output = Matrix::new(pool, input.count, self.planes.len());
         output.rows.par_chunks_mut(input.count).enumerate().for_each(|(plane, out)| {
-            let Columns { weights, bias, excess } = &self.planes[plane];
+            let Columns { weights, bias, correction } = &self.planes[plane];
             let mut ahead = Ahead::default();
             ahead.next(self.planes.get(plane + 1).map(|next| span(&*next.weights.words)));
             let mut results = scratch::<Row<f32>>(AT_ONCE);
@@ -95,14 +105,25 @@ impl<M: Isa> Packed<M> {
                 let results = &mut results[..out.len()];
                 left.times(first..first + out.len(), weights, results, false, &mut ahead);
                 vectorised!(isa, || {
-                    let float = isa.float();
+                    let (float, isa, multiplier) = (isa.float(), isa, self.isa);
+                    let scales = if M::IS_BYTES { &left.scales[first..][..out.len()] } else { &[] };
                     for part in 0..I::PARTS {
-                        let (bias, excess) =
-                            (float.load::<4>(bias, part), float.load(excess, part));
+                        let bias = float.load::<4>(bias, part);
+                        let (correction, columns) =
+                            (float.load(correction, part), float.load(&weights.scales, part));
                         for (index, (result, out)) in results.iter().zip(&mut *out).enumerate() {
-                            let mut sum = float.load(result, part) + bias;
+                            let mut sum = float.load(result, part);
                             if M::IS_BYTES {
-                                sum = excess.scale_add(-left.scales[first + index], sum);
+                                for register in &mut sum.registers {
+                                    *register = multiplier.total(*register);
+                                }
+                                sum =
+                                    sum.mul_add(columns, correction).scale_add(scales[index], bias);
+                            } else {
+                                sum = sum + bias;
+                            }
+                            if GELU {
+                                sum = gelu::value(sum, M::IS_ROUGH);
                             }
                             isa.store(sum, out, part);
                         }
@@ -200,7 +221,7 @@ impl Sums {
                         isa.float().store(sum, bias, part);
                     }
                 });
-                pack(rows)
+                pack(rows).transposed(multiplier)
             });
         let outputs: Vec<_> = outputs.collect();
         let planes = self
@@ -209,8 +230,10 @@ impl Sums {
             .zip(input.rows.par_chunks(input.count));
         planes.for_each(|(sums, rows)| {
             let inputs = pack(rows);
+            let mut ahead = Ahead::default();
+            ahead.later(vec![span(&sums[PLANE..])]);
             for (outputs, sums) in outputs.iter().zip(sums.chunks_mut(PLANE)) {
-                outputs.transposed_times(multiplier, &inputs, sums, self.started);
+                outputs.times(0..PLANE, &inputs, sums, self.started, &mut ahead);
             }
         });
         self.started = true;

@@ -13,17 +13,19 @@ use pulp::Simd;
 
 use super::matrix::View;
 use crate::kernels::cpu::ahead::Ahead;
+use crate::kernels::cpu::amx::Amx;
 use crate::kernels::cpu::isa::{BYTE_OFFSET, Isa, Wide, vectorised};
 use crate::kernels::cpu::memory::{Buffer, Pool, scratch};
 use crate::kernels::cpu::multiply::{Across, Along, Product, across, multiply};
 use crate::kernels::cpu::pack;
 use crate::kernels::cpu::planes::{PLANE, Row};
+use crate::kernels::cpu::transpose::transpose;
 
 /// Vectors that each give one row of a product.
 pub struct Left<'a, M: Isa> {
     isa: M,
     data: Data<'a, M::Element>,
-    /// Where each vector starts.
+    /// Where each vector starts. They are evenly spaced, from 0 on.
     rows: Vec<usize>,
     segments: Vec<usize>,
     steps: usize,
@@ -56,23 +58,28 @@ impl<'a, M: Isa> Left<'a, M> {
             };
         }
         let mut packed = scratch(count * planes);
-        let mut values = scratch::<Row<f32>>(planes);
         let mut scales = vec![0.0; count];
-        vectorised!(isa, || {
-            for (vector, out) in packed.chunks_mut(planes).enumerate() {
-                for (plane, values) in values.iter_mut().enumerate() {
-                    for part in 0..M::PARTS {
-                        isa.float().store(
-                            from.load::<4>(vectors.row(vector, plane), part),
-                            values,
-                            part,
-                        );
-                    }
-                    if M::IS_BYTES {
-                        hadamard(isa, values);
+        // Two vectors in turn, so that one's scale is found while the other is worked on.
+        let mut values = scratch::<Row<f32>>(2 * planes);
+        let (out, own_scales) = (&mut *packed, &mut *scales);
+        let (mut now, mut before) = values.split_at_mut(planes);
+        vectorised!(isa, move || {
+            for vector in 0..=count {
+                if vector < count {
+                    own_scales[vector] = widen(isa, from, vectors, vector, now);
+                }
+                if let Some(earlier) = vector.checked_sub(1) {
+                    let factor = own_scales[earlier].recip();
+                    for (values, out) in before.iter().zip(&mut out[earlier * planes..]) {
+                        for part in 0..M::PARTS {
+                            isa.store(isa.float().load::<4>(values, part) * factor, out, part);
+                        }
                     }
                 }
-                scales[vector] = narrow(isa, &values, out);
+                (now, before) = (before, now);
+            }
+            if M::IS_BYTES {
+                own_scales.iter_mut().for_each(|scale| *scale /= HADAMARD_GAIN);
             }
         });
         let rows = (0..count).map(|vector| vector * planes * PLANE).collect();
@@ -116,14 +123,14 @@ impl<'a, M: Isa> Left<'a, M> {
             words.fill(Row::zero());
         }
         let source: &[f32] = cast_slice(self.data());
-        for (words, segment) in words.chunks_mut(self.steps).zip(&self.segments) {
-            for (column, row) in (0..PLANE).zip(&self.rows) {
-                for (words, word) in words.iter_mut().zip(&source[(row + segment) / M::PER_WORD..])
-                {
-                    words[column] = *word;
-                }
+        let pitch = self.rows.get(1).map_or(0, |second| second / M::PER_WORD);
+        let (isa, shape, all) = (self.isa, [self.rows.len().min(PLANE), self.steps], &mut *words);
+        vectorised!(isa, move || {
+            for (words, segment) in all.chunks_mut(self.steps).zip(&self.segments) {
+                let from = (&source[segment / M::PER_WORD..], pitch);
+                transpose(isa, from, (cast_slice_mut(words), PLANE), shape);
             }
-        }
+        });
         if M::IS_BYTES {
             // Only a left operand's bytes are unsigned.
             for byte in cast_slice_mut::<_, u8>(&mut words) {
@@ -134,12 +141,15 @@ impl<'a, M: Isa> Left<'a, M> {
     }
 }
 
-/// Multiplies a plane by the orthonormal Hadamard matrix of 64.
+/// How much longer [`hadamard`] makes a vector.
+const HADAMARD_GAIN: f32 = 8.0;
+
+/// Multiplies a plane by the Hadamard matrix of 64.
 #[inline(always)]
 fn hadamard<M: Isa>(isa: M, row: &mut Row<f32>) {
     let (float, registers) = (isa.float(), PLANE / M::Simd::F32_LANES);
     for part in 0..registers {
-        let mut lanes = float.load::<1>(row, part) * 0.125;
+        let mut lanes = float.load::<1>(row, part);
         lanes.registers[0] = isa.hadamard(lanes.registers[0]);
         float.store(lanes, row, part);
     }
@@ -155,31 +165,39 @@ fn hadamard<M: Isa>(isa: M, row: &mut Row<f32>) {
     }
 }
 
-/// Stores one vector, and returns its scale.
+/// Puts one of `vectors` into `values`, turned if it is to become bytes, and returns its scale.
 #[inline(always)]
-fn narrow<M: Isa>(isa: M, values: &[Row<f32>], out: &mut [Row<M::Element>]) -> f32 {
+fn widen<M: Isa, From: Isa<Simd = M::Simd>>(
+    isa: M,
+    from: From,
+    vectors: View<From::Element>,
+    vector: usize,
+    values: &mut [Row<f32>],
+) -> f32 {
     let mut extent: Wide<M> = isa.splat(0.0);
-    for values in values {
+    for (plane, out) in values.iter_mut().enumerate() {
+        let mut row = Row::zero();
         for part in 0..M::PARTS {
-            let values = isa.float().load(values, part);
+            isa.float().store(from.load::<4>(vectors.row(vector, plane), part), &mut row, part);
+        }
+        if M::IS_BYTES {
+            hadamard(isa, &mut row);
+        }
+        for part in 0..M::PARTS {
+            let values = isa.float().load(&row, part);
             extent =
                 if M::IS_BYTES { values.abs().max(extent) } else { values.mul_add(values, extent) };
+            isa.float().store(values, out, part);
         }
     }
-    let scale = if M::IS_BYTES {
+    if M::IS_BYTES {
         // A maximum may drop a NaN, but after the turn the residual stream still carries it.
         (extent.largest() + f32::MIN_POSITIVE.sqrt()) * (1.0 / 127.0)
     } else if M::FIXED_POINT {
         pack::scale(extent.sum())
     } else {
         1.0
-    };
-    for (values, out) in values.iter().zip(out) {
-        for part in 0..M::PARTS {
-            isa.store(isa.float().load::<4>(values, part) * scale.recip(), out, part);
-        }
     }
-    scale
 }
 
 /// 64 columns, with a row of words for each step.
@@ -187,6 +205,11 @@ pub struct Right {
     pub words: Buffer<Row<f32>>,
     /// Of each column, in fixed point.
     pub scales: Row<f32>,
+}
+
+/// The steps that hold so many terms, and as many zeros as make them fastest.
+pub fn steps<M: Isa>(isa: M, terms: usize) -> usize {
+    terms.div_ceil(M::PER_WORD).next_multiple_of(isa.amx().map_or(1, |_| Amx::STEPS))
 }
 
 impl Right {
@@ -198,7 +221,7 @@ impl Right {
         terms: usize,
         pool: Option<&Pool>,
     ) -> Self {
-        let steps = terms.div_ceil(M::PER_WORD);
+        let steps = steps(isa, terms);
         let mut words = pool.map_or_else(|| scratch(steps), |pool| pool.take(steps));
         let offsets = pack::consecutive(rows.len());
         let scales = pack::columns((isa, from), cast_slice(rows), &offsets, &mut words);
@@ -213,17 +236,41 @@ impl Right {
         multiply(isa, left, &right.words, product, &mut Ahead::default());
     }
 
-    /// What a product of bytes has too much of in each column, for a left vector of scale 1,
-    /// because that vector's bytes are stored with an offset.
-    pub fn excess(&self) -> Row<f32> {
+    /// Its columns as the vectors of a left operand.
+    pub fn transposed<M: Isa>(&self, isa: M) -> Left<'static, M> {
+        // Whole rows, so that each vector is aligned. An odd number keeps them out of each other's
+        // cache sets.
+        let (steps, pitch) =
+            (self.words.len(), (self.words.len() * M::PER_WORD).div_ceil(PLANE) | 1);
+        let mut vectors = scratch::<Row<M::Element>>(PLANE * pitch);
+        let to = (cast_slice_mut(&mut vectors), pitch * PLANE / M::PER_WORD);
+        vectorised!(isa, move || transpose(
+            isa,
+            (cast_slice(&self.words), PLANE),
+            to,
+            [steps, PLANE]
+        ));
+        Left {
+            isa,
+            data: Data::Packed(vectors),
+            rows: (0..PLANE).map(|vector| vector * pitch * PLANE).collect(),
+            segments: vec![0],
+            steps,
+            scales: self.scales.to_vec(),
+        }
+    }
+
+    /// What a product of bytes lacks in each column, for a left vector of scale 1, because that
+    /// vector's bytes are stored with an offset.
+    pub fn correction(&self) -> Row<f32> {
         let mut sums = [0; PLANE];
         for words in self.words.iter() {
             for (sum, word) in sums.iter_mut().zip(cast_slice::<_, [i8; 4]>(&words[..])) {
                 *sum += word.iter().map(|&byte| i32::from(byte)).sum::<i32>();
             }
         }
-        let excess =
-            |column: usize| f32::from(BYTE_OFFSET) * sums[column] as f32 * self.scales[column];
-        Row::padded(&std::array::from_fn::<_, PLANE, _>(excess))
+        let lack =
+            |column: usize| -f32::from(BYTE_OFFSET) * sums[column] as f32 * self.scales[column];
+        Row::padded(&std::array::from_fn::<_, PLANE, _>(lack))
     }
 }
