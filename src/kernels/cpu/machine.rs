@@ -20,7 +20,7 @@ fn cap() -> String {
 /// The widest vectors that the cap allows, for loops outside the kernels.
 pub static VECTORS: LazyLock<pulp::Arch> = LazyLock::new(|| match cap().as_str() {
     #[cfg(target_arch = "x86_64")]
-    "avx2" => pulp::x86::V3::try_new().map_or(pulp::Arch::Scalar, pulp::Arch::V3),
+    "avx2" | "avx2-vnni" => pulp::x86::V3::try_new().map_or(pulp::Arch::Scalar, pulp::Arch::V3),
     "baseline" => pulp::Arch::Scalar,
     _ => pulp::Arch::new(),
 });
@@ -63,7 +63,9 @@ const TARGETS: &[Target] = &[
     #[cfg(target_arch = "x86_64")]
     target!("avx512", F32, pulp::x86::V4::try_new().map(F32)),
     #[cfg(target_arch = "x86_64")]
-    target!("avx2", I16, pulp::x86::V3::try_new().map(avx2::I16).map(Mixed)),
+    target!("avx2-vnni", I16, avx2::I16::<true>::try_new().map(Mixed)),
+    #[cfg(target_arch = "x86_64")]
+    target!("avx2", I16, avx2::I16::<false>::try_new().map(Mixed)),
     #[cfg(target_arch = "x86_64")]
     target!("avx2", F32, pulp::x86::V3::try_new().map(F32)),
     #[cfg(target_arch = "aarch64")]
@@ -75,6 +77,13 @@ const TARGETS: &[Target] = &[
     target!("avx512", Bf16, avx512::Bf16::try_new(), vnni::I8::try_new()),
     #[cfg(target_arch = "x86_64")]
     target!("avx512", F32, pulp::x86::V4::try_new().map(F32), vnni::I8::try_new()),
+    #[cfg(target_arch = "x86_64")]
+    target!(
+        "avx2-vnni",
+        I16,
+        avx2::I16::<true>::try_new().map(Mixed),
+        avx2::I16::try_new().map(avx2::I8)
+    ),
     #[cfg(test)]
     target!("software", Bf16, Some(super::isa::software::Bf16), Some(super::isa::software::I8)),
     #[cfg(test)]
@@ -101,7 +110,8 @@ impl Target {
         let cap = cap();
         let Some(first) = TARGETS.iter().position(|target| cap.is_empty() || target.name == cap)
         else {
-            let mut names: Vec<_> = TARGETS.iter().map(|target| target.name).collect();
+            let plain = TARGETS.iter().filter(|target| !target.quantises);
+            let mut names: Vec<_> = plain.map(|target| target.name).collect();
             names.dedup();
             bail!("{CAP} is {cap:?}; on this processor it can be {}", names.join(", "));
         };

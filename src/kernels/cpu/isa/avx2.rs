@@ -1,4 +1,5 @@
-//! 16-bit fixed point in AVX2, which takes twice the products of f32 in one multiplication.
+//! Fixed point in AVX2. Sixteen bits take twice the products of f32 in one multiplication. AVX-VNNI
+//! also adds them in the same instruction, and takes twice as many again in bytes.
 //!
 //! Every `unsafe` here is sound because the token proves that the processor has the instruction.
 
@@ -8,12 +9,41 @@ use bytemuck::{cast, cast_slice, pod_read_unaligned};
 use pulp::x86::V3;
 use pulp::{Simd, f32x8};
 
-use super::Isa;
+use super::{BYTE_OFFSET, Isa};
 
 #[derive(Clone, Copy)]
-pub struct I16(pub V3);
+pub struct I16<const VNNI: bool>(V3);
 
-impl Isa for I16 {
+impl<const VNNI: bool> I16<VNNI> {
+    pub fn try_new() -> Option<Self> {
+        V3::try_new().filter(|_| !VNNI || is_x86_feature_detected!("avxvnni")).map(Self)
+    }
+}
+
+/// Runs instructions that add the products of `a` and `b` to `sum`, with any `spare` register.
+macro_rules! add_products {
+    ($sum:expr, $a:expr, $b:expr, $($instruction:literal),+ $(; $spare:ident)?) => {{
+        #[inline]
+        #[target_feature(enable = "avx2")]
+        fn add_products(mut sum: __m256i, a: __m256i, b: __m256i) -> __m256i {
+            // The tile takes all 16 registers, so the compiler must move nothing across this.
+            unsafe {
+                std::arch::asm!(
+                    $($instruction,)+
+                    $($spare = out(ymm_reg) _,)?
+                    a = in(ymm_reg) a,
+                    b = in(ymm_reg) b,
+                    sum = inout(ymm_reg) sum,
+                    options(nostack, preserves_flags),
+                );
+            }
+            sum
+        }
+        cast(unsafe { add_products(cast($sum), cast($a), cast($b)) })
+    }};
+}
+
+impl<const VNNI: bool> Isa for I16<VNNI> {
     type Simd = V3;
     type Element = i16;
     type Multiplier = Self;
@@ -63,28 +93,92 @@ impl Isa for I16 {
 
     #[inline(always)]
     fn dot(self, sum: f32x8, a: f32x8, b: f32x8) -> f32x8 {
-        #[inline]
-        #[target_feature(enable = "avx2")]
-        fn add_products(mut sum: __m256i, a: __m256i, b: __m256i) -> __m256i {
-            // The tile takes all 16 registers, so the compiler must move nothing across this.
-            unsafe {
-                std::arch::asm!(
-                    "vpmaddwd {products}, {a}, {b}",
-                    "vpaddd {sum}, {sum}, {products}",
-                    products = out(ymm_reg) _,
-                    a = in(ymm_reg) a,
-                    b = in(ymm_reg) b,
-                    sum = inout(ymm_reg) sum,
-                    options(nostack, preserves_flags),
-                );
+        match VNNI {
+            true => add_products!(sum, a, b, "{{vex}} vpdpwssd {sum}, {a}, {b}"),
+            false => {
+                add_products!(sum, a, b, "vpmaddwd {both}, {a}, {b}", "vpaddd {sum}, {sum}, {both}"; both)
             }
-            sum
         }
-        cast(unsafe { add_products(cast(sum), cast(a), cast(b)) })
     }
 
     #[inline(always)]
     fn total(self, sum: f32x8) -> f32x8 {
         cast(unsafe { _mm256_cvtepi32_ps(cast(sum)) })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct I8(pub I16<true>);
+
+impl Isa for I8 {
+    type Simd = V3;
+    type Element = u8;
+    type Multiplier = Self;
+    type Precise = Self;
+
+    const FIXED_POINT: bool = true;
+
+    #[inline(always)]
+    fn simd(self) -> V3 {
+        self.0.simd()
+    }
+
+    #[inline(always)]
+    fn multiplier(self) -> Self {
+        self
+    }
+
+    #[inline(always)]
+    fn precise(self) -> Self {
+        self
+    }
+
+    #[inline(always)]
+    fn run<R>(self, work: impl FnOnce() -> R) -> R {
+        self.0.run(work)
+    }
+
+    #[inline(always)]
+    fn widen(self, elements: &[u8]) -> f32x8 {
+        let bytes: [u8; 8] = pod_read_unaligned(elements);
+        cast(bytes.map(|byte| f32::from(byte) - f32::from(BYTE_OFFSET)))
+    }
+
+    #[inline(always)]
+    fn narrow(self, values: f32x8, elements: &mut [u8]) {
+        let bytes: [u8; 16] = cast(unsafe {
+            let [low, high] = cast(_mm256_cvtps_epi32(cast(values)));
+            let halves = _mm_packs_epi32(low, high);
+            _mm_add_epi8(_mm_packs_epi16(halves, halves), _mm_set1_epi8(BYTE_OFFSET as i8))
+        });
+        elements.copy_from_slice(&bytes[..8]);
+    }
+
+    #[inline(always)]
+    fn dot(self, sum: f32x8, a: f32x8, b: f32x8) -> f32x8 {
+        add_products!(sum, a, b, "{{vex}} vpdpbusd {sum}, {a}, {b}")
+    }
+
+    #[inline(always)]
+    fn total(self, sum: f32x8) -> f32x8 {
+        self.0.total(sum)
+    }
+
+    #[inline(always)]
+    fn hadamard(self, values: f32x8) -> f32x8 {
+        /// Each lane becomes its partner plus itself or, where `upper` has its bit, minus itself.
+        macro_rules! butterfly {
+            ($values:ident, $partners:expr, $upper:literal) => {
+                let signs = _mm256_blend_ps::<$upper>(_mm256_set1_ps(1.0), _mm256_set1_ps(-1.0));
+                let $values = _mm256_fmadd_ps($values, signs, $partners);
+            };
+        }
+        unsafe {
+            let x: __m256 = cast(values);
+            butterfly!(x, _mm256_permute_ps::<0b10_11_00_01>(x), 0xaa);
+            butterfly!(x, _mm256_permute_ps::<0b01_00_11_10>(x), 0xcc);
+            butterfly!(x, _mm256_permute2f128_ps::<1>(x, x), 0xf0);
+            cast(x)
+        }
     }
 }
