@@ -84,6 +84,8 @@ const TARGETS: &[Target] = &[
         avx2::I16::<true>::try_new().map(Mixed),
         avx2::I16::try_new().map(avx2::I8)
     ),
+    #[cfg(target_arch = "aarch64")]
+    target!("neon", F32, pulp::aarch64::Neon::try_new().map(F32), super::isa::neon::I8::try_new()),
     #[cfg(test)]
     target!("software", Bf16, Some(super::isa::software::Bf16), Some(super::isa::software::I8)),
     #[cfg(test)]

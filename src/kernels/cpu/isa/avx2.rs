@@ -9,7 +9,7 @@ use bytemuck::{cast, cast_slice, pod_read_unaligned};
 use pulp::x86::V3;
 use pulp::{Simd, f32x8};
 
-use super::{BYTE_OFFSET, Isa};
+use super::Isa;
 
 #[derive(Clone, Copy)]
 pub struct I16<const VNNI: bool>(V3);
@@ -46,24 +46,12 @@ macro_rules! add_products {
 impl<const VNNI: bool> Isa for I16<VNNI> {
     type Simd = V3;
     type Element = i16;
-    type Multiplier = Self;
-    type Precise = Self;
 
-    const FIXED_POINT: bool = true;
+    fixed_point!();
 
     #[inline(always)]
     fn simd(self) -> V3 {
         self.0
-    }
-
-    #[inline(always)]
-    fn multiplier(self) -> Self {
-        self
-    }
-
-    #[inline(always)]
-    fn precise(self) -> Self {
-        self
     }
 
     #[inline(always)]
@@ -113,24 +101,12 @@ pub struct I8(pub I16<true>);
 impl Isa for I8 {
     type Simd = V3;
     type Element = u8;
-    type Multiplier = Self;
-    type Precise = Self;
 
-    const FIXED_POINT: bool = true;
+    fixed_point!();
 
     #[inline(always)]
     fn simd(self) -> V3 {
         self.0.simd()
-    }
-
-    #[inline(always)]
-    fn multiplier(self) -> Self {
-        self
-    }
-
-    #[inline(always)]
-    fn precise(self) -> Self {
-        self
     }
 
     #[inline(always)]
@@ -141,7 +117,7 @@ impl Isa for I8 {
     #[inline(always)]
     fn widen(self, elements: &[u8]) -> f32x8 {
         let bytes: [u8; 8] = pod_read_unaligned(elements);
-        cast(bytes.map(|byte| f32::from(byte) - f32::from(BYTE_OFFSET)))
+        cast(bytes.map(|byte| f32::from(byte) - f32::from(Self::BYTE_OFFSET)))
     }
 
     #[inline(always)]
@@ -149,7 +125,7 @@ impl Isa for I8 {
         let bytes: [u8; 16] = cast(unsafe {
             let [low, high] = cast(_mm256_cvtps_epi32(cast(values)));
             let halves = _mm_packs_epi32(low, high);
-            _mm_add_epi8(_mm_packs_epi16(halves, halves), _mm_set1_epi8(BYTE_OFFSET as i8))
+            _mm_add_epi8(_mm_packs_epi16(halves, halves), _mm_set1_epi8(Self::BYTE_OFFSET as i8))
         });
         elements.copy_from_slice(&bytes[..8]);
     }

@@ -102,24 +102,12 @@ pub struct I16(Bf16);
 impl Isa for I16 {
     type Simd = V4;
     type Element = i16;
-    type Multiplier = Self;
-    type Precise = Self;
 
-    const FIXED_POINT: bool = true;
+    fixed_point!();
 
     #[inline(always)]
     fn simd(self) -> V4 {
         self.0.simd()
-    }
-
-    #[inline(always)]
-    fn multiplier(self) -> Self {
-        self
-    }
-
-    #[inline(always)]
-    fn precise(self) -> Self {
-        self
     }
 
     #[inline(always)]

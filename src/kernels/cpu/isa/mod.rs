@@ -1,10 +1,33 @@
 //! The instruction sets. Each is a token that only a capable processor can produce, and every
 //! kernel is written once, generic over it.
 
+/// What all formats of integers have in common.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! fixed_point {
+    () => {
+        type Multiplier = Self;
+        type Precise = Self;
+
+        const FIXED_POINT: bool = true;
+
+        #[inline(always)]
+        fn multiplier(self) -> Self {
+            self
+        }
+
+        #[inline(always)]
+        fn precise(self) -> Self {
+            self
+        }
+    };
+}
+
 #[cfg(target_arch = "x86_64")]
 pub mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub mod avx512;
+#[cfg(target_arch = "aarch64")]
+pub mod neon;
 #[cfg(test)]
 pub mod software;
 #[cfg(target_arch = "x86_64")]
@@ -34,10 +57,6 @@ macro_rules! vectorised {
 
 pub(super) use vectorised;
 
-/// What is added to a number that is stored as a byte. The instructions multiply an unsigned byte by
-/// a signed one.
-pub const BYTE_OFFSET: u8 = 128;
-
 /// One register of an instruction set.
 pub type Register<I> = <<I as Isa>::Simd as Simd>::f32s;
 
@@ -62,6 +81,8 @@ pub trait Isa: Copy + Send + Sync + 'static {
     const PER_WORD: usize = size_of::<f32>() / size_of::<Self::Element>();
     /// Bytes serve only for the inference of linear layers.
     const IS_BYTES: bool = Self::PER_WORD == 4;
+    /// What is added to a left operand's bytes, where the instructions take those as unsigned.
+    const BYTE_OFFSET: u8 = 128;
     /// Whether its products round so much that the functions between them may be rough too.
     const IS_ROUGH: bool = Self::Multiplier::PER_WORD > 1;
     /// How many [`Wide`] lanes make a row.

@@ -4,7 +4,7 @@ use bytemuck::cast;
 use half::bf16;
 use pulp::Scalar;
 
-use super::{BYTE_OFFSET, Isa};
+use super::Isa;
 
 /// All that the formats have in common.
 macro_rules! one_lane {
@@ -98,11 +98,11 @@ impl Isa for I8 {
     const FIXED_POINT: bool = true;
 
     fn widen(self, elements: &[u8]) -> f32 {
-        f32::from(elements[0]) - f32::from(BYTE_OFFSET)
+        f32::from(elements[0]) - f32::from(Self::BYTE_OFFSET)
     }
 
     fn narrow(self, value: f32, elements: &mut [u8]) {
-        elements[0] = (value.round_ties_even() + f32::from(BYTE_OFFSET)) as u8;
+        elements[0] = (value.round_ties_even() + f32::from(Self::BYTE_OFFSET)) as u8;
     }
 
     #[inline(always)]

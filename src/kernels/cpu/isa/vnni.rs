@@ -8,7 +8,7 @@ use bytemuck::{cast, pod_read_unaligned};
 use pulp::f32x16;
 use pulp::x86::V4;
 
-use super::{BYTE_OFFSET, Isa};
+use super::Isa;
 use crate::kernels::cpu::amx::Amx;
 
 #[derive(Clone, Copy)]
@@ -29,10 +29,8 @@ impl I8 {
 impl Isa for I8 {
     type Simd = V4;
     type Element = u8;
-    type Multiplier = Self;
-    type Precise = Self;
 
-    const FIXED_POINT: bool = true;
+    fixed_point!();
 
     #[inline(always)]
     fn simd(self) -> V4 {
@@ -42,16 +40,6 @@ impl Isa for I8 {
     #[inline(always)]
     fn amx(self) -> Option<Amx> {
         self.1
-    }
-
-    #[inline(always)]
-    fn multiplier(self) -> Self {
-        self
-    }
-
-    #[inline(always)]
-    fn precise(self) -> Self {
-        self
     }
 
     #[inline(always)]
@@ -66,7 +54,7 @@ impl Isa for I8 {
 
     #[inline(always)]
     fn widen(self, elements: &[u8]) -> f32x16 {
-        let offset = unsafe { _mm512_set1_epi32(BYTE_OFFSET.into()) };
+        let offset = unsafe { _mm512_set1_epi32(Self::BYTE_OFFSET.into()) };
         self.total(cast(unsafe {
             _mm512_sub_epi32(_mm512_cvtepu8_epi32(pod_read_unaligned(elements)), offset)
         }))
@@ -74,7 +62,7 @@ impl Isa for I8 {
 
     #[inline(always)]
     fn narrow(self, values: f32x16, elements: &mut [u8]) {
-        let offset = unsafe { _mm512_set1_epi32(BYTE_OFFSET.into()) };
+        let offset = unsafe { _mm512_set1_epi32(Self::BYTE_OFFSET.into()) };
         let bytes: [u8; 16] = cast(unsafe {
             _mm512_cvtepi32_epi8(_mm512_add_epi32(_mm512_cvtps_epi32(cast(values)), offset))
         });

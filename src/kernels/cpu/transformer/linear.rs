@@ -58,7 +58,7 @@ impl<M: Isa> Packed<M> {
                     );
                 }
                 let weights = Left::new(isa, isa.float(), block.view()).transposed(Some(pool));
-                let correction = if M::IS_BYTES { weights.correction() } else { Row::zero() };
+                let correction = if M::IS_BYTES { weights.correction::<M>() } else { Row::zero() };
                 Columns { weights, bias: *bias, correction }
             };
             let backward = |written: usize| {

@@ -14,7 +14,7 @@ use pulp::Simd;
 use super::matrix::View;
 use crate::kernels::cpu::ahead::Ahead;
 use crate::kernels::cpu::amx::Amx;
-use crate::kernels::cpu::isa::{BYTE_OFFSET, Isa, Wide, vectorised};
+use crate::kernels::cpu::isa::{Isa, Wide, vectorised};
 use crate::kernels::cpu::memory::{Buffer, Pool, scratch};
 use crate::kernels::cpu::multiply::{Across, Along, Product, across, multiply};
 use crate::kernels::cpu::pack;
@@ -134,7 +134,7 @@ impl<'a, M: Isa> Left<'a, M> {
         if M::IS_BYTES {
             // Only a left operand's bytes are unsigned.
             for byte in cast_slice_mut::<_, u8>(&mut words) {
-                *byte = byte.wrapping_sub(BYTE_OFFSET);
+                *byte = byte.wrapping_sub(M::BYTE_OFFSET);
             }
         }
         Right { words, scales: Row::padded(&self.scales) }
@@ -262,7 +262,7 @@ impl Right {
 
     /// What a product of bytes lacks in each column, for a left vector of scale 1, because that
     /// vector's bytes are stored with an offset.
-    pub fn correction(&self) -> Row<f32> {
+    pub fn correction<M: Isa>(&self) -> Row<f32> {
         let mut sums = [0; PLANE];
         for words in self.words.iter() {
             for (sum, word) in sums.iter_mut().zip(cast_slice::<_, [i8; 4]>(&words[..])) {
@@ -270,7 +270,7 @@ impl Right {
             }
         }
         let lack =
-            |column: usize| -f32::from(BYTE_OFFSET) * sums[column] as f32 * self.scales[column];
+            |column: usize| -f32::from(M::BYTE_OFFSET) * sums[column] as f32 * self.scales[column];
         Row::padded(&std::array::from_fn::<_, PLANE, _>(lack))
     }
 }
