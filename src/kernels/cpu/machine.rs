@@ -20,7 +20,7 @@ fn cap() -> String {
 /// The widest vectors that the cap allows, for loops outside the kernels.
 pub static VECTORS: LazyLock<pulp::Arch> = LazyLock::new(|| match cap().as_str() {
     #[cfg(target_arch = "x86_64")]
-    "avx2" => pulp::x86::V3::try_new().map_or(pulp::Arch::Scalar, pulp::Arch::V3),
+    "avx2" | "avx2-vnni" => pulp::x86::V3::try_new().map_or(pulp::Arch::Scalar, pulp::Arch::V3),
     "baseline" => pulp::Arch::Scalar,
     _ => pulp::Arch::new(),
 });
@@ -57,20 +57,35 @@ macro_rules! target {
 /// Fastest first, but for those that quantise, which [`Target::quantising`] finds.
 const TARGETS: &[Target] = &[
     #[cfg(target_arch = "x86_64")]
+    target!("amx", Bf16, avx512::Bf16::on_amx()),
+    #[cfg(target_arch = "x86_64")]
     target!("avx512", Bf16, avx512::Bf16::try_new()),
     #[cfg(target_arch = "x86_64")]
     target!("avx512", F32, pulp::x86::V4::try_new().map(F32)),
     #[cfg(target_arch = "x86_64")]
-    target!("avx2", I16, pulp::x86::V3::try_new().map(avx2::I16).map(Mixed)),
+    target!("avx2-vnni", I16, avx2::I16::<true>::try_new().map(Mixed)),
+    #[cfg(target_arch = "x86_64")]
+    target!("avx2", I16, avx2::I16::<false>::try_new().map(Mixed)),
     #[cfg(target_arch = "x86_64")]
     target!("avx2", F32, pulp::x86::V3::try_new().map(F32)),
     #[cfg(target_arch = "aarch64")]
     target!("neon", F32, pulp::aarch64::Neon::try_new().map(F32)),
     target!("baseline", F32, Some(F32(pulp::Scalar128b))),
     #[cfg(target_arch = "x86_64")]
+    target!("amx", Bf16, avx512::Bf16::on_amx(), vnni::I8::on_amx()),
+    #[cfg(target_arch = "x86_64")]
     target!("avx512", Bf16, avx512::Bf16::try_new(), vnni::I8::try_new()),
     #[cfg(target_arch = "x86_64")]
     target!("avx512", F32, pulp::x86::V4::try_new().map(F32), vnni::I8::try_new()),
+    #[cfg(target_arch = "x86_64")]
+    target!(
+        "avx2-vnni",
+        I16,
+        avx2::I16::<true>::try_new().map(Mixed),
+        avx2::I16::try_new().map(avx2::I8)
+    ),
+    #[cfg(target_arch = "aarch64")]
+    target!("neon", F32, pulp::aarch64::Neon::try_new().map(F32), super::isa::neon::I8::try_new()),
     #[cfg(test)]
     target!("software", Bf16, Some(super::isa::software::Bf16), Some(super::isa::software::I8)),
     #[cfg(test)]
@@ -97,12 +112,13 @@ impl Target {
         let cap = cap();
         let Some(first) = TARGETS.iter().position(|target| cap.is_empty() || target.name == cap)
         else {
-            let mut names: Vec<_> = TARGETS.iter().map(|target| target.name).collect();
+            let plain = TARGETS.iter().filter(|target| !target.quantises);
+            let mut names: Vec<_> = plain.map(|target| target.name).collect();
             names.dedup();
             bail!("{CAP} is {cap:?}; on this processor it can be {}", names.join(", "));
         };
         let suits = |target: &&Self| match precision {
-            Precision::Auto => is_fast(target.format),
+            Precision::Auto => target.name == "amx" || is_fast(target.format),
             Precision::Bf16 => target.format == Format::Bf16,
             Precision::F32 => target.format == Format::F32,
         };
@@ -125,7 +141,7 @@ fn is_fast(format: Format) -> bool {
         let cpu = raw_cpuid::CpuId::new();
         let is_amd = cpu.get_vendor_info().is_some_and(|it| it.as_str() == "AuthenticAMD");
         match format {
-            // Intel's cores are not known to.
+            // Intel's cores do not, but for their matrix unit.
             Format::Bf16 => return is_amd,
             // Before Zen 3 and Skylake, which brought `clflushopt`, a core has one such multiplier.
             Format::I16 if is_amd => {

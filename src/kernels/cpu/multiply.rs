@@ -43,7 +43,8 @@ pub struct Product<'a> {
     pub rows: &'a mut [Row<f32>],
     /// Whether it is added to what is there.
     pub add: bool,
-    /// In fixed point, the scale of each row of the left operand and each column of the right.
+    /// In 16-bit fixed point, the scale of each row of the left operand and each column of the right.
+    /// Bytes need none: their sums stay integers, for [`Isa::total`].
     pub scales: Option<(&'a [f32], &'a Row<f32>)>,
 }
 
@@ -63,13 +64,19 @@ pub fn multiply<I: Isa, const STRIDE: usize>(
     if left.segments.is_empty() && !product.add {
         product.rows.fill(Row::zero());
     }
-    let block = steps_in_cache();
-    vectorised!(isa, move || {
+    vectorised!(isa, || {
         let furthest = |offsets: &[usize]| offsets.iter().copied().fold(0, usize::max);
         let reach = ((left.steps - 1) * STRIDE + 1) * I::PER_WORD;
         assert!(furthest(left.rows) + furthest(left.segments) + reach <= left.data.len());
         assert_eq!(product.rows.len(), left.rows.len());
-
+    });
+    if let Some(amx) = isa.amx() {
+        assert!(right.len() >= left.segments.len() * left.steps);
+        // SAFETY: that is what the assertions say.
+        return unsafe { amx.multiply(isa, left, right, product, ahead) };
+    }
+    let block = steps_in_cache();
+    vectorised!(isa, move || {
         // All the tiles pass over one block of `right` before the next is touched.
         for segments in left.segments.chunks((block / left.steps).max(1)) {
             let mut done = 0;
@@ -140,13 +147,14 @@ impl<I: Isa, const STRIDE: usize> Tile<'_, I, STRIDE> {
         let (isa, float) = (self.isa, self.isa.float());
         let out = &mut product.rows[self.first..][..ROWS];
         let mut sums = [isa.splat::<N>(0.0); ROWS];
-        if product.add && !I::FIXED_POINT {
+        let is_scaled = I::FIXED_POINT && !I::IS_BYTES;
+        if product.add && !is_scaled {
             for (sum, out) in sums.iter_mut().zip(&*out) {
                 *sum = float.load(out, part);
             }
         }
         unsafe { self.accumulate(part, &mut sums, ahead) };
-        if I::FIXED_POINT {
+        if is_scaled {
             let (rows, columns) = product.scales.expect("fixed point has scales");
             let (rows, columns) = (&rows[self.first..][..ROWS], float.load(columns, part));
             for ((sum, out), &scale) in sums.iter_mut().zip(&*out).zip(rows) {
@@ -212,14 +220,14 @@ impl<I: Isa, const STRIDE: usize> Tile<'_, I, STRIDE> {
 /// The floating-point operations per second of all threads, multiplying operands that stay in cache.
 pub fn peak<I: Isa>(isa: I) -> f64 {
     const REPEATS: usize = 2000;
-    let (rows, steps) = ([0; 8 * TILE], steps_in_cache());
+    let (rows, steps) = ([0; 16 * TILE], steps_in_cache() / 16 * 16);
     let attempt = |_| {
         let started = Instant::now();
         rayon::broadcast(|_| {
             let (words, mut out) = (vec![Row::zero(); steps], vec![Row::zero(); rows.len()]);
             let left =
                 Along { data: bytemuck::cast_slice(&words), rows: &rows, segments: &[0], steps };
-            let scales = ([0.0; 8 * TILE], Row::zero());
+            let scales = ([0.0; 16 * TILE], Row::zero());
             for _ in 0..REPEATS {
                 let (rows, scales) =
                     (std::hint::black_box(&mut out), Some((&scales.0[..], &scales.1)));

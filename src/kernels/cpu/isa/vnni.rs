@@ -8,24 +8,29 @@ use bytemuck::{cast, pod_read_unaligned};
 use pulp::f32x16;
 use pulp::x86::V4;
 
-use super::{BYTE_OFFSET, Isa};
+use super::Isa;
+use crate::kernels::cpu::amx::Amx;
 
 #[derive(Clone, Copy)]
-pub struct I8(V4);
+pub struct I8(V4, Option<Amx>);
 
 impl I8 {
     pub fn try_new() -> Option<Self> {
-        V4::try_new().filter(|_| is_x86_feature_detected!("avx512vnni")).map(Self)
+        V4::try_new()
+            .filter(|_| is_x86_feature_detected!("avx512vnni"))
+            .map(|simd| Self(simd, None))
+    }
+
+    pub fn on_amx() -> Option<Self> {
+        Some(Self(Self::try_new()?.0, Some(Amx::try_new()?)))
     }
 }
 
 impl Isa for I8 {
     type Simd = V4;
     type Element = u8;
-    type Multiplier = Self;
-    type Precise = Self;
 
-    const FIXED_POINT: bool = true;
+    fixed_point!();
 
     #[inline(always)]
     fn simd(self) -> V4 {
@@ -33,13 +38,8 @@ impl Isa for I8 {
     }
 
     #[inline(always)]
-    fn multiplier(self) -> Self {
-        self
-    }
-
-    #[inline(always)]
-    fn precise(self) -> Self {
-        self
+    fn amx(self) -> Option<Amx> {
+        self.1
     }
 
     #[inline(always)]
@@ -54,7 +54,7 @@ impl Isa for I8 {
 
     #[inline(always)]
     fn widen(self, elements: &[u8]) -> f32x16 {
-        let offset = unsafe { _mm512_set1_epi32(BYTE_OFFSET.into()) };
+        let offset = unsafe { _mm512_set1_epi32(Self::BYTE_OFFSET.into()) };
         self.total(cast(unsafe {
             _mm512_sub_epi32(_mm512_cvtepu8_epi32(pod_read_unaligned(elements)), offset)
         }))
@@ -62,7 +62,7 @@ impl Isa for I8 {
 
     #[inline(always)]
     fn narrow(self, values: f32x16, elements: &mut [u8]) {
-        let offset = unsafe { _mm512_set1_epi32(BYTE_OFFSET.into()) };
+        let offset = unsafe { _mm512_set1_epi32(Self::BYTE_OFFSET.into()) };
         let bytes: [u8; 16] = cast(unsafe {
             _mm512_cvtepi32_epi8(_mm512_add_epi32(_mm512_cvtps_epi32(cast(values)), offset))
         });
