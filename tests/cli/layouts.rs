@@ -110,7 +110,7 @@ fn the_range_of_deep_images_is_kept_in_the_model_and_the_export() {
     assert_eq!(number(&summary, "/metrics/accuracy"), 1.0);
     assert!(!sandbox.read("runs/data-1/report.html").contains("Pictures are missing"));
     for (file, class) in [("c0/8.png", "c0"), ("c1/9.png", "c1")] {
-        assert_eq!(sandbox.json(&format!("predict data/valid/{file}"))["label"], class);
+        assert_eq!(sandbox.json(&format!("predict data/valid/{file}"))["labels"], json!([class]));
     }
     assert_eq!(sandbox.json("export --onnx model.onnx")["range"], json!([500.0, 700.0]));
 }
