@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use encoding_rs::UTF_8;
 use walkdir::WalkDir;
 
@@ -108,6 +108,12 @@ pub(super) fn file_stem(path: &Path) -> String {
 fn legible(name: &OsStr) -> String {
     let chunks = name.as_encoded_bytes().utf8_chunks();
     chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+}
+
+/// Refuses a file by its size, before any of it is read. The error does not name it.
+pub(super) fn require_at_most(file: &Path, bytes: u64) -> Result<()> {
+    ensure!(file.metadata()?.len() <= bytes, "it is larger than the limit of {} MB", bytes >> 20);
+    Ok(())
 }
 
 /// The text in the first `bytes` of a file, to tell what it is. Empty if it cannot be read.

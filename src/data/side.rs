@@ -1,5 +1,6 @@
 //! The sides of a split, as folders, files and cells name them.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use super::table::words;
@@ -49,12 +50,20 @@ impl Side {
         }
     }
 
+    /// The side that `name` mentions, or that a word of it begins with.
+    pub fn hinted(name: &str) -> Option<Self> {
+        let begins =
+            |(_, names): &(Self, &[&str])| words(name).iter().any(|it| it.starts_with(names[0]));
+        Self::within(name).map(|(side, _)| side).or_else(|| Some(NAMES.into_iter().find(begins)?.0))
+    }
+
     /// The side of each of the `names` that one folder holds. A name with other words needs a
     /// fellow of another side: `seg_train` has `seg_test`, and `bullet_train` is a class.
     pub fn among(names: &[impl AsRef<str>]) -> Vec<Option<Self>> {
         let found: Vec<_> = names.iter().map(|name| Self::within(name.as_ref())).collect();
+        let known: HashSet<_> = found.iter().flatten().map(|(side, rest)| (*side, rest)).collect();
         let has_fellow = |(side, rest): &(Self, String)| {
-            found.iter().flatten().any(|other| other.0 != *side && other.1 == *rest)
+            NAMES.iter().any(|(other, _)| other != side && known.contains(&(*other, rest)))
         };
         let is_side = |name: &&(Self, String)| name.1.is_empty() || has_fellow(name);
         found.iter().map(|name| Some(name.as_ref().filter(is_side)?.0)).collect()

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::weigh::classes;
 use crate::data::files::{Contents, file_name};
 use crate::data::side::Side;
-use crate::data::source::{Listing, coco, yolo};
+use crate::data::source::{Listing, annotates};
 use crate::data::split::{self, Plan};
 use crate::data::table::{self, quoted, roles};
 use crate::data::{DataConfig, Source, TaskKind};
@@ -158,12 +158,6 @@ pub fn unused_files(listing: &Listing, path: &Path) -> Vec<String> {
     let used: HashSet<_> =
         parents.into_iter().chain(sources.clone()).flat_map(Path::ancestors).collect();
     let beside = sources.filter(|source| source.is_file()).filter_map(Path::parent);
-    let annotates = |file: &Path| {
-        table::is_separated(file)
-            || table::is_structured(file)
-            || coco::is_file(file)
-            || yolo::is_file(file)
-    };
     let mut unused = Vec::new();
     for folder in beside.chain([&*listing.root]).collect::<BTreeSet<_>>() {
         let Contents { folders, files } = Contents::of(folder).unwrap_or_default();

@@ -6,7 +6,7 @@ use crate::data::question::{Question, Reading};
 use crate::data::table::flags::{flag, is_minus_one};
 use crate::data::table::labels::{self, Joining};
 use crate::data::table::roles::{self, Candidates, FEW_CODES};
-use crate::data::table::{Table, number, readings};
+use crate::data::table::{Table, number, points, readings};
 use crate::data::{DataConfig, TaskKind};
 
 /// Sets the task of `config`, and any of its target columns that it does not name.
@@ -14,7 +14,7 @@ pub fn recognise(table: &Table, image: usize, config: &mut DataConfig) -> Result
     if let Some(name) = &config.table.labels {
         return of_labels(table, image, table.column(name)?, config);
     }
-    let points = roles::points(table);
+    let points = points::columns(table);
     if !config.table.columns.is_empty() {
         let named = config.table.columns.iter().map(|name| table.column(name));
         let named = named.collect::<Result<Vec<_>>>()?;

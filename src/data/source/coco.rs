@@ -7,12 +7,13 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use encoding_rs::UTF_8;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::finder::Finder;
 use super::objects::{self, Object};
 use super::parts::{self, Family, Part};
 use super::{Listing, Place};
-use crate::data::files::{file_name, has_extension, start_of};
+use crate::data::files::{file_name, has_extension, require_at_most, start_of};
 use crate::data::{DataConfig, Origin, ProblemKind, TaskKind};
 
 const MAX_BYTES: u64 = 1 << 30;
@@ -49,14 +50,26 @@ struct Instance {
 struct Category {
     id: Id,
     name: String,
-    keypoints: Option<Vec<serde_json::Value>>,
+    keypoints: Option<Vec<Value>>,
 }
 
 #[derive(Deserialize, PartialEq, Eq, Hash)]
-#[serde(untagged, expecting = "an id must be a whole number or text")]
+#[serde(try_from = "Value")]
 enum Id {
     Number(i64),
     Text(Box<str>),
+}
+
+impl TryFrom<Value> for Id {
+    type Error = &'static str;
+
+    /// An id that has been through a spreadsheet may be `7.0`.
+    fn try_from(id: Value) -> Result<Self, Self::Error> {
+        let whole = || id.as_f64().filter(|id| id.fract() == 0.0).map(|id| id as i64);
+        let number = id.as_i64().or_else(whole).map(Self::Number);
+        let text = || Some(Self::Text(id.as_str()?.into()));
+        number.or_else(text).ok_or("an id must be a whole number or text")
+    }
 }
 
 impl fmt::Display for Id {
@@ -110,11 +123,7 @@ fn locate(task: TaskKind, place: &Place) -> Result<Family> {
 }
 
 fn parse(file: &Path) -> Result<File> {
-    ensure!(
-        file.metadata()?.len() <= MAX_BYTES,
-        "it is larger than the limit of {} MB",
-        MAX_BYTES >> 20
-    );
+    require_at_most(file, MAX_BYTES)?;
     Ok(serde_json::from_str(&UTF_8.decode(&std::fs::read(file)?).0)?)
 }
 
@@ -175,8 +184,7 @@ fn in_order(
     numbers: usize,
     listing: &mut Listing,
 ) -> Result<Vec<Option<[f32; 2]>>> {
-    let name =
-        |name: &serde_json::Value| name.as_str().map_or_else(|| name.to_string(), String::from);
+    let name = |name: &Value| name.as_str().map_or_else(|| name.to_string(), String::from);
     let mut names: Vec<_> = category.keypoints.iter().flatten().map(name).collect();
     if names.is_empty() {
         names.extend((0..numbers / 3).map(|point| point.to_string()));

@@ -9,6 +9,9 @@ use super::finder::loose;
 use crate::data::files::{has_image_extension, name_below};
 use crate::data::image_files;
 
+/// No more files than this are given for one name.
+pub const MOST: usize = 100;
+
 pub struct Ends {
     files: Vec<PathBuf>,
     /// The files whose paths end in so many whole parts, without the extension.
@@ -44,7 +47,7 @@ impl Ends {
         };
         for end in ends(stem) {
             let files = self.by_end.get(end).into_iter().flatten().map(|&file| &self.files[file]);
-            let files: Vec<_> = files.filter(has_extension).collect();
+            let files: Vec<_> = files.filter(has_extension).take(MOST).collect();
             if !files.is_empty() {
                 return Some(files);
             }

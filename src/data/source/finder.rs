@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use unicode_normalization::UnicodeNormalization;
 
-use super::ends::Ends;
+use super::ends::{self, Ends};
 use crate::data::files::{Contents, file_name, file_stem, is_image, name_below};
 use crate::data::question::{Question, Reading};
 use crate::data::side::Side;
@@ -30,8 +30,8 @@ pub struct Finder {
     ends: Option<Ends>,
     /// Whether each other folder has files of the same names as `folder`, as one of masks does.
     rivals: HashMap<PathBuf, bool>,
-    /// The name by whose end each file was found.
-    claims: HashMap<PathBuf, String>,
+    /// The first name that found each file, and whether only its end did.
+    claims: HashMap<PathBuf, (String, bool)>,
 }
 
 impl Finder {
@@ -117,14 +117,13 @@ impl Finder {
                 quoted(several.iter().map(|path| name_below(&self.root, path)))
             ),
         };
-        if is_by_end {
-            let first = self.claims.entry(path.clone()).or_insert_with(|| name.clone());
-            ensure!(
-                *first == name,
-                "`{name}` and `{first}` both end as `{}` does, so one of the two is missing",
-                name_below(&self.root, &path)
-            );
-        }
+        let (first, was_by_end) =
+            self.claims.entry(path.clone()).or_insert((name.clone(), is_by_end));
+        ensure!(
+            *first == name || !(is_by_end || *was_by_end),
+            "`{name}` and `{first}` both end as `{}` does, so one of the two is missing",
+            name_below(&self.root, &path)
+        );
         Ok(path)
     }
 
@@ -140,6 +139,9 @@ impl Finder {
     fn by_end(&mut self, name: &str) -> Vec<PathBuf> {
         let ends = self.ends.get_or_insert_with(|| Ends::below(&self.root));
         let mut found: Vec<_> = ends.find(name).into_iter().cloned().collect();
+        if found.len() == ends::MOST {
+            return found;
+        }
         if self.is_fixed {
             found.retain(|path| path.starts_with(&self.folder));
         }

@@ -1,6 +1,6 @@
 //! A folder per class, in the root or under a folder for each side.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -36,7 +36,7 @@ pub fn read(config: &DataConfig, root: &Path) -> Result<Listing> {
     let mut listing = Listing::at(root);
     let top = Contents::of(root)?;
     let (mut sides, mut others) = (Vec::new(), Vec::new());
-    for (folder, side) in top.folders.iter().zip(Side::among(&names(&top.folders))) {
+    for (folder, side) in top.folders.iter().zip(sides_of(&top.folders)?) {
         match side {
             Some(side) => sides.push((folder, side, unwrapped(folder)?)),
             None => others.push(folder.clone()),
@@ -53,7 +53,7 @@ pub fn read(config: &DataConfig, root: &Path) -> Result<Listing> {
             quoted(names(&top.folders))
         );
         listing.read_side(root, None, |listing| add_classes(config, &top, listing))?;
-        listing.sides = sides_within_classes(&listing);
+        listing.sides = sides_within_classes(&listing)?;
         return Ok(listing);
     }
 
@@ -87,6 +87,28 @@ pub fn read(config: &DataConfig, root: &Path) -> Result<Listing> {
 
 fn names(folders: &[PathBuf]) -> Vec<String> {
     folders.iter().map(|folder| file_name(folder)).collect()
+}
+
+/// Names that only hint at sides, as `Car_Train` and `Testdaten` do, count where the folders hold
+/// the same classes.
+fn sides_of(folders: &[PathBuf]) -> Result<Vec<Option<Side>>> {
+    let own = names(folders);
+    let mut hinted = Vec::new();
+    for (index, name) in own.iter().enumerate() {
+        if let Some(side) = Side::hinted(name) {
+            let classes: HashSet<_> =
+                names(&unwrapped(&folders[index])?.folders).into_iter().collect();
+            hinted.push((index, side, classes));
+        }
+    }
+    let mut sides = Side::among(&own);
+    for (index, side, classes) in &hinted {
+        if hinted.iter().any(|other| other.1 != *side && other.2.intersection(classes).count() > 1)
+        {
+            sides[*index] = Some(*side);
+        }
+    }
+    Ok(sides)
 }
 
 /// What a side holds, also if that is packed as in `seg_train/seg_train/` or `train/images/`.
@@ -162,8 +184,23 @@ fn add_classes(config: &DataConfig, contents: &Contents, listing: &mut Listing) 
 }
 
 /// Each item's side, if every one lies as `cat/train/1.jpg` does.
-fn sides_within_classes(listing: &Listing) -> Vec<Option<Side>> {
+fn sides_within_classes(listing: &Listing) -> Result<Vec<Option<Side>>> {
     let side = |item: &Item| Side::named(item.name.rsplit_once('/')?.0.split('/').nth(1)?);
     let sides: Vec<_> = listing.items.iter().map(side).collect();
-    if sides.contains(&None) { vec![None; sides.len()] } else { sides }
+    if !sides.contains(&None) {
+        return Ok(sides);
+    }
+    let holders = |wanted: fn(Side) -> bool| -> BTreeSet<_> {
+        let items = listing.items.iter().zip(&sides).filter(|(_, side)| side.is_some_and(wanted));
+        items.filter_map(|(item, _)| item.name.split('/').next()).collect()
+    };
+    let divided = &holders(|side| side == Side::Train) & &holders(|side| side != Side::Train);
+    ensure!(
+        divided.is_empty(),
+        "{}: {} is divided into sides, and other images beside it are not; name the data's own \
+         folder with --data, or give every image a side",
+        listing.root.display(),
+        quoted(divided)
+    );
+    Ok(vec![None; sides.len()])
 }

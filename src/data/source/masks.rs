@@ -17,9 +17,10 @@ fn is_folder(name: &str) -> bool {
 /// Whether the folder `name` holds the masks of its `siblings`. Beside `no_masks`, or in the
 /// singular, it is a class of faces.
 pub fn is_folder_among(name: &str, siblings: &[String]) -> bool {
-    let mentions = siblings.iter().filter(|other| key(other).contains("mask")).count();
-    let is_plain = ["masks", "segmentations", "groundtruth", "trimaps"].contains(&&*key(name));
-    is_plain && mentions <= 1 && siblings.len() > 2
+    let mentions = || siblings.iter().filter(|other| key(other).contains("mask")).count();
+    ["masks", "segmentations", "groundtruth", "trimaps"].contains(&&*key(name))
+        && siblings.len() > 2
+        && mentions() <= 1
 }
 
 /// Takes the masks out of the `images` of the class in `folder`, and gives them. They lie in a

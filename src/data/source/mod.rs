@@ -59,11 +59,13 @@ impl Place {
     }
 }
 
+/// Whether `file` is of a kind that annotates many images.
+pub fn annotates(file: &Path) -> bool {
+    is_separated(file) || is_structured(file) || coco::is_file(file) || yolo::is_file(file)
+}
+
 /// The one folder within `folder`, if that is all of the data, as unpacking an archive leaves it.
 fn wrapped(folder: &Path) -> Result<Option<PathBuf>> {
-    let annotates = |file: &PathBuf| {
-        is_separated(file) || is_structured(file) || coco::is_file(file) || yolo::is_file(file)
-    };
     let Contents { folders, files } = Contents::of(folder)?;
     let [inner] = &folders[..] else { return Ok(None) };
     if Side::named(&file_name(inner)).is_some()
@@ -74,7 +76,7 @@ fn wrapped(folder: &Path) -> Result<Option<PathBuf>> {
         return Ok(None);
     }
     let within = Contents::of(inner)?;
-    let is_data = !within.folders.is_empty() || within.files.iter().any(annotates);
+    let is_data = !within.folders.is_empty() || within.files.iter().any(|file| annotates(file));
     Ok(is_data.then(|| inner.clone()))
 }
 

@@ -51,7 +51,7 @@ fn has_class_for_blank(listing: &Listing) -> bool {
 /// The least and the most of `values`, without the outliers.
 fn usual(mut values: Vec<f64>) -> Option<[f64; 2]> {
     values.sort_unstable_by(f64::total_cmp);
-    if values.chunk_by(|a, b| a == b).count() < FEWEST {
+    if values.is_empty() {
         return None;
     }
     // Each round takes the outliers off the top, and turns the rest upside down for the next.
@@ -69,18 +69,20 @@ fn without_top(values: &[f64], sign: f64) -> usize {
     let (count, top) = (values.len(), values[values.len() - 1]);
     // The other end may have outliers too.
     let bottom = values[count / ONE_IN];
-    let is_gap = |at: usize, factor: f64| {
-        values[at] - values[at - 1] > factor * (values[at - 1] - bottom)
-            && values[..at].chunk_by(|a, b| a == b).nth(FEWEST / 2).is_some()
-    };
+    let is_gap =
+        |at: usize, factor| values[at] - values[at - 1] > factor * (values[at - 1] - bottom);
+    let has_below =
+        |at: usize, kinds: usize| values[..at].chunk_by(|a, b| a == b).nth(kinds - 1).is_some();
     let below_top = values.partition_point(|&value| value < top);
     let is_nines = top.abs() >= 99.0 && top.abs().to_string().bytes().all(|digit| digit == b'9');
-    let is_code = below_top > count / ONE_IN && {
+    // Among a few prices, 999 is one more price.
+    let kinds = if is_nines && sign * top < 0.0 { 2 } else { FEWEST };
+    let is_code = below_top > count / ONE_IN && has_below(below_top, kinds) && {
         let is_lone_negative = sign < 0.0 && top > 0.0 && values[below_top - 1] <= 0.0;
         (is_nines && is_gap(below_top, FAR_FOR_A_CODE))
             || ((is_nines || top == 1.0) && is_lone_negative)
     };
     let first = (count - count.div_ceil(ONE_IN)).max(1);
-    let far = (first..count).find(|&at| is_gap(at, FAR));
+    let far = (first..count).find(|&at| is_gap(at, FAR) && has_below(at, FEWEST));
     far.unwrap_or(count).min(if is_code { below_top } else { count })
 }

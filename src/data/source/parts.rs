@@ -22,10 +22,16 @@ pub type Family = Vec<Part>;
 /// The families of the files that `is_wanted`. They lie in `root`, or else in its folder of
 /// annotations, or else one in each side's folder.
 pub fn families(root: &Path, is_wanted: &dyn Fn(&Path) -> bool) -> Result<Vec<Family>> {
-    const FOLDERS: &[&str] = &["annotations", "annotation", "labels", "metadata"];
+    const FOLDERS: &[&str] = &["annotations", "annotation", "labels", "metadata", "meta", "data"];
+    /// More such files in a folder are one for each image.
+    const MOST: usize = 100;
     let wanted = |folder: &Path| -> Result<Vec<_>> {
         let mut files = Contents::of(folder)?.files;
         files.retain(|file| file.is_file() && is_wanted(file));
+        if files.len() > MOST {
+            files.retain(|file| Side::named(&file_stem(file)).is_some());
+            files.truncate(MOST);
+        }
         Ok(files)
     };
     let folders = Contents::of(root)?.folders;

@@ -12,7 +12,7 @@ use super::{Listing, Place, outliers, rows};
 use crate::data::files::{Contents, below, file_name};
 use crate::data::side::Side;
 use crate::data::split::FOLDER;
-use crate::data::table::{self, Table, deeplabcut, flags, roles};
+use crate::data::table::{self, Table, deeplabcut, number, points};
 use crate::data::{DataConfig, Item, Origin, Problem, ProblemKind, TaskKind};
 
 /// The tables behind a listing, whose other columns the split may need.
@@ -93,7 +93,7 @@ pub fn read(config: &DataConfig, place: &Place) -> Result<Listing> {
     listing.problems.extend(unlisted(&listed, &family[0].file));
     match config.task {
         TaskKind::Values => listing.columns = targets.names,
-        TaskKind::Points => listing.point_names = roles::point_names(&targets.names),
+        TaskKind::Points => listing.point_names = points::names(&targets.names),
         _ if config.is_of_first_release() => {}
         _ => spell_numbers_alike(&mut listing),
     }
@@ -207,10 +207,10 @@ fn aim(
 fn spell_numbers_alike(listing: &mut Listing) {
     let labels: HashSet<_> = listing.items.iter().flat_map(|it| it.annotation.labels()).collect();
     let is_mixed =
-        |label: &&String| flags::whole(label).is_some_and(|it| labels.contains(&it.to_owned()));
+        |label: &&String| number::whole(label).is_some_and(|it| labels.contains(&it.to_owned()));
     if labels.iter().any(is_mixed) {
         for item in &mut listing.items {
-            item.annotation.respell(|label| flags::whole(label).unwrap_or(label).to_owned());
+            item.annotation.respell(|label| number::whole(label).unwrap_or(label).to_owned());
         }
     }
 }

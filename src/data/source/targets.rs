@@ -8,7 +8,7 @@ use crate::data::table::flags::Flags;
 use crate::data::table::label_studio::ANNOTATION_ID;
 use crate::data::table::number::{self, Numbers};
 use crate::data::table::roles::{self, Candidates};
-use crate::data::table::{Row, Table, flag, labels, long, quoted, readings};
+use crate::data::table::{Row, Table, flag, labels, long, points, quoted, readings};
 use crate::data::{Annotation, DataConfig, TaskKind};
 
 /// Stands for a column that a later table lacks. Every cell of it is blank.
@@ -115,7 +115,7 @@ impl Targets {
         let mut qualifiers = Vec::new();
         let form = match (config.task, delimiter) {
             (TaskKind::Points, _) => {
-                let visibility = |&x: &usize| roles::visibility(table, x).unwrap_or(ABSENT);
+                let visibility = |&x: &usize| points::visibility(table, x).unwrap_or(ABSENT);
                 qualifiers.extend(columns.iter().step_by(2).map(visibility));
                 Form::Points(numbers().of_pixels(table, &columns))
             }
@@ -172,12 +172,15 @@ impl Targets {
                 Annotation::of_labels(labels, unknown)
             }
             Form::Points(format) => {
-                let point = |(point, xy): (usize, &[Option<f64>; 2])| {
-                    let visibility = self.qualifiers.get(point).map_or("", |&it| row.cell(it));
-                    (!is_hidden(visibility)).then_some([xy[0]? as f32, xy[1]? as f32])
+                let point = |(point, &[x, y]): (usize, &[Option<f64>; 2])| {
+                    let is_seen =
+                        is_visible(self.qualifiers.get(point).map_or("", |&it| row.cell(it)))?;
+                    Ok(x.zip(y).filter(|_| is_seen).map(|(x, y)| [x as f32, y as f32]))
                 };
                 let numbers = numbers(*format)?;
-                Annotation::Points(numbers.as_chunks().0.iter().enumerate().map(point).collect())
+                Annotation::Points(
+                    numbers.as_chunks().0.iter().enumerate().map(point).collect::<Result<_>>()?,
+                )
             }
             Form::Values(format) => {
                 let values = numbers(*format)?.into_iter().zip(&self.names).map(|(value, name)| {
@@ -196,8 +199,10 @@ impl Targets {
     }
 }
 
-fn is_hidden(visibility: &str) -> bool {
-    flag(visibility) == Some(false) || number::any_reading(visibility).is_some_and(|it| it <= 0.0)
+fn is_visible(cell: &str) -> Result<bool> {
+    let answer = flag(cell).or_else(|| Some(number::any_reading(cell)? > 0.0));
+    (answer.or(number::is_blank(cell).then_some(true)))
+        .with_context(|| format!("the visibility `{cell}` is neither a number nor true or false"))
 }
 
 pub fn require_one(labels: &[String]) -> Result<()> {
@@ -214,7 +219,7 @@ fn recognise(table: &Table, config: &DataConfig, image: usize) -> Result<(Vec<us
     let found = Candidates::of(table, image, &config.split);
     let mut all = found.all();
     let (columns, in_one_cell) = match config.task {
-        TaskKind::Points => (roles::points(table)?, false),
+        TaskKind::Points => (points::columns(table)?, false),
         TaskKind::Values => {
             // A column of `12 kg` is refused cell by cell, rather than passed over.
             all.retain(|&column| roles::is_amounts(table, column));

@@ -12,7 +12,7 @@ use super::Listing;
 use super::finder::Finder;
 use super::objects::{self, Object};
 use crate::data::files::{
-    Contents, file_name, file_stem, has_extension, has_image_extension, start_of,
+    Contents, file_name, file_stem, has_extension, has_image_extension, require_at_most, start_of,
 };
 use crate::data::side::Side;
 use crate::data::table::key;
@@ -160,11 +160,7 @@ struct Annotated {
 
 impl Annotated {
     fn read(file: &Path) -> Result<Self> {
-        ensure!(
-            file.metadata()?.len() <= MAX_BYTES,
-            "the file is larger than the limit of {} MB",
-            MAX_BYTES >> 20
-        );
+        require_at_most(file, MAX_BYTES)?;
         let text = read_text(file)?;
         let document = Document::parse(&text).context("the XML is damaged")?;
         let root = document.root_element();

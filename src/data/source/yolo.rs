@@ -13,7 +13,7 @@ use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use super::objects::{self, Object};
 use super::parts::{self, Part};
 use super::{Listing, Place};
-use crate::data::files::{Contents, file_name, has_extension, start_of};
+use crate::data::files::{Contents, file_name, has_extension, require_at_most, start_of};
 use crate::data::side::Side;
 use crate::data::{DataConfig, Origin, Problem, ProblemKind, image_files, read_text};
 
@@ -142,11 +142,7 @@ fn describe(place: &Place) -> Result<(PathBuf, Description)> {
 }
 
 fn small_text(file: &Path) -> Result<String> {
-    ensure!(
-        file.metadata()?.len() <= MAX_BYTES,
-        "the file is larger than the limit of {} MB",
-        MAX_BYTES >> 20
-    );
+    require_at_most(file, MAX_BYTES)?;
     read_text(file)
 }
 

@@ -2,28 +2,27 @@
 
 use anyhow::{Result, bail};
 
-use super::{Row, Table};
+use super::{Row, Table, number};
 
 /// Yes or no, as people type it and as spreadsheets in the commonest languages write it.
 pub fn flag(cell: &str) -> Option<bool> {
     const YES: &[&str] =
         &["1", "true", "t", "yes", "y", "wahr", "vrai", "verdadero", "verdadeiro", "vero"];
     const NO: &[&str] = &["0", "false", "f", "no", "n", "falsch", "faux", "falso"];
-    let cell = whole(cell).unwrap_or(cell);
+    if let Some(number) = spelt_out(cell) {
+        return [0.0, 1.0].contains(&number).then_some(number == 1.0);
+    }
     let among = |words: &[&str]| words.iter().any(|word| cell.eq_ignore_ascii_case(word));
     if among(NO) { Some(false) } else { among(YES).then_some(true) }
 }
 
 pub fn is_minus_one(cell: &str) -> bool {
-    matches!(whole(cell).unwrap_or(cell), "-1" | "\u{2212}1")
+    cell == "-1" || spelt_out(cell) == Some(-1.0)
 }
 
-/// `7` for `7.0` or `7,00`. Three zeros may be a group of thousands.
-pub fn whole(cell: &str) -> Option<&str> {
-    let (whole, fraction) = cell.split_once(['.', ','])?;
-    let digits = whole.trim_start_matches(['-', '\u{2212}']);
-    let is_number = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
-    (is_number && matches!(fraction, "0" | "00")).then_some(whole)
+/// The value of a number in more than plain digits, such as `1.0` or `1E+00`. `01` is a code.
+fn spelt_out(cell: &str) -> Option<f64> {
+    number::any_reading(Some(cell).filter(|cell| !cell.bytes().all(|byte| byte.is_ascii_digit()))?)
 }
 
 /// What -1 and blanks mean in the 0/1 columns of one table.

@@ -79,7 +79,7 @@ pub const SPLIT: &[&str] =
 
 /// These name a split in some tables and a target in others.
 pub const PERHAPS_SPLIT: &[&str] =
-    &["split", "set", "subset", "partition", "valid", "val", "validation"];
+    &["split", "set", "subset", "partition", "valid", "val", "validation", "training", "test"];
 
 /// With or without `id` after it.
 pub const PLAIN_GROUP: &[&str] = &["group", "person", "patient", "subject", "video"];

@@ -5,15 +5,30 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Result, ensure};
 
 use super::parse::MAX_COLUMNS;
-use super::{Table, flag, header, label_studio, roles};
+use super::{Table, flag, header, key, label_studio, points, roles};
 
 /// Where fewer than one image in so many has rows that differ, those rows are slips.
 const ONE_IN: usize = 10;
 
 /// The column that says whether a row's label is on its image, as Open Images' `Confidence` does.
 pub fn presence(table: &Table, image: usize) -> Option<usize> {
-    let mut columns = table.called(header::PRESENCE).into_iter();
-    columns.find(|&column| roles::is_flags(table, column)).filter(|_| repeats(table, image))
+    let is_presence = |&column: &usize| {
+        let has_zero = || table.filled(column).any(|cell| flag(cell) == Some(false));
+        // Other confidences beside a 0 are then refused row by row, rather than taken for a 1.
+        roles::is_flags(table, column)
+            || (key(&table.names[column]).starts_with("conf") && has_zero())
+    };
+    let presence = table.called(header::PRESENCE).into_iter().find(is_presence)?;
+    let images = roles::distinct(table, image);
+    let varies = |column: usize| {
+        let pairs = table.rows.iter().map(|row| [image, column].map(|it| row.cell(it)));
+        ONE_IN * (pairs.collect::<HashSet<_>>().len().saturating_sub(images)) >= images
+    };
+    let is_of_labels = |&column: &usize| {
+        column != presence
+            && (roles::is_class_name(table, column) || !roles::is_numbers(table, column))
+    };
+    (0..table.names.len()).filter(is_of_labels).any(varies).then_some(presence)
 }
 
 /// Whether images get several labels by having a row for each.
@@ -39,15 +54,15 @@ fn repeats(table: &Table, image: usize) -> bool {
 
 /// Turns a row for each image and point, as in `fname,point,x,y`, into a row for each image.
 pub fn gather_points(table: &mut Table, image: usize) -> Result<()> {
-    let Ok(&[x, y]) = roles::points(table).as_deref() else { return Ok(()) };
+    let Ok(&[x, y]) = points::columns(table).as_deref() else { return Ok(()) };
     // The label of a box names its object, and not a point.
     let are_boxes = !table.called(header::SIZE).is_empty();
-    let mut names = table.columns_where(roles::names_points);
+    let mut names = table.columns_where(points::is_naming_column);
     names.extend(table.called(&["label", "name"]).into_iter().filter(|_| !are_boxes));
     let Some(name) = names.into_iter().find(|&name| name != image && repeats(table, image)) else {
         return Ok(());
     };
-    let columns: Vec<_> = [x, y].into_iter().chain(roles::visibility(table, x)).collect();
+    let columns: Vec<_> = [x, y].into_iter().chain(points::visibility(table, x)).collect();
 
     let mut places = HashMap::new();
     let mut is_first = Vec::new();
@@ -88,7 +103,7 @@ impl Points {
     /// Gives whether the row did not have that point yet.
     pub fn place(&mut self, row: usize, name: &str, cells: Vec<String>) -> bool {
         let next = self.names.len();
-        let point = *self.names.entry(name.to_owned()).or_insert(next);
+        let point = *self.names.entry(key(name)).or_insert(next);
         self.rows[row].insert(point, cells).is_none()
     }
 

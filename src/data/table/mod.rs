@@ -9,6 +9,7 @@ pub mod long;
 pub mod number;
 mod outputs;
 mod parse;
+pub mod points;
 pub mod readings;
 mod records;
 pub mod roles;

@@ -31,7 +31,6 @@ impl Numbers {
 
     /// A finite number, or `None` for a cell that is blank or says that it is.
     pub fn read(self, cell: &str) -> Result<Option<f64>> {
-        const BLANKS: &[&str] = &["", "-", "na", "n/a", "#n/a", "nan", "null", "none"];
         match (readings(cell), self.mark) {
             ([Some(point), Some(comma)], None) if point != comma => bail!(
                 "`{cell}` could be {point} or {comma}; set data.table.decimal to \".\" or \",\", whichever is the decimal mark"
@@ -39,16 +38,29 @@ impl Numbers {
             ([Some(number), _], None | Some(DecimalMark::Point))
             | ([_, Some(number)], _)
             | ([Some(number), None], _) => Ok(Some(number)),
-            _ if BLANKS.iter().any(|blank| cell.eq_ignore_ascii_case(blank)) => Ok(None),
+            _ if is_blank(cell) => Ok(None),
             _ => bail!("`{cell}` is not a plain number, such as -12.5"),
         }
     }
+}
+
+pub fn is_blank(cell: &str) -> bool {
+    const BLANKS: &[&str] = &["", "-", "na", "n/a", "#n/a", "nan", "null", "none"];
+    BLANKS.iter().any(|blank| cell.eq_ignore_ascii_case(blank))
 }
 
 /// The value of `cell` by either mark, for telling what kind of column it is in.
 pub fn any_reading(cell: &str) -> Option<f64> {
     let [point, comma] = readings(cell);
     point.or(comma)
+}
+
+/// `7` for `7.0` or `7,00`. Three zeros may be a group of thousands.
+pub fn whole(cell: &str) -> Option<&str> {
+    let (whole, fraction) = cell.split_once(['.', ','])?;
+    let digits = whole.trim_start_matches(['-', '\u{2212}']);
+    let is_number = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+    (is_number && matches!(fraction, "0" | "00")).then_some(whole)
 }
 
 fn infer_mark(table: &Table, columns: &[usize]) -> Option<DecimalMark> {

@@ -2,8 +2,8 @@
 
 use anyhow::{Result, bail};
 
-use super::Table;
 use super::roles::{self, Candidates};
+use super::{Table, points};
 use crate::data::TaskKind;
 use crate::data::question::{Question, Reading};
 
@@ -31,7 +31,7 @@ pub fn columns(table: &Table, task: TaskKind, columns: &[usize]) -> Reading {
 /// Each way to take a target from the `found` columns that suits `task`.
 pub fn any_of(table: &Table, found: &Candidates, task: Option<TaskKind>) -> Result<Question> {
     let suits = |tasks: &[TaskKind]| task.is_none_or(|task| tasks.contains(&task));
-    let points = roles::points(table)?;
+    let points = points::columns(table)?;
     let mut numbers = found.numbers.clone();
     numbers.retain(|column| !points.contains(column));
 

@@ -1,11 +1,11 @@
 //! Which column plays which part, where the config does not say.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 
 use super::flags::is_minus_one;
-use super::{Table, flag, header, key, long, number, words};
+use super::{Table, flag, header, key, long, number, points, words};
 use crate::data::SplitConfig;
 use crate::data::files::has_image_extension;
 use crate::data::side::Side;
@@ -51,6 +51,14 @@ pub fn splits(table: &Table) -> Vec<usize> {
     let names_sides = |&column: &usize| {
         let name = &table.names[column];
         let has = |side| table.filled(column).any(|cell| Side::named(cell) == Some(side));
+        // Beside other 0/1 labels, a `train` is a vehicle.
+        let has_other_target = || {
+            !table.called(&[header::LABEL, header::LABELS].concat()).is_empty()
+                || points::columns(table).is_ok_and(|points| !points.is_empty())
+        };
+        if key(name) == "train" && is_flags(table, column) && has_other_target() {
+            return true;
+        }
         if header::PERHAPS_SPLIT.contains(&key(name).as_str()) {
             let flags = Side::named(name).is_some() && is_flags(table, column);
             return flags || has(Side::Train) || has(Side::Valid) || has(Side::Test);
@@ -97,81 +105,10 @@ pub fn is_group_word(word: &str) -> bool {
 }
 
 /// Whether `name` is one of `words` with one of `additions` after or before it.
-fn is_word_with(name: &str, words: &[&str], additions: &[&str]) -> bool {
+pub(super) fn is_word_with(name: &str, words: &[&str], additions: &[&str]) -> bool {
     let key = key(name);
     let mut rests = words.iter().flat_map(|word| [key.strip_prefix(word), key.strip_suffix(word)]);
     rests.any(|rest| rest.is_some_and(|rest| additions.contains(&rest)))
-}
-
-/// What the points of these x and y columns are called. Empty for a lone `x,y`.
-pub fn point_names(columns: &[String]) -> Vec<String> {
-    let name = |x: &String| coordinate(x).map_or_else(|| key(x), |(point, _)| point);
-    let names: Vec<_> = columns.iter().step_by(2).map(name).collect();
-    if names == [""] { Vec::new() } else { names }
-}
-
-/// Whether a column called `name` says which point a row is of.
-pub fn names_points(name: &str) -> bool {
-    is_word_with(name, header::POINT, &[header::IDENTIFIER, &["", "name", "index", "idx"]].concat())
-}
-
-/// The column that says whether the point of the column `x` can be seen.
-pub fn visibility(table: &Table, x: usize) -> Option<usize> {
-    let (point, _) = coordinate(table.names.get(x)?)?;
-    table.names.iter().position(|name| is_word_with(name, header::VISIBILITY, &[&point]))
-}
-
-/// The columns of points, as x, y, x, y, ...: `x,y`, `x0,y0,x1,y1`, `nose_x,nose_y` or
-/// `xNose,yNose`. Numbered points are in the order of their numbers, and named ones in the
-/// table's.
-pub fn points(table: &Table) -> Result<Vec<usize>> {
-    let mut points = HashMap::<String, [Option<usize>; 2]>::new();
-    for (column, name) in table.names.iter().enumerate() {
-        if let Some((point, axis)) = coordinate(name) {
-            let earlier = points.entry(point).or_default()[axis].replace(column);
-            ensure!(
-                earlier.is_none(),
-                "{}: two columns are called `{name}`; rename one",
-                table.origin
-            );
-        }
-    }
-    // A lone `y` is the usual name of a target, and a lone `x_ray` a label: not half a point.
-    let is_named = |point: &str| point.contains(char::is_alphabetic);
-    if points.iter().all(|(point, [x, y])| x.is_none() || (y.is_none() && is_named(point))) {
-        return Ok(Vec::new());
-    }
-    let mut points: Vec<_> = points.into_iter().collect();
-    points.sort_by_key(|(point, columns)| (point.parse::<u64>().ok(), *columns));
-    let mut columns = Vec::new();
-    for (_, pair) in points {
-        let [Some(x), Some(y)] = pair else {
-            bail!(
-                "{}: the coordinate {} has no column for its other axis",
-                table.origin,
-                table.list(pair.into_iter().flatten())
-            );
-        };
-        columns.extend([x, y]);
-    }
-    Ok(columns)
-}
-
-/// The point that a column belongs to, and its axis, which is the name's first or last word.
-fn coordinate(name: &str) -> Option<(String, usize)> {
-    let is_one_word = |a: Option<char>, b: Option<char>| {
-        a.zip(b).is_some_and(|(a, b)| {
-            a.is_alphabetic() && b.is_alphabetic() && !(a.is_lowercase() && b.is_uppercase())
-        })
-    };
-    let (first, last) = (name.chars().next(), name.chars().next_back());
-    [['x', 'X'], ['y', 'Y']].into_iter().enumerate().find_map(|(axis, letter)| {
-        let after =
-            name.strip_prefix(letter).filter(|rest| !is_one_word(first, rest.chars().next()));
-        let before =
-            name.strip_suffix(letter).filter(|rest| !is_one_word(rest.chars().next_back(), last));
-        Some((key(after.or(before)?), axis))
-    })
 }
 
 /// The columns that could be targets, by what they hold.
@@ -245,9 +182,13 @@ pub fn distinct(table: &Table, column: usize) -> usize {
 
 /// Whether a column holds whole numbers that repeat, or that its name calls classes or ids.
 pub fn looks_coded(table: &Table, column: usize) -> bool {
+    let distinct = distinct(table, column);
+    let mut numbers = table.filled(column).filter_map(number::any_reading);
     let is_suggestive = is_class_name(table, column)
         || is_id_name(table, column)
-        || 2 * distinct(table, column) <= table.rows.len();
+        || 2 * distinct <= table.rows.len()
+        // Classes count from 0 or 1, and leave few numbers out.
+        || (distinct > FEW_CODES && numbers.all(|it| (0.0..=1.25 * distinct as f64).contains(&it)));
     is_suggestive && !is_quantity(table, column) && is_whole(table, column)
 }
 
@@ -258,10 +199,12 @@ pub fn is_doubtful_amount(table: &Table, column: usize) -> bool {
     let numbers = || table.filled(column).filter_map(number::any_reading);
     let counts_rows = table.rows.len() >= ROWS
         && !is_quantity(table, column)
-        && numbers().zip(numbers().skip(1)).all(|(one, next)| next == one + 1.0);
-    let is_suggestive = header::SIZE.contains(&key(&table.names[column]).as_str())
-        || is_class_name(table, column)
-        || is_id_name(table, column);
+        && numbers().zip(numbers().skip(1)).all(|(one, next)| next > one);
+    let name = &table.names[column];
+    let is_suggestive =
+        words(name).into_iter().chain([key(name)]).any(|it| header::SIZE.contains(&&*it))
+            || is_class_name(table, column)
+            || is_id_name(table, column);
     (is_suggestive || counts_rows) && is_whole(table, column)
 }
 

@@ -76,7 +76,7 @@ fn label_studios_regions_give_labels_or_points() {
         let folder = photos();
         let both = json!([region(kind, "nose", 25.0), region(kind, "tail", 50.0)]);
         let tasks = [
-            task("a", &[both.clone()]),
+            task("a", std::slice::from_ref(&both)),
             task("b", &[json!([region(kind, "tail", 75.0)])]),
             task("c", &[both]),
         ];

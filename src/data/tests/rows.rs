@@ -48,6 +48,8 @@ fn a_point_that_is_not_visible_is_masked() {
         let point = Some([5.0, 6.0]);
         assert_eq!(folder.recognised().unwrap().points(), [[point], [None], [point]], "{header}");
     }
+    let folder = Folder::with_table("fname,x,y,v\na.png,5,6,2\nb.png,5,6,hidden\n");
+    assert_says(&folder.doubt(), &["train.csv:3: the visibility `hidden`"]);
 }
 
 #[test]
@@ -79,6 +81,13 @@ fn a_confidence_of_zero_means_absent() {
     let folder = Folder::with_images((0..6).map(|image| format!("images/{image}.png")));
     folder.write("labels.csv", format!("ImageID,Source,LabelName,Confidence\n{rows}"));
     assert_eq!(folder.recognised().unwrap().joined_labels(), ["/m/0", "/m/1"].repeat(3));
+    let spelt_out = rows.replace('\n', ".0E+00\n");
+    folder.write("labels.csv", format!("ImageID,Source,LabelName,Confidence\n{spelt_out}"));
+    assert_eq!(folder.recognised().unwrap().joined_labels(), ["/m/0", "/m/1"].repeat(3));
+
+    // Without a column of labels, it is the target.
+    let repeated = Folder::with_table("fname,target\na.png,1\nb.png,0\na.png,1\nc.png,1\n");
+    assert_eq!(repeated.recognised().unwrap().joined_labels(), ["target", "", "target"]);
 }
 
 #[test]
@@ -99,7 +108,9 @@ fn a_row_for_each_point_gives_one_image() {
 
 #[test]
 fn whole_numbers_are_never_a_regression_in_silence() {
-    for (header, rows) in [("species", 25), ("target", 100), ("sorte", 100), ("bird_id", 30)] {
+    for (header, rows) in
+        [("species", 25), ("target", 100), ("sorte", 100), ("bird", 40), ("bird_id", 30)]
+    {
         let folder = Folder::with_rows(header, rows, |row| (row * 7 % 25 + 1).to_string());
         assert_says(&folder.doubt(), &["data.task=single-label", "data.task=values"]);
     }
@@ -111,7 +122,7 @@ fn whole_numbers_are_never_a_regression_in_silence() {
 
 #[test]
 fn an_id_or_a_width_is_not_learned_unasked() {
-    for (name, step) in [("width", 0), ("photo_id", 17), ("n", 1)] {
+    for (name, step) in [("width", 0), ("img_w", 0), ("sample", 7), ("photo_id", 17), ("n", 1)] {
         let cells = |row| format!("{},{row}.5", 640 + step * row);
         let folder = Folder::with_rows(&format!("{name},price"), 12, cells);
         let readings = ["columns=[\"price\"]", &format!("columns=[\"{name}\", \"price\"]")];
@@ -159,6 +170,7 @@ fn outliers_and_codes_for_a_blank_are_named_and_left_out() {
     let blanks = &[(0, "-999"), (1, "-999"), (2, "-999"), (3, "-999"), (4, "-999")];
     assert_eq!(lines(&folder(blanks, |row| 1000.5 * row as f64)), [2, 3, 4, 5, 6]);
     assert_eq!(lines(&folder(&[(7, "999")], |row| 2.5 * row as f64)), [9]);
+    assert_eq!(lines(&folder(blanks, |row| (row % 3) as f64 + 0.5)).len(), 5);
     // A long tail, two crowds, and a price that happens to be 999.
     assert!(lines(&folder(&[], |row| 1.4f64.powi(row as i32))).is_empty());
     assert!(lines(&folder(&[], |row| (row % 4 / 3 * 1_000_000 + row) as f64)).is_empty());

@@ -19,6 +19,8 @@ fn a_side_is_never_a_class() {
         (&["train2017", "val2017", "test2017"], [3, 3, 3, 0]),
         (&["archive/TrainImages", "archive/validation", "archive/test"], [3, 3, 3, 0]),
         (&["train/images", "val/images"], [3, 3, 0, 0]),
+        (&["Car_Train", "holdout"], [3, 3, 0, 0]),
+        (&["Trainingsdaten", "Testdaten"], [3, 3, 0, 0]),
     ] {
         let dataset = classes_in(folders).recognised().unwrap();
         assert_eq!(dataset.counts(), counts, "{folders:?}");
@@ -26,12 +28,16 @@ fn a_side_is_never_a_class() {
     }
     let within = ["cat/train/1.png", "cat/val/2.png", "dog/train/1.png", "dog/test/2.png"];
     assert_eq!(Folder::with_images(within).recognised().unwrap().counts(), [2, 1, 1, 0]);
+    assert_says(
+        &classes_in(&["data/train", "data/test", "figures"]).doubt(),
+        &["`data` is divided"],
+    );
 }
 
 #[test]
 fn a_class_may_mention_a_side() {
     let names =
-        ["bullet_train/a/1.png", "bullet_train/b/1.png", "test tube/a/1.png", "test tube/b/1.png"];
+        ["bullet_train/a/1.png", "bullet_train/b/1.png", "test tube/c/1.png", "test tube/d/1.png"];
     let dataset = Folder::with_images(names).recognised().unwrap();
     assert_eq!(Vec::from_iter(dataset.label_counts().into_keys()), ["bullet_train", "test tube"]);
 }
@@ -125,6 +131,7 @@ fn a_column_may_name_the_sides_in_many_ways() {
     for (header, cells, counts) in [
         ("is_train", ["1", "1", "0", "0"], [2, 2, 0, 0]),
         ("isTraining", ["TRUE", "TRUE", "TRUE", "FALSE"], [3, 1, 0, 0]),
+        ("test", ["0", "0", "0", "1"], [3, 1, 0, 0]),
         ("split", ["train", "train", "val", "test"], [2, 1, 1, 0]),
         ("Usage", ["Training", "Training", "PublicTest", "PrivateTest"], [2, 2, 0, 0]),
         ("is_valid,is_test", ["0,0", "0,0", "1,0", "0,1"], [2, 1, 1, 0]),
