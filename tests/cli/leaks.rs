@@ -212,6 +212,6 @@ fn predictions_are_not_taken_for_labels_unless_named() {
     assert_eq!(classes.json("check --data data")["digest"], truth);
     std::fs::remove_file(values.path("data/train.csv")).unwrap();
     values.fails("check --data data", &["no annotations", "`predictions.csv`"]);
-    values.fails("validate --data data", &["no CSV table", "`predictions.csv`"]);
+    values.fails("validate --data data", &["holds no table", "`predictions.csv`"]);
     assert_eq!(values.json("check --data data/predictions.csv")["task"], "values");
 }

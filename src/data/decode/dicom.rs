@@ -2,23 +2,63 @@
 //! since it differs from file to file and the data set gets one range.
 
 use std::error::Error;
+use std::fs::File;
+use std::io::BufReader;
+use std::panic::catch_unwind;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use dicom_dictionary_std::tags;
-use dicom_object::{OpenFileOptions, open_file};
+use dicom_dictionary_std::{tags, uids};
+use dicom_object::{FileMetaTable, OpenFileOptions, open_file};
+use dicom_parser::dataset::LazyDataToken;
+use dicom_parser::dataset::lazy_read::LazyDataSetReader;
 use dicom_pixeldata::{
     PhotometricInterpretation, PixelDecoder, PixelRepresentation, PlanarConfiguration,
 };
+use dicom_transfer_syntax_registry::{TransferSyntaxIndex, TransferSyntaxRegistry};
 use image::metadata::Orientation;
 
 use super::raster::{Alpha, Depth, Raster};
-use super::{Contrast, Decoded, TRUNCATED, as_size, check_size, room};
+use super::{Contrast, Decoded, TRUNCATED, as_size, check_size, damaged, room};
 
 /// For the frame, its calibrated levels and its picture.
 const BYTES_A_PIXEL: u64 = 24;
 
 pub fn decode(path: &Path, contrast: Contrast) -> Result<Decoded> {
+    ensure!(overruns(path).is_none(), damaged("one of its values is longer than the file"));
+    // Some of the library's codecs panic on damaged pixels.
+    catch_unwind(|| first_frame(path, contrast))
+        .unwrap_or_else(|_| Err(damaged("its pixels cannot be decoded")))
+}
+
+/// `Some` if a value claims more bytes than the file has. The library would set aside all of them,
+/// up to 4 GB, before reading any. Other faults are left for it to name.
+fn overruns(path: &Path) -> Option<()> {
+    /// What comes before the signature.
+    const PREAMBLE: i64 = 128;
+    let mut file = BufReader::new(File::open(path).ok()?);
+    let length = path.metadata().ok()?.len();
+    file.seek_relative(PREAMBLE).ok()?;
+    let meta = FileMetaTable::from_reader(&mut file).ok()?;
+    let syntax = Some(meta.transfer_syntax())
+        .filter(|&it| it != uids::DEFLATED_EXPLICIT_VR_LITTLE_ENDIAN)?;
+    let mut reader =
+        LazyDataSetReader::new_with_ts(file, TransferSyntaxRegistry.get(syntax)?).ok()?;
+    loop {
+        let token = reader.advance()?.ok()?;
+        let claimed = match &token {
+            LazyDataToken::LazyValue { header, .. } => header.len.0,
+            LazyDataToken::LazyItemValue { len, .. } => *len,
+            _ => 0,
+        };
+        if u64::from(claimed) > length {
+            return Some(());
+        }
+        token.skip().ok()?;
+    }
+}
+
+fn first_frame(path: &Path, contrast: Contrast) -> Result<Decoded> {
     let header =
         OpenFileOptions::new().read_until(tags::PIXEL_DATA).open_file(path).map_err(explain)?;
     let number = |tag| header.get(tag)?.to_int::<u32>().ok();

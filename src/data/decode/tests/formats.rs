@@ -165,6 +165,10 @@ fn dicom_is_calibrated_and_shown_the_right_way_round() {
     let film = decoded(&dicom("MONOCHROME2", "2", &[505, 600, 0, 0]), range);
     assert_eq!((greys(&film), film.remarks.len()), (vec![10, 200], 1));
     assert!(cause(&plain[..plain.len() - 2]).contains("truncated"));
+    // The pixels' length comes just before them.
+    let boastful =
+        [&plain[..plain.len() - 8], &[0, 0, 0, 0xF0], &plain[plain.len() - 4..]].concat();
+    assert!(cause(&boastful).contains("longer than the file"));
 }
 
 #[test]
