@@ -9,8 +9,8 @@ use std::ops::Range;
 
 use anyhow::{Context, Result};
 use candle_core::{DType, Device, Tensor};
-use faer::linalg::solvers::{DenseSolveCore, Llt, Solve};
-use faer::{Mat, MatRef, Side};
+use faer::linalg::solvers::{Llt, Solve};
+use faer::{Mat, MatMut, MatRef, Side};
 use rayon::prelude::*;
 
 use crate::model::FeatureGroup;
@@ -85,19 +85,21 @@ impl Problem<'_> {
             )?)
         };
         let sample = design(0..sampled)?;
-        let (coefficients, inverse, residuals) = if sampled == images {
-            let inverse = search.inverse(&chosen)?;
-            let residuals = &inverse * &search.targets;
-            (sample.t()?.matmul(&to_tensor(residuals.as_ref())?)?, inverse, residuals)
+        let (coefficients, held_out) = if sampled == images {
+            let (residuals, held_out) = search.residuals(&chosen)?;
+            (sample.t()?.matmul(&to_tensor(residuals.as_ref())?)?, held_out)
         } else {
             let (factor, coefficients) = normal_equations(&design, &targets)?;
-            let mut whitened = to_matrix(&sample)?.transpose().to_owned();
-            factor.L().solve_lower_triangular_in_place(&mut whitened);
-            let inverse = Mat::<f32>::identity(sampled, sampled) - whitened.transpose() * &whitened;
+            let mut whitened = to_transpose(&sample)?;
+            in_strips(&mut whitened, |_, strip| factor.L().solve_lower_triangular_in_place(strip));
             let residuals = &search.targets - to_matrix(&sample.matmul(&coefficients)?)?;
-            (coefficients, inverse, residuals)
+            let block = |first, length| {
+                let own = whitened.subcols(first, length);
+                Mat::<f32>::identity(length, length) - own.transpose() * own
+            };
+            (coefficients, held_out_residuals(block, residuals, &self.units)?)
         };
-        let held_out = &search.targets - held_out_residuals(&inverse, residuals, &self.units)?;
+        let held_out = &search.targets - held_out;
 
         let features = scales.elem_count();
         let weights = coefficients.narrow(0, 0, features)?.broadcast_mul(&scales.unsqueeze(1)?)?;
@@ -143,7 +145,7 @@ fn normal_equations(
         squares = (squares + rows.t()?.matmul(&rows)?)?;
         products = (products + rows.t()?.matmul(&targets.narrow(0, first, count)?)?)?;
     }
-    let mut matrix = to_matrix(&squares)?;
+    let mut matrix = to_transpose(&squares)?;
     drop(squares);
     // The ones on the diagonal grow if they would be lost in the rounding of very many images' sums.
     let trace: f32 = (0..width).map(|i| matrix[(i, i)]).sum();
@@ -166,29 +168,48 @@ impl<'a> Search<'a> {
         let kernel = |group: &FeatureGroup| {
             let own =
                 standard.narrow(1, group.features.start, group.features.len())?.contiguous()?;
-            to_matrix(&own.matmul(&own.t()?)?)
+            to_transpose(&own.matmul(&own.t()?)?)
         };
         let kernels = problem.groups.iter().map(kernel).collect::<Result<_>>()?;
         Ok(Self { kernels, targets: to_matrix(targets)?, units: &problem.units })
     }
 
-    fn inverse(&self, weights: &[f32]) -> Result<Mat<f32>> {
+    /// Those of the fit to the whole sample, and of the fits that each leave one unit out.
+    fn residuals(&self, weights: &[f32]) -> Result<(Mat<f32>, Mat<f32>)> {
         let images = self.targets.nrows();
-        let mut matrix = Mat::from_fn(images, images, |i, j| CONSTANT + f32::from(i == j));
-        for (kernel, weight) in self.kernels.iter().zip(weights) {
-            for column in 0..images {
-                let pairs =
-                    matrix.col_as_slice_mut(column).iter_mut().zip(kernel.col_as_slice(column));
-                pairs.skip(column).for_each(|(sum, product)| *sum += weight * product);
+        let mut matrix = Mat::zeros(images, images);
+        in_strips(&mut matrix, |first, strip| {
+            for (column, sums) in (first..).zip(strip.col_iter_mut()) {
+                let sums = sums.try_as_col_major_mut().expect("it is one's own").as_slice_mut();
+                let sums = &mut sums[column..];
+                sums.fill(CONSTANT);
+                sums[0] += 1.0;
+                for (kernel, weight) in self.kernels.iter().zip(weights) {
+                    let pairs = sums.iter_mut().zip(&kernel.col_as_slice(column)[column..]);
+                    pairs.for_each(|(sum, product)| *sum += weight * product);
+                }
             }
-        }
-        Ok(factorise(matrix.as_ref())?.inverse())
+        });
+        let factor = factorise(matrix.as_ref())?;
+        // `G` is the square of the factor's inverse, which is triangular too.
+        let root = &mut matrix;
+        in_strips(root, |first, mut strip| {
+            strip.fill(0.0);
+            let mut lower = strip.subrows_mut(first, images - first);
+            lower.as_mut().diagonal_mut().fill(1.0);
+            factor.L().get(first.., first..).solve_lower_triangular_in_place(lower);
+        });
+        let residuals = factor.solve(&self.targets);
+        let block = |first, length| {
+            let own = root.get(first.., first..first + length);
+            own.transpose() * own
+        };
+        Ok((residuals.clone(), held_out_residuals(block, residuals, self.units)?))
     }
 
     /// The squared error of the held-out scores.
     fn error(&self, weights: &[f32]) -> Result<f32> {
-        let inverse = self.inverse(weights)?;
-        Ok(held_out_residuals(&inverse, &inverse * &self.targets, self.units)?.squared_norm_l2())
+        Ok(self.residuals(weights)?.1.squared_norm_l2())
     }
 
     /// Moves all weights together, then each by itself, then all again, for as long as that helps.
@@ -230,18 +251,33 @@ impl<'a> Search<'a> {
 }
 
 /// Turns the `residuals` of the whole fit into those of the fits that each leave one unit out.
+/// `block` gives a unit's own part of `G`, from its first image and its length.
 fn held_out_residuals(
-    inverse: &Mat<f32>,
+    block: impl Fn(usize, usize) -> Mat<f32>,
     mut residuals: Mat<f32>,
     units: &[usize],
 ) -> Result<Mat<f32>> {
     let mut first = 0;
     for &length in units {
-        let block = inverse.submatrix(first, first, length, length);
-        factorise(block)?.solve_in_place(residuals.subrows_mut(first, length));
+        factorise(block(first, length).as_ref())?
+            .solve_in_place(residuals.subrows_mut(first, length));
         first += length;
     }
     Ok(residuals)
+}
+
+/// Shares the columns among the threads, in strips that do not depend on their number. `work` is
+/// also given a strip's first column.
+fn in_strips(matrix: &mut Mat<f32>, work: impl Fn(usize, MatMut<f32>) + Sync) {
+    const WIDTH: usize = 96;
+    let (mut rest, mut strips) = (matrix.as_mut(), Vec::new());
+    while rest.ncols() > 0 {
+        let width = WIDTH.min(rest.ncols());
+        let (strip, others) = rest.split_at_col_mut(width);
+        strips.push(strip);
+        rest = others;
+    }
+    strips.into_par_iter().enumerate().for_each(|(index, strip)| work(index * WIDTH, strip));
 }
 
 /// It reads only the lower triangle.
@@ -253,9 +289,13 @@ fn factorise(matrix: MatRef<f32>) -> Result<Llt<f32>> {
 }
 
 fn to_matrix(tensor: &Tensor) -> Result<Mat<f32>> {
-    let (rows, columns) = tensor.dims2()?;
-    Ok(MatRef::from_row_major_slice(&tensor.flatten_all()?.to_vec1::<f32>()?, rows, columns)
-        .to_owned())
+    Ok(to_transpose(tensor)?.transpose().to_owned())
+}
+
+/// This keeps the values' order, and so is the faster.
+fn to_transpose(tensor: &Tensor) -> Result<Mat<f32>> {
+    let ((rows, columns), values) = (tensor.dims2()?, tensor.flatten_all()?.to_vec1::<f32>()?);
+    Ok(MatRef::from_column_major_slice(&values, columns, rows).to_owned())
 }
 
 fn to_tensor(matrix: MatRef<f32>) -> Result<Tensor> {
