@@ -173,6 +173,10 @@ impl<'a> Fit<'a> {
                 }
                 _ => self.train_epoch(model, &inputs, &mut optimiser)?,
             }
+            if let Some(calibration) = self.state.calibration.clone().filter(|_| stage.probe_loss) {
+                self.wait_for_writer();
+                learner.centre(model, (&inputs, planned.items), &calibration)?;
+            }
             // Weights that are about to be thrown away are not worth a validation.
             if stage.rows() == 1 {
                 verdict = self.judge_trial(model, &inputs)?;

@@ -8,7 +8,7 @@ use candle_core::Tensor;
 use super::activations::KeptActivations;
 use super::ahead::ahead;
 use super::inputs::{Inputs, Loaded};
-use super::probe::Calibration;
+use super::probe::{Calibration, offsets};
 use super::{Aside, KeptFeatures, Stage, TrainConfig, Validation};
 use crate::data::{Dataset, Loader, Pass, Transforms, View};
 use crate::kernels::{Backlog, Compute, Pending, Size};
@@ -144,6 +144,9 @@ impl<'a> Learner<'a> {
     /// is so sure of its training images that the cross-entropy has a gradient on only a few, and
     /// Adam's steps on those undo the rest. The squared error hears from every image, and holds the
     /// outputs to the scale that was calibrated.
+    ///
+    /// What the whole batch is off by does not count, and is left to [`Self::centre`]. Every weight
+    /// moves that offset, so Adam would spend its steps on swinging it to and fro.
     pub(super) fn learn(
         &self,
         model: &mut Model,
@@ -161,7 +164,9 @@ impl<'a> Learner<'a> {
             if calibration.is_none() {
                 return self.task.loss(outputs, cells);
             }
-            let squared = ((outputs - cells.get(2)?)?.sqr()? * cells.get(3)?)?.sum_all()?;
+            let (wanted, weights) = (cells.get(2)?, cells.get(3)?);
+            let outputs = outputs.broadcast_sub(&offsets(outputs, &wanted, &weights)?)?;
+            let squared = ((&outputs - wanted)?.sqr()? * weights)?.sum_all()?;
             // This has the value of the task's loss, and the gradient of the squared error.
             Ok(((&squared - squared.detach())? + self.task.loss(&outputs.detach(), cells)?)?)
         };

@@ -14,6 +14,7 @@ pub(super) use link::Link;
 use super::Learner;
 use super::aside::shuffled_units;
 use super::features::Features;
+use super::inputs::Inputs;
 use crate::data::TaskKind;
 use crate::model::Model;
 use ridge::{Problem, Ridge};
@@ -56,7 +57,33 @@ impl Calibration {
     }
 }
 
+/// By how much each of N x `outputs` exceeds what is `wanted`, in the mean by `weights`.
+pub(super) fn offsets(outputs: &Tensor, wanted: &Tensor, weights: &Tensor) -> Result<Tensor> {
+    let excess = ((outputs.detach() - wanted)? * weights)?.sum_keepdim(0)?;
+    // An output that no image has a target for has no excess.
+    Ok((excess / (weights.sum_keepdim(0)? + 1e-30)?)?)
+}
+
 impl Learner<'_> {
+    /// Gives the head the bias that suits some of `items` best, whatever it was before.
+    pub(super) fn centre(
+        &self,
+        model: &mut Model,
+        (inputs, items): (&Inputs, &[usize]),
+        calibration: &Calibration,
+    ) -> Result<()> {
+        /// The bias then errs by a sixteenth of an image's error.
+        const ENOUGH: usize = 256;
+        let items: Vec<_> = items.iter().copied().step_by(items.len().div_ceil(ENOUGH)).collect();
+        model.start_at(&vec![0.0; self.task.outputs()])?;
+        let seen = self.outputs(model, inputs, &items, |_, _| Ok(()))?;
+        let cells = calibration.squared_cells(&self.task.targets(&seen.samples())?.cells)?;
+        let outputs = Tensor::from_vec(seen.outputs, (items.len(), ()), &Device::Cpu)?;
+        model.start_at(
+            &offsets(&outputs, &cells.get(0)?, &cells.get(1)?)?.neg()?.flatten_all()?.to_vec1()?,
+        )
+    }
+
     /// Fits the linear head to `items`.
     pub(super) fn solve(
         &self,
