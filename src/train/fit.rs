@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::activations::KeptActivations;
 use super::ahead::ahead;
 use super::checkpoint::Writer;
+use super::features::Features;
 use super::inputs::Inputs;
 use super::pace::{Pace, Work};
 use super::plan::{Plan, Planned};
@@ -158,6 +159,15 @@ impl<'a> Fit<'a> {
         if stage.trial.is_some() && !self.begin_trial(model, &inputs)? {
             return Ok(());
         }
+        if stage.probe_loss
+            && learner.wants_caution()
+            && self.state.stage_steps(planned.steps_per_row) == 0
+            && let Some(features) = self.solved_features(model)?
+        {
+            self.wait_for_writer();
+            self.state.calibration =
+                Some(learner.solve_cautiously(model, &features, planned.items)?.calibration);
+        }
 
         let before = stage.trial.and_then(|_| self.latest.take());
         let mut verdict = None;
@@ -220,17 +230,7 @@ impl<'a> Fit<'a> {
         self.wait_for_writer();
         self.fallback = model.tensors()?;
         self.state.begin_trial();
-        if let Some(probe) =
-            self.state.current_row().map(|row| &self.plan.0[self.state.history[row].stage].stage)
-            && probe.is_solved()
-        {
-            let images = learner.images(
-                probe,
-                self.activations
-                    .clone()
-                    .filter(|_| learner.size(probe) == learner.size(&self.planned().stage)),
-            );
-            let features = learner.features(model, probe, &images, |_, _| Ok(()))?;
+        if let Some(features) = self.solved_features(model)? {
             self.state.calibration =
                 Some(learner.solve(model, &features, &learner.aside.rest)?.calibration);
         }
@@ -242,6 +242,17 @@ impl<'a> Fit<'a> {
         }
         self.state.errors_before = Some(errors.each);
         Ok(true)
+    }
+
+    /// Those of the solved probe that the model is, if it is one.
+    fn solved_features(&self, model: &mut Model) -> Result<Option<Arc<Features>>> {
+        let learner = self.learner;
+        let stage =
+            self.state.current_row().map(|row| &self.plan.0[self.state.history[row].stage].stage);
+        let Some(probe) = stage.filter(|stage| stage.is_solved()) else { return Ok(None) };
+        let suits = learner.size(probe) == learner.size(&self.planned().stage);
+        let images = learner.images(probe, self.activations.clone().filter(|_| suits));
+        learner.features(model, probe, &images, |_, _| Ok(())).map(Some)
     }
 
     /// `None` for a stage that is no trial.

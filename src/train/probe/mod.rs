@@ -91,6 +91,39 @@ impl Learner<'_> {
         features: &Features,
         items: &[usize],
     ) -> Result<Solution> {
+        self.solve_with(model, features, items, 1.0)
+    }
+
+    /// Whether the body learns better from [`Self::solve_cautiously`]. Values are noisy, and their best
+    /// probe has used up what its training images have to say, with weights so large that the body's
+    /// steps overshoot. Labels gain nothing.
+    pub(super) fn wants_caution(&self) -> bool {
+        !self.has_labels()
+    }
+
+    /// [`Self::solve`] with far larger penalties.
+    pub(super) fn solve_cautiously(
+        &self,
+        model: &mut Model,
+        features: &Features,
+        items: &[usize],
+    ) -> Result<Solution> {
+        /// From 10 to 50 serve alike, and 250 does harm.
+        const CAUTION: f32 = 20.0;
+        self.solve_with(model, features, items, CAUTION)
+    }
+
+    fn has_labels(&self) -> bool {
+        matches!(self.spec.kind(), TaskKind::SingleLabel | TaskKind::MultiLabel)
+    }
+
+    fn solve_with(
+        &self,
+        model: &mut Model,
+        features: &Features,
+        items: &[usize],
+        caution: f32,
+    ) -> Result<Solution> {
         let (order, units) = sample_first(shuffled_units(self.dataset, items, self.seed));
         let cells = self.targets(&order, &features.views(&order))?;
         let read = |rows: std::ops::Range<usize>| {
@@ -101,6 +134,7 @@ impl Learner<'_> {
             targets: filled(&cells)?,
             groups: model.feature_groups(),
             units,
+            caution,
         };
         let Ridge { weights, bias, held_out, gain_of_others } = problem.solve()?;
 
@@ -118,11 +152,10 @@ impl Learner<'_> {
         let loss = self.task.loss(&outputs, &self.targets(sample, &views)?)?.to_scalar()?;
         let errors =
             self.errors(&self.samples(sample, &views), &outputs.flatten_all()?.to_vec1()?)?;
-        let has_labels = matches!(self.spec.kind(), TaskKind::SingleLabel | TaskKind::MultiLabel);
         Ok(Solution {
             loss,
             calibration,
-            suffices: has_labels && gain_of_others < SLIGHT_GAIN && errors.share < POOR,
+            suffices: self.has_labels() && gain_of_others < SLIGHT_GAIN && errors.share < POOR,
         })
     }
 }

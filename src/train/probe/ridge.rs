@@ -34,6 +34,8 @@ pub struct Problem<'a> {
     /// The first images are the sample that chooses the weights. It is cut into runs of these
     /// lengths, each of which is left out as a whole.
     pub units: Vec<usize>,
+    /// What the best penalties are multiplied by for the fit.
+    pub caution: f32,
 }
 
 pub struct Ridge {
@@ -71,6 +73,7 @@ impl Problem<'_> {
         let (same, heavier) = rayon::join(|| search.error(&only_final), || search.error(&heavier));
         let gain_of_others = 1.0 - error / same?.min(heavier?);
 
+        let chosen: Vec<_> = chosen.iter().map(|weight| weight / self.caution).collect();
         let roots = self
             .groups
             .iter()
@@ -327,7 +330,7 @@ mod tests {
             FeatureGroup { features: 5..205, usual_weight: 1.0, is_final: true },
         ];
         let features = &|rows: Range<usize>| Ok(features.narrow(0, rows.start, rows.len())?);
-        Problem { features, targets: targets.clone(), groups, units }.solve()
+        Problem { features, targets: targets.clone(), groups, units, caution: 1.0 }.solve()
     }
 
     #[test]
