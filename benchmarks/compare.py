@@ -16,14 +16,36 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from timing import BINARY, RECIPES, STEPS, Ran, header, peer, row, run, step_flags
+from timing import (
+    BINARY,
+    DINOV2_STEPS,
+    RECIPES,
+    STEPS,
+    Ran,
+    header,
+    peer,
+    row,
+    run,
+    step_flags,
+)
 
-PARTS = ["runs", "steps", "threads", "predict", "latency"]
+PARTS = ["runs", "defaults", "steps", "inference", "threads", "predict", "latency"]
+INFERENCE = ["dinov2-small,224x224,infer", "resnet50,128x128,infer"]
+RUNTIMES = ["torch", "onnx", "onnx-int8", "openvino"]
 AVX2 = {
     "ONECYCLE_ISA": "avx2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "ATEN_CPU_CAPABILITY": "avx2",
 }
+
+
+def compare(name: str, ours: Ran, theirs: Ran) -> None:
+    both = (
+        f"{it.seconds:.0f} s, {it.gigabytes:.2f} GB; {it.metrics()}"
+        for it in (ours, theirs)
+    )
+    speed = f"{theirs.seconds / ours.seconds:.2f}x"
+    row(name, *both, speed, f"{ours.gigabytes / theirs.gigabytes:.2f}")
 
 
 class Benchmarks:
@@ -39,9 +61,6 @@ class Benchmarks:
         return float(result["images_per_second"])
 
     def runs(self) -> None:
-        def described(ran: Ran) -> str:
-            return f"{ran.seconds:.0f} s, {ran.gigabytes:.2f} GB; {ran.metrics()}"
-
         header("whole `train`", "onecycle", "tuned fastai", "speed", "memory")
         for recipe in RECIPES:
             if data := getattr(self.args, recipe):
@@ -49,14 +68,35 @@ class Benchmarks:
                 ours = self.ours(
                     "train", "--config", recipe, "--data", data, "--out", out
                 )
-                theirs = peer("book.py", recipe, data)
-                speed = f"{theirs.seconds / ours.seconds:.2f}x"
-                memory = f"{ours.gigabytes / theirs.gigabytes:.2f}"
-                row(recipe, described(ours), described(theirs), speed, memory)
+                compare(recipe, ours, peer("book.py", recipe, data))
+
+    def defaults(self) -> None:
+        header("`train --data`", "onecycle", "timm", "speed", "memory")
+        probe, tuning = (
+            (self.args.pascal, "fast", 0),
+            (self.args.folders, "balanced", 4),
+        )
+        for data, preset, blocks in (probe, tuning):
+            if data:
+                flags = ["--preset", preset, "--out", self.scratch / preset]
+                ours = self.ours("train", "--data", data, *flags)
+                compare(f"{data.name}, {preset}", ours, peer("tune.py", data, blocks))
+
+    def inference(self) -> None:
+        header("inference, images/s", "onecycle", *RUNTIMES, "speed")
+        for step in INFERENCE:
+            arch, size, _ = step.split(",")
+            ours = self.bench(step, "--batch-size", 32)
+            results = (
+                peer("infer.py", arch, *size.split("x"), it).result() for it in RUNTIMES
+            )
+            theirs = [result["images_per_second"] for result in results]
+            speeds = (f"{speed:.1f}" for speed in (ours, *theirs))
+            row(f"{arch}, {size}", *speeds, f"{ours / max(theirs):.2f}x")
 
     def steps(self) -> None:
         header("step, images/s", "onecycle", "PyTorch", "speed")
-        for step in self.args.step or STEPS:
+        for step in self.args.step or [*STEPS, DINOV2_STEPS[1]]:
             arch, size, phase = step.split(",")
             ours, theirs = [], []
             for _ in range(self.args.repeats):
@@ -132,7 +172,7 @@ def main() -> None:
     add = parser.add_argument
     for recipe, layout in RECIPES.items():
         add(f"--{recipe}", type=Path, help=layout)
-    add("--avx2", action="store_true", help="hold onecycle and PyTorch to AVX2")
+    add("--avx2", action="store_true", help="hold all but ONNX Runtime to AVX2")
     add("--only", nargs="+", choices=PARTS, default=PARTS)
     add("--step", action="append", help=f"such as {STEPS[0]}; repeatable")
     add("--repeats", type=int, default=3, help="of each step; the median counts")

@@ -32,8 +32,10 @@ class ConcatPool(nn.Module):
         return torch.cat([x.amax((2, 3)), x.mean((2, 3))], 1)
 
 
-def dinov2(arch: str, size: tuple[int, int], outputs: int) -> nn.Module:
-    """With random weights and a linear head."""
+def model_of(arch: str, size: tuple[int, int], outputs: int) -> nn.Module:
+    """With random weights. A ResNet has the book's head, and a DINOv2 a linear one."""
+    if not arch.startswith("dinov2"):
+        return book_model(arch, outputs)
     import timm
 
     name = f"vit_{arch.removeprefix('dinov2-')}_patch14_reg4_dinov2"

@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 
-from network import DEVICE, autocast, book_model, dinov2, torch
+from network import DEVICE, autocast, model_of, torch
 
 BATCH, LABELS, WARM_UPS, TIMINGS = 64, 20, 2, 5
 ON_GPU = DEVICE == "cuda"
@@ -18,11 +18,7 @@ Step = Callable[[], None]
 
 
 def make_step(arch: str, height: int, width: int, phase: str, compiled: bool) -> Step:
-    is_dinov2 = arch.startswith("dinov2")
-    model = (
-        dinov2(arch, (height, width), LABELS) if is_dinov2 else book_model(arch, LABELS)
-    )
-    model = model.train(phase != "infer").to(DEVICE)
+    model = model_of(arch, (height, width), LABELS).train(phase != "infer").to(DEVICE)
     for weight in model.parameters():
         weight.requires_grad_(phase == "unfrozen" or weight.ndim != 4)
     trained = [weight for weight in model.parameters() if weight.requires_grad]
