@@ -9,6 +9,7 @@ import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import timm
@@ -46,7 +47,7 @@ def decoded(file: Path) -> Tensor:
 class Network:
     def __init__(self, learning: int) -> None:
         name = "vit_small_patch14_reg4_dinov2.lvd142m"
-        self.body = timm.create_model(name, True, img_size=SIDE).to(DEVICE).eval()
+        self.body: Any = timm.create_model(name, True, img_size=SIDE).to(DEVICE).eval()
         self.cut = len(self.body.blocks) - learning
         self.mean, self.deviation = (
             torch.tensor(self.body.pretrained_cfg[key], device=DEVICE)
@@ -72,7 +73,7 @@ def ridge(features: Tensor, targets: Tensor) -> nn.Linear:
     centred = features - centre
     squares = centred.T @ centred + PENALTY * torch.eye(len(centre), device=DEVICE)
     weights = torch.linalg.solve(squares, centred.T @ (targets - usual))
-    head = nn.Linear(*weights.shape, device=DEVICE)
+    head = nn.Linear(len(centre), len(usual), device=DEVICE)
     head.load_state_dict({"weight": weights.T, "bias": usual - centre @ weights})
     return head
 
@@ -83,7 +84,7 @@ def tune(network: Network, head: nn.Linear, kept: Tensor, targets: Tensor) -> No
     steps = len(kept) // BATCH
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-4, EPOCHS * steps)
     for _ in range(EPOCHS):
-        for batch in torch.randperm(len(kept), device=DEVICE).split(BATCH)[:steps]:
+        for batch in torch.split(torch.randperm(len(kept)).to(DEVICE), BATCH)[:steps]:
             outputs = head(network.late(kept[batch].float()))
             nn.functional.mse_loss(outputs, targets[batch]).backward()  # type: ignore[no-untyped-call]
             optimiser.step()
@@ -112,7 +113,7 @@ def main(root: Path, learning: int) -> dict[str, float]:
         tokens = torch.cat(kept)
         tune(network, head, tokens[~valid], targets[~valid])
         with torch.no_grad():
-            batches = tokens[valid].split(BATCH)
+            batches = torch.split(tokens[valid], BATCH)
             features = torch.cat([network.late(it.float()) for it in batches])
     outputs, truth = head(features).detach().cpu(), targets[valid].cpu()
     if truth.sum(1).max() > 1:
