@@ -14,6 +14,7 @@ pub(super) use link::Link;
 use super::Learner;
 use super::aside::shuffled_units;
 use super::features::Features;
+use super::inputs::Inputs;
 use crate::data::TaskKind;
 use crate::model::Model;
 use ridge::{Problem, Ridge};
@@ -56,13 +57,72 @@ impl Calibration {
     }
 }
 
+/// By how much each of N x `outputs` exceeds what is `wanted`, in the mean by `weights`.
+pub(super) fn offsets(outputs: &Tensor, wanted: &Tensor, weights: &Tensor) -> Result<Tensor> {
+    let excess = ((outputs.detach() - wanted)? * weights)?.sum_keepdim(0)?;
+    // An output that no image has a target for has no excess.
+    Ok((excess / (weights.sum_keepdim(0)? + 1e-30)?)?)
+}
+
 impl Learner<'_> {
+    /// Gives the head the bias that suits some of `items` best, whatever it was before.
+    pub(super) fn centre(
+        &self,
+        model: &mut Model,
+        (inputs, items): (&Inputs, &[usize]),
+        calibration: &Calibration,
+    ) -> Result<()> {
+        /// The bias then errs by a sixteenth of an image's error.
+        const ENOUGH: usize = 256;
+        let items: Vec<_> = items.iter().copied().step_by(items.len().div_ceil(ENOUGH)).collect();
+        model.start_at(&vec![0.0; self.task.outputs()])?;
+        let seen = self.outputs(model, inputs, &items, |_, _| Ok(()))?;
+        let cells = calibration.squared_cells(&self.task.targets(&seen.samples())?.cells)?;
+        let outputs = Tensor::from_vec(seen.outputs, (items.len(), ()), &Device::Cpu)?;
+        model.start_at(
+            &offsets(&outputs, &cells.get(0)?, &cells.get(1)?)?.neg()?.flatten_all()?.to_vec1()?,
+        )
+    }
+
     /// Fits the linear head to `items`.
     pub(super) fn solve(
         &self,
         model: &mut Model,
         features: &Features,
         items: &[usize],
+    ) -> Result<Solution> {
+        self.solve_with(model, features, items, 1.0)
+    }
+
+    /// Whether the body learns better from [`Self::solve_cautiously`]. Values are noisy, and their best
+    /// probe has used up what its training images have to say, with weights so large that the body's
+    /// steps overshoot. Labels gain nothing.
+    pub(super) fn wants_caution(&self) -> bool {
+        !self.has_labels()
+    }
+
+    /// [`Self::solve`] with far larger penalties.
+    pub(super) fn solve_cautiously(
+        &self,
+        model: &mut Model,
+        features: &Features,
+        items: &[usize],
+    ) -> Result<Solution> {
+        /// From 10 to 50 serve alike, and 250 does harm.
+        const CAUTION: f32 = 20.0;
+        self.solve_with(model, features, items, CAUTION)
+    }
+
+    fn has_labels(&self) -> bool {
+        matches!(self.spec.kind(), TaskKind::SingleLabel | TaskKind::MultiLabel)
+    }
+
+    fn solve_with(
+        &self,
+        model: &mut Model,
+        features: &Features,
+        items: &[usize],
+        caution: f32,
     ) -> Result<Solution> {
         let (order, units) = sample_first(shuffled_units(self.dataset, items, self.seed));
         let cells = self.targets(&order, &features.views(&order))?;
@@ -74,6 +134,7 @@ impl Learner<'_> {
             targets: filled(&cells)?,
             groups: model.feature_groups(),
             units,
+            caution,
         };
         let Ridge { weights, bias, held_out, gain_of_others } = problem.solve()?;
 
@@ -92,11 +153,10 @@ impl Learner<'_> {
         let loss = self.task.loss(&outputs, &self.targets(sample, &views)?)?.to_scalar()?;
         let errors =
             self.errors(&self.samples(sample, &views), &outputs.flatten_all()?.to_vec1()?)?;
-        let has_labels = matches!(self.spec.kind(), TaskKind::SingleLabel | TaskKind::MultiLabel);
         Ok(Solution {
             loss,
             calibration,
-            suffices: has_labels && gain_of_others < SLIGHT_GAIN && errors.share < POOR,
+            suffices: self.has_labels() && gain_of_others < SLIGHT_GAIN && errors.share < POOR,
         })
     }
 }
