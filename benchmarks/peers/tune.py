@@ -47,7 +47,8 @@ def decoded(file: Path) -> Tensor:
 class Network:
     def __init__(self, learning: int) -> None:
         name = "vit_small_patch14_reg4_dinov2.lvd142m"
-        self.body: Any = timm.create_model(name, True, img_size=SIDE).to(DEVICE).eval()
+        body: Any = timm.create_model(name, True, img_size=SIDE)
+        self.body = body.to(DEVICE).eval()
         self.cut = len(self.body.blocks) - learning
         self.mean, self.deviation = (
             torch.tensor(self.body.pretrained_cfg[key], device=DEVICE)
