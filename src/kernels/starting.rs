@@ -10,11 +10,13 @@ use super::cuda::{self, Gpu};
 use super::{Compute, ComputeOptions, DeviceChoice, Faults, KernelChoice, Precision};
 use crate::progress::Progress;
 
+type Opened = Result<(Arc<Gpu>, Faults)>;
+
 /// A [`Compute`] whose GPU starts on another thread. Dropping it waits for that thread.
 pub struct Starting {
     options: ComputeOptions,
     ready: Option<Compute>,
-    gpu: Option<Receiver<Result<(Arc<Gpu>, Faults)>>>,
+    gpu: Option<Receiver<Opened>>,
 }
 
 impl Starting {
