@@ -14,7 +14,7 @@ use candle_core::{DType, Tensor, TensorId};
 
 use super::Gpu;
 use crate::kernels::{Layer, Linear, Map, Parameter, Phase, Size};
-use matrix::Matrix;
+use matrix::{Matrix, PACK};
 
 /// What a [`Map`] holds after a transformer's layer. A gradient is a bare tensor like `stream`.
 pub struct Tokens {
@@ -38,7 +38,7 @@ impl Tokens {
 pub struct Transformer {
     /// What has been worked out from a parameter, for any grid, with the revision that it is of.
     derived: HashMap<(TensorId, Option<Size>), (u64, Matrix)>,
-    /// One row, as long as the latest sum.
+    /// One row, as long as the longest sum.
     ones: Option<Matrix>,
     gpu: Arc<Gpu>,
 }
@@ -112,7 +112,7 @@ impl Transformer {
             Some(ones) => ones,
             None => Matrix::rounded(
                 &self.gpu,
-                &Tensor::ones(matrix.rows, DType::F32, self.gpu.device())?,
+                &Tensor::ones(matrix.rows.next_multiple_of(PACK), DType::F32, self.gpu.device())?,
             )?,
         };
         self.ones = Some(ones.clone());
