@@ -76,6 +76,7 @@ impl Setup<'_> {
             head: self.model_spec().head,
             task: self.spec.clone(),
             transforms,
+            familiar: None,
         };
         let infos = self.dataset.train.iter().flat_map(|&item| self.dataset.store.info(item));
         fitted.validation.trained_on = infos.map(|info| info.digest).collect();

@@ -146,6 +146,14 @@ impl Model {
         self.head.set(weight, bias)
     }
 
+    /// What images are compared by, from their [`Self::features`]: N x D on the CPU, each of length 1.
+    pub fn embedding(&self, features: &Tensor) -> Result<Tensor> {
+        self.head
+            .embedding(&features.detach())?
+            .to_device(&candle_core::Device::Cpu)
+            .map_err(Into::into)
+    }
+
     /// What it runs on.
     pub fn compute(&self) -> &Compute {
         &self.compute

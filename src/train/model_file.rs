@@ -7,6 +7,7 @@ use candle_core::Tensor;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
+use super::Familiar;
 use crate::data::Transforms;
 use crate::kernels::Compute;
 use crate::model::{Arch, HeadKind, Layers, Model, ModelSpec, Tensors};
@@ -27,6 +28,9 @@ pub struct ModelCard {
     pub head: HeadKind,
     pub task: TaskSpec,
     pub transforms: Transforms,
+    /// Models of release 0.1 have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub familiar: Option<Familiar>,
 }
 
 impl ModelCard {
@@ -58,6 +62,10 @@ impl ModelFile {
 
     pub fn card(&self) -> &ModelCard {
         &self.file.description
+    }
+
+    pub fn familiar(&self) -> Result<Option<Familiar>> {
+        Ok(self.card().familiar.clone())
     }
 
     pub fn spec(&self) -> ModelSpec {

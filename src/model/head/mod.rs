@@ -183,6 +183,22 @@ impl Head {
         Ok(Tensor::cat(&parts, 1)?)
     }
 
+    /// The mean of the map, beside the class token if it reads one. The two weigh the same.
+    pub fn embedding(&self, features: &Tensor) -> Result<Tensor> {
+        let unit = |rows: Tensor| {
+            rows.broadcast_div(&(rows.sqr()?.sum_keepdim(1)? + SUMMARY_EPSILON)?.sqrt()?)
+        };
+        let part = |index: usize| features.narrow(1, index * self.channels, self.channels);
+        let mut parts = vec![unit(match self.kind {
+            HeadKind::Book | HeadKind::Linear => part(1)?,
+            HeadKind::SoftArgmax => features.flatten(1, 2)?.mean(1)?,
+        })?];
+        if self.summaries > 0 {
+            parts.push(unit(part(POOLED + self.summaries - 1)?)?);
+        }
+        Ok(unit(Tensor::cat(&parts, 1)?.contiguous()?)?)
+    }
+
     /// The shape of one image's [`Self::features`], from a map of so many `cells`.
     pub fn feature_shape(&self, cells: Size) -> Vec<usize> {
         match self.kind {
