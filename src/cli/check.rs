@@ -7,6 +7,7 @@ use onecycle::data::{
     DataDigest, Dataset, Keep, LabelCount, Problem, ProblemGroup, Severity, TaskKind,
 };
 use onecycle::kernels::Compute;
+use onecycle::progress::Progress;
 use serde::Serialize;
 
 use super::{ConfigArgs, Context, output};
@@ -33,6 +34,12 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         output::json(&report)?;
     } else {
         report.print(if args.all { usize::MAX } else { SHOWN })?;
+    }
+
+    if experiment.cross_validates(&dataset) {
+        context
+            .terminal
+            .note("training will learn from all of these images, and score by cross-validation");
     }
 
     let mut errors = dataset.problems.iter().filter(|problem| problem.severity == Severity::Error);

@@ -21,13 +21,14 @@ use super::{Context, is_out_of_space, scores};
 /// Train a model, and leave it in a run folder
 #[derive(clap::Args)]
 #[command(
-    group = ArgGroup::new("input").args(["config", "data", "resume"]).multiple(true).required(true),
+    group = ArgGroup::new("input").args(["config", "data", "resume", "from"]).multiple(true).required(true),
     after_help = "Examples:
   onecycle train --config demo
   onecycle train --data photos/
   onecycle train --data photos/ --preset best
   onecycle train --config pascal --set model.arch=resnet18 --set train.lr=auto
   onecycle train --data photos/ --grid model.arch=resnet18,resnet50 --folds 5
+  onecycle train --from runs/photos-1 --data photos/
   onecycle train --resume runs/pascal-1"
 )]
 pub struct Args {
@@ -43,6 +44,9 @@ pub struct Args {
     /// [default: under runs/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Go on from a finished run's model and settings, with more labels or new classes
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["config", "resume", "many"])]
+    from: Option<PathBuf>,
     /// Continue an interrupted run
     #[arg(long, value_name = "RUN", conflicts_with = "out")]
     resume: Option<PathBuf>,
@@ -68,11 +72,13 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         return grid::run(&args.grid, &request, args.out.as_deref(), context);
     }
     let training = match &args.resume {
-        None => Training::start(
-            Experiment::load(&request, terminal)?,
-            args.out.as_deref(),
-            context.hardware,
-        )?,
+        None => {
+            let experiment = match &args.from {
+                Some(run) => Experiment::following(run, &request, terminal)?,
+                None => Experiment::load(&request, terminal)?,
+            };
+            Training::start(experiment, args.out.as_deref(), context.hardware)?
+        }
         Some(folder) => {
             match Training::resume(Run::open(folder)?, &request, context.hardware, terminal)? {
                 Resumption::Unfinished(training) => *training,
@@ -114,6 +120,13 @@ fn print_outcome(outcome: &Outcome, context: &Context) -> Result<()> {
     output::line("")?;
     scores::print_metrics(&outcome.scores)?;
     output::line("")?;
+    if let Some(count @ 1..) = summary.doubted {
+        let table = Run::open(summary.run.as_ref())?.doubted();
+        output::line(format!(
+            "{count} of the training labels may be wrong: see {}",
+            table.display()
+        ))?;
+    }
     if summary.kept + 1 < summary.history.len() {
         let best = &summary.history[summary.kept];
         output::line(format!("kept the weights of {} epoch {}", best.phase, best.epoch))?;

@@ -156,13 +156,18 @@ impl From<SplitVersion> for u32 {
 }
 
 impl SplitConfig {
+    /// Whether it asks for no validation side at all.
+    pub fn trains_on_all(&self) -> bool {
+        self.fraction == Some(Fraction(0.0)) && self.folds.is_none()
+    }
+
     /// Whether it says which images validate.
     pub fn is_given(&self) -> bool {
         self.column.is_some() || !self.folders.is_empty() || self.list.is_some()
     }
 }
 
-/// The share of the images that validates, strictly between 0 and 1.
+/// The share of the images that validates: less than 1, and 0 to train on them all.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "f64")]
 pub struct Fraction(f64);
@@ -183,11 +188,11 @@ impl TryFrom<f64> for Fraction {
     type Error = String;
 
     fn try_from(share: f64) -> Result<Self, String> {
-        if share > 0.0 && share < 1.0 {
+        if (0.0..1.0).contains(&share) {
             Ok(Self(share))
         } else {
             Err(format!(
-                "the validation fraction must lie between 0 and 1, such as 0.2, but is {share}"
+                "the validation fraction must be at least 0 and less than 1, such as 0.2, but is {share}"
             ))
         }
     }

@@ -22,6 +22,7 @@ const ONE_SCENE: &str = "the images are near-identical, as a fixed camera's fram
 
 const TEST_VALIDATES: &str = "the data has no validation side, so its test side validates";
 
+#[derive(Clone)]
 pub struct Dataset {
     pub kind: TaskKind,
     /// Skipped images, validation's copies of training images, and images that folds set aside
@@ -34,6 +35,8 @@ pub struct Dataset {
     /// Indices into `items`, ascending.
     pub train: Vec<usize>,
     pub valid: Vec<usize>,
+    /// Where no image validates, the parts of `train` that do so in turn, each ascending.
+    pub folds: Vec<Vec<usize>>,
     /// How many images the test side keeps apart. They are not among `items`.
     pub test: usize,
     /// How many images the data holds without a target. Nor are they among `items`.
@@ -166,6 +169,7 @@ impl Dataset {
             seen_units: train.iter().map(|&item| units[item]).collect(),
             train,
             valid,
+            folds: Vec::new(),
             plan,
             units,
             places,
@@ -245,10 +249,13 @@ impl Dataset {
         counts
     }
 
+    /// `None` for an image that cannot be read.
+    pub fn digest_of(&self, item: usize) -> Option<u128> {
+        self.store.info(item).ok().map(|info| info.digest)
+    }
+
     pub fn digest(&self) -> DataDigest {
-        let images: Vec<_> = (0..self.items.len())
-            .map(|item| self.store.info(item).ok().map(|info| info.digest))
-            .collect();
+        let images: Vec<_> = (0..self.items.len()).map(|item| self.digest_of(item)).collect();
         let annotations: Vec<_> = self.items.iter().map(|item| &item.annotation).collect();
         DataDigest {
             images: fingerprint(&images),

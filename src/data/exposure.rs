@@ -25,6 +25,13 @@ impl Exposure {
         }
     }
 
+    /// Adds what the model that this one went on from was trained on. Only `kept` of that model's
+    /// images are added, by their places.
+    pub fn extend(&mut self, earlier: &Self, kept: &[usize]) {
+        self.sketches.extend(kept.iter().filter_map(|&image| earlier.sketches.get(image)).cloned());
+        self.groups.extend(earlier.groups.iter().cloned());
+    }
+
     /// Whether copies that were resized or recompressed can be recognised.
     pub fn knows_near_copies(&self) -> bool {
         !self.sketches.is_empty()

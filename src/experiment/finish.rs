@@ -7,6 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 
+use super::earlier::{Change, output_names};
 use super::report::Report;
 use super::setup::Setup;
 use crate::data::{Annotation, Exposure, Pass};
@@ -39,6 +40,15 @@ pub struct Summary {
     pub notes: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unseen: Option<Unseen>,
+    /// Whether the scores are those of folds, since the model learnt from every image.
+    #[serde(default)]
+    pub cross_validated: bool,
+    /// Against the run that it went on from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change: Option<Change>,
+    /// How many training labels are likely to be wrong, if that was looked into.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub doubted: Option<usize>,
     pub history: Vec<Epoch>,
     pub kept: usize,
 }
@@ -76,7 +86,7 @@ impl Setup<'_> {
             head: self.model_spec().head,
             task: self.spec.clone(),
             transforms,
-            familiar: None,
+            familiar: fitted.familiar.take(),
         };
         let infos = self.dataset.train.iter().flat_map(|&item| self.dataset.store.info(item));
         fitted.validation.trained_on = infos.map(|info| info.digest).collect();
@@ -84,11 +94,16 @@ impl Setup<'_> {
         fitted.validation.steered_training = self.config.train.is_steered_by_validation();
         fitted.validation.model_id = card.id.clone();
         fitted.validation.identify(&self.dataset);
-        let scores = fitted.validation.assess(&self.spec)?;
+        self.parent.inspect(|parent| parent.bequeath(&mut fitted.validation));
+        let mut scores = fitted.validation.assess(&self.spec)?;
+        let change =
+            self.earlier.and_then(|it| it.change(&self.spec, &*self.task, &fitted.validation));
+        scores.notes.extend(change.as_ref().map(Change::to_string));
 
         let folder = run.folder();
         fitted.validation.save(&run.validation())?;
         fitted.validation.save_table(&folder.join("valid.csv"), &*self.task, &scores.losses)?;
+        fitted.validation.save_doubted(&run.doubted(), &output_names(&self.spec))?;
         Epoch::save_all(run, &fitted.history)?;
         loss_chart(&fitted.history).png(&folder.join("loss.png"))?;
         self.draw_predictions(&fitted, &folder.join("predictions.png"))?;
@@ -100,6 +115,9 @@ impl Setup<'_> {
             verdicts: scores.verdicts.clone(),
             notes: scores.notes.clone(),
             unseen: scores.unseen.clone(),
+            cross_validated: fitted.validation.is_cross_validated,
+            change,
+            doubted: fitted.validation.doubted.as_ref().map(Vec::len),
             history: fitted.history,
             kept: fitted.kept,
         };
@@ -121,7 +139,7 @@ impl Setup<'_> {
 
     /// Images from all through the validation set, which is often sorted by class.
     fn draw_predictions(&self, fitted: &Fitted, path: &Path) -> Result<()> {
-        let valid = &self.dataset.valid;
+        let valid = self.dataset.scored();
         let count = SHOWN.min(valid.len());
         let rows: Vec<_> = (0..count).map(|index| index * valid.len() / count).collect();
         let items: Vec<_> = rows.iter().map(|&row| valid[row]).collect();

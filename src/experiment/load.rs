@@ -36,6 +36,8 @@ pub(super) struct Source {
     /// What its paths are relative to.
     base: PathBuf,
     text: String,
+    /// As [`Experiment::answers`].
+    answers: Option<Vec<String>>,
 }
 
 impl Source {
@@ -58,11 +60,36 @@ impl Source {
             let here = Path::new(".").canonicalize()?;
             path.strip_prefix(here).unwrap_or(&path).display().to_string()
         };
-        Ok(Self { label: path.display().to_string(), name, origin, base, text })
+        Ok(Self { label: path.display().to_string(), name, origin, base, text, answers: None })
+    }
+
+    /// Settings that come from the run in `folder`. New runs take its name, without its number.
+    pub(super) fn of_run(
+        folder: &Path,
+        origin: String,
+        text: String,
+        answers: Option<Vec<String>>,
+    ) -> Self {
+        let name = stem(folder);
+        let numbered = name.rsplit_once('-').filter(|(_, number)| number.parse::<u32>().is_ok());
+        let name = numbered.map_or(&name[..], |(name, _)| name).to_owned();
+        Self {
+            label: format!("the config of {}", folder.display()),
+            name,
+            origin,
+            base: ".".into(),
+            text,
+            answers,
+        }
+    }
+
+    /// Where the data that a user names lies, after any download.
+    pub(super) fn folder_of(data: &str, progress: &dyn Progress) -> Result<PathBuf> {
+        root::fetch(&root::anchor(data, Path::new("."))?, progress)
     }
 
     fn recognise(data: &str, overrides: &[Override], progress: &dyn Progress) -> Result<Self> {
-        let path = root::fetch(&root::anchor(data, Path::new("."))?, progress)?;
+        let path = Self::folder_of(data, progress)?;
         let found = recognise(&path, overrides)?;
         progress.note(&format!("recognised {}", found.description));
         let table =
@@ -73,6 +100,9 @@ impl Source {
             origin: DEFAULT_ORIGIN.into(),
             base: ".".into(),
             text: table.to_string(),
+            answers: Some(
+                overrides.iter().filter(|it| it.is_of_data()).map(Override::assignment).collect(),
+            ),
         })
     }
 }
@@ -101,12 +131,22 @@ impl Experiment {
             (None, Some(data)) => Source::recognise(data, &request.overrides, progress)?,
             (None, None) => bail!("name a config with --config, or data with --data"),
         };
+        Self::read(source, request, progress)
+    }
+
+    pub(super) fn read(source: Source, request: &Request, progress: &dyn Progress) -> Result<Self> {
         let mut document =
             Document { name: source.label, text: source.text, overrides: &request.overrides };
         add_default_recipe(&mut document)?;
         let mut config = resolve(&document, &source.base, request.data.as_deref())?;
         round_sizes(&mut config).iter().for_each(|note| progress.note(note));
-        Ok(Self { config, name: source.name, origin: source.origin })
+        Ok(Self {
+            config,
+            name: source.name,
+            origin: source.origin,
+            answers: source.answers,
+            earlier: None,
+        })
     }
 }
 

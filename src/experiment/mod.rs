@@ -20,6 +20,7 @@ mod builtin;
 mod comparison;
 mod config;
 mod document;
+mod earlier;
 mod finish;
 mod grid;
 mod keys;
@@ -51,6 +52,7 @@ use crate::progress::Progress;
 pub use builtin::{CONFIGS, Preset, default_recipe};
 pub use comparison::{Comparison, Row};
 pub use config::Config;
+pub use earlier::Change;
 pub use finish::{Outcome, Summary};
 pub use grid::{Axis, Grid, Shard, Trial};
 pub use load::{Request, recognise};
@@ -67,6 +69,9 @@ pub struct Experiment {
     name: String,
     /// Identifies the config, so that its newest run can be found.
     origin: String,
+    /// Where the data's layout was recognised, the `key=value` settings that helped.
+    answers: Option<Vec<String>>,
+    earlier: Option<std::sync::Arc<earlier::Earlier>>,
 }
 
 impl Experiment {
@@ -74,6 +79,16 @@ impl Experiment {
     pub fn open_data(&self, keep: Keep, progress: &dyn Progress) -> Result<Dataset> {
         let root = root::fetch(&self.config.data.root, progress)?;
         Dataset::open(&self.config.data, &root, self.config.seed, keep, progress)
+    }
+
+    /// Whether training on `dataset` takes every image, and is scored by cross-validation.
+    pub fn cross_validates(&self, dataset: &Dataset) -> bool {
+        let (split, limit) = (&self.config.data.split, self.config.train.cross_validate_below);
+        let is_small = |limit: usize| {
+            limit > 0 && dataset.valid.len() < limit.max(dataset.label_counts().len())
+        };
+        let is_left_to_us = dataset.is_drawn() && split.fraction.is_none() && !split.stratify;
+        split.trains_on_all() || (is_left_to_us && limit.is_some_and(is_small))
     }
 
     /// What the store should keep for training.

@@ -9,10 +9,10 @@ use super::{Summary, Trained, shareable};
 use crate::kernels::Compute;
 use crate::model::Model;
 use crate::progress::Progress;
-use crate::report::page::{DataCheck, History, Image, Page, Round};
+use crate::report::page::{DataCheck, History, Image, Page, Round, TrainingDoubts};
 use crate::run::{Hardware, Run, atomic, json};
-use crate::task::Scores;
-use crate::train::{Epoch, ModelCard, Validation};
+use crate::task::{Scores, Suspect};
+use crate::train::{Doubted, Epoch, ModelCard, Scored, Validation};
 
 pub(super) struct Report<'a> {
     /// The model's file or its run's folder, which names the page.
@@ -61,13 +61,14 @@ impl Trained {
 impl Report<'_> {
     pub fn write(self, path: &Path, model: &mut Model, progress: &dyn Progress) -> Result<()> {
         let Self { subject, run, card, validation, scores, other_data } = self;
-        let images =
-            validation.images.iter().zip(validation.samples()).map(|(image, sample)| Image {
-                name: shareable::location(&image.name),
-                path: image.path.as_ref(),
-                digest: image.digest,
-                sample,
-            });
+        let doubted = validation.doubted.as_deref().map(|doubted| {
+            let suspect =
+                |(image, &Doubted { label, is_given, probability, .. }): (usize, &Doubted)| {
+                    (shown(&doubted[image].image), Suspect { image, label, is_given, probability })
+                };
+            let (images, suspects) = doubted.iter().enumerate().map(suspect).unzip();
+            TrainingDoubts { images, suspects }
+        });
         let name = subject.canonicalize()?.file_name().unwrap_or_default().display().to_string();
         let config =
             run.and_then(|run| optional(run.record(), progress)).map(|record| record.config);
@@ -80,7 +81,9 @@ impl Report<'_> {
             spec: &card.task,
             task: &*card.task.build()?,
             transforms: &card.transforms,
-            images: images.collect(),
+            images: validation.images.iter().map(shown).collect(),
+            doubted,
+            is_cross_validated: validation.is_cross_validated,
             outputs: &validation.outputs,
             scores,
             is_held_out: run.is_some(),
@@ -91,6 +94,15 @@ impl Report<'_> {
             config: config.as_deref().map(shareable::config),
         };
         atomic::write_text(path, &page.html(model, progress)?)
+    }
+}
+
+fn shown(image: &Scored) -> Image<'_> {
+    Image {
+        name: shareable::location(&image.name),
+        path: image.path.as_ref(),
+        digest: image.digest,
+        sample: image.sample(),
     }
 }
 

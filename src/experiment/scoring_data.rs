@@ -44,7 +44,16 @@ impl Trained {
         }
         let is_split_as_trained = is_own || (kept.is_none() && request.config.is_some());
         let mut dataset = if is_split_as_trained && !self.is_tested {
-            experiment.open_data(Keep::nothing(), progress)?
+            let mut dataset = experiment.open_data(Keep::nothing(), progress)?;
+            if let Some((kept, _)) = kept.filter(|(_, record)| record.from.is_some()) {
+                kept.keep_sides(&mut dataset);
+            }
+            ensure!(
+                !experiment.cross_validates(&dataset),
+                "the model learnt from all of these images, and its run keeps only their \
+                 cross-validated scores; name other images with --data"
+            );
+            dataset
         } else {
             let data = &mut experiment.config.data;
             let root = root::fetch(&data.root, progress)?;
@@ -125,7 +134,7 @@ fn point_names(record: Option<&Record>) -> Vec<String> {
     names.and_then(Result::ok).unwrap_or_default()
 }
 
-fn leave_out(
+pub(super) fn leave_out(
     dataset: &mut Dataset,
     trained_on: &[u128],
     exposure: &Exposure,

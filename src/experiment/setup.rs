@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
+use super::earlier::Earlier;
 use super::shared::Shared;
 use super::{Config, Experiment};
 use crate::data::{Dataset, Transforms};
@@ -14,6 +15,9 @@ use crate::progress::{Progress, Silent};
 use crate::task::{Task, TaskSpec};
 use crate::train::{Aside, KeptFeatures, Learner, RateCurve};
 
+/// From here on, a model loses little by learning from two thirds of the images.
+const MANY_IMAGES: usize = 300;
+
 pub(super) struct Setup<'a> {
     pub config: &'a Config,
     pub compute: Compute,
@@ -21,6 +25,10 @@ pub(super) struct Setup<'a> {
     pub transforms: Transforms,
     pub spec: TaskSpec,
     pub task: Box<dyn Task>,
+    /// The run that it goes on from.
+    pub earlier: Option<&'a Earlier>,
+    /// That run, if the model starts from its weights.
+    pub parent: Option<&'a Earlier>,
     aside: Aside,
     features: &'a KeptFeatures,
 }
@@ -61,29 +69,53 @@ impl Experiment {
     ) -> Result<Setup<'a>> {
         let dataset = shared.open_data(self, progress)?;
         dataset.require_usable()?;
-        note_warnings(&dataset, progress);
-        self.set_up_on(dataset, compute, shared, progress)
+        let setup = self.set_up_on(dataset, compute, shared, progress)?;
+        note_warnings(&setup.dataset, progress);
+        Ok(setup)
     }
 
     fn set_up_on<'a>(
         &'a self,
-        dataset: Dataset,
+        mut dataset: Dataset,
         compute: Starting,
         shared: &'a Shared,
         progress: &dyn Progress,
     ) -> Result<Setup<'a>> {
+        let earlier = self.earlier.as_deref();
+        earlier.inspect(|earlier| earlier.keep_sides(&mut dataset));
+        if self.cross_validates(&dataset) {
+            // Each fold of a recipe that teaches the body takes nearly as long as the model itself.
+            let teaches = self.config.train.stages(None).iter().any(|stage| !stage.probe);
+            let folds = if teaches && dataset.items.len() > MANY_IMAGES { 3 } else { 5 };
+            dataset.cross_validate(folds, self.config.seed)?;
+        }
         let spec = TaskSpec::fit(&self.config.task, &dataset)?;
+        let task = spec.build()?;
+        let mut parent = None;
+        if let Some(earlier) = earlier
+            && earlier.prepare(model_spec(&self.config, &*task), &mut dataset, progress)?
+        {
+            parent = Some(earlier);
+        }
+        let taught = parent.map(Earlier::taught).unwrap_or_default();
         Ok(Setup {
+            earlier,
+            parent,
             config: &self.config,
             compute: self.config.model.arch.compute(&compute.wait(progress)?),
-            aside: Aside::draw(&dataset, self.config.seed),
+            aside: Aside::draw(&dataset, self.config.seed, &taught),
             transforms: self.transforms(&dataset, progress)?,
-            task: spec.build()?,
+            task,
             features: &shared.features,
             spec,
             dataset,
         })
     }
+}
+
+fn model_spec(config: &Config, task: &dyn Task) -> ModelSpec {
+    let ModelConfig { arch, layers, head, .. } = config.model;
+    ModelSpec { arch, layers, head: head.unwrap_or_default(), outputs: task.outputs() }
 }
 
 pub(super) fn note_warnings(dataset: &Dataset, progress: &dyn Progress) {
@@ -144,15 +176,20 @@ impl Setup<'_> {
     }
 
     pub(super) fn model_spec(&self) -> ModelSpec {
-        let ModelConfig { arch, layers, head, .. } = self.config.model;
-        ModelSpec { arch, layers, head: head.unwrap_or_default(), outputs: self.task.outputs() }
+        model_spec(self.config, &*self.task)
     }
 
     /// The model that training starts from, once it is known to fit in memory.
     pub(super) fn new_model(&self, progress: &dyn Progress) -> Result<Model> {
-        let (spec, pretrained) = (self.model_spec(), self.pretrained(progress)?);
-        let mut model = Model::new(spec, &self.compute, self.config.seed, pretrained.as_ref())?;
-        model.start_at(&self.learner().prior())?;
+        let (spec, seed) = (self.model_spec(), self.config.seed);
+        let model = if let Some(parent) = self.parent {
+            parent.model(spec, &self.spec, &self.compute, seed)?
+        } else {
+            let mut model =
+                Model::new(spec, &self.compute, seed, self.pretrained(progress)?.as_ref())?;
+            model.start_at(&self.learner().prior())?;
+            model
+        };
         self.learner().require_feasible(&model)?;
         Ok(model)
     }

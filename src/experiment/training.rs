@@ -6,16 +6,17 @@ use std::time::{Instant, SystemTime};
 
 use anyhow::{Result, ensure};
 
+use super::earlier::Earlier;
 use super::load::reread;
 use super::settings::FREE_KEYS;
 use super::setup::Setup;
 use super::shared::Shared;
 use super::{Config, Experiment, Outcome, Request, Summary, out};
 use crate::data::{DataDigest, SplitVersion};
-use crate::model::Model;
-use crate::progress::Progress;
+use crate::model::{Model, Tensors};
+use crate::progress::{Progress, Silent};
 use crate::run::{Hardware, LockedRun, RUNS, Record, Run};
-use crate::train::{Checkpoint, Observer, Rate, Start};
+use crate::train::{Checkpoint, Observer, Purpose, Rate, Start};
 
 /// A run shorter than this hardly moves the head or the normalisation's running statistics.
 const FEW_STEPS: usize = 30;
@@ -137,6 +138,7 @@ impl Training {
             run.folder().display(),
             changed.join(", ")
         );
+        experiment.earlier = record.from.as_deref().map(Earlier::open).transpose()?.map(Arc::new);
         let hardware = hardware.or(record.hardware);
         let training = Self { is_new: false, ..Self::new(experiment, run, record, hardware) };
         Ok(Resumption::Unfinished(Box::new(training)))
@@ -172,7 +174,16 @@ impl Training {
                 return Err(error);
             }
         };
-        let fitted = setup.learner().fit(&mut model, start, &self.run, observer)?;
+        let learner = setup.learner();
+        let mut folds = None;
+        if !setup.dataset.folds.is_empty() {
+            let model = |weights: Option<&Tensors>| {
+                weights.map_or_else(|| setup.new_model(&Silent), |it| setup.stored_model(it))
+            };
+            folds = Some(learner.cross_validate(model, start.found_rate(), &self.run, observer)?);
+        }
+        let purpose = folds.as_ref().map_or(Purpose::Validated, Purpose::CrossValidated);
+        let fitted = learner.fit(&mut model, start, purpose, &self.run, observer)?;
         setup.finish(&self.run, fitted, model, self.clock, observer.progress())
     }
 
@@ -268,5 +279,7 @@ fn new_record(experiment: &Experiment, hardware: Hardware) -> Result<Record> {
         data: None,
         in_grid: Some(false),
         split_version: SplitVersion::default(),
+        answers: experiment.answers.clone(),
+        from: experiment.earlier.as_ref().map(|earlier| earlier.folder.clone()),
     })
 }

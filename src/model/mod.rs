@@ -146,6 +146,14 @@ impl Model {
         self.head.set(weight, bias)
     }
 
+    /// Multiplies a linear head's outputs by `factor`.
+    pub fn scale_outputs(&mut self, factor: f64) -> Result<()> {
+        for Parameter { value, .. } in self.head.parameters() {
+            value.slice_set(&(value.detach() * factor)?, 0, 0)?;
+        }
+        Ok(())
+    }
+
     /// What images are compared by, from their [`Self::features`]: N x D on the CPU, each of length 1.
     pub fn embedding(&self, features: &Tensor) -> Result<Tensor> {
         self.head

@@ -34,6 +34,36 @@ impl Model {
         Ok(Self { pixel_norm: stored_pixel_norm(tensors.get(PIXEL_NORM))?, ..model })
     }
 
+    /// A model that goes on from another's stored `tensors`. It takes the body, and as much of the
+    /// head as fits. `rows` gives each output's place among the other's outputs, if it has one.
+    pub fn inheriting(
+        spec: ModelSpec,
+        compute: &Compute,
+        seed: u64,
+        tensors: &Tensors,
+        rows: Option<&[Option<usize>]>,
+    ) -> Result<Self> {
+        let model =
+            Self::load(spec, compute, seed, &weights::stored(tensors), &weights::seeded(seed))?;
+        let last = model.head.parameters().last().context("the head is empty")?.owner();
+        let has_same_outputs =
+            rows.is_some_and(|rows| rows.iter().enumerate().all(|(own, row)| *row == Some(own)));
+        let parameters = model.head.parameters().map(|it| (it.name.clone(), &it.value));
+        for (name, own) in parameters.chain(model.head.norms().flat_map(weights::statistics)) {
+            let (Some(rows), Some(theirs)) = (rows, tensors.get(&name)) else { continue };
+            let theirs = theirs.to_device(own.device())?;
+            if !name.starts_with(last) || (has_same_outputs && theirs.dims() == own.dims()) {
+                own.slice_set(&theirs, 0, 0)?;
+            } else {
+                for (place, row) in rows.iter().enumerate() {
+                    row.map(|row| own.slice_set(&theirs.narrow(0, row, 1)?, 0, place))
+                        .transpose()?;
+                }
+            }
+        }
+        Ok(Self { pixel_norm: stored_pixel_norm(tensors.get(PIXEL_NORM))?, ..model })
+    }
+
     /// A copy of every parameter and running statistic, as a model file has them.
     pub fn tensors(&self) -> Result<Tensors> {
         let parameters = (self.parameters(Learning::EVERYTHING))

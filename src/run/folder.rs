@@ -14,6 +14,8 @@ use crate::data::{DataDigest, SplitVersion};
 /// The folder that holds runs which were given no name.
 pub const RUNS: &str = "runs";
 const LOCK: &str = ".lock";
+/// Holds a cross-validated run's folds until it is finished.
+const FOLDS: &str = "unfinished-folds";
 const RECORD: &str = "run.json";
 
 /// How a run began. A folder is a run from the moment that it holds this.
@@ -34,6 +36,12 @@ pub struct Record {
     /// names others.
     #[serde(default = "first_split_version")]
     pub split_version: SplitVersion,
+    /// Where the data's layout was recognised, the `key=value` settings that helped.
+    #[serde(default)]
+    pub answers: Option<Vec<String>>,
+    /// The run that it goes on from.
+    #[serde(default)]
+    pub from: Option<PathBuf>,
 }
 
 fn first_split_version() -> SplitVersion {
@@ -97,6 +105,11 @@ impl Run {
 
     pub fn summary(&self) -> PathBuf {
         self.folder.join("summary.json")
+    }
+
+    /// The training labels that are likely to be wrong.
+    pub fn doubted(&self) -> PathBuf {
+        self.folder.join("doubted.csv")
     }
 
     /// What the data check found.
@@ -218,6 +231,13 @@ impl LockedRun {
         }
     }
 
+    /// The place of one of this run's folds.
+    pub fn fold(&self, fold: usize) -> Result<Self> {
+        let folder = self.folder.join(FOLDS).join((fold + 1).to_string());
+        Self::claim(&folder, &self.record()?)?
+            .with_context(|| format!("{} is in use", folder.display()))
+    }
+
     pub fn save_record(&self, record: &Record) -> Result<()> {
         json::save(&self.folder.join(RECORD), record)
     }
@@ -232,6 +252,7 @@ impl LockedRun {
         let mut spare: Vec<_> = self.files().filter(|path| atomic::is_partial(path)).collect();
         if self.is_finished() {
             spare.extend([self.checkpoint(), self.folder.join(LOCK)]);
+            let _ = fs::remove_dir_all(self.folder.join(FOLDS));
         }
         for path in spare {
             let _ = fs::remove_file(path);

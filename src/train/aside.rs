@@ -1,6 +1,6 @@
 //! The training images that a trial is judged on.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use rand::seq::SliceRandom;
 
@@ -11,6 +11,8 @@ use crate::random::{Purpose, generator};
 pub struct Aside {
     pub(super) held: Vec<usize>,
     pub(super) rest: Vec<usize>,
+    /// Those that the body learnt from in an earlier run. They can judge nothing.
+    pub(super) taught: HashSet<usize>,
 }
 
 impl Aside {
@@ -19,11 +21,16 @@ impl Aside {
     /// More would cost time and tell little more.
     const MOST: usize = 300;
     /// Fewer cannot judge anything.
-    const LEAST: usize = 8;
+    pub(super) const LEAST: usize = 8;
 
-    /// Copies and groups stay together, and every label stays among the rest.
-    pub fn draw(dataset: &Dataset, seed: u64) -> Self {
-        let wanted = (dataset.train.len() / Self::ONE_IN).min(Self::MOST);
+    /// Copies and groups stay together, and every label stays among the rest. `taught` are the digests
+    /// of the images that the body has already learnt from. Where folds judge the stages, none is held.
+    pub fn draw(dataset: &Dataset, seed: u64, taught: &HashSet<u128>) -> Self {
+        let is_taught =
+            |&item: &usize| dataset.digest_of(item).is_some_and(|it| taught.contains(&it));
+        let taught: HashSet<_> = dataset.train.iter().copied().filter(is_taught).collect();
+        let most = if dataset.folds.is_empty() { Self::MOST } else { 0 };
+        let wanted = (dataset.train.len() / Self::ONE_IN).min(most);
         let labels = |item: &usize| dataset.items[*item].annotation.labels();
         let count = |items: &[usize]| {
             let mut counts = HashMap::<_, usize>::new();
@@ -35,7 +42,8 @@ impl Aside {
         for unit in shuffled_units(dataset, &dataset.train, seed) {
             let own = count(&unit);
             let fits = held.len() < wanted && held.len() + unit.len() <= 2 * wanted;
-            if fits && own.iter().all(|(label, count)| left[label] > *count) {
+            let is_new = !unit.iter().any(|item| taught.contains(item));
+            if fits && is_new && own.iter().all(|(label, count)| left[label] > *count) {
                 for (label, count) in own {
                     left.insert(label, left[label] - count);
                 }
@@ -46,7 +54,7 @@ impl Aside {
         }
         held.sort_unstable();
         rest.sort_unstable();
-        Self { held, rest }
+        Self { held, rest, taught }
     }
 
     pub(super) fn can_judge(&self) -> bool {

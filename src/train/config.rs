@@ -35,6 +35,8 @@ pub struct TrainConfig {
     pub keep_best: bool,
     /// Ends a stage after this many epochs without a new lowest validation loss.
     pub patience: Option<u32>,
+    /// Cross-validates where a drawn validation side would have fewer images than this.
+    pub cross_validate_below: Option<usize>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<Stage>,
 }
@@ -53,6 +55,7 @@ impl Default for TrainConfig {
             checkpoint_seconds: 60.0,
             keep_best: false,
             patience: None,
+            cross_validate_below: None,
             stages: Vec::new(),
         }
     }

@@ -15,7 +15,10 @@ use super::plan::{Plan, Planned};
 use super::schedule::one_cycle;
 use super::state::{SmoothedLoss, Taken, UNDONE};
 use super::trial::{SOLVED, Verdict};
-use super::{Checkpoint, Epoch, Event, Interrupted, Learner, Observer, Stage, State, Validation};
+use super::{
+    Checkpoint, CrossValidation, Epoch, Event, Familiar, Interrupted, Learner, Observer, Stage,
+    State, Validation,
+};
 use crate::kernels::Backlog;
 use crate::model::{Adjustment, Model, Tensors};
 use crate::optim::AdamW;
@@ -30,6 +33,23 @@ pub struct Fitted {
     pub stage: Stage,
     /// Those weights' outputs.
     pub validation: Validation,
+    /// A fold has none.
+    pub familiar: Option<Familiar>,
+    /// The stages that ran and were not undone.
+    pub(super) stages: Vec<usize>,
+    /// What the outputs were multiplied by at the end, to make their probabilities true.
+    pub(super) rescaling: f64,
+}
+
+/// What a model is trained for.
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    /// To be saved, and scored on the validation side.
+    Validated,
+    /// Only to be scored.
+    Fold,
+    /// To be saved, with the score of its folds.
+    CrossValidated(&'a CrossValidation),
 }
 
 /// Where the loop starts from.
@@ -40,12 +60,22 @@ pub enum Start {
     Resumed(Box<Checkpoint>),
 }
 
+impl Start {
+    pub fn found_rate(&self) -> Option<f64> {
+        match self {
+            Self::Fresh(rate) => *rate,
+            Self::Resumed(checkpoint) => checkpoint.state.found_rate,
+        }
+    }
+}
+
 impl Learner<'_> {
     /// Trains `model` through the config's stages, keeping a checkpoint and the history in `run`.
     pub fn fit(
         &self,
         model: &mut Model,
         start: Start,
+        purpose: Purpose,
         run: &LockedRun,
         observer: &dyn Observer,
     ) -> Result<Fitted> {
@@ -60,6 +90,7 @@ impl Learner<'_> {
         };
         let fit = Fit {
             learner: self,
+            purpose,
             plan: &self.plan(state.found_rate),
             state,
             unread: Backlog::default(),
@@ -80,6 +111,7 @@ impl Learner<'_> {
 
 struct Fit<'a> {
     learner: &'a Learner<'a>,
+    purpose: Purpose<'a>,
     plan: &'a Plan<'a>,
     state: State,
     /// The losses that `state` still lacks.
@@ -119,8 +151,7 @@ impl<'a> Fit<'a> {
             self.run_stage(model, moments.take())?;
             self.state.next_stage();
             while let Some(Planned { stage, .. }) = self.plan.0.get(self.state.stage)
-                && let Some(reason) =
-                    self.learner.reason_to_skip(stage, &self.state, self.latest.as_ref())?
+                && let Some(reason) = self.reason_to_skip(stage)?
             {
                 // One line is enough for all the stages that wait for one trial.
                 if self.state.trial_gain != Some(UNDONE) {
@@ -132,12 +163,22 @@ impl<'a> Fit<'a> {
                 self.state.next_stage();
             }
         }
+        let is_on_host = self.learner.compute.device().is_cpu();
+        let fitted = self.finish(model)?;
         // The host needs the room for the results. A GPU would plan every layer again for the report.
-        self.activations = None;
-        if self.learner.compute.device().is_cpu() {
+        if is_on_host {
             model.release_buffers();
         }
-        self.finish(model)
+        Ok(fitted)
+    }
+
+    fn reason_to_skip(&self, stage: &Stage) -> Result<Option<String>> {
+        match self.purpose {
+            Purpose::CrossValidated(folds) => {
+                Ok((!folds.keeps(self.state.stage)).then(|| "most folds did without it".into()))
+            }
+            _ => self.learner.reason_to_skip(stage, &self.state, self.latest.as_ref()),
+        }
     }
 
     /// `moments` are the optimiser's, if a checkpoint was taken within this stage.
@@ -178,6 +219,9 @@ impl<'a> Fit<'a> {
                     self.state.loss = SmoothedLoss::default();
                     let solution = learner.solve(model, features, planned.items)?;
                     self.state.loss.add(solution.loss);
+                    if self.state.stage == 0 && learner.has_labels() {
+                        self.state.doubts = Some(solution.doubts);
+                    }
                     self.state.probe_suffices = solution.suffices;
                     self.state.calibration = Some(solution.calibration);
                 }
@@ -360,7 +404,10 @@ impl<'a> Fit<'a> {
     }
 
     fn close_epoch(&mut self, model: &Model, stage: &Stage, validation: &Validation) -> Result<()> {
-        let metrics = self.finite_metrics(stage, validation)?;
+        let metrics = match self.purpose {
+            Purpose::CrossValidated(folds) => folds.metrics(self.state.stage, self.state.epoch)?,
+            _ => self.finite_metrics(stage, validation)?,
+        };
         self.observer.event(Event::Epoch(self.state.next_epoch(stage, metrics)));
         if self.learner.config.keep_best && self.state.epochs_since_best() == 0 {
             (self.best, self.best_outputs) = (model.tensors()?, Some(validation.clone()));
@@ -406,23 +453,62 @@ impl<'a> Fit<'a> {
         stalled.is_some()
     }
 
-    fn finish(self, model: &mut Model) -> Result<Fitted> {
+    fn finish(mut self, model: &mut Model) -> Result<Fitted> {
+        self.wait_for_writer();
+        let learner = self.learner;
         let current = self.state.current_row().context("no stage of the run left a result")?;
         let kept = match self.learner.config.keep_best {
             true => self.state.history.len() - 1 - self.state.epochs_since_best(),
             false => current,
         };
-        let stage = self.plan.0[self.state.history[kept].stage].stage.clone();
+        let last = self.state.history[kept].stage;
+        let Planned { stage, items, .. } = &self.plan.0[last];
         let outputs = if kept == current {
             self.latest
         } else {
             model.set_tensors(&self.best)?;
             self.best_outputs
         };
-        let (images, valid) = (self.learner.images(&stage, None), &self.learner.dataset.valid);
-        let validation = outputs
-            .map_or_else(|| self.learner.outputs(model, &images, valid, |_, _| Ok(())), Ok)?;
-        Ok(Fitted { history: self.state.history, kept, stage, validation })
+        // A later stage may have changed the blocks that the kept activations came from.
+        let mut activations = self.activations.filter(|_| kept == current);
+        let stages = [stage.clone()];
+        let inputs = learner.inputs(model, &stages, &mut activations, |_, _| Ok(()))?;
+        let is_spared = items.len() < learner.dataset.train.len();
+        let unseen = if is_spared { &learner.aside.held[..] } else { &[] };
+
+        let (validation, rescaling) = match self.purpose {
+            Purpose::CrossValidated(folds) => (folds.validation.clone(), folds.rescaling(last)),
+            _ => {
+                let valid = &learner.dataset.valid;
+                let mut validation = outputs
+                    .map_or_else(|| learner.outputs(model, &inputs, valid, |_, _| Ok(())), Ok)?;
+                let rescaling = learner.rescaling(model, &inputs, unseen)?;
+                validation.outputs.iter_mut().for_each(|output| *output *= rescaling as f32);
+                (validation, rescaling)
+            }
+        };
+        if rescaling != 1.0 {
+            model.scale_outputs(rescaling)?;
+        }
+        if rescaling != 1.0 || validation.is_cross_validated {
+            self.state.history[kept].metrics = validation.score(learner.task)?.metrics;
+        }
+        let familiar = match self.purpose {
+            Purpose::Fold => None,
+            _ => Some(learner.familiar(model, &inputs, unseen)?),
+        };
+        let stages = self.state.kept_stages();
+        let planned = stages.iter().map(|&stage| &self.plan.0[stage]).filter(|it| !it.stage.probe);
+        let taught = planned.map(|it| it.items).max_by_key(|items| items.len()).unwrap_or_default();
+        let validation = Validation {
+            taught: Some(
+                taught.iter().filter_map(|&item| learner.dataset.digest_of(item)).collect(),
+            ),
+            doubted: self.state.doubts.map(|doubts| learner.doubted(doubts)),
+            ..validation
+        };
+        let (history, stage) = (self.state.history, stage.clone());
+        Ok(Fitted { history, kept, stage, validation, familiar, stages, rescaling })
     }
 
     /// Waits until no checkpoint is being written, so that the weights may change.

@@ -73,6 +73,10 @@ impl ModelFile {
         ModelSpec { arch, layers, head, outputs: self.task.outputs() }
     }
 
+    pub fn tensors(&self) -> Result<Tensors> {
+        self.file.tensors()
+    }
+
     pub fn model(&self, compute: &Compute) -> Result<Model> {
         Model::from_tensors(self.spec(), compute, 0, &self.file.tensors()?)
             .with_context(|| damaged(&self.path))

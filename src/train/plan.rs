@@ -38,7 +38,11 @@ impl<'a> Learner<'a> {
 
     /// `found_rate` is the rate finder's answer to `lr = "auto"`.
     pub(super) fn plan(&self, found_rate: Option<f64>) -> Plan<'a> {
-        let stages = self.config.stages(found_rate);
+        let mut stages = self.config.stages(found_rate);
+        if !self.dataset.folds.is_empty() {
+            // The folds' trials decide which stages run.
+            stages.iter_mut().for_each(|stage| stage.trial = None);
+        }
         let last_trial = stages.iter().rposition(|stage| stage.trial.is_some());
         let planned = stages.into_iter().enumerate().map(|(index, stage)| {
             // No step may learn from an image that is yet to judge one. A solved probe is simply

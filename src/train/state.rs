@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::probe::Calibration;
+use super::probe::{Calibration, Doubt};
 use super::{Epoch, Stage, Step};
 use crate::task::Metrics;
 
@@ -34,6 +34,12 @@ pub(super) struct State {
     pub probe_suffices: bool,
     #[serde(default)]
     pub calibration: Option<Calibration>,
+    /// Those of the first solved probe, whose body had not learnt from the images.
+    #[serde(default)]
+    pub doubts: Option<Vec<Doubt>>,
+    /// The stages whose trials were undone.
+    #[serde(default)]
+    undone: Vec<usize>,
     /// During a trial, the errors that the images held aside had before it.
     #[serde(default)]
     pub errors_before: Option<Vec<f64>>,
@@ -116,8 +122,17 @@ impl State {
     /// Notes that the weights are again those from before this stage.
     pub(super) fn undo_stage(&mut self) {
         self.trial_gain = Some(UNDONE);
+        self.undone.push(self.stage);
         self.restored = self.row_before_trial;
         self.calibration = self.calibration_before_trial.take();
+    }
+
+    /// The stages that ran and were not undone.
+    pub(super) fn kept_stages(&self) -> Vec<usize> {
+        let mut stages: Vec<_> = self.history.iter().map(|row| row.stage).collect();
+        stages.dedup();
+        stages.retain(|stage| !self.undone.contains(stage));
+        stages
     }
 
     /// The row of `history` whose weights the model has, between two stages.

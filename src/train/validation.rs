@@ -17,6 +17,9 @@ use crate::task::{Evidence, Groups, Sample, Scores, Task, TaskSpec};
 
 const KIND: &str = "validation";
 const OUTPUTS: &str = "outputs";
+const CROSS_VALIDATED: &str = "these scores are cross-validated: the saved model learnt from every \
+                               image, so each was scored by another model that left it out. Those \
+                               had fewer images, and are usually a little worse";
 const STEERED: &str = "validation images chose the weights or the stages (`keep_best`, `patience` \
                        or `after_gain`), so these scores are flattered; score other images for a \
                        figure to quote";
@@ -28,6 +31,15 @@ pub struct Validation {
     pub images: Vec<Scored>,
     /// The digests of the training images, to keep them out of later scores.
     pub trained_on: Vec<u128>,
+    /// Those of them that the body learnt from. Runs of release 0.1 do not say.
+    #[serde(default)]
+    pub taught: Option<Vec<u128>>,
+    /// Whether the outputs are of other models, each of which left some of the training images out.
+    #[serde(default)]
+    pub is_cross_validated: bool,
+    /// The training labels that are likely to be wrong, the likeliest first, if any were looked for.
+    #[serde(default)]
+    pub doubted: Option<Vec<Doubted>>,
     /// What their near copies and their groups are recognised by.
     #[serde(default)]
     pub exposure: Exposure,
@@ -62,6 +74,41 @@ pub struct Scored {
     is_seen: bool,
 }
 
+/// A label that a training image probably has and is not given, or is given and probably lacks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Doubted {
+    pub image: Scored,
+    pub label: usize,
+    pub is_given: bool,
+    pub probability: f64,
+}
+
+impl Scored {
+    pub(super) fn new(item: &Item, view: View) -> Self {
+        Self {
+            name: item.name.clone(),
+            annotation: item.annotation.clone(),
+            view,
+            path: String::new(),
+            digest: 0,
+            group: None,
+            is_seen: false,
+        }
+    }
+
+    pub(super) fn identify(&mut self, dataset: &Dataset, item: usize) {
+        let path = &dataset.items[item].path;
+        self.path = std::path::absolute(path).as_ref().unwrap_or(path).display().to_string();
+        self.digest = dataset.digest_of(item).unwrap_or(0);
+        self.group = Some(dataset.units[item]);
+        self.is_seen = dataset.is_seen(item);
+    }
+
+    pub fn sample(&self) -> Sample<'_> {
+        Sample { annotation: &self.annotation, view: &self.view }
+    }
+}
+
 impl Validation {
     pub(super) fn extend<'a>(
         &mut self,
@@ -70,35 +117,27 @@ impl Validation {
         outputs: &[f32],
     ) {
         self.outputs.extend(outputs);
-        self.images.extend(items.zip(views).map(|(item, view)| Scored {
-            name: item.name.clone(),
-            annotation: item.annotation.clone(),
-            view,
-            path: String::new(),
-            digest: 0,
-            group: None,
-            is_seen: false,
-        }));
+        self.images.extend(items.zip(views).map(|(item, view)| Scored::new(item, view)));
     }
 
     /// Records which images these are, once all of `dataset`'s validation images are in.
     pub fn identify(&mut self, dataset: &Dataset) {
         for (image, &item) in self.images.iter_mut().zip(&dataset.valid) {
-            let path = &dataset.items[item].path;
-            image.path = std::path::absolute(path).as_ref().unwrap_or(path).display().to_string();
-            image.digest = dataset.store.info(item).map_or(0, |info| info.digest);
-            image.group = Some(dataset.units[item]);
-            image.is_seen = dataset.is_seen(item);
+            image.identify(dataset, item);
         }
         self.caveats = dataset.caveats().collect();
     }
 
+    /// Gives a drawn split of `dataset` the sides that its images had here.
+    pub fn keep_sides(&self, dataset: &mut Dataset) {
+        if dataset.is_drawn() && !dataset.valid.is_empty() && !self.is_cross_validated {
+            let validated = self.images.iter().map(|image| image.digest).collect();
+            dataset.keep_sides(&self.trained_on.iter().copied().collect(), &validated);
+        }
+    }
+
     pub fn samples(&self) -> Vec<Sample<'_>> {
-        let samples = self
-            .images
-            .iter()
-            .map(|image| Sample { annotation: &image.annotation, view: &image.view });
-        samples.collect()
+        self.images.iter().map(Scored::sample).collect()
     }
 
     pub fn evidence(&self) -> Evidence<'_> {
@@ -125,6 +164,7 @@ impl Validation {
     /// The scores to show a user: with intervals, and not flattered by tuned thresholds.
     pub fn assess(&self, spec: &TaskSpec) -> Result<Scores> {
         let mut scores = self.evidence().assess(spec)?;
+        scores.notes.extend(self.is_cross_validated.then(|| CROSS_VALIDATED.into()));
         scores.notes.extend(self.caveats.iter().cloned());
         scores.notes.extend(self.steered_training.then(|| STEERED.into()));
         Ok(scores)
@@ -159,6 +199,24 @@ impl Validation {
             [known, task.predict(outputs, &image.view).cells()].concat()
         });
         sheet::save(path, [header.concat()].into_iter().chain(rows))
+    }
+
+    /// Writes a row for each doubted label, if any were looked for. `labels` are the model's.
+    pub fn save_doubted(&self, path: &Path, labels: &[String]) -> Result<()> {
+        let Some(doubted) = &self.doubted else { return Ok(()) };
+        let header = ["image", "labelled", "doubt", "about", "probability"].map(String::from);
+        let rows = doubted.iter().map(|Doubted { image, label, is_given, probability }| {
+            let doubt = if *is_given { "may not show" } else { "may show" };
+            let given = target_cell(&image.annotation);
+            vec![
+                image.name.clone(),
+                given,
+                doubt.into(),
+                labels[*label].clone(),
+                format!("{probability:.4}"),
+            ]
+        });
+        sheet::save(path, [header.to_vec()].into_iter().chain(rows))
     }
 }
 

@@ -19,6 +19,8 @@ pub const SMALL: &str = "--set model.arch=resnet18 --set model.weights=none --se
 /// The labels of the colour channels. A spreadsheet would run the first, and a browser the second.
 pub const LABELS: [&str; 3] = ["=red", "<b>green", "blue"];
 
+pub const CLASSES: [&str; 3] = ["red", "green", "blue"];
+
 /// Every fourth image validates.
 fn is_valid(index: usize) -> bool {
     index % 4 == 3
@@ -73,11 +75,16 @@ impl Sandbox {
         let sandbox = Self::new();
         for index in 0..count {
             let split = if is_valid(index) { "valid" } else { "train" };
-            let class = ["red", "green", "blue"][index % 3];
-            let png = picture(index, [0, 1, 2].map(|channel| 180 * u8::from(channel == index % 3)));
-            sandbox.write(&format!("data/{split}/{class}/{index:03}.png"), png);
+            let class = CLASSES[index % 3];
+            sandbox.write_colour(&format!("data/{split}/{class}"), index, index % 3);
         }
         sandbox
+    }
+
+    /// Writes the picture numbered `index` into `folder`, with one channel lit.
+    pub fn write_colour(&self, folder: &str, index: usize, lit: usize) {
+        let png = picture(index, [0, 1, 2].map(|channel| 180 * u8::from(channel == lit)));
+        self.write(&format!("{folder}/{index:03}.png"), png);
     }
 
     /// Red puts the point on the right, and green at the bottom.

@@ -14,6 +14,7 @@ mod fixtures;
 mod format;
 mod gpu;
 mod inputs;
+mod labelling;
 mod layouts;
 mod leaks;
 mod photos;

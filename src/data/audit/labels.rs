@@ -37,7 +37,7 @@ pub fn audit(dataset: &Dataset, whole: &Origin) -> Vec<Problem> {
         if train == 0 {
             let message = format!("`{label}` has no training image, so the model cannot learn it");
             problems.push(ProblemKind::ValidationOnlyLabel.warning(origin(label), message));
-        } else if valid == 0 {
+        } else if valid == 0 && !dataset.valid.is_empty() {
             let message = format!("`{label}` has no validation image, so it cannot be scored");
             problems.push(ProblemKind::TrainingOnlyLabel.warning(origin(label), message));
         }

@@ -15,7 +15,8 @@ pub fn for_scoring(dataset: &mut Dataset, whole: &Origin) {
     if dataset.kind == TaskKind::Points {
         points::audit(dataset);
     }
-    if dataset.valid.is_empty() && !is_incomplete(dataset) {
+    let needs_none = dataset.plan.config.trains_on_all() && !dataset.items.is_empty();
+    if dataset.valid.is_empty() && !needs_none && !is_incomplete(dataset) {
         let cause = if dataset.items.is_empty() {
             "found no annotated image"
         } else if dataset.plan.config.folds.is_some() {

@@ -102,6 +102,7 @@ pub fn split_and_rest(
     };
     let validation = match (&plan.config, &plan.sides) {
         (split, _) if let Some(folds) = split.folds => format!("one of {folds} folds"),
+        (split, _) if split.trains_on_all() => "none, since every image trains".into(),
         (split, None) => {
             let share = 100.0 * split.fraction.unwrap_or_default().get();
             let kept = group_name.as_ref().filter(|_| split.group.is_some());

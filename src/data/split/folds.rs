@@ -29,6 +29,11 @@ pub enum Place {
 }
 
 impl Folds {
+    /// For dealing alone, where each fold validates in turn.
+    pub fn all(count: usize) -> Self {
+        Self { count, validating: 0 }
+    }
+
     pub fn of(config: &SplitConfig) -> Result<Option<Self>> {
         let (count, fold) = match (config.folds, config.fold) {
             (None, None) => return Ok(None),

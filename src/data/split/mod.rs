@@ -6,6 +6,7 @@ mod given;
 mod groups;
 mod paths;
 mod plan;
+mod redraw;
 mod runs;
 mod units;
 
@@ -61,7 +62,7 @@ impl Splitter {
         let (split, items, mut problems) = (&plan.config, &listing.items, Vec::new());
         let rule = if let Some(sides) = &plan.sides {
             Rule::Given(sides.iter().map(|side| side.map(|side| side != Side::Train)).collect())
-        } else if let Some(fraction) = split.fraction {
+        } else if let Some(fraction) = split.fraction.filter(|it| it.get() > 0.0) {
             let SplitConfig { stratify, version, .. } = *split;
             Rule::Drawn(Draw { fraction: fraction.get(), stratify, version })
         } else {

@@ -13,6 +13,7 @@ use crate::data::{DataConfig, Fraction, Problem, SplitConfig, TaskKind};
 type Sides = Vec<Option<Side>>;
 
 /// A split with nothing left to recognise.
+#[derive(Clone)]
 pub struct Plan {
     pub config: SplitConfig,
     /// `None` for a split that is drawn. Every item that does not train validates.
@@ -26,6 +27,9 @@ impl Plan {
     /// Takes the test side out of `listing`, unless it has to validate.
     pub fn for_training(data: &DataConfig, listing: &mut Listing) -> Result<Self> {
         let mut config = data.split.clone();
+        if config.trains_on_all() {
+            (config.column, config.folders, config.list) = (None, Vec::new(), None);
+        }
         let given = [config.column.is_some(), !config.folders.is_empty(), config.list.is_some()];
         // Beside a given split, a group serves the intervals. Folds are always grouped and stratified.
         let shapes_a_draw = config.stratify || (config.group.is_some() && !config.is_given());

@@ -1,26 +1,22 @@
-//! The images worth a look: the worst, some typical ones, and those whose label is in doubt.
+//! The images worth a look: the worst, and some typical ones.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 use maud::{Markup, html};
 use rayon::prelude::*;
 
-use super::format::{chance, count, counted};
+use super::format::counted;
 use super::photo::Photo;
-use super::{Page, Section, answer, table};
+use super::{Page, Section, answer};
 use crate::data::{Pass, TaskKind};
 use crate::kernels::Images;
 use crate::model::Model;
-use crate::task::Suspect;
 
 // Each of the worst and the typical costs a pass through the network.
 const WORST: usize = 12;
 const TYPICAL: usize = 3;
-const SUSPECTS_SHOWN: usize = 8;
-const SUSPECTS_LISTED: usize = 200;
-const SUSPECT_HEADER: [&str; 4] = ["Image", "Labelled", "Doubt", "Probability"];
 /// Small enough for any machine that could train the model.
 const BATCH: usize = 8;
 
@@ -29,14 +25,13 @@ pub struct Gallery<'a> {
     page: &'a Page<'a>,
     worst: Vec<usize>,
     typical: Vec<usize>,
-    suspects: &'a [Suspect],
     photos: BTreeMap<usize, Photo>,
     /// Why some photos are missing.
     pub trouble: Option<String>,
 }
 
 impl<'a> Gallery<'a> {
-    pub fn new(page: &'a Page, suspects: &'a [Suspect], model: &mut Model) -> Result<Self> {
+    pub fn new(page: &'a Page, model: &mut Model) -> Result<Self> {
         let losses = &page.scores.losses;
         let mut ranked: Vec<_> =
             (0..losses.len()).filter(|&image| losses[image].is_some()).collect();
@@ -45,9 +40,7 @@ impl<'a> Gallery<'a> {
         let middle = (ranked.len() / 2).max(WORST);
         let typical: Vec<_> = ranked.iter().copied().skip(middle).take(TYPICAL).collect();
 
-        let explained = [&worst[..], &typical].concat();
-        let doubted = suspects.iter().take(SUSPECTS_SHOWN).map(|suspect| suspect.image);
-        let wanted: BTreeSet<_> = explained.iter().copied().chain(doubted).collect();
+        let wanted = [&worst[..], &typical].concat();
         let range = page.transforms.images.range;
         let read: Vec<_> = (wanted.par_iter())
             .map(|&image| Photo::read(&page.images[image], range).map(|photo| (image, photo)))
@@ -61,9 +54,9 @@ impl<'a> Gallery<'a> {
             )
         });
         let photos = read.into_iter().flatten().collect();
-        let mut gallery = Self { page, worst, typical, suspects, photos, trouble };
+        let mut gallery = Self { page, worst, typical, photos, trouble };
         let found: Vec<_> =
-            explained.into_iter().filter(|image| gallery.photos.contains_key(image)).collect();
+            wanted.into_iter().filter(|image| gallery.photos.contains_key(image)).collect();
         for images in found.chunks(BATCH) {
             gallery.add_heat(images, model)?;
         }
@@ -90,7 +83,7 @@ impl<'a> Gallery<'a> {
 
     pub fn images_section(&self) -> Section {
         let has_points = self.page.spec.kind() == TaskKind::Points;
-        let card = |image| self.card(image, true, answer::markup(self.page, image));
+        let card = |image| self.card(image);
         let cards = |images: &[usize]| {
             html! { .cards.pairs.large[has_points] { @for &image in images { (card(image)) } } }
         };
@@ -120,72 +113,16 @@ impl<'a> Gallery<'a> {
         Section { id: "images", title: "Images", body }
     }
 
-    pub fn suspects_section(&self) -> Section {
-        let (page, suspects) = (self.page, self.suspects);
-        let label = |suspect: &Suspect| &page.scores.breakdown[suspect.label].name;
-        let doubt = |suspect: &Suspect| match (page.spec.kind(), suspect.is_given) {
-            (_, true) => "may not show",
-            (TaskKind::SingleLabel, false) => "may really be",
-            (_, false) => "may also show",
-        };
-        let given = |suspect: &Suspect| {
-            answer::given(page.images[suspect.image].sample.annotation.labels())
-        };
-        let caption = |suspect: &Suspect| {
-            html! {
-                dl {
-                    dt { "labelled" } dd { (given(suspect)) }
-                    dt { (doubt(suspect)) }
-                    dd { (answer::chip(label(suspect), Some(suspect.probability), "doubt")) }
-                }
-            }
-        };
-        let row = |suspect: &Suspect| {
-            html! {
-                tr {
-                    (table::name(page.images[suspect.image].name))
-                    td.text { (given(suspect)) }
-                    td.text { (doubt(suspect)) " " b { (label(suspect)) } }
-                    (table::cell(suspect.probability, &chance(suspect.probability)))
-                }
-            }
-        };
-        let body = html! {
-            p {
-                @match suspects.len() {
-                    0 => "None stands out. ",
-                    found => strong { (counted(found, "label")) " to check. " }
-                }
-                "A label is listed here when the model, which otherwise knows it well, firmly "
-                "disagrees with the data. Either may be wrong, so look before you change one. "
-                "Only the validation images are searched."
-            }
-            .cards {
-                @for suspect in suspects.iter().take(SUSPECTS_SHOWN) {
-                    (self.card(suspect.image, false, caption(suspect)))
-                }
-            }
-            @if suspects.len() > SUSPECTS_SHOWN {
-                @let rows: Vec<_> = suspects.iter().take(SUSPECTS_LISTED).map(row).collect();
-                details {
-                    summary { "The first " (count(rows.len())) " as a table" }
-                    (table::sortable("Doubtful labels", &SUSPECT_HEADER, &rows))
-                }
-            }
-        };
-        Section { id: "suspects", title: "Likely wrong labels", body }
-    }
-
-    fn card(&self, image: usize, with_heat: bool, caption: Markup) -> Markup {
+    fn card(&self, image: usize) -> Markup {
         let (shown, prediction) = (&self.page.images[image], self.page.prediction(image));
-        let id = with_heat.then(|| format!("photo-{image}"));
+        let id = format!("photo-{image}");
         html! {
             figure.card {
                 @if let Some(photo) = self.photos.get(&image) {
-                    (photo.whole(shown, prediction.points(), id.as_deref()))
-                    @if let Some(id) = &id { (photo.heat_map(shown, id)) }
+                    (photo.whole(shown, prediction.points(), Some(&id)))
+                    (photo.heat_map(shown, &id))
                 }
-                figcaption { (caption) p.file { (shown.name) } }
+                figcaption { (answer::markup(self.page, image)) p.file { (shown.name) } }
             }
         }
     }

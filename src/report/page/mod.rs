@@ -6,6 +6,7 @@
 mod answer;
 mod check;
 mod confusion;
+mod doubts;
 mod errors;
 mod format;
 mod gallery;
@@ -30,6 +31,7 @@ use crate::task::{Prediction, Review, Sample, Scores, Task, TaskSpec, headline};
 use gallery::Gallery;
 
 pub use check::DataCheck;
+pub use doubts::TrainingDoubts;
 pub use training::{History, Round};
 
 /// The page can load nothing from anywhere.
@@ -44,6 +46,10 @@ pub struct Page<'a> {
     pub task: &'a dyn Task,
     pub transforms: &'a Transforms,
     pub images: Vec<Image<'a>>,
+    /// `None` if the training labels were not looked into.
+    pub doubted: Option<TrainingDoubts<'a>>,
+    /// Whether `images` are training images, each scored by a model that left it out.
+    pub is_cross_validated: bool,
     /// Raw, a row for each of `images`.
     pub outputs: &'a [f32],
     pub scores: &'a Scores,
@@ -76,8 +82,7 @@ impl Page<'_> {
     pub fn html(&self, model: &mut Model, progress: &dyn Progress) -> Result<String> {
         let samples: Vec<_> = self.images.iter().map(|image| image.sample).collect();
         let review = Review::of(self.spec, self.outputs, &samples)?;
-        let gallery =
-            Gallery::new(self, review.as_ref().map_or(&[], |review| &review.suspects), model)?;
+        let gallery = Gallery::new(self, model)?;
         if let Some(trouble) = &gallery.trouble {
             progress
                 .note(&format!("warning: {trouble}; if the data has moved, name it with --data"));
@@ -92,7 +97,7 @@ impl Page<'_> {
             (kind == TaskKind::Points).then(|| errors::of_points(self)),
             (kind == TaskKind::Values).then(|| errors::of_values(self)),
             Some(gallery.images_section()),
-            review.map(|_| gallery.suspects_section()),
+            review.map(|review| doubts::section(self, &review.suspects)),
             self.check.as_ref().map(DataCheck::section),
             self.config.as_deref().map(config_section),
         ];

@@ -74,7 +74,8 @@ fn sentence(page: &Page) -> Markup {
     let trivial = &scores.baseline.description;
     html! {
         "On " (counted(page.images.len(), "image"))
-        @if page.is_held_out { " that it did not train on" }
+        @if page.is_cross_validated { ", each left out of training in turn" }
+        @else if page.is_held_out { " that it did not train on" }
         ", the model "
         @match kind {
             TaskKind::SingleLabel => {

@@ -59,7 +59,10 @@ impl Link {
         let outputs = targets[0].len();
         match self {
             Self::Linear { gain } => vec![(gain.recip() as f32, 0.0); outputs],
-            Self::Softmax => vec![(inverse_temperature(scores, targets) as f32, 0.0); outputs],
+            Self::Softmax => {
+                let scale = self.best_scale(scores, targets, SCALE, LEAST_SCALE);
+                vec![(scale as f32, 0.0); outputs]
+            }
             Self::Sigmoid { low, width } => {
                 let share = |value: f32| (f64::from(value) - low) / width;
                 let column = |output: usize| {
@@ -85,6 +88,41 @@ impl Link {
             }
         }
     }
+
+    /// The factor that makes the probabilities of labels true, for `outputs` that were so before
+    /// the body learnt. The arguments are as for [`Self::calibrate`].
+    pub fn rescale(self, outputs: &[Vec<f32>], targets: &[Vec<f32>]) -> f64 {
+        self.best_scale(outputs, targets, Prior { mean: 1.0, deviation: 0.2 }, 0.1)
+    }
+
+    /// The loss of labels is convex in the scale, so bisection finds where its slope is zero.
+    fn best_scale(
+        self,
+        scores: &[Vec<f32>],
+        targets: &[Vec<f32>],
+        prior: Prior,
+        least: f64,
+    ) -> f64 {
+        let slope = |scale: f64| {
+            let each = scores.par_iter().zip(targets).map(|(scores, targets)| {
+                let outputs: Vec<_> = scores.iter().map(|score| scale as f32 * score).collect();
+                let cells = self.answers(&outputs).into_iter().zip(scores).zip(targets);
+                (cells.filter(|(_, target)| !target.is_nan()))
+                    .map(|((share, &score), &target)| {
+                        (share - f64::from(target)) * f64::from(score)
+                    })
+                    .sum::<f64>()
+            });
+            each.collect::<Vec<_>>().iter().sum::<f64>()
+                + (scale - prior.mean) / prior.deviation.powi(2)
+        };
+        let (mut low, mut high) = (least, 1e3);
+        while high / low > 1.001 {
+            let middle = (low * high).sqrt();
+            *(if slope(middle) < 0.0 { &mut low } else { &mut high }) = middle;
+        }
+        low
+    }
 }
 
 fn sigmoid(logit: f64) -> f64 {
@@ -96,27 +134,6 @@ fn softmax(logits: impl Iterator<Item = f64> + Clone) -> Vec<f64> {
     let weights: Vec<_> = logits.map(|logit| (logit - largest).exp()).collect();
     let total: f64 = weights.iter().sum();
     weights.into_iter().map(|weight| weight / total).collect()
-}
-
-/// The loss is convex in it, so bisection finds where the slope is zero.
-fn inverse_temperature(scores: &[Vec<f32>], targets: &[Vec<f32>]) -> f64 {
-    let slope = |scale: f64| {
-        let each = scores.par_iter().zip(targets).map(|(scores, targets)| {
-            let shares = softmax(scores.iter().map(|&score| scale * f64::from(score)));
-            let cells = shares.iter().zip(scores).zip(targets);
-            cells
-                .map(|((share, &score), &target)| (share - f64::from(target)) * f64::from(score))
-                .sum::<f64>()
-        });
-        each.collect::<Vec<_>>().iter().sum::<f64>()
-            + (scale - SCALE.mean) / SCALE.deviation.powi(2)
-    };
-    let (mut low, mut high) = (LEAST_SCALE, 1e3);
-    while high / low > 1.001 {
-        let middle = (low * high).sqrt();
-        *(if slope(middle) < 0.0 { &mut low } else { &mut high }) = middle;
-    }
-    low
 }
 
 /// The scale and the shift of a logistic regression on `pairs` of a score and a target, by Newton's
@@ -178,6 +195,17 @@ mod tests {
         for (found, expected) in labels.into_iter().chain(classes).zip(expected) {
             let error = (found.0 - expected.0).abs().max((found.1 - expected.1).abs());
             assert!(error < 0.08 * expected.0, "{found:?} is not {expected:?}");
+        }
+    }
+
+    #[test]
+    fn outputs_that_grew_too_sure_are_scaled_back() {
+        // Three answers in four are right, which a logit of ln 3 would say.
+        let outputs = vec![vec![2.0 * 3f32.ln(), 0.0]; 2000];
+        let target = |image| if image % 4 == 0 { vec![0.0, 1.0] } else { vec![1.0, 0.0] };
+        let targets: Vec<_> = (0..2000).map(target).collect();
+        for link in [Link::Softmax, Link::Sigmoid { low: 0.0, width: 1.0 }] {
+            assert!((link.rescale(&outputs, &targets) - 0.5).abs() < 0.02);
         }
     }
 

@@ -2,6 +2,7 @@
 //! turns its scores into the task's outputs. Both are chosen by how well they predict training
 //! images that they did not learn from.
 
+mod doubts;
 mod link;
 mod ridge;
 
@@ -9,12 +10,13 @@ use anyhow::Result;
 use candle_core::{Device, Tensor};
 use serde::{Deserialize, Serialize};
 
+pub(super) use doubts::Doubt;
 pub(super) use link::Link;
 
-use super::Learner;
 use super::aside::shuffled_units;
 use super::features::Features;
 use super::inputs::Inputs;
+use super::{Aside, Learner};
 use crate::data::TaskKind;
 use crate::model::Model;
 use ridge::{Problem, Ridge};
@@ -37,6 +39,7 @@ pub(super) struct Solution {
     /// Whether teaching the body is unlikely to pay. DINOv2's last blocks were made for telling
     /// kinds of things apart, so that is only ever said of labels.
     pub suffices: bool,
+    pub doubts: Vec<Doubt>,
 }
 
 /// For each output, the scale and the shift that make it of the ridge regression's score.
@@ -113,7 +116,7 @@ impl Learner<'_> {
         self.solve_with(model, features, items, CAUTION)
     }
 
-    fn has_labels(&self) -> bool {
+    pub(super) fn has_labels(&self) -> bool {
         matches!(self.spec.kind(), TaskKind::SingleLabel | TaskKind::MultiLabel)
     }
 
@@ -124,7 +127,15 @@ impl Learner<'_> {
         items: &[usize],
         caution: f32,
     ) -> Result<Solution> {
-        let (order, units) = sample_first(shuffled_units(self.dataset, items, self.seed));
+        let mut units = shuffled_units(self.dataset, items, self.seed);
+        // Leaving an image out of the probe does not take it out of a body that learnt from it.
+        let is_new = |item: &usize| !self.aside.taught.contains(item);
+        units.sort_by_key(|unit| !unit.iter().all(is_new));
+        let (order, [units, mut later_units]) = sample_first(units);
+        let sampled: usize = units.iter().sum();
+        if !self.has_labels() {
+            later_units.clear();
+        }
         let cells = self.targets(&order, &features.views(&order))?;
         let read = |rows: std::ops::Range<usize>| {
             Ok(features.of(&order[rows])?.to_device(&Device::Cpu)?)
@@ -134,21 +145,34 @@ impl Learner<'_> {
             targets: filled(&cells)?,
             groups: model.feature_groups(),
             units,
+            later_units,
             caution,
         };
         let Ridge { weights, bias, held_out, gain_of_others } = problem.solve()?;
 
-        let sampled = held_out.dim(0)?;
-        let targets = with_masked(&cells, &Tensor::new(f32::NAN, &Device::Cpu)?)?;
-        let targets = targets.narrow(0, 0, sampled)?.to_vec2()?;
-        let calibration =
-            Calibration(Link::of(self.spec).calibrate(&held_out.to_vec2()?, &targets));
+        let new = order.iter().take(sampled).take_while(|item| is_new(item)).count();
+        let sampled = if new >= Aside::LEAST { new } else { sampled };
+        let (link, scores, targets) =
+            (Link::of(self.spec), held_out.to_vec2()?, targets_or_nan(&cells)?);
+        let calibration = Calibration(link.calibrate(&scores[..sampled], &targets[..sampled]));
         let [scales, shifts] = calibration.tensors()?;
         let bias = ((bias * &scales)? + &shifts)?.to_vec1()?;
         model.set_head(&weights.broadcast_mul(&scales)?.t()?, &bias)?;
 
         let outputs = held_out.broadcast_mul(&scales)?.broadcast_add(&shifts)?;
-        let sample = &order[..sampled];
+        let mut doubts = Vec::new();
+        if self.has_labels() && has_enough_to_doubt(items.len(), self.task.outputs()) {
+            let rows = order.iter().zip(outputs.to_vec2()?).zip(scores.iter().zip(&targets));
+            for ((&item, outputs), (scores, targets)) in rows.filter(|((item, _), _)| is_new(item))
+            {
+                doubts.extend(doubts::of_image(
+                    link,
+                    (item, &features.views(&[item])[0]),
+                    [scores, &outputs, targets],
+                ));
+            }
+        }
+        let (sample, outputs) = (&order[..sampled], outputs.narrow(0, 0, sampled)?);
         let views = features.views(sample);
         let loss = self.task.loss(&outputs, &self.targets(sample, &views)?)?.to_scalar()?;
         let errors =
@@ -157,26 +181,40 @@ impl Learner<'_> {
             loss,
             calibration,
             suffices: self.has_labels() && gain_of_others < SLIGHT_GAIN && errors.share < POOR,
+            doubts,
         })
     }
 }
 
-/// All images of `units`, beginning with a sample, and the length of each unit within that sample.
-fn sample_first(units: Vec<Vec<usize>>) -> (Vec<usize>, Vec<usize>) {
+/// All images of `units`, beginning with a sample, and the length of each unit within that sample
+/// and after it.
+fn sample_first(units: Vec<Vec<usize>>) -> (Vec<usize>, [Vec<usize>; 2]) {
     // With hardly any groups, leaving one out would leave too little to learn from.
     let is_grouped = units.len() >= PARTS / 2;
     let most = if is_grouped { SAMPLE / PARTS } else { SAMPLE / units.len() };
     let (mut sample, mut rest, mut lengths) = (Vec::new(), Vec::new(), Vec::new());
+    let mut later_lengths = Vec::new();
     for unit in units {
         let (taken, left) = unit.split_at(unit.len().min(most).min(SAMPLE - sample.len()));
         sample.extend(taken);
         rest.extend(left);
         lengths.extend((!taken.is_empty()).then_some(taken.len()));
+        later_lengths.extend(left.chunks(if is_grouped { most } else { 1 }).map(<[_]>::len));
     }
     if !is_grouped {
         lengths = vec![1; sample.len()];
     }
-    ([sample, rest].concat(), lengths)
+    ([sample, rest].concat(), [lengths, later_lengths])
+}
+
+/// With few images of a class, one that is left out is often just unlike the others.
+fn has_enough_to_doubt(images: usize, labels: usize) -> bool {
+    images >= 5 * labels.max(4)
+}
+
+/// The values of a task's `cells`, a row for each image, with NaN for each that is masked.
+pub(super) fn targets_or_nan(cells: &Tensor) -> Result<Vec<Vec<f32>>> {
+    Ok(with_masked(cells, &Tensor::new(f32::NAN, &Device::Cpu)?)?.to_vec2()?)
 }
 
 /// The values of a task's `cells`, with its column's mean in place of each that is masked.

@@ -34,6 +34,8 @@ pub struct Problem<'a> {
     /// The first images are the sample that chooses the weights. It is cut into runs of these
     /// lengths, each of which is left out as a whole.
     pub units: Vec<usize>,
+    /// The same for as many of the later images as need held-out scores.
+    pub later_units: Vec<usize>,
     /// What the best penalties are multiplied by for the fit.
     pub caution: f32,
 }
@@ -42,7 +44,7 @@ pub struct Ridge {
     /// features x outputs
     pub weights: Tensor,
     pub bias: Tensor,
-    /// Each sampled image's scores, from the fit that left its unit out.
+    /// The scores of each image of the units, from the fit that left its unit out.
     pub held_out: Tensor,
     /// The share of the held-out error that the groups which are not final take off.
     pub gain_of_others: f32,
@@ -87,22 +89,32 @@ impl Problem<'_> {
                 1,
             )?)
         };
-        let sample = design(0..sampled)?;
-        let (coefficients, held_out) = if sampled == images {
-            let (residuals, held_out) = search.residuals(&chosen)?;
-            (sample.t()?.matmul(&to_tensor(residuals.as_ref())?)?, held_out)
+        let (coefficients, missed) = if sampled == images {
+            let (residuals, missed) = search.residuals(&chosen)?;
+            let coefficients = design(0..sampled)?.t()?.matmul(&to_tensor(residuals.as_ref())?)?;
+            (coefficients, to_tensor(missed.as_ref())?)
         } else {
             let (factor, coefficients) = normal_equations(&design, &targets)?;
-            let mut whitened = to_transpose(&sample)?;
-            in_strips(&mut whitened, |_, strip| factor.L().solve_lower_triangular_in_place(strip));
-            let residuals = &search.targets - to_matrix(&sample.matmul(&coefficients)?)?;
-            let block = |first, length| {
-                let own = whitened.subcols(first, length);
-                Mat::<f32>::identity(length, length) - own.transpose() * own
-            };
-            (coefficients, held_out_residuals(block, residuals, &self.units)?)
+            let (mut first, mut missed) = (0, Vec::new());
+            for units in in_chunks(&[&self.units[..], &self.later_units].concat()) {
+                let count = units.iter().sum();
+                let rows = design(first..first + count)?;
+                let mut whitened = to_transpose(&rows)?;
+                in_strips(&mut whitened, |_, strip| {
+                    factor.L().solve_lower_triangular_in_place(strip)
+                });
+                let residuals = (targets.narrow(0, first, count)? - rows.matmul(&coefficients)?)?;
+                let block = |first, length| {
+                    let own = whitened.subcols(first, length);
+                    Mat::<f32>::identity(length, length) - own.transpose() * own
+                };
+                missed.push(to_tensor(
+                    held_out_residuals(block, to_matrix(&residuals)?, units)?.as_ref(),
+                )?);
+                first += count;
+            }
+            (coefficients, Tensor::cat(&missed, 0)?)
         };
-        let held_out = &search.targets - held_out;
 
         let features = scales.elem_count();
         let weights = coefficients.narrow(0, 0, features)?.broadcast_mul(&scales.unsqueeze(1)?)?;
@@ -111,7 +123,7 @@ impl Problem<'_> {
         Ok(Ridge {
             weights,
             bias,
-            held_out: to_tensor(held_out.as_ref())?.broadcast_add(&usual)?,
+            held_out: (self.targets.narrow(0, 0, missed.dim(0)?)? - missed)?,
             gain_of_others,
         })
     }
@@ -131,6 +143,21 @@ impl Problem<'_> {
         });
         Ok(Tensor::from_iter(scales, &Device::Cpu)?)
     }
+}
+
+/// Runs of `units` that each have about a [`CHUNK`] of images.
+fn in_chunks(units: &[usize]) -> Vec<&[usize]> {
+    let (mut rest, mut chunks) = (units, Vec::new());
+    while !rest.is_empty() {
+        let mut images = 0;
+        let is_full = |length: &usize| {
+            images += length;
+            images >= CHUNK
+        };
+        let count = rest.iter().position(is_full).map_or(rest.len(), |last| last + 1);
+        chunks.extend(rest.split_off(..count));
+    }
+    chunks
 }
 
 /// The fit to more images than the sample: the factor of `X'X + I`, and the coefficients.
@@ -330,7 +357,9 @@ mod tests {
             FeatureGroup { features: 5..205, usual_weight: 1.0, is_final: true },
         ];
         let features = &|rows: Range<usize>| Ok(features.narrow(0, rows.start, rows.len())?);
-        Problem { features, targets: targets.clone(), groups, units, caution: 1.0 }.solve()
+        let later_units = vec![1; targets.dim(0)? - units.iter().sum::<usize>()];
+        Problem { features, targets: targets.clone(), groups, units, later_units, caution: 1.0 }
+            .solve()
     }
 
     #[test]
@@ -349,7 +378,7 @@ mod tests {
                 solve(&features, &targets, vec![1; sampled])?;
             let error =
                 mean_square((new_features.matmul(&weights)?.broadcast_add(&bias)? - &new_targets)?);
-            let claimed = mean_square((held_out - targets.narrow(0, 0, sampled)?)?);
+            let claimed = mean_square((held_out - &targets)?);
             assert!(gain_of_others > 0.8, "{sampled}: {gain_of_others}");
             assert!(error < 0.3, "{sampled}: {error}, where the noise is 0.25");
             assert!((claimed / error - 1.0).abs() < 0.25, "{sampled}: {claimed} against {error}");

@@ -1,0 +1,240 @@
+//! `train --from`: the run that a new one goes on from.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::load::{Source, recognise, reread};
+use super::scoring_data::leave_out;
+use super::{Experiment, Override, Request};
+use crate::data::Dataset;
+use crate::kernels::Compute;
+use crate::model::{Model, ModelSpec};
+use crate::progress::Progress;
+use crate::run::Run;
+use crate::task::{Lead, Metrics, ScoredRun, Task, TaskSpec, headline};
+use crate::train::{ModelFile, Validation};
+
+pub(super) struct Earlier {
+    /// Absolute.
+    pub folder: PathBuf,
+    file: ModelFile,
+    validation: Validation,
+}
+
+impl std::fmt::Debug for Earlier {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.folder.fmt(f)
+    }
+}
+
+/// How a run did beside the one that it went on from, on the images that both validate.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Change {
+    pub run: String,
+    pub images: usize,
+    pub metric: String,
+    /// The new figure less the earlier one.
+    pub difference: f64,
+    /// Whether chance cannot explain it.
+    pub is_clear: bool,
+}
+
+impl std::fmt::Display for Change {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Self { run, images, metric, difference, is_clear } = self;
+        let verdict = match (is_clear, (*difference < 0.0) == Metrics::is_error(metric)) {
+            (false, _) => "which chance can explain",
+            (true, true) => "which is clearly better",
+            (true, false) => "which is clearly worse",
+        };
+        let digits = if (1e-9..1e-3).contains(&difference.abs()) { 6 } else { 4 };
+        write!(
+            f,
+            "against {run}, on the {images} images that both validate, {metric} changed by {difference:+.digits$}, {verdict}"
+        )
+    }
+}
+
+impl Experiment {
+    /// The settings of the finished run in `folder`, with `request`'s data and overrides. A preset
+    /// among those replaces the run's recipe.
+    pub fn following(folder: &Path, request: &Request, progress: &dyn Progress) -> Result<Self> {
+        let record = Run::open(folder)?.record()?;
+        let earlier = Earlier::open(folder)?;
+        let mut config = reread(&record.config, &[])?;
+        config.keep_split_of(&record);
+
+        // Recognising the data anew finds the columns of new labels too.
+        let mut answers = record.answers.clone();
+        if let Some(answers) = &mut answers {
+            let given = request.overrides.iter().filter(|it| it.is_of_data());
+            let task = format!("data.task={}", config.data.task);
+            answers.retain(|answer| !answer.starts_with("data.task="));
+            answers.extend([task].into_iter().chain(given.map(Override::assignment)));
+            let overrides: Vec<_> = answers.iter().map(|it| it.parse()).collect::<Result<_>>()?;
+            let root =
+                Source::folder_of(request.data.as_ref().unwrap_or(&config.data.root), progress)?;
+            let found = recognise(&root, &overrides)?;
+            progress.note(&format!("recognised {}", found.description));
+            config.data = found.config;
+        }
+
+        let mut tables: toml::Table = config.to_toml()?.parse()?;
+        let mut overrides = Vec::new();
+        let given = |key| request.overrides.iter().rfind(|it| it.covers(key));
+        if let Some(preset) = given("preset") {
+            tables.retain(|key, _| ["seed", "data"].contains(&key));
+            // Only the best recipe is asked for because of its body.
+            if preset.text != "best" && given("model.arch").is_none() {
+                let body = ["arch", "layers", "weights"];
+                let settings = super::settings::of(&record.config)?;
+                let kept = body.map(|key| format!("model.{key}"));
+                for (key, value) in settings.iter().filter(|(key, _)| kept.contains(key)) {
+                    overrides.push(format!("{key}={value}").parse()?);
+                }
+            }
+        } else if given("model.arch").is_some()
+            && let Some(model) = tables["model"].as_table_mut()
+        {
+            model.remove("weights");
+        }
+        overrides.extend(request.overrides.iter().cloned());
+        let source = Source::of_run(folder, record.origin, tables.to_string(), answers);
+        let request = Request { overrides, ..request.clone() };
+        Ok(Self { earlier: Some(Arc::new(earlier)), ..Self::read(source, &request, progress)? })
+    }
+}
+
+impl Earlier {
+    pub(super) fn open(folder: &Path) -> Result<Self> {
+        let attempt = || {
+            let run = Run::open(folder)?;
+            ensure!(run.is_finished(), "it is not finished; `train --resume` does that");
+            let (file, validation) =
+                (ModelFile::open(&run.model())?, Validation::load(&run.validation())?);
+            ensure!(validation.model_id == file.card().id, "its model was replaced by another");
+            Ok(Self { folder: std::path::absolute(folder)?, file, validation })
+        };
+        attempt().with_context(|| format!("cannot go on from {}", folder.display()))
+    }
+
+    /// Gives a drawn split the sides that the images had in this run.
+    pub(super) fn keep_sides(&self, dataset: &mut Dataset) {
+        self.validation.keep_sides(dataset);
+    }
+
+    /// Whether a model of `spec` can start from this run's weights and still be scored honestly on
+    /// `dataset`. If so, the images that those weights learnt from no longer validate.
+    pub(super) fn prepare(
+        &self,
+        spec: ModelSpec,
+        dataset: &mut Dataset,
+        progress: &dyn Progress,
+    ) -> Result<bool> {
+        let theirs = self.file.spec();
+        let obstacle = if (spec.arch, spec.layers) != (theirs.arch, theirs.layers) {
+            "it has another body"
+        } else if self.validation.is_cross_validated || !dataset.folds.is_empty() {
+            "its model has learnt from images that are to score the new one"
+        } else {
+            leave_out(dataset, &self.validation.trained_on, &self.validation.exposure, progress)?;
+            return Ok(true);
+        };
+        progress.note(&format!("taking only the settings of {}, since {obstacle}", self.name()));
+        Ok(false)
+    }
+
+    pub(super) fn model(
+        &self,
+        spec: ModelSpec,
+        task: &TaskSpec,
+        compute: &Compute,
+        seed: u64,
+    ) -> Result<Model> {
+        let (ours, theirs) = (output_names(task), output_names(&self.file.card().task));
+        let places: BTreeMap<_, _> = theirs.iter().zip(0..).collect();
+        let rows: Vec<_> = ours.iter().map(|name| places.get(name).copied()).collect();
+        // The outputs of other points say nothing of these.
+        let fits = spec.head == self.file.spec().head
+            && task.kind() == self.file.card().task.kind()
+            && (ours == theirs || !matches!(task, TaskSpec::Points { .. }));
+        Model::inheriting(spec, compute, seed, &self.file.tensors()?, fits.then_some(&rows))
+    }
+
+    /// The digests of the images that its body learnt from.
+    pub(super) fn taught(&self) -> HashSet<u128> {
+        let Validation { taught, trained_on, .. } = &self.validation;
+        taught.as_ref().unwrap_or(trained_on).iter().copied().collect()
+    }
+
+    /// Adds what this run's weights learnt from to the record of a model that began with them.
+    pub(super) fn bequeath(&self, validation: &mut Validation) {
+        let own: HashSet<_> = validation.trained_on.iter().copied().collect();
+        let theirs = &self.validation.trained_on;
+        let gone: Vec<_> =
+            (0..theirs.len()).filter(|&image| !own.contains(&theirs[image])).collect();
+        // Sketches go by their digests' places, and only the last of those may lack one.
+        validation.exposure.extend(&self.validation.exposure, &gone);
+        validation.trained_on.extend(gone.iter().map(|&image| theirs[image]));
+        let taught = validation.taught.get_or_insert_default();
+        taught.extend(self.taught());
+        taught.sort_unstable();
+        taught.dedup();
+    }
+
+    /// `None` if the two share no image to be scored on.
+    pub(super) fn change(
+        &self,
+        spec: &TaskSpec,
+        task: &dyn Task,
+        validation: &Validation,
+    ) -> Option<Change> {
+        fn scored<'a>(task: &'a dyn Task, validation: &'a Validation) -> [ScoredRun<'a>; 1] {
+            let digests = validation.images.iter().map(|image| image.digest).collect();
+            [ScoredRun { task, evidence: validation.evidence(), digests }]
+        }
+        // Labels may have been corrected since, and both models are held to the new ones.
+        let mut theirs = self.validation.clone();
+        let annotations: BTreeMap<_, _> =
+            validation.images.iter().map(|it| (it.digest, &it.annotation)).collect();
+        if matches!(spec, TaskSpec::SingleLabel { .. })
+            || output_names(spec) == output_names(&self.file.card().task)
+        {
+            for image in &mut theirs.images {
+                annotations.get(&image.digest).inspect(|&&new| image.annotation = new.clone());
+            }
+        }
+        let metric = headline(spec.kind());
+        let lead = Lead::of(&scored(task, validation), &scored(&*self.file.task, &theirs), metric)?;
+        let difference = if Metrics::is_error(metric) { -lead.amount } else { lead.amount };
+        Some(Change {
+            run: self.name(),
+            images: lead.images,
+            metric: metric.into(),
+            difference,
+            is_clear: lead.is_clear,
+        })
+    }
+
+    fn name(&self) -> String {
+        self.folder.file_name().unwrap_or_default().display().to_string()
+    }
+}
+
+/// What each output stands for. Those of points go by their places.
+pub(super) fn output_names(spec: &TaskSpec) -> Vec<String> {
+    match spec {
+        TaskSpec::MultiLabel { labels, .. } | TaskSpec::SingleLabel { labels, .. } => {
+            labels.clone()
+        }
+        TaskSpec::Values { columns, .. } => columns.iter().map(|it| it.name.clone()).collect(),
+        TaskSpec::Points { count, names, .. } => {
+            let name = |output: usize| format!("{output} {:?}", names.get(output / 2));
+            (0..2 * usize::from(*count)).map(name).collect()
+        }
+    }
+}

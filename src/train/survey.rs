@@ -1,0 +1,76 @@
+//! A last look at some training images, once the weights are final. It makes the probabilities
+//! true again, and finds what the model is familiar with.
+
+use anyhow::Result;
+use candle_core::Tensor;
+
+use super::inputs::Inputs;
+use super::probe::{Doubt, Link, targets_or_nan};
+use super::{Doubted, Familiar, Learner, Scored};
+use crate::data::Pass;
+use crate::model::{HeadKind, Model};
+
+/// The images that a model remembers. With many labels it takes more, to have some of each.
+const FEWEST_EXAMPLES: usize = 400;
+const MOST_EXAMPLES: usize = 1024;
+const EXAMPLES_PER_OUTPUT: usize = 4;
+
+impl Learner<'_> {
+    /// What the outputs should be multiplied by, judged by `unseen` images that no weight has learnt from.
+    pub(super) fn rescaling(
+        &self,
+        model: &mut Model,
+        inputs: &Inputs,
+        unseen: &[usize],
+    ) -> Result<f64> {
+        if unseen.is_empty() || !self.has_labels() || self.network.head != HeadKind::Linear {
+            return Ok(1.0);
+        }
+        let seen = self.outputs(model, inputs, unseen, |_, _| Ok(()))?;
+        let targets = targets_or_nan(&self.task.targets(&seen.samples())?.cells)?;
+        let outputs: Vec<_> = seen.outputs.chunks(self.task.outputs()).map(<[_]>::to_vec).collect();
+        Ok(Link::of(self.spec).rescale(&outputs, &targets))
+    }
+
+    /// From the `unseen` images, and others from all through the training side, which is often sorted.
+    pub(super) fn familiar(
+        &self,
+        model: &mut Model,
+        inputs: &Inputs,
+        unseen: &[usize],
+    ) -> Result<Familiar> {
+        let wanted =
+            (EXAMPLES_PER_OUTPUT * self.task.outputs()).clamp(FEWEST_EXAMPLES, MOST_EXAMPLES);
+        let others = self.dataset.train.iter().filter(|item| unseen.binary_search(item).is_err());
+        let others: Vec<_> = others.collect();
+        let count = wanted.saturating_sub(unseen.len()).min(others.len());
+        let spread = (0..count).map(|index| *others[index * others.len() / count]);
+        let items: Vec<_> = unseen.iter().copied().chain(spread).collect();
+
+        let mut embeddings = Vec::new();
+        for items in items.chunks(self.batch_size()) {
+            let features = match inputs {
+                Inputs::Features(features) => features.of(items)?,
+                Inputs::Images { .. } => {
+                    let loaded = inputs.load(items, Pass::Valid)?;
+                    let batch = loaded.open(model)?.0;
+                    model.features(&batch)?
+                }
+            };
+            embeddings.push(model.embedding(&features)?);
+        }
+        let units: Vec<_> = items.iter().map(|&item| self.dataset.units[item]).collect();
+        Familiar::new(&Tensor::cat(&embeddings, 0)?, &units, unseen.len())
+    }
+
+    /// `doubts` as a run keeps them.
+    pub(super) fn doubted(&self, mut doubts: Vec<Doubt>) -> Vec<Doubted> {
+        doubts.sort_by(|a, b| b.strength().total_cmp(&a.strength()));
+        let doubted = |Doubt { item, view, label, is_given, probability }| {
+            let mut image = Scored::new(&self.dataset.items[item], view);
+            image.identify(self.dataset, item);
+            Doubted { image, label, is_given, probability }
+        };
+        doubts.into_iter().map(doubted).collect()
+    }
+}
