@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use candle_core::Device;
 
-use super::cpu::Target;
+use super::cpu::{CACHES, Target};
 use super::cuda::Gpu;
 use super::reference::Reference;
 use super::{ComputeOptions, Format, KernelChoice, Kernels, Precision, Starting};
@@ -149,6 +149,15 @@ impl Compute {
     /// Whether its products have fewer bits than f32.
     pub fn rounds(&self) -> bool {
         self.format() != Format::F32 || self.quantises()
+    }
+
+    /// All that decides how inference rounds, where neither the batch nor the number of threads
+    /// has a say in that. Only the tuned CPU kernels promise it.
+    pub fn exact_arithmetic(&self) -> Option<String> {
+        let Hardware::Cpu(Target { name, format, quantises, .. }) = &self.hardware else {
+            return None;
+        };
+        self.tuned.then(|| format!("{name} {format:?} {quantises} {} {}", CACHES.l1, CACHES.l2))
     }
 
     /// A fresh back end, for one model.

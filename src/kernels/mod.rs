@@ -31,7 +31,7 @@ pub use choice::{ComputeOptions, DeviceChoice, Format, KernelChoice, Precision};
 use compute::Faults;
 pub use compute::{Compute, use_threads};
 pub(crate) use cpu::VECTORS;
-pub use host::{keep_freed_memory, transpose};
+pub use host::{keep_freed_memory, read as read_values, transpose};
 pub(crate) use job::on_pool;
 pub use job::{Backlog, Images, Input, Job, JobKind, Pending, Work};
 pub use layer::Layer;

@@ -34,7 +34,7 @@ use std::time::Instant;
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 
-pub use machine::{Target, VECTORS};
+pub use machine::{CACHES, Target, VECTORS};
 
 use super::profile::Profile;
 use super::update::Factors;
