@@ -13,6 +13,7 @@ use super::decode::{Contrast, Decoded, ImageInfo, Picture, SKETCH_SOURCE, decode
 use super::geometry::View;
 use super::likeness::{Fingerprint, Sketch};
 use super::range::Range;
+use super::stamp::Stamp;
 use super::transform::{Pass, Transforms};
 use crate::kernels::Size;
 use crate::memory::Memory;
@@ -89,6 +90,7 @@ pub struct ImageStore {
 
 struct Entry {
     path: PathBuf,
+    stamp: Option<Stamp>,
     /// What reading the file found, or why it failed.
     found: Result<Found, String>,
     kept: Slot,
@@ -138,6 +140,7 @@ impl ImageStore {
         progress.start("reading images", Some(paths.len() as u64), Unit::Images);
         let room = AtomicUsize::new(keep.budget);
         let load = |(item, path): (usize, PathBuf)| {
+            let stamp = Stamp::of(&path);
             let kept = Slot::default();
             let pass = keep.pass(item);
             let transforms = keep.transforms.as_ref().filter(|_| room.load(Relaxed) > 0);
@@ -160,7 +163,7 @@ impl ImageStore {
                 Found::of(&path, decoded)
             });
             progress.advance(1);
-            Entry { path, found: found.map_err(|cause| format!("{cause:#}")), kept }
+            Entry { path, stamp, found: found.map_err(|cause| format!("{cause:#}")), kept }
         };
         let entries = paths.into_par_iter().enumerate().map(load).collect();
         progress.finish();
@@ -170,6 +173,11 @@ impl ImageStore {
     /// The image's size and digest, or why it cannot be read.
     pub fn info(&self, item: usize) -> Result<&ImageInfo, &str> {
         self.entries[item].found.as_ref().map(|found| &found.info).map_err(String::as_str)
+    }
+
+    /// The image's file as it was just before it was first read.
+    pub fn stamp(&self, item: usize) -> Option<&Stamp> {
+        self.entries[item].stamp.as_ref()
     }
 
     /// `None` for an image that cannot be read.
