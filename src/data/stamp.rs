@@ -23,8 +23,11 @@ impl Stamp {
     pub fn of(path: &Path) -> Option<Self> {
         let file = fs::metadata(path).ok()?;
         let modified = file.modified().ok()?;
-        (file.is_file() && !has_extension(path, RAW_EXTENSIONS))
-            .then(|| Self { path: path.to_owned(), length: file.len(), modified })
+        (file.is_file() && !has_extension(path, RAW_EXTENSIONS)).then(|| Self {
+            path: path.to_owned(),
+            length: file.len(),
+            modified,
+        })
     }
 
     /// Whether the file is still as it was.

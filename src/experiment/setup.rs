@@ -108,41 +108,6 @@ impl Setup<'_> {
         }
     }
 
-    /// The files of the body's first weights, after any download.
-    fn pretrained(&self, progress: &dyn Progress) -> Result<Option<Pretrained>> {
-        const WEIGHTS: &str = "model.safetensors";
-        const DESCRIPTION: &str = "config.json";
-        let model = &self.config.model;
-        Ok(match model.source(Path::new(".")) {
-            WeightSource::Hub(repository) => {
-                let weights = hub::fetch(&repository, WEIGHTS, progress)?;
-                let is_unknown = repository != model.arch.default_weights();
-                let description = is_unknown.then(|| hub::fetch(&repository, DESCRIPTION, &Silent));
-                // A repository need not have one, and an offline cache may hold the weights alone.
-                if let Some(Err(_)) = description {
-                    progress.note(&format!(
-                        "warning: {repository} has no {DESCRIPTION} within reach, so it is taken to be a plain {} \
-                         with ImageNet's normalisation",
-                        model.arch
-                    ));
-                }
-                Some(Pretrained { weights, description: description.and_then(Result::ok) })
-            }
-            WeightSource::File(weights) => {
-                ensure!(
-                    weights.is_file(),
-                    "`model.weights`: there is no file {}",
-                    weights.display()
-                );
-                let beside = weights.with_file_name(DESCRIPTION);
-                let description =
-                    (weights.ends_with(WEIGHTS) && beside.is_file()).then_some(beside);
-                Some(Pretrained { weights, description })
-            }
-            WeightSource::None => None,
-        })
-    }
-
     pub(super) fn model_spec(&self) -> ModelSpec {
         let ModelConfig { arch, layers, head, .. } = self.config.model;
         ModelSpec { arch, layers, head: head.unwrap_or_default(), outputs: self.task.outputs() }
@@ -150,7 +115,7 @@ impl Setup<'_> {
 
     /// The model that training starts from, once it is known to fit in memory.
     pub(super) fn new_model(&self, progress: &dyn Progress) -> Result<Model> {
-        let (spec, pretrained) = (self.model_spec(), self.pretrained(progress)?);
+        let (spec, pretrained) = (self.model_spec(), pretrained(&self.config.model, progress)?);
         let mut model = Model::new(spec, &self.compute, self.config.seed, pretrained.as_ref())?;
         model.start_at(&self.learner().prior())?;
         self.learner().require_feasible(&model)?;
@@ -164,4 +129,36 @@ impl Setup<'_> {
         self.learner().require_feasible(&model)?;
         Ok(model)
     }
+}
+
+/// The files of the body's first weights, after any download.
+pub(super) fn pretrained(
+    model: &ModelConfig,
+    progress: &dyn Progress,
+) -> Result<Option<Pretrained>> {
+    const WEIGHTS: &str = "model.safetensors";
+    const DESCRIPTION: &str = "config.json";
+    Ok(match model.source(Path::new(".")) {
+        WeightSource::Hub(repository) => {
+            let weights = hub::fetch(&repository, WEIGHTS, progress)?;
+            let is_unknown = repository != model.arch.default_weights();
+            let description = is_unknown.then(|| hub::fetch(&repository, DESCRIPTION, &Silent));
+            // A repository need not have one, and an offline cache may hold the weights alone.
+            if let Some(Err(_)) = description {
+                progress.note(&format!(
+                    "warning: {repository} has no {DESCRIPTION} within reach, so it is taken to be a plain {} \
+                     with ImageNet's normalisation",
+                    model.arch
+                ));
+            }
+            Some(Pretrained { weights, description: description.and_then(Result::ok) })
+        }
+        WeightSource::File(weights) => {
+            ensure!(weights.is_file(), "`model.weights`: there is no file {}", weights.display());
+            let beside = weights.with_file_name(DESCRIPTION);
+            let description = (weights.ends_with(WEIGHTS) && beside.is_file()).then_some(beside);
+            Some(Pretrained { weights, description })
+        }
+        WeightSource::None => None,
+    })
 }
