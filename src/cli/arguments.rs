@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{ArgGroup, Args};
-use onecycle::experiment::{Experiment, Override, Request, Selection, Trained};
+use onecycle::experiment::{Experiment, Override, Request, Selection, Trained, runs_in};
 use onecycle::kernels::{DeviceChoice, KernelChoice, Precision};
 use onecycle::progress::Progress;
 use onecycle::run::Hardware;
 use onecycle::task::{TaskSpec, Threshold};
+use onecycle::train::ModelFile;
 
 use super::Context;
 
@@ -97,16 +98,49 @@ pub struct ModelArgs {
 }
 
 impl ModelArgs {
-    /// Says which model it found.
     pub fn open(&self, context: &Context) -> Result<Trained> {
-        let trained = Trained::find(Selection {
-            run: self.run.clone(),
-            model: self.model.clone(),
-            request: self.request.request(),
-        })?;
-        context.terminal.note(&format!("using {}", trained.file.path.display()));
-        Ok(trained)
+        let request = self.request.request();
+        find_model(Selection { run: self.run.clone(), model: self.model.clone(), request }, context)
     }
+}
+
+/// For a command that can average several trained models.
+#[derive(Args)]
+pub struct EnsembleArgs {
+    /// A finished run, or a folder of folds. Repeat it to average several [default: the newest
+    /// under runs/, or the newest of --config]
+    #[arg(long = "run", value_name = "DIR")]
+    runs: Vec<PathBuf>,
+    /// A model file. Repeatable too
+    #[arg(long = "model", value_name = "FILE")]
+    models: Vec<PathBuf>,
+    #[command(flatten)]
+    request: RequestArgs,
+}
+
+impl EnsembleArgs {
+    /// Gives at least one model.
+    pub fn open(&self, context: &Context) -> Result<Vec<ModelFile>> {
+        let newest = Selection { request: self.request.request(), ..Selection::default() };
+        let mut selections = Vec::new();
+        for folder in &self.runs {
+            let runs = runs_in(folder)?.into_iter();
+            selections.extend(runs.map(|run| Selection { run: Some(run), ..newest.clone() }));
+        }
+        let models = self.models.iter().cloned();
+        selections.extend(models.map(|model| Selection { model: Some(model), ..newest.clone() }));
+        if selections.is_empty() {
+            selections.push(newest);
+        }
+        selections.into_iter().map(|selection| Ok(find_model(selection, context)?.file)).collect()
+    }
+}
+
+/// Says which model it found.
+pub fn find_model(selection: Selection, context: &Context) -> Result<Trained> {
+    let trained = Trained::find(selection)?;
+    context.terminal.note(&format!("using {}", trained.file.path.display()));
+    Ok(trained)
 }
 
 /// For a command that turns probabilities into labels.

@@ -5,8 +5,10 @@ mod bench;
 mod check;
 mod compare;
 mod completions;
+mod embed;
 mod export;
 mod grid;
+mod images;
 mod init;
 mod interrupt;
 mod lr_find;
@@ -52,6 +54,7 @@ enum Command {
     Validate(validate::Args),
     SweepThreshold(sweep_threshold::Args),
     Predict(predict::Args),
+    Embed(embed::Args),
     Report(report::Args),
     Compare(compare::Args),
     Export(export::Args),
@@ -122,6 +125,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::Validate(args) => validate::run(args, context),
         Command::SweepThreshold(args) => sweep_threshold::run(args, context),
         Command::Predict(args) => predict::run(args, context),
+        Command::Embed(args) => embed::run(args, context),
         Command::Report(args) => report::run(args, context),
         Command::Compare(args) => compare::run(args, context),
         Command::Export(args) => export::run(args, context),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use encoding_rs::UTF_8;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::decode;
 
@@ -32,11 +32,26 @@ const JUNK: &[&str] = &["__MACOSX", "@eaDir", "$RECYCLE.BIN"];
 /// The images below `path` in sorted order, one folder in memory at a time. A `path` that is a
 /// file is taken at its word.
 pub fn image_files(path: &Path) -> impl Iterator<Item = Result<PathBuf>> + use<> {
+    image_files_outside(path, Vec::new())
+}
+
+/// [`image_files`], without entering the folders whose canonical paths are `skipped`.
+pub fn image_files_outside(
+    path: &Path,
+    skipped: Vec<PathBuf>,
+) -> impl Iterator<Item = Result<PathBuf>> + use<> {
+    let is_skipped = move |entry: &DirEntry| {
+        !skipped.is_empty()
+            && entry.file_type().is_dir()
+            && entry.path().canonicalize().is_ok_and(|folder| skipped.contains(&folder))
+    };
     WalkDir::new(path)
         .follow_links(true)
         .sort_by_file_name()
         .into_iter()
-        .filter_entry(|entry| entry.depth() == 0 || !is_junk(entry.file_name()))
+        .filter_entry(move |entry| {
+            entry.depth() == 0 || !(is_junk(entry.file_name()) || is_skipped(entry))
+        })
         .filter_map(|entry| match entry {
             Ok(entry) => {
                 let wanted =

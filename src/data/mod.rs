@@ -37,7 +37,7 @@ pub use config::{
 pub use dataset::{DataDigest, Dataset, LabelCount};
 pub use decode::{ImageInfo, thumbnail};
 pub use exposure::Exposure;
-pub use files::image_files;
+pub use files::{image_files, image_files_outside};
 pub use geometry::View;
 pub use item::{Annotation, Item, Origin, TaskKind};
 pub use loader::{Batch, Loader, shuffled};

@@ -19,7 +19,9 @@
 mod builtin;
 mod comparison;
 mod config;
+mod default_body;
 mod document;
+mod ensemble;
 mod finish;
 mod grid;
 mod keys;
@@ -51,6 +53,8 @@ use crate::progress::Progress;
 pub use builtin::{CONFIGS, Preset, default_recipe};
 pub use comparison::{Comparison, Row};
 pub use config::Config;
+pub use default_body::default_body;
+pub use ensemble::runs_in;
 pub use finish::{Outcome, Summary};
 pub use grid::{Axis, Grid, Shard, Trial};
 pub use load::{Request, recognise};

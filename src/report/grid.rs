@@ -77,6 +77,24 @@ pub fn draw(cells: &[Cell]) -> Result<RgbImage> {
     Ok(sheet)
 }
 
+/// One cell with no margin, so that its picture begins at the top left corner. Any caption is below.
+pub fn draw_alone(cell: &Cell) -> Result<RgbImage> {
+    const INDENT: u32 = 4;
+    let tile = tile(cell)?;
+    if cell.caption.is_empty() {
+        return Ok(tile);
+    }
+    let width = tile.width().max(LEAST_SIDE);
+    let rows: Vec<_> = cell.caption.iter().flat_map(|line| wrap(line, width - INDENT)).collect();
+    let top = tile.height() + INDENT;
+    let mut sheet = RgbImage::from_pixel(width, top + rows.len() as u32 * LINE, PAPER);
+    imageops::replace(&mut sheet, &tile, 0, 0);
+    for (row, text) in (0..).zip(&rows) {
+        write(&mut sheet, text, INDENT, top + row * LINE)?;
+    }
+    Ok(sheet)
+}
+
 /// A cell's picture with its points.
 fn tile(cell: &Cell) -> Result<RgbImage> {
     let (width, height) = (cell.size.width as u32, cell.size.height as u32);

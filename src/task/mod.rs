@@ -5,6 +5,7 @@
 mod bootstrap;
 mod config;
 mod counts;
+mod ensemble;
 mod evidence;
 mod groups;
 mod intervals;

@@ -2,6 +2,9 @@
 
 use serde::{Serialize, Serializer};
 
+use super::TaskSpec;
+use crate::data::TaskKind;
+
 /// Serialises as an object with the variant's fields.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
@@ -65,6 +68,38 @@ impl Prediction {
                 values.collect::<Vec<_>>().join(", ")
             }
         }
+    }
+
+    /// The labels that were chosen. Empty for the other tasks.
+    pub fn chosen(&self) -> &[String] {
+        match self {
+            Self::Labels { labels, .. } => labels,
+            _ => &[],
+        }
+    }
+
+    /// Empty for the other tasks.
+    pub fn probabilities(&self) -> &[(String, f32)] {
+        match self {
+            Self::Labels { probabilities, .. } => probabilities,
+            _ => &[],
+        }
+    }
+
+    /// How far the answer is from being another one, from 0 to 1. For one class of many, that is
+    /// the lead of the likeliest over the next. For many labels, it is the least share of its way
+    /// from the threshold to certainty that any has come. Points and values have no margin.
+    pub fn margin(&self, spec: &TaskSpec) -> Option<f32> {
+        let mut probabilities: Vec<_> = self.probabilities().iter().map(|&(_, p)| p).collect();
+        if spec.kind() == TaskKind::MultiLabel {
+            let each = probabilities.into_iter().zip(spec.thresholds()?).map(|(p, threshold)| {
+                let certainty = if f64::from(p) > threshold { 1.0 } else { 0.0 };
+                ((f64::from(p) - threshold) / (certainty - threshold)) as f32
+            });
+            return each.reduce(f32::min);
+        }
+        probabilities.sort_unstable_by(|a, b| b.total_cmp(a));
+        probabilities.first_chunk().map(|[first, second]| first - second)
     }
 
     /// Empty for the other tasks.

@@ -28,7 +28,7 @@ fn mean(
 }
 
 /// Finite even for a probability that has underflowed.
-fn log(probability: f64) -> f64 {
+pub(super) fn log(probability: f64) -> f64 {
     probability.max(f64::MIN_POSITIVE).ln()
 }
 

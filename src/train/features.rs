@@ -2,15 +2,15 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use candle_core::{DType, Tensor};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::ahead::ahead;
+use super::feature_store::{Extracted, FeatureStore, extraction_digest};
 use super::inputs::Inputs;
-use super::model_file::digest_of;
 use super::{Learner, Stage};
 use crate::data::{Pass, View};
-use crate::kernels::PixelNorm;
 use crate::model::Model;
 
 /// The features of the latest probe. Runs that are given the same one share them, as long as
@@ -58,8 +58,8 @@ fn select(all: &Tensor, rows: impl Iterator<Item = usize>, reach: usize) -> Resu
 }
 
 impl Learner<'_> {
-    /// Runs the body over all `images`, unless its features are kept already. After each batch,
-    /// `report` is told how many images it has seen.
+    /// Runs the body over those `images` whose features are neither in memory nor on disk. After
+    /// each batch, `report` is told how many images it has seen.
     pub(super) fn features(
         &self,
         model: &mut Model,
@@ -69,23 +69,34 @@ impl Learner<'_> {
     ) -> Result<Arc<Features>> {
         let mut items = [&self.dataset.train[..], &self.dataset.valid].concat();
         items.sort_unstable();
-        let key = self.key(model, stage, &items)?;
+        let size = self.size(stage);
+        let extraction = extraction_digest(model, &self.transforms.at(size))?;
+        let key = self.key(extraction, &items)?;
         let mut kept = self.features.0.lock().unwrap_or_else(PoisonError::into_inner);
         kept.take_if(|features| features.key != key);
         if let Some(features) = &*kept {
             return Ok(features.clone());
         }
 
-        let shape = [vec![items.len()], model.feature_shape(self.size(stage))].concat();
+        let store = FeatureStore::open(model, size, || Ok(extraction))?;
+        let shape = [vec![items.len()], model.feature_shape(size)].concat();
         let rows = Tensor::zeros(shape, DType::F32, self.compute.device())?;
         let mut views = Vec::new();
-        let batches = items.chunks(self.batch_size()).map(|items| images.load(items, Pass::Valid));
+        let batches = items.chunks(self.batch_size()).map(|items| {
+            let lookup = store.look_up(items, |&item| self.dataset.store.stamp(item).cloned());
+            let missing = images.load(&lookup.missing(items), Pass::Valid)?;
+            anyhow::Ok((lookup, missing))
+        });
         ahead(self.compute, batches, |batches| {
             for batch in batches {
-                let batch = batch?;
-                let (batch, own_views) = batch.open(model)?;
-                rows.slice_set(&model.features(&batch)?, 0, views.len())?;
-                views.extend(own_views);
+                let (lookup, missing) = batch?;
+                let batch = store.complete(lookup, || {
+                    let (batch, views) = missing.open(model)?;
+                    let views = views.into_iter().map(Ok).collect();
+                    Ok(Extracted { features: Some(model.features(&batch)?), views })
+                })?;
+                rows.slice_set(&batch.features.context("a batch has no images")?, 0, views.len())?;
+                views.extend(batch.views.into_iter().collect::<Result<Vec<_>>>()?);
                 report(model, views.len())?;
             }
             anyhow::Ok(())
@@ -93,24 +104,13 @@ impl Learner<'_> {
         Ok(kept.insert(Arc::new(Features { key, items, views, rows })).clone())
     }
 
-    fn key(&self, model: &Model, stage: &Stage, items: &[usize]) -> Result<u128> {
-        let size = self.size(stage);
-        let mut transforms = self.transforms.at(size);
-        transforms.augment = Default::default();
+    /// These features stay in memory on any hardware, so the key also holds what may change the
+    /// rounding there.
+    fn key(&self, extraction: u128, items: &[usize]) -> Result<u128> {
         let infos = items.iter().map(|&item| self.dataset.store.info(item).ok());
         let images: Vec<_> = items.iter().zip(infos.map(|info| Some(info?.digest))).collect();
-        let PixelNorm { mean, deviation } = model.pixel_norm();
-        let computed = (
-            mean,
-            deviation,
-            self.compute.to_string(),
-            self.batch_size(),
-            model.feature_shape(size),
-        );
-
-        let mut digest = digest_of(model.body_tensors())?;
-        digest.update(&serde_json::to_vec(&(transforms, images, computed))?);
-        Ok(digest.digest128())
+        let parts = (extraction, images, self.compute.to_string(), self.batch_size());
+        Ok(xxh3_128(&serde_json::to_vec(&parts)?))
     }
 }
 

@@ -2,79 +2,83 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use rayon::prelude::*;
+use anyhow::Result;
+use candle_core::Tensor;
 
-use super::{ModelFile, Validation, memory};
+use super::extractor::require_finite;
+use super::{Extractor, Familiar, ModelFile, Novelty, Validation};
 use crate::data::{Item, Pass, View};
-use crate::kernels::{Compute, Images};
-use crate::model::Model;
+use crate::kernels::Compute;
+use crate::model::{Batch, Model};
 use crate::progress::{Progress, Unit};
 use crate::task::Prediction;
 
 /// The augmented passes of test-time augmentation.
 const TTA_PASSES: u64 = 4;
-/// A batch has about this many pixels, and at most [`MAX_BATCH`] images.
-const BATCH_PIXELS: usize = 1 << 22;
-const MAX_BATCH: usize = 64;
 
 pub struct Predictor<'a> {
     file: &'a ModelFile,
-    model: Model,
-    /// The plain pass comes first.
-    passes: Vec<Pass>,
-    batch_size: usize,
+    extractor: Extractor,
+    familiar: Option<Familiar>,
+    tta: bool,
 }
 
-/// One file's pixels in each pass, and its view in the plain one.
-struct Rendered {
-    samples: Vec<Vec<u8>>,
-    view: View,
+/// All that a model has to say about one image.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub prediction: Prediction,
+    /// `None` if the model's file keeps nothing of its training images.
+    pub novelty: Option<Novelty>,
+    /// As [`Model::embedding`] gives it.
+    pub embedding: Vec<f32>,
+}
+
+/// What the network made of one image.
+struct Reading {
+    /// The head's raw numbers.
+    outputs: Vec<f32>,
+    novelty: Option<Novelty>,
+    embedding: Vec<f32>,
 }
 
 impl<'a> Predictor<'a> {
     pub fn new(file: &'a ModelFile, compute: &Compute, tta: bool) -> Result<Self> {
-        let mut passes = vec![Pass::Valid];
         if tta {
             file.task.check_tta()?;
-            passes.extend((0..TTA_PASSES).map(|epoch| Pass::Train { epoch }));
         }
-        let (model, size) = (file.model(compute)?, file.card().transforms.images.size);
-        let most = (BATCH_PIXELS / size.area()).clamp(1, MAX_BATCH);
-        // A GPU cannot swap, and a laptop's may be too small for the usual batch.
-        let room = if compute.device().is_cpu() { u64::MAX } else { compute.free_memory()? };
-        let batch_size =
-            memory::largest_batch(most, room, |batch| model.inference_bytes(batch, size));
-        Ok(Self { file, model, passes, batch_size })
+        Ok(Self { file, extractor: file.extractor(compute)?, familiar: file.familiar()?, tta })
     }
 
     pub fn warn_of_idle_tta(&self, progress: &dyn Progress) {
-        if self.passes.len() > 1 && !self.file.card().transforms.vary() {
+        if self.tta && !self.file.card().transforms.vary() {
             progress.note("warning: --tta only costs time, as this model had no augmentation");
         }
     }
 
-    /// How many files to give [`Self::predict`] at once.
-    pub fn batch_size(&self) -> usize {
-        self.batch_size
+    /// As [`Extractor::warn_of_store`].
+    pub fn warn_of_store(&self, progress: &dyn Progress) {
+        self.extractor.warn_of_store(progress);
     }
 
-    /// An answer for each of `paths`: its prediction, or why it has none.
+    /// How many files to give [`Self::predict`] at once.
+    pub fn batch_size(&self) -> usize {
+        self.extractor.batch_size()
+    }
+
+    /// For each of `paths` its prediction, or why it has none.
     pub fn predict(&mut self, paths: &[impl AsRef<Path>]) -> Result<Vec<Result<Prediction>>> {
-        let files = self.render(paths.iter().map(AsRef::as_ref).collect());
-        let outputs = self.outputs(&files.iter().flatten().collect::<Vec<_>>())?;
-        let task = &self.file.task;
-        let mut rows = outputs.chunks(task.outputs());
-        let answers = files.into_iter().zip(paths).map(|(file, path)| {
-            let view = file?.view;
-            let row = rows.next().expect("a row for each readable file");
-            let prediction = task.predict(row, &view);
-            ensure!(
-                row.iter().all(|output| output.is_finite()) && prediction.is_finite(),
-                "{}: the model's answer is not a finite number, so its weights are damaged",
-                path.as_ref().display()
-            );
-            Ok(prediction)
+        Ok(self.answer(paths)?.into_iter().map(|answer| Ok(answer?.prediction)).collect())
+    }
+
+    /// [`Self::predict`], with each image's novelty and embedding.
+    pub fn answer(&mut self, paths: &[impl AsRef<Path>]) -> Result<Vec<Result<Answer>>> {
+        let paths: Vec<_> = paths.iter().map(AsRef::as_ref).collect();
+        let answers = self.read(&paths)?.into_iter().zip(paths).map(|(file, path)| {
+            let (view, Reading { outputs, novelty, embedding }) = file?;
+            let prediction = self.file.task.predict(&outputs, &view);
+            let is_finite = outputs.iter().all(|output| output.is_finite());
+            require_finite(path, is_finite && prediction.is_finite())?;
+            Ok(Answer { prediction, novelty, embedding })
         });
         Ok(answers.collect())
     }
@@ -84,61 +88,65 @@ impl<'a> Predictor<'a> {
         progress.start("validating", Some(items.len() as u64), Unit::Images);
         let mut validation = Validation::default();
         for items in items.chunks(self.batch_size()) {
-            let files = self.render(items.iter().map(|item| item.path.as_path()).collect());
-            let files: Vec<_> = files.into_iter().collect::<Result<_>>()?;
-            let outputs = self.outputs(&files.iter().collect::<Vec<_>>())?;
-            validation.extend(
-                items.iter().copied(),
-                files.into_iter().map(|file| file.view),
-                &outputs,
-            );
+            let paths: Vec<_> = items.iter().map(|item| item.path.as_path()).collect();
+            for (file, &item) in self.read(&paths)?.into_iter().zip(items) {
+                let (view, reading) = file?;
+                validation.extend([item], [view], &reading.outputs);
+            }
             progress.advance(items.len() as u64);
         }
         progress.finish();
         Ok(validation)
     }
 
-    fn render(&self, paths: Vec<&Path>) -> Vec<Result<Rendered>> {
-        let (transforms, passes) = (&self.file.card().transforms, &self.passes);
-        let bytes = 3 * transforms.images.size.area();
-        let render = |path: &Path| -> Result<Rendered> {
-            let mut samples = vec![vec![0; bytes]; passes.len()];
-            let view = transforms.render_file(path, passes[0], &mut samples[0])?;
-            for (&pass, sample) in passes.iter().zip(&mut samples).skip(1) {
-                transforms.render_file(path, pass, sample)?;
-            }
-            Ok(Rendered { samples, view })
-        };
-        (paths.into_par_iter())
-            .map(|path| render(path).with_context(|| path.display().to_string()))
-            .collect()
-    }
-
-    /// Raw, a row per file.
-    fn outputs(&mut self, files: &[&Rendered]) -> Result<Vec<f32>> {
-        if files.is_empty() {
-            return Ok(Vec::new());
-        }
-        let mut by_pass = Vec::new();
-        for pass in 0..self.passes.len() {
-            let samples: Vec<_> = files.iter().map(|file| &file.samples[pass][..]).collect();
-            let images = Images {
-                pixels: &samples.concat(),
-                count: files.len(),
-                size: self.file.card().transforms.images.size,
-            };
-            by_pass.push(self.model.infer(images)?.read()?);
-        }
-        let plain = by_pass.remove(0);
-        if by_pass.is_empty() {
+    /// Augmented passes change only the outputs. All else is that of the plain pass.
+    fn read(&mut self, paths: &[&Path]) -> Result<Vec<Result<(View, Reading)>>> {
+        let familiar = self.familiar.as_ref();
+        let plain = self.extractor.map(paths, Pass::Valid, |model, features| {
+            let embeddings = model.embedding(features)?;
+            let novelties = familiar.map(|familiar| familiar.judge(&embeddings)).transpose()?;
+            let mut novelties = novelties.into_iter().flatten();
+            let rows = outputs(model, features)?.into_iter().zip(embeddings.to_vec2()?);
+            let reading =
+                |(outputs, embedding)| Reading { outputs, novelty: novelties.next(), embedding };
+            Ok(rows.map(reading).collect())
+        })?;
+        if !self.tta {
             return Ok(plain);
         }
-        let mut blend = self.file.task.blend(&plain, &by_pass)?;
-        // Blending can make a number of what was none.
-        for pass in by_pass.iter().chain([&plain]) {
-            let broken = blend.iter_mut().zip(pass).filter(|(_, output)| !output.is_finite());
-            broken.for_each(|(blended, _)| *blended = f32::NAN);
+        let mut passes = Vec::new();
+        for epoch in 0..TTA_PASSES {
+            passes.push(self.extractor.map(paths, Pass::Train { epoch }, outputs)?.into_iter());
         }
-        Ok(blend)
+        let blended = plain.into_iter().map(|file| {
+            // Every pass must move on to the next file, even if this one has failed.
+            let augmented: Vec<_> = passes.iter_mut().filter_map(Iterator::next).collect();
+            let (view, mut reading) = file?;
+            let augmented = augmented.into_iter().map(|pass| Ok(pass?.1)).collect::<Result<_>>()?;
+            reading.outputs = self.blend(reading.outputs, augmented)?;
+            Ok((view, reading))
+        });
+        Ok(blended.collect())
     }
+
+    fn blend(&self, plain: Vec<f32>, augmented: Vec<Vec<f32>>) -> Result<Vec<f32>> {
+        // Blending can make a number of what was none.
+        if !augmented.iter().flatten().chain(&plain).all(|output| output.is_finite()) {
+            return Ok(vec![f32::NAN; plain.len()]);
+        }
+        self.file.task.blend(&plain, &augmented)
+    }
+}
+
+impl ModelFile {
+    /// The model, ready to read image files as it was validated on them.
+    pub fn extractor(&self, compute: &Compute) -> Result<Extractor> {
+        Extractor::new(self.model(compute)?, self.card().transforms.clone())
+    }
+}
+
+/// The head's raw numbers for each row of `features`.
+fn outputs(model: &mut Model, features: &Tensor) -> Result<Vec<Vec<f32>>> {
+    let outputs = model.outputs(&Batch::Features(features.clone()))?.read()?;
+    Ok(outputs.chunks(outputs.len() / features.dim(0)?).map(Vec::from).collect())
 }

@@ -96,8 +96,6 @@ fn an_answer_that_is_no_number_is_an_error() {
 #[cfg(target_os = "linux")]
 #[test]
 fn an_image_too_large_for_memory_is_refused_by_name_and_the_rest_go_on() {
-    use std::process::Command;
-
     use crate::sandbox::Ran;
 
     let sandbox = Sandbox::with_photos(12, "label", class);
@@ -108,9 +106,9 @@ fn an_image_too_large_for_memory_is_refused_by_name_and_the_rest_go_on() {
     encoder.write_header().unwrap().write_image_data(&vec![0; 15_000 * 15_000 / 8]).unwrap();
     sandbox.write("data/5-huge.png", huge);
 
-    let mut limited = Command::new("sh");
+    let mut limited = sandbox.program("sh");
     limited.args(["-c", "ulimit -v 800000 && exec \"$0\" predict data --threads 1 --device cpu"]);
-    limited.arg(env!("CARGO_BIN_EXE_onecycle")).current_dir(sandbox.path(""));
+    limited.arg(env!("CARGO_BIN_EXE_onecycle"));
     let ran = Ran::from(limited.output().unwrap()).exits(1).says(&["5-huge.png", "15000 by 15000"]);
     assert_eq!(ran.stdout.lines().count(), 1 + 12);
 }

@@ -101,10 +101,10 @@ fn fill_the_disk(sandbox: &Sandbox, run: &str) {
     child.kill().unwrap();
     child.wait().unwrap();
     let before = fs::read(sandbox.path(&checkpoint)).unwrap();
-    let output = Command::new("sh")
+    let output = sandbox
+        .program("sh")
         .args(["-c", "ulimit -f 10000 && exec \"$@\"", "sh", env!("CARGO_BIN_EXE_onecycle")])
         .args(["train", "--resume", run])
-        .current_dir(sandbox.path(""))
         .output();
     Ran::from(output.unwrap()).exits(1).says(&[
         "warning: cannot write",

@@ -7,6 +7,8 @@ use std::process::{Command, Output};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub const FEATURES_MB: &str = "ONECYCLE_FEATURES_MB";
+
 pub struct Sandbox {
     folder: TempDir,
     hides_gpus: bool,
@@ -53,8 +55,20 @@ impl Sandbox {
 
     /// `arguments` are split at white space.
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_onecycle"));
-        command.args(arguments.split_whitespace()).current_dir(self.folder.path());
+        let mut command = self.program(env!("CARGO_BIN_EXE_onecycle"));
+        command.args(arguments.split_whitespace());
+        command
+    }
+
+    /// Any program, in the sandbox's folder and kept from the network and the user's own features.
+    pub fn program(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.folder.path());
+        // Only Linux lets the cache be moved, and a GPU's compiled kernels take long to make again.
+        match cfg!(target_os = "linux") && self.hides_gpus {
+            true => command.env("XDG_CACHE_HOME", self.path(".cache")).env_remove(FEATURES_MB),
+            false => command.env(FEATURES_MB, "0"),
+        };
         command.env("HF_HUB_OFFLINE", "1").env("HF_HOME", self.path("hub"));
         command.envs(self.hides_gpus.then_some(("CUDA_VISIBLE_DEVICES", "")));
         command

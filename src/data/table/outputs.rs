@@ -5,7 +5,7 @@ use std::path::Path;
 use super::key;
 use crate::data::files::start_of;
 
-/// The last column of predicted points and values, which would otherwise look like annotations.
+/// The column after predicted points and values, which would otherwise look like annotations.
 pub const PREDICTED_BY: &str = "predicted_by";
 
 /// Enough for the header of thousands of values.

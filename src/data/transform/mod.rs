@@ -69,6 +69,11 @@ impl Transforms {
         resized
     }
 
+    /// All that a validation sample and its view depend on, apart from the image.
+    pub fn of_validation(&self) -> impl Serialize + use<> {
+        (self.images.size, self.frame(), self.valid_resize(), self.images.range)
+    }
+
     /// Whether one image's training samples differ from each other.
     pub fn vary(&self) -> bool {
         self.resize() != Resize::Squish || self.augment != AugmentConfig::default()

@@ -1,8 +1,12 @@
 //! Where things are kept that can be made again.
 
+mod database;
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+
+pub use database::Database;
 
 /// The user's cache for this program. The hub's files have one of their own.
 pub fn folder() -> Result<PathBuf> {

@@ -1,0 +1,35 @@
+//! The pretrained body of a default recipe, before there is any data or task.
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::setup::pretrained;
+use super::{Preset, default_recipe};
+use crate::data::{AugmentConfig, ImageConfig, TaskKind, Transforms};
+use crate::kernels::Compute;
+use crate::model::{Model, ModelConfig, ModelSpec};
+use crate::progress::Progress;
+use crate::train::Extractor;
+
+/// The tables of a recipe that shape its features.
+#[derive(Deserialize)]
+struct Recipe {
+    images: ImageConfig,
+    model: ModelConfig,
+}
+
+/// The body and the preprocessing with which `preset` learns labels and values. The features that
+/// it keeps are those that such a run, and then its model, look for.
+pub fn default_body(
+    preset: Preset,
+    compute: &Compute,
+    progress: &dyn Progress,
+) -> Result<Extractor> {
+    let Recipe { images, model } =
+        toml::from_str(default_recipe(TaskKind::SingleLabel, preset, None))?;
+    progress.note(&format!("using {}", model.weights_name()));
+    let ModelConfig { arch, layers, head, .. } = model;
+    let spec = ModelSpec { arch, layers, head: head.unwrap_or_default(), outputs: 1 };
+    let model = Model::new(spec, compute, 0, pretrained(&model, progress)?.as_ref())?;
+    Extractor::new(model, Transforms::new(images, AugmentConfig::default()))
+}
