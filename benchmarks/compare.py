@@ -184,6 +184,8 @@ def main() -> None:
     ):
         parser.error("predict and latency need --pascal, and either runs or --run")
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    # Kept features would spare every run but the first its pass through the body.
+    os.environ["ONECYCLE_FEATURES_MB"] = "0"
     if args.avx2:
         os.environ.update(AVX2)
 

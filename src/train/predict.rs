@@ -91,7 +91,7 @@ impl<'a> Predictor<'a> {
             let paths: Vec<_> = items.iter().map(|item| item.path.as_path()).collect();
             for (file, &item) in self.read(&paths)?.into_iter().zip(items) {
                 let (view, reading) = file?;
-                validation.extend([item], [view], &reading.outputs);
+                validation.extend(std::iter::once(item), [view], &reading.outputs);
             }
             progress.advance(items.len() as u64);
         }
