@@ -140,41 +140,6 @@ impl Setup<'_> {
         }
     }
 
-    /// The files of the body's first weights, after any download.
-    fn pretrained(&self, progress: &dyn Progress) -> Result<Option<Pretrained>> {
-        const WEIGHTS: &str = "model.safetensors";
-        const DESCRIPTION: &str = "config.json";
-        let model = &self.config.model;
-        Ok(match model.source(Path::new(".")) {
-            WeightSource::Hub(repository) => {
-                let weights = hub::fetch(&repository, WEIGHTS, progress)?;
-                let is_unknown = repository != model.arch.default_weights();
-                let description = is_unknown.then(|| hub::fetch(&repository, DESCRIPTION, &Silent));
-                // A repository need not have one, and an offline cache may hold the weights alone.
-                if let Some(Err(_)) = description {
-                    progress.note(&format!(
-                        "warning: {repository} has no {DESCRIPTION} within reach, so it is taken to be a plain {} \
-                         with ImageNet's normalisation",
-                        model.arch
-                    ));
-                }
-                Some(Pretrained { weights, description: description.and_then(Result::ok) })
-            }
-            WeightSource::File(weights) => {
-                ensure!(
-                    weights.is_file(),
-                    "`model.weights`: there is no file {}",
-                    weights.display()
-                );
-                let beside = weights.with_file_name(DESCRIPTION);
-                let description =
-                    (weights.ends_with(WEIGHTS) && beside.is_file()).then_some(beside);
-                Some(Pretrained { weights, description })
-            }
-            WeightSource::None => None,
-        })
-    }
-
     pub(super) fn model_spec(&self) -> ModelSpec {
         model_spec(self.config, &*self.task)
     }
@@ -185,8 +150,8 @@ impl Setup<'_> {
         let model = if let Some(parent) = self.parent {
             parent.model(spec, &self.spec, &self.compute, seed)?
         } else {
-            let mut model =
-                Model::new(spec, &self.compute, seed, self.pretrained(progress)?.as_ref())?;
+            let pretrained = pretrained(&self.config.model, progress)?;
+            let mut model = Model::new(spec, &self.compute, seed, pretrained.as_ref())?;
             model.start_at(&self.learner().prior())?;
             model
         };
@@ -201,4 +166,36 @@ impl Setup<'_> {
         self.learner().require_feasible(&model)?;
         Ok(model)
     }
+}
+
+/// The files of the body's first weights, after any download.
+pub(super) fn pretrained(
+    model: &ModelConfig,
+    progress: &dyn Progress,
+) -> Result<Option<Pretrained>> {
+    const WEIGHTS: &str = "model.safetensors";
+    const DESCRIPTION: &str = "config.json";
+    Ok(match model.source(Path::new(".")) {
+        WeightSource::Hub(repository) => {
+            let weights = hub::fetch(&repository, WEIGHTS, progress)?;
+            let is_unknown = repository != model.arch.default_weights();
+            let description = is_unknown.then(|| hub::fetch(&repository, DESCRIPTION, &Silent));
+            // A repository need not have one, and an offline cache may hold the weights alone.
+            if let Some(Err(_)) = description {
+                progress.note(&format!(
+                    "warning: {repository} has no {DESCRIPTION} within reach, so it is taken to be a plain {} \
+                     with ImageNet's normalisation",
+                    model.arch
+                ));
+            }
+            Some(Pretrained { weights, description: description.and_then(Result::ok) })
+        }
+        WeightSource::File(weights) => {
+            ensure!(weights.is_file(), "`model.weights`: there is no file {}", weights.display());
+            let beside = weights.with_file_name(DESCRIPTION);
+            let description = (weights.ends_with(WEIGHTS) && beside.is_file()).then_some(beside);
+            Some(Pretrained { weights, description })
+        }
+        WeightSource::None => None,
+    })
 }
