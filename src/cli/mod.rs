@@ -10,6 +10,7 @@ mod grid;
 mod init;
 mod interrupt;
 mod lr_find;
+mod need;
 mod output;
 mod predict;
 mod report;

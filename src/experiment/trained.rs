@@ -111,9 +111,8 @@ impl Trained {
 
     /// Only the whole set of images that chose the thresholds can be cross-validated.
     fn warn_of_tuned_images(&self, kept: &Validation, new: &Validation, progress: &dyn Progress) {
-        let Some(tuning) = self.file.card().task.tuning() else { return };
         let both = kept.digests().intersection(&new.digests()).count();
-        if both > 0 && tuning.images == kept.id() && tuning.images != new.id() {
+        if both > 0 && self.file.card().task.is_tuned_on(&kept.id()) && kept.id() != new.id() {
             progress.note(&format!(
                 "warning: {both} of these images helped to choose the model's thresholds, and \
                  may flatter them"

@@ -16,6 +16,7 @@ mod gpu;
 mod inputs;
 mod layouts;
 mod leaks;
+mod needs;
 mod photos;
 mod report;
 mod report_in_browser;

@@ -11,7 +11,7 @@ use toml::Value;
 
 use super::newest::finished_runs;
 use super::settings::{self, FOLD, FOLDS, FREE_KEYS, ROOT, Settings};
-use super::thresholds::trained_threshold;
+use super::thresholds::untuned;
 use super::{Summary, out};
 use crate::data::{DataDigest, Exposure};
 use crate::progress::Progress;
@@ -162,8 +162,7 @@ impl Entry {
         record: &Record,
         summary: &mut Summary,
     ) -> Result<(Validation, Box<dyn Task>)> {
-        let spec = ModelFile::open(&run.model())?.card().task.clone();
-        let spec = spec.with_threshold(trained_threshold(record)?).unwrap_or(spec);
+        let spec = untuned(&ModelFile::open(&run.model())?.card().task, Some(record))?;
         let validation = Validation::load(&run.validation())?;
         let scores = validation.assess(&spec)?;
         summary.metrics = scores.metrics;
