@@ -80,8 +80,14 @@ impl FromStr for Shard {
         let parse = |(index, count): (&str, &str)| {
             Some(Self { index: index.parse().ok()?, count: count.parse().ok()? })
         };
-        (text.split_once('/').and_then(parse))
-            .filter(|shard| shard.count > 0 && shard.index <= shard.count)
-            .context("write it as I/N with I from 1 to N, such as 2/4")
+        const FORM: &str = "write it as I/N with I from 1 to N, such as 2/4";
+        let shard = text.split_once('/').and_then(parse).filter(|shard| shard.count > 0);
+        let shard = shard.context(FORM)?;
+        ensure!(
+            shard.index <= shard.count,
+            "{FORM}. Under Slurm, write N as a number: SLURM_ARRAY_TASK_COUNT counts only the \
+             jobs of one submission, and so shrinks when some shards are submitted again"
+        );
+        Ok(shard)
     }
 }
