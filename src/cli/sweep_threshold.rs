@@ -4,18 +4,22 @@ use anyhow::Result;
 use onecycle::experiment::Trained;
 use onecycle::progress::Progress;
 use onecycle::report::{Chart, Mark, Series};
-use onecycle::task::{FEW_POSITIVES, PerLabel, Sweep, SweepMetric, TaskSpec, Threshold};
+use onecycle::task::{
+    FEW_POSITIVES, Need, NeedSweep, PerLabel, Sweep, SweepMetric, TaskSpec, Threshold,
+};
 use serde::Serialize;
 use serde_json::json;
 
+use super::need::{self, NeedArgs};
 use super::output::{self, figure};
 use super::{Context, ModelArgs};
 
-/// Find the threshold at which a multi-label model scores best
+/// Find the threshold at which a model scores best, or meets a recall or a precision
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   onecycle sweep-threshold
   onecycle sweep-threshold --metric f1 --per-label --save
+  onecycle sweep-threshold --label cracked --min-recall 0.97 --save
   onecycle sweep-threshold --thresh 0.3 --save
   onecycle sweep-threshold --reset")]
 pub struct Args {
@@ -27,7 +31,9 @@ pub struct Args {
     /// Give a label its own threshold where the images clearly favour one
     #[arg(long)]
     per_label: bool,
-    /// Store the chosen thresholds in the model, if cross-validation shows them to be better
+    #[command(flatten)]
+    need: NeedArgs,
+    /// Store the thresholds in the model: always for a need, otherwise if they cross-validate better
     #[arg(long)]
     save: bool,
     /// Store this threshold for all labels, without a sweep
@@ -49,17 +55,26 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let terminal = &context.terminal;
     let trained = args.model.open(context)?;
     let spec = &trained.file.card().task;
-    // Refuses a model that has no threshold before a pass is spent on it.
-    spec.with_threshold(Threshold::default())?;
-    if args.reset {
-        let threshold = trained.trained_threshold()?;
-        return set(trained, threshold, context);
+    if let Some((label, need)) = args.need.given() {
+        return meet(trained, label, need, args.save, context);
     }
-    if let Some(threshold) = args.thresh {
-        return set(trained, threshold, context);
+    if args.reset && !spec.labels().is_empty() {
+        let task = trained.untuned_task()?;
+        return set(trained, task, context);
+    }
+    // Refuses a model that has no threshold before a pass is spent on it.
+    let fixed = spec.with_threshold(args.thresh.unwrap_or_default())?;
+    if args.thresh.is_some() {
+        return set(trained, fixed, context);
     }
     let validation = trained.validation(false, context.hardware, terminal)?;
     let sweep = Sweep::new(spec, &validation.evidence(), args.metric, args.per_label)?;
+    for kept in spec.needs() {
+        terminal.note(&format!(
+            "{:?} keeps its threshold of {} for {}, which the scores below leave out",
+            kept.label, kept.threshold, kept.need
+        ));
+    }
 
     let chart = chart(&sweep);
     let picture = trained.file.path.with_file_name("threshold.png");
@@ -103,8 +118,22 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     })
 }
 
-fn set(trained: Trained, threshold: Threshold, context: &Context) -> Result<()> {
-    let task = trained.file.card().task.with_threshold(threshold)?;
+fn meet(trained: Trained, label: &str, need: Need, saves: bool, context: &Context) -> Result<()> {
+    let terminal = &context.terminal;
+    let spec = &trained.file.card().task;
+    // Refuses an unknown label before a pass is spent on it.
+    spec.label_index(label)?;
+    let validation = trained.validation(false, context.hardware, terminal)?;
+    let sweep = NeedSweep::new(spec, &validation.evidence(), label, need)?;
+    need::warnings(&sweep).for_each(|warning| terminal.note(&format!("warning: {warning}")));
+    if saves {
+        save(trained, sweep.tuned.clone(), context)?;
+    }
+    if context.json { output::json(&need::as_json(&sweep, saves)) } else { need::print(&sweep) }
+}
+
+fn set(trained: Trained, task: TaskSpec, context: &Context) -> Result<()> {
+    let threshold = task.threshold();
     save(trained, task, context)?;
     if context.json {
         output::json(&json!({"threshold": threshold, "saved": true}))
@@ -114,12 +143,24 @@ fn set(trained: Trained, threshold: Threshold, context: &Context) -> Result<()> 
 }
 
 fn save(trained: Trained, task: TaskSpec, context: &Context) -> Result<()> {
-    let done = match task.threshold().filter(|_| !task.has_label_thresholds()) {
-        Some(threshold) => format!("the model now predicts at {threshold:.4}"),
-        None => "the model now has a threshold for each label".into(),
+    let done = match (task.threshold(), task.needs()) {
+        (Some(_), _) if task.has_label_thresholds() => {
+            "the model now has a threshold for each label".into()
+        }
+        (Some(threshold), _) => format!("the model now predicts at {threshold:.4}"),
+        (None, [need, ..]) => {
+            format!("the model now answers {:?} above {}", need.label, need.threshold)
+        }
+        (None, []) => "the model now answers with the likeliest class".into(),
     };
+    let mut dropped = trained.file.card().task.needs().to_vec();
+    dropped.retain(|earlier| !task.needs().contains(earlier));
     trained.save_thresholds(task, context.hardware, &context.terminal)?;
     context.terminal.note(&done);
+    for earlier in dropped {
+        let (label, need) = (earlier.label, earlier.need);
+        context.terminal.note(&format!("it no longer has the threshold of {label:?} for {need}"));
+    }
     Ok(())
 }
 

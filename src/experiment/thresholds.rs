@@ -5,13 +5,14 @@ use anyhow::Result;
 use super::load::reread;
 use super::{Selection, Trained};
 use crate::progress::Progress;
-use crate::run::{Hardware, Record, atomic};
-use crate::task::{TaskSpec, Threshold};
+use crate::run::{Hardware, Record, Run, atomic};
+use crate::task::TaskSpec;
 
 impl Trained {
-    /// The threshold that the model was trained with. Outside its run, that is the default.
-    pub fn trained_threshold(&self) -> Result<Threshold> {
-        self.own_run()?.map_or(Ok(Threshold::default()), |run| trained_threshold(&run.record()?))
+    /// The model's task as it was trained. Outside its run, its threshold is then the default.
+    pub fn untuned_task(&self) -> Result<TaskSpec> {
+        let record = self.own_run()?.map(Run::record).transpose()?;
+        untuned(&self.file.card().task, record.as_ref())
     }
 
     /// Stores `task` in the model's file, and brings its run's report up to date.
@@ -40,6 +41,11 @@ impl Trained {
     }
 }
 
-pub(super) fn trained_threshold(record: &Record) -> Result<Threshold> {
-    Ok(reread(&record.config, &[])?.task.threshold.unwrap_or_default())
+/// `task` without the thresholds that were saved since the run of `record` trained it.
+pub(super) fn untuned(task: &TaskSpec, record: Option<&Record>) -> Result<TaskSpec> {
+    if task.threshold().is_none() {
+        return Ok(task.without_needs());
+    }
+    let config = record.map(|record| reread(&record.config, &[])).transpose()?;
+    task.with_threshold(config.and_then(|config| config.task.threshold).unwrap_or_default())
 }

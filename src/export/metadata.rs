@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::proto::Entry;
 use crate::data::{Range, Resize, TaskKind};
-use crate::task::TaskSpec;
+use crate::task::{NeedThreshold, TaskSpec};
 use crate::train::ModelFile;
 
 /// An export's metadata. Every pair but the range is a height and a width.
@@ -20,6 +20,9 @@ pub struct Metadata {
     /// Multi-label: the probability above which each label is predicted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thresholds: Option<Vec<f64>>,
+    /// The thresholds that were chosen for a need. A single-label model has at most one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<NeedThreshold>,
     /// Of the input.
     pub size: [usize; 2],
     /// Which window of an image is resized to `size`.
@@ -50,6 +53,7 @@ impl Metadata {
                 TaskSpec::Points { .. } | TaskSpec::Values { .. } => file.task.csv_header(),
             },
             thresholds: card.task.thresholds(),
+            needs: card.task.needs().to_vec(),
             size,
             resize: transforms.valid_resize(),
             frame,

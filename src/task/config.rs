@@ -101,6 +101,14 @@ impl Threshold {
     }
 }
 
+impl fmt::Display for Threshold {
+    /// In full, since a threshold for a need may be very near 0 or 1.
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let is_tiny = self.0 > 0.0 && self.0 < 1e-4;
+        if is_tiny { write!(f, "{:e}", self.0) } else { write!(f, "{}", self.0) }
+    }
+}
+
 impl Default for Threshold {
     fn default() -> Self {
         Self(0.5)

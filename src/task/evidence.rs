@@ -24,14 +24,19 @@ pub struct Evidence<'a> {
 
 impl<'a> Evidence<'a> {
     /// Where these very images chose the thresholds, each is judged by those that the images of
-    /// the other folds would have chosen.
+    /// the other folds would have chosen. A threshold for a need gets a note instead, since the
+    /// other folds may be too few to promise what all the images did.
     pub fn assess(&self, spec: &TaskSpec) -> Result<Scores> {
         let held_out = match spec {
             TaskSpec::MultiLabel { labels, tuning: Some(tuning), .. }
                 if tuning.images == self.id =>
             {
                 let tuner = sweep::tuner(&Vocabulary::new(labels)?, self)?;
-                Some(tuner.hold_out(tuning.metric, tuning.per_label.is_some()))
+                let mut held_out = tuner.hold_out(tuning.metric, tuning.per_label.is_some());
+                for (label, threshold) in spec.need_thresholds()? {
+                    held_out.fix(label, threshold);
+                }
+                Some(held_out)
             }
             _ => None,
         };
@@ -45,6 +50,7 @@ impl<'a> Evidence<'a> {
                 FOLDS.min(self.groups.count())
             ));
         }
+        scores.notes.extend(spec.needs().iter().map(|need| need.note(self)));
         scores.notes.extend(self.groups.caveat());
         scores.verdicts = verdict::of(&scores, spec.kind(), all.len(), self.groups.count());
 

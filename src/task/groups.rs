@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use rand::seq::SliceRandom;
 
-use super::scores::ratio;
 use crate::random::{Purpose, generator};
 
 /// Fewer groups than this make a rough interval.
@@ -46,10 +45,26 @@ impl Groups {
 
     /// The same for some of the images, or 0 for none.
     pub(super) fn effective_count_of(&self, images: impl Iterator<Item = usize>) -> f64 {
+        self.running_effective_counts(images).last().unwrap_or(0.0)
+    }
+
+    /// The same for the first of `images`, then the first two, and so on.
+    pub(super) fn running_effective_counts(
+        &self,
+        images: impl Iterator<Item = usize>,
+    ) -> impl Iterator<Item = f64> {
         let mut sizes = HashMap::<_, usize>::new();
-        images.for_each(|image| *sizes.entry(self.of_image[image]).or_default() += 1);
-        let sum = |power| sizes.values().map(|size| size.pow(power)).sum::<usize>() as f64;
-        ratio(sum(1).powi(2), sum(2))
+        let mut squares = 0;
+        images.zip(1_usize..).map(move |(image, total)| {
+            let size = sizes.entry(self.of_image[image]).or_default();
+            squares += 2 * *size + 1;
+            *size += 1;
+            (total as f64).powi(2) / squares as f64
+        })
+    }
+
+    pub(super) fn is_dissolved(&self) -> bool {
+        self.is_dissolved
     }
 
     pub(super) fn of_image(&self) -> &[usize] {

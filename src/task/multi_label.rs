@@ -170,6 +170,11 @@ impl<'a> Columns<'a> {
         Ok(Self { logits, present, images: samples.len() })
     }
 
+    /// Whether each image has `label`, if that is known.
+    pub fn present(&self, label: usize) -> &[Option<bool>] {
+        &self.present[label * self.images..][..self.images]
+    }
+
     /// For each label, each image's logit and whether it has the label, if that is known.
     pub fn labels(
         &self,

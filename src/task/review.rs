@@ -47,7 +47,7 @@ impl Review {
         let (labels, is_multi, firm_yes) = match spec {
             TaskSpec::MultiLabel { labels, .. } => (labels, true, FIRM_YES),
             // Smoothing teaches the model never to be quite sure.
-            TaskSpec::SingleLabel { labels, label_smoothing } => {
+            TaskSpec::SingleLabel { labels, label_smoothing, .. } => {
                 (labels, false, FIRM_YES * (1.0 - label_smoothing.get()))
             }
             _ => return Ok(None),

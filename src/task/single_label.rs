@@ -21,6 +21,8 @@ const BALANCED: &str = "balanced_accuracy";
 pub struct SingleLabel {
     pub vocabulary: Vocabulary,
     pub smoothing: Smoothing,
+    /// A class that is the answer exactly when its probability is above this threshold.
+    pub threshold: Option<(usize, f64)>,
 }
 
 impl Task for SingleLabel {
@@ -53,7 +55,7 @@ impl Task for SingleLabel {
         let mut actual = Vec::with_capacity(samples.len());
         let mut predicted = Vec::with_capacity(samples.len());
         for (logits, &sample) in outputs.chunks(names.len()).zip(samples) {
-            let (name, choice) = (class_of(sample)?, largest(logits));
+            let (name, choice) = (class_of(sample)?, self.answer(logits));
             confusion.add(name, &names[choice]);
             actual.push(self.vocabulary.index(name));
             predicted.push(choice);
@@ -109,7 +111,7 @@ impl Task for SingleLabel {
 
     fn predict(&self, outputs: &[f32], _: &View) -> Prediction {
         let names = self.vocabulary.names();
-        Prediction::labels(vec![names[largest(outputs)].clone()], names, softmax(outputs))
+        Prediction::labels(vec![names[self.answer(outputs)].clone()], names, softmax(outputs))
     }
 
     fn prior(&self, training: &[&Annotation]) -> Vec<f32> {
@@ -133,6 +135,17 @@ impl Task for SingleLabel {
 }
 
 impl SingleLabel {
+    fn answer(&self, logits: &[f32]) -> usize {
+        let Some((class, threshold)) = self.threshold else { return largest(logits) };
+        let mut probabilities = softmax(logits);
+        if probabilities[class] > threshold {
+            return class;
+        }
+        // A precision would not hold if the class could still win below its threshold.
+        probabilities[class] = f64::NEG_INFINITY;
+        largest(&probabilities)
+    }
+
     /// The share of a target that smoothing gives to each class.
     fn spread(&self) -> f64 {
         self.smoothing.get() / self.outputs() as f64

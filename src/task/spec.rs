@@ -8,7 +8,7 @@ use super::points::Points;
 use super::single_label::SingleLabel;
 use super::values::{Values, by_column};
 use super::vocabulary::{Vocabulary, distinct_labels, list};
-use super::{Column, Smoothing, Task, TaskConfig, Threshold, Tuning, YRange};
+use super::{Column, NeedThreshold, Smoothing, Task, TaskConfig, Threshold, Tuning, YRange};
 use crate::data::{Annotation, Dataset, TaskKind};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,14 +16,18 @@ use crate::data::{Annotation, Dataset, TaskKind};
 pub enum TaskSpec {
     MultiLabel {
         labels: Vec<String>,
-        /// Shared by all labels, unless `tuning` gives each its own.
+        /// Shared by all labels, unless `tuning` or `needs` gives one its own.
         threshold: Threshold,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         tuning: Option<Tuning>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        needs: Vec<NeedThreshold>,
     },
     SingleLabel {
         labels: Vec<String>,
         label_smoothing: Smoothing,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        need: Option<NeedThreshold>,
     },
     /// Without a range, the outputs are positions as they are: those of a soft-argmax head.
     Points {
@@ -34,10 +38,7 @@ pub enum TaskSpec {
         names: Vec<String>,
     },
     /// With `bounded`, a sigmoid keeps each value within its `scale` of its `centre`.
-    Values {
-        columns: Vec<Column>,
-        bounded: bool,
-    },
+    Values { columns: Vec<Column>, bounded: bool },
 }
 
 impl TaskSpec {
@@ -68,6 +69,7 @@ impl TaskSpec {
                     labels,
                     threshold: config.threshold.unwrap_or_default(),
                     tuning: None,
+                    needs: Vec::new(),
                 }
             }
             TaskKind::SingleLabel => {
@@ -80,6 +82,7 @@ impl TaskSpec {
                 Self::SingleLabel {
                     labels,
                     label_smoothing: config.label_smoothing.unwrap_or_default(),
+                    need: None,
                 }
             }
             TaskKind::Points => {
@@ -109,6 +112,7 @@ impl TaskSpec {
 
     /// Checks the spec too, since it may come from anyone's file.
     pub fn build(&self) -> Result<Box<dyn Task>> {
+        let needs = self.need_thresholds()?;
         let task: Box<dyn Task> = match self {
             Self::MultiLabel { labels, .. } => {
                 let thresholds = self.thresholds().unwrap_or_default();
@@ -119,9 +123,10 @@ impl TaskSpec {
                 let vocabulary = Vocabulary::new(labels)?;
                 Box::new(MultiLabel { vocabulary, thresholds, held_out: None })
             }
-            Self::SingleLabel { labels, label_smoothing } => Box::new(SingleLabel {
+            Self::SingleLabel { labels, label_smoothing, .. } => Box::new(SingleLabel {
                 vocabulary: Vocabulary::new(labels)?,
                 smoothing: *label_smoothing,
+                threshold: needs.first().copied(),
             }),
             &Self::Points { count, y_range, .. } => {
                 Box::new(Points { count: count.into(), range: y_range })
@@ -141,6 +146,14 @@ impl TaskSpec {
         }
     }
 
+    /// Empty for points and values.
+    pub fn labels(&self) -> &[String] {
+        match self {
+            Self::MultiLabel { labels, .. } | Self::SingleLabel { labels, .. } => labels,
+            Self::Points { .. } | Self::Values { .. } => &[],
+        }
+    }
+
     /// The one that labels share. Only a multi-label task has one.
     pub fn threshold(&self) -> Option<f64> {
         match self {
@@ -149,19 +162,30 @@ impl TaskSpec {
         }
     }
 
-    /// The threshold of each label, in the labels' order.
+    /// The threshold of each label of a multi-label task, in the labels' order.
     pub fn thresholds(&self) -> Option<Vec<f64>> {
-        match self {
+        let mut thresholds = match self {
             Self::MultiLabel { tuning: Some(Tuning { per_label: Some(own), .. }), .. } => {
-                Some(own.iter().map(|threshold| threshold.get()).collect())
+                own.iter().map(|threshold| threshold.get()).collect()
             }
-            Self::MultiLabel { labels, threshold, .. } => Some(vec![threshold.get(); labels.len()]),
-            _ => None,
+            Self::MultiLabel { labels, threshold, .. } => vec![threshold.get(); labels.len()],
+            _ => return None,
+        };
+        for (label, threshold) in self.need_thresholds().ok()? {
+            *thresholds.get_mut(label)? = threshold;
         }
+        Some(thresholds)
     }
 
     pub fn has_label_thresholds(&self) -> bool {
-        self.tuning().is_some_and(|tuning| tuning.per_label.is_some())
+        let has_need = self.kind() == TaskKind::MultiLabel && !self.needs().is_empty();
+        has_need || self.tuning().is_some_and(|tuning| tuning.per_label.is_some())
+    }
+
+    /// Whether the images with this [`Evidence::id`](super::Evidence::id) chose any threshold.
+    pub fn is_tuned_on(&self, images: &str) -> bool {
+        self.tuning().is_some_and(|tuning| tuning.images == images)
+            || self.needs().iter().any(|need| need.images == images)
     }
 
     pub fn tuning(&self) -> Option<&Tuning> {
@@ -174,14 +198,27 @@ impl TaskSpec {
     /// The same task with `threshold` for every label.
     pub fn with_threshold(&self, threshold: Threshold) -> Result<Self> {
         match self {
-            Self::MultiLabel { labels, .. } => {
-                Ok(Self::MultiLabel { labels: labels.clone(), threshold, tuning: None })
-            }
+            Self::MultiLabel { labels, .. } => Ok(Self::MultiLabel {
+                labels: labels.clone(),
+                threshold,
+                tuning: None,
+                needs: Vec::new(),
+            }),
             _ => Err(self.no_threshold()),
         }
     }
 
     pub(super) fn no_threshold(&self) -> Error {
-        anyhow!("only a multi-label model has a threshold, and this is a {} model", self.kind())
+        let advice = match self {
+            Self::SingleLabel { .. } => {
+                "; `sweep-threshold --label L` with `--min-recall R` or `--min-precision P` gives \
+                 one class a threshold"
+            }
+            _ => "",
+        };
+        anyhow!(
+            "only a multi-label model has a threshold for all labels, and this is a {} model{advice}",
+            self.kind()
+        )
     }
 }

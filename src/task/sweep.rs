@@ -32,7 +32,8 @@ pub struct Sweep {
     pub cross_validated: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub per_label: Option<PerLabel>,
-    /// What the model's own thresholds score, cross-validated if these images chose them.
+    /// What the model's own thresholds score, cross-validated if these images chose them. Those
+    /// for a need are left out, since they stay whatever the sweep finds.
     pub current: f64,
     /// What a threshold of 0.5 scores.
     pub untuned: f64,
@@ -126,7 +127,11 @@ impl Sweep {
             curve: (0..scores.len()).map(point).collect(),
             baseline: metric.of(silent),
             cross_validated,
-            current: evidence.assess(spec)?.metrics.get(metric.name()).unwrap_or(0.0),
+            current: evidence
+                .assess(&spec.without_needs())?
+                .metrics
+                .get(metric.name())
+                .unwrap_or(0.0),
             untuned: scores[scores.len() / 2],
             recall: recall.filter(|_| metric == SweepMetric::Accuracy),
             per_label,
@@ -134,6 +139,7 @@ impl Sweep {
                 labels: labels.clone(),
                 threshold: best.threshold.try_into()?,
                 tuning: Some(tuning),
+                needs: spec.needs().to_vec(),
             },
         })
     }

@@ -214,6 +214,11 @@ impl HeldOut {
         self.choices[self.folds[image]][label]
     }
 
+    /// Judges every image by `threshold` for this label.
+    pub fn fix(&mut self, label: usize, threshold: f64) {
+        self.choices.iter_mut().for_each(|chosen| chosen[label] = threshold);
+    }
+
     /// The same thresholds for some of the images, which are numbered anew.
     pub fn part(&self, images: &[usize]) -> Self {
         let folds = images.iter().map(|&image| self.folds[image]).collect();

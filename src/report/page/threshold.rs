@@ -52,7 +52,9 @@ pub fn section(page: &Page, review: &Review) -> Option<Section> {
         p.quiet {
             code { "onecycle sweep-threshold --metric f1 --save" }
             " stores a better threshold in the model, if there is one, and "
-            code { "--thresh T --save" } " the one that you choose. Both rewrite this page."
+            code { "--thresh T --save" } " the one that you choose. "
+            code { "--label L --min-recall R --save" }
+            " stores one at which a label keeps that recall on new images. All rewrite this page."
             @if page.scores.cross_validated {
                 " The saved figures are cross-validated, and the slider's are not."
             }

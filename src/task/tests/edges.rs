@@ -230,7 +230,12 @@ fn scoring_refuses_what_does_not_belong_to_the_model() {
 fn unknown_labels_count_in_no_loss_score_or_threshold() {
     let names = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect::<Vec<_>>();
     let labels = names(&["a"]);
-    let spec = TaskSpec::MultiLabel { labels, threshold: Default::default(), tuning: None };
+    let spec = TaskSpec::MultiLabel {
+        labels,
+        threshold: Default::default(),
+        tuning: None,
+        needs: Vec::new(),
+    };
     let known = (0..30).map(|image| {
         let labels = if image % 3 == 0 { names(&["a"]) } else { Vec::new() };
         (Annotation::Labels(labels), (image * 7 % 11) as f32 / 2.0 - (image % 3) as f32 - 1.0)

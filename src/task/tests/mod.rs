@@ -1,6 +1,6 @@
 mod coverage;
 mod edges;
-
+mod needs;
 mod parity;
 mod tuning;
 mod verdicts;

@@ -35,8 +35,12 @@ impl Simulation {
             let present = names.iter().zip(has).filter(|pair| pair.1);
             Annotation::Labels(present.map(|pair| pair.0.clone()).collect())
         }));
-        let spec =
-            TaskSpec::MultiLabel { labels: names, threshold: Threshold::default(), tuning: None };
+        let spec = TaskSpec::MultiLabel {
+            labels: names,
+            threshold: Threshold::default(),
+            tuning: None,
+            needs: Vec::new(),
+        };
         Self { spec, images, outputs }
     }
 
@@ -186,7 +190,7 @@ fn the_other_tasks_have_the_intervals_of_theory() {
 
     let labels = vec!["a".to_owned(), "b".to_owned()];
     let images = Images::new(vec![Annotation::Labels(labels[..1].to_vec()); IMAGES]);
-    let spec = TaskSpec::SingleLabel { labels, label_smoothing: Smoothing::default() };
+    let spec = TaskSpec::SingleLabel { labels, label_smoothing: Smoothing::default(), need: None };
     check(spec, images, errors.iter().flat_map(|&e| [e as f32, 0.0]).collect(), "accuracy", 0.5);
 
     for (name, deviation) in [("rmse", 0.5_f64.sqrt()), ("r2", 2.0)] {

@@ -4,7 +4,7 @@ use super::*;
 
 fn spec() -> TaskSpec {
     let labels = ["common", "rare"].map(String::from).to_vec();
-    TaskSpec::SingleLabel { labels, label_smoothing: Smoothing::default() }
+    TaskSpec::SingleLabel { labels, label_smoothing: Smoothing::default(), need: None }
 }
 
 /// The first tenth of the images is rare.
