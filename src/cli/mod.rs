@@ -12,6 +12,7 @@ mod images;
 mod init;
 mod interrupt;
 mod lr_find;
+mod need;
 mod output;
 mod predict;
 mod report;

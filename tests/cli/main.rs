@@ -18,6 +18,7 @@ mod inputs;
 mod labelling;
 mod layouts;
 mod leaks;
+mod needs;
 mod photos;
 mod predicting;
 mod report;
