@@ -65,6 +65,7 @@ CASES = [
     Case("points", "book", layers=2, y_range="[-1.1,1.2]"),
     Case("points", "linear", layers=1),
     Case("points", "soft-argmax", layers=2),
+    Case("points", "heat-map", layers=1),
     Case("values", "book", layers=1),
     Case("values", "linear", layers=3, y_range="[-1e6,2e6]"),
     Case("multi-label", "linear", "dinov2-small"),
@@ -148,8 +149,11 @@ def check_onnx(onecycle: Onecycle, case: Case) -> float:
     images = pixels.transpose(0, 3, 1, 2) / 255
     errors = []
     for batch in (1, 3):
-        (found,) = session.run(None, {"images": images[:batch]})
+        found, *confidences = session.run(None, {"images": images[:batch]})
         assert found.shape == (batch, len(labels))
+        if case.head == "heat-map":
+            wanted = np.array([line["confidences"] for line in lines[:batch]])
+            errors.append(np.abs(confidences[0] - wanted).max())
         errors.append(np.abs(found - expected[:batch]).max() / scale)
     error = float(np.max(errors))
     assert error < TOLERANCE, error

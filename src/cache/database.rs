@@ -47,6 +47,9 @@ impl Database {
 
     /// Adds all `entries` or none, and drops the oldest ones that no longer fit.
     pub fn put(&self, entries: &[(u128, Vec<u8>)]) {
+        if entries.is_empty() {
+            return;
+        }
         self.attempt(&self.unwritable, |connection| {
             let transaction =
                 connection.transaction_with_behavior(TransactionBehavior::Immediate)?;

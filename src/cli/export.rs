@@ -40,10 +40,14 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         return output::json(&Exported { onnx, metadata });
     }
     let [height, width] = metadata.size;
+    let confidences = match file.card().task.has_confidences() {
+        true => format!("\n  output  {}: N x {}", export::CONFIDENCES, metadata.points.len()),
+        false => String::new(),
+    };
     output::line(format!(
         "saved {onnx}\n  \
          input   {}: N x 3 x {height} x {width}, RGB from 0 to 1\n  \
-         output  {}: N x {}",
+         output  {}: N x {}{confidences}",
         export::INPUT,
         export::output_name(metadata.task),
         metadata.labels.len(),

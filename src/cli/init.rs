@@ -6,7 +6,7 @@ use std::path::{self, PathBuf};
 
 use anyhow::Result;
 use onecycle::data::DataConfig;
-use onecycle::experiment::{Experiment, Override, Preset, Request, default_recipe, recognise};
+use onecycle::experiment::{Experiment, Override, Preset, Request, recognise};
 use onecycle::progress::Silent;
 use serde_json::json;
 
@@ -44,17 +44,20 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     // Absolute, because we cannot know where the config will be saved.
-    let found = recognise(&path::absolute(&args.data)?, &args.overrides)?;
+    let root = path::absolute(&args.data)?;
+    let found = recognise(&root, &args.overrides)?;
     let mut text = String::new();
     for line in format!("Recognised {}", found.description).lines() {
         writeln!(text, "# {line}")?;
     }
-    if args.overrides.iter().all(Override::is_of_data) {
-        text += &commented(&found.config, args.preset)?;
+    let is_plain = args.overrides.iter().all(Override::is_of_data);
+    let overrides = [vec![Override::preset(args.preset)], args.overrides].concat();
+    let request = Request { config: None, data: Some(root.display().to_string()), overrides };
+    if is_plain {
+        text += &commented(&found.config)?;
+        write!(text, "\n{}", Experiment::default_recipe(&request, &Silent)?.trim_end())?;
     } else {
         // The comments of a recipe would not describe the changed one.
-        let overrides = [vec![Override::preset(args.preset)], args.overrides].concat();
-        let request = Request { config: None, data: Some(found.config.root.clone()), overrides };
         text += Experiment::load(&request, &Silent)?.config.to_toml()?.trim_end();
     }
 
@@ -65,7 +68,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     }
 }
 
-fn commented(data: &DataConfig, preset: Preset) -> Result<String> {
+fn commented(data: &DataConfig) -> Result<String> {
     let mut text = "seed = 0\n\n".to_owned();
     for line in toml::to_string(&BTreeMap::from([("data", data)]))?.lines() {
         let key = line.split(' ').next();
@@ -74,6 +77,5 @@ fn commented(data: &DataConfig, preset: Preset) -> Result<String> {
         }
         writeln!(text, "{line}")?;
     }
-    write!(text, "\n{}", default_recipe(data.task, preset, None).trim_end())?;
     Ok(text)
 }

@@ -45,7 +45,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let mut items = shuffled(split, seed, 0);
     items.truncate(args.count.into());
     let transforms = experiment.transforms(&dataset, &context.terminal)?;
-    let batch = Loader::new(&dataset.store, transforms, seed).batch(&items, pass)?;
+    let batch = Loader::of(&dataset, transforms, seed).batch(&items, pass)?;
 
     let shown = items.iter().map(|&item| &dataset.items[item]);
     let cells: Vec<_> = (shown.clone().zip(batch.samples()).zip(&batch.views))

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::geometry::View;
 use super::store::ImageStore;
 use super::transform::{Draw, Pass, Transforms};
+use super::{Dataset, Item};
 use crate::kernels::{Images, Size};
 use crate::random::{Purpose, generator};
 
@@ -34,17 +35,24 @@ pub struct Loader<'a> {
     store: &'a ImageStore,
     transforms: Transforms,
     seed: u64,
+    /// Those of the store, or none.
+    items: &'a [Item],
 }
 
 impl<'a> Loader<'a> {
     pub fn new(store: &'a ImageStore, transforms: Transforms, seed: u64) -> Self {
-        Loader { store, transforms, seed }
+        Loader { store, transforms, seed, items: &[] }
+    }
+
+    /// A loader that also knows where the points are, and can aim windows at them.
+    pub fn of(dataset: &'a Dataset, transforms: Transforms, seed: u64) -> Self {
+        Loader { items: &dataset.items, ..Self::new(&dataset.store, transforms, seed) }
     }
 
     /// The samples of `items`, made in parallel. They depend on the arguments and the seed alone:
     /// not on earlier batches, the number of threads or what the store has kept.
     pub fn batch(&self, items: &[usize], pass: Pass) -> Result<Batch> {
-        let size = self.transforms.images.size;
+        let size = self.transforms.size(pass);
         let mut pixels = vec![0; items.len() * sample_bytes(size)];
         let views = pixels
             .par_chunks_mut(sample_bytes(size))
@@ -58,7 +66,9 @@ impl<'a> Loader<'a> {
         let (source, picture) = self.store.fetch(item, &self.transforms, pass)?;
         match pass {
             Pass::Train { epoch } => {
-                let draw = Draw { seed: self.seed, epoch, item, batch };
+                let subject =
+                    self.items.get(item).and_then(|item| middle(item.annotation.points()));
+                let draw = Draw { seed: self.seed, epoch, item, batch, subject };
                 self.transforms.augmented(&picture, source, draw, out)
             }
             Pass::Valid => {
@@ -74,6 +84,15 @@ pub fn shuffled(items: &[usize], seed: u64, epoch: u64) -> Vec<usize> {
     let mut order = items.to_vec();
     order.shuffle(&mut generator(seed, Purpose::Shuffle, [epoch, 0]));
     order
+}
+
+/// Of the box around `points`.
+fn middle(points: &[Option<[f32; 2]>]) -> Option<[f32; 2]> {
+    let along = |axis: usize| {
+        let places = points.iter().flatten().map(|point| point[axis]);
+        Some(places.clone().reduce(f32::min)?.midpoint(places.reduce(f32::max)?))
+    };
+    Some([along(0)?, along(1)?])
 }
 
 fn sample_bytes(size: Size) -> usize {

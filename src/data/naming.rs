@@ -29,7 +29,7 @@ impl Dataset {
         if known.is_empty() || self.point_names.is_empty() {
             return Ok(Vec::new());
         }
-        // A table's names have lost their case and marks, and an export's have not.
+        // Tools differ in how they join the words of a name.
         let keys = |names: &[String]| names.iter().map(|name| key(name)).collect::<Vec<_>>();
         let places = places(&keys(known), &keys(&self.point_names));
         require_mostly_same("points", known, &self.point_names, &places)?;

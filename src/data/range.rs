@@ -13,7 +13,7 @@ pub(super) const FLAT: u8 = 8;
 pub struct Range([f64; 2]);
 
 /// What one deep image holds, without its few most extreme samples.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Levels {
     pub(super) low: f64,
     pub(super) high: f64,

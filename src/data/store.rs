@@ -9,12 +9,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::{Context, Result, anyhow, ensure};
 use rayon::prelude::*;
 
-use super::decode::{Contrast, Decoded, ImageInfo, Picture, SKETCH_SOURCE, decode};
+use super::decode::{Contrast, ImageInfo, Picture, SKETCH_SOURCE, decode};
 use super::geometry::View;
-use super::likeness::{Fingerprint, Sketch};
+use super::inspection::Inspection;
+use super::likeness::Fingerprint;
 use super::range::Range;
 use super::stamp::Stamp;
 use super::transform::{Pass, Transforms};
+use crate::cache::Database;
 use crate::kernels::Size;
 use crate::memory::Memory;
 use crate::progress::{Progress, Unit};
@@ -28,6 +30,7 @@ pub struct Keep {
     validating: Vec<usize>,
     all_validating: bool,
     earlier: Option<Arc<ImageStore>>,
+    database: Option<Arc<Database>>,
 }
 
 impl Keep {
@@ -54,11 +57,37 @@ impl Keep {
         Keep { earlier, ..self }
     }
 
+    /// Files that `database` knows are not decoded until their pixels are wanted.
+    pub fn remembering(self, database: Option<Database>) -> Keep {
+        Keep { database: database.map(Arc::new), ..self }
+    }
+
     fn pass(&self, item: usize) -> Pass {
         match self.all_validating || self.validating.binary_search(&item).is_ok() {
             true => Pass::Valid,
             false => Pass::Train { epoch: 0 },
         }
+    }
+
+    /// Decodes a file, and leaves its pixels in `slot` if they are wanted and there is `room`.
+    fn inspect(
+        &self,
+        item: usize,
+        path: &Path,
+        slot: &Slot,
+        room: &AtomicUsize,
+    ) -> Result<Inspection> {
+        let pass = self.pass(item);
+        let transforms = self.transforms.as_ref().filter(|_| room.load(Relaxed) > 0);
+        let needed =
+            |source| transforms.map_or(SKETCH_SOURCE, |it| it.size_to_decode(source, pass));
+        let decoded = decode(path, Contrast::Own, needed)?;
+        // The range for a deep image is known only once all are read.
+        if let Some(transforms) = transforms.filter(|_| decoded.info.levels.is_none()) {
+            let picture = transforms.prepare(&decoded.picture, decoded.info.size(), pass)?;
+            offer(slot, Form::of(&decoded.info, transforms, pass), Arc::new(picture), room);
+        }
+        Inspection::of(path, decoded)
     }
 }
 
@@ -92,15 +121,8 @@ struct Entry {
     path: PathBuf,
     stamp: Option<Stamp>,
     /// What reading the file found, or why it failed.
-    found: Result<Found, String>,
+    found: Result<Inspection, String>,
     kept: Slot,
-}
-
-struct Found {
-    info: ImageInfo,
-    sketch: Sketch,
-    is_blank: bool,
-    remarks: Vec<String>,
 }
 
 /// An image is kept in one form at a time: the last that was asked for.
@@ -135,37 +157,28 @@ impl ImageStore {
         earlier.unwrap_or_else(|| Arc::new(Self::load(paths, keep, progress)))
     }
 
-    /// Decodes every file, in parallel. One that cannot be read keeps its index and its cause.
+    /// Inspects every file, in parallel. One that cannot be read keeps its index and its cause.
     pub fn load(paths: Vec<PathBuf>, keep: Keep, progress: &dyn Progress) -> ImageStore {
+        /// The files of one transaction.
+        const CHUNK: usize = 512;
         progress.start("reading images", Some(paths.len() as u64), Unit::Images);
         let room = AtomicUsize::new(keep.budget);
-        let load = |(item, path): (usize, PathBuf)| {
-            let stamp = Stamp::of(&path);
-            let kept = Slot::default();
-            let pass = keep.pass(item);
-            let transforms = keep.transforms.as_ref().filter(|_| room.load(Relaxed) > 0);
-            let needed = |source| {
-                transforms
-                    .map_or(SKETCH_SOURCE, |transforms| transforms.size_to_decode(source, pass))
-            };
-            let found = decode(&path, Contrast::Own, needed).and_then(|decoded| {
-                // The range for a deep image is known only once all are read.
-                if let Some(transforms) = transforms.filter(|_| decoded.info.levels.is_none()) {
-                    let picture =
-                        transforms.prepare(&decoded.picture, decoded.info.size(), pass)?;
-                    offer(
-                        &kept,
-                        Form::of(&decoded.info, transforms, pass),
-                        Arc::new(picture),
-                        &room,
-                    );
-                }
-                Found::of(&path, decoded)
+        let mut entries = Vec::with_capacity(paths.len());
+        for paths in paths.chunks(CHUNK) {
+            let stamps: Vec<_> = paths.par_iter().map(|path| Stamp::of(path)).collect();
+            let slots: Vec<_> = paths.iter().map(|_| Slot::default()).collect();
+            let (first, decoded) = (entries.len(), AtomicUsize::new(0));
+            let found = Inspection::recall_or(keep.database.as_deref(), &stamps, |file| {
+                decoded.fetch_add(1, Relaxed);
+                progress.advance(1);
+                keep.inspect(first + file, &paths[file], &slots[file], &room)
             });
-            progress.advance(1);
-            Entry { path, stamp, found: found.map_err(|cause| format!("{cause:#}")), kept }
-        };
-        let entries = paths.into_par_iter().enumerate().map(load).collect();
+            progress.advance((paths.len() - decoded.into_inner()) as u64);
+            for (((path, stamp), found), kept) in paths.iter().zip(stamps).zip(found).zip(slots) {
+                let found = found.map_err(|cause| format!("{cause:#}"));
+                entries.push(Entry { path: path.clone(), stamp, found, kept });
+            }
+        }
         progress.finish();
         ImageStore { entries, budget: keep.budget, room }
     }
@@ -182,7 +195,7 @@ impl ImageStore {
 
     /// `None` for an image that cannot be read.
     pub(super) fn fingerprint(&self, item: usize) -> Option<Fingerprint<'_>> {
-        let Found { info, sketch, .. } = self.entries[item].found.as_ref().ok()?;
+        let Inspection { info, sketch, .. } = self.entries[item].found.as_ref().ok()?;
         Some(Fingerprint { digest: info.digest, sketch: Some(sketch) })
     }
 
@@ -222,19 +235,6 @@ impl ImageStore {
         release(kept, &self.room);
         offer(kept, form, Arc::clone(&picture), &self.room);
         Ok((info.size(), picture))
-    }
-}
-
-impl Found {
-    /// A JPEG that was decoded at another scale is decoded again, because a split must not depend
-    /// on the size that training asks for or on the budget.
-    fn of(path: &Path, decoded: Decoded) -> Result<Self> {
-        let Decoded { info, picture, remarks, .. } = match decoded.suits_sketch {
-            true => decoded,
-            false => decode(path, Contrast::Own, |_| SKETCH_SOURCE)?,
-        };
-        let sketch = Sketch::of(&picture, info.size())?;
-        Ok(Self { info, sketch, is_blank: picture.is_blank(), remarks })
     }
 }
 

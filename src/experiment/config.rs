@@ -4,9 +4,11 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::builtin::Preset;
-use super::settings;
-use crate::data::{AugmentConfig, DataConfig, ImageConfig};
+use super::{root, settings};
+use crate::cache;
+use crate::data::{AugmentConfig, DataConfig, Dataset, ImageConfig, Keep};
 use crate::model::ModelConfig;
+use crate::progress::Progress;
 use crate::task::TaskConfig;
 use crate::train::TrainConfig;
 
@@ -34,6 +36,12 @@ pub struct Config {
 impl Config {
     pub fn to_toml(&self) -> Result<String> {
         Ok(toml::to_string(self)?)
+    }
+
+    /// Reads and audits the data, after any download.
+    pub(super) fn open_data(&self, keep: Keep, progress: &dyn Progress) -> Result<Dataset> {
+        let root = root::fetch(&self.data.root, progress)?;
+        Dataset::open(&self.data, &root, self.seed, keep.remembering(cache::features()?), progress)
     }
 
     /// The dotted keys whose values are not the same in `other`.

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use serde::Deserialize;
 
+use super::Preset;
+use super::builtin::recipe_for_labels;
 use super::setup::pretrained;
-use super::{Preset, default_recipe};
-use crate::data::{AugmentConfig, ImageConfig, TaskKind, Transforms};
+use crate::data::{AugmentConfig, ImageConfig, Transforms};
 use crate::kernels::Compute;
 use crate::model::{Model, ModelConfig, ModelSpec};
 use crate::progress::Progress;
@@ -25,8 +26,7 @@ pub fn default_body(
     compute: &Compute,
     progress: &dyn Progress,
 ) -> Result<Extractor> {
-    let Recipe { images, model } =
-        toml::from_str(default_recipe(TaskKind::SingleLabel, preset, None))?;
+    let Recipe { images, model } = toml::from_str(recipe_for_labels(preset, None))?;
     progress.note(&format!("using {}", model.weights_name()));
     let ModelConfig { arch, layers, head, .. } = model;
     let spec = ModelSpec { arch, layers, head: head.unwrap_or_default(), outputs: 1 };

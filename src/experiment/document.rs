@@ -1,6 +1,7 @@
 //! A config's text and overrides, turned into a [`Config`] or into an error that shows the line.
 
 use std::fmt::Display;
+use std::path::Path;
 
 use anyhow::{Context, Error, Result, anyhow};
 use serde_path_to_error::Segment;
@@ -58,6 +59,11 @@ impl Document<'_> {
 
     pub(super) fn is_overridden(&self, key: &str) -> bool {
         self.overrides.iter().any(|setting| setting.covers(key))
+    }
+
+    /// What the path at `key` is relative to, where the text's own are relative to `base`.
+    pub(super) fn base_of<'a>(&self, key: &str, base: &'a Path) -> &'a Path {
+        if self.is_overridden(key) { Path::new(".") } else { base }
     }
 
     /// An error that points at whatever gave the dotted `key` its value.

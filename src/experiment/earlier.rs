@@ -155,7 +155,7 @@ impl Earlier {
         compute: &Compute,
         seed: u64,
     ) -> Result<Model> {
-        let (ours, theirs) = (output_names(task), output_names(&self.file.card().task));
+        let (ours, theirs) = (task.answer_names(), self.file.card().task.answer_names());
         let places: BTreeMap<_, _> = theirs.iter().zip(0..).collect();
         let rows: Vec<_> = ours.iter().map(|name| places.get(name).copied()).collect();
         // The outputs of other points say nothing of these.
@@ -202,7 +202,7 @@ impl Earlier {
         let annotations: BTreeMap<_, _> =
             validation.images.iter().map(|it| (it.digest, &it.annotation)).collect();
         if matches!(spec, TaskSpec::SingleLabel { .. })
-            || output_names(spec) == output_names(&self.file.card().task)
+            || spec.answer_names() == self.file.card().task.answer_names()
         {
             for image in &mut theirs.images {
                 annotations.get(&image.digest).inspect(|&&new| image.annotation = new.clone());
@@ -222,19 +222,5 @@ impl Earlier {
 
     fn name(&self) -> String {
         self.folder.file_name().unwrap_or_default().display().to_string()
-    }
-}
-
-/// What each output stands for. Those of points go by their places.
-pub(super) fn output_names(spec: &TaskSpec) -> Vec<String> {
-    match spec {
-        TaskSpec::MultiLabel { labels, .. } | TaskSpec::SingleLabel { labels, .. } => {
-            labels.clone()
-        }
-        TaskSpec::Values { columns, .. } => columns.iter().map(|it| it.name.clone()).collect(),
-        TaskSpec::Points { count, names, .. } => {
-            let name = |output: usize| format!("{output} {:?}", names.get(output / 2));
-            (0..2 * usize::from(*count)).map(name).collect()
-        }
     }
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 
-use super::earlier::{Change, output_names};
+use super::earlier::Change;
 use super::report::Report;
 use super::setup::Setup;
 use crate::data::{Annotation, Exposure, Pass};
@@ -103,7 +103,7 @@ impl Setup<'_> {
         let folder = run.folder();
         fitted.validation.save(&run.validation())?;
         fitted.validation.save_table(&folder.join("valid.csv"), &*self.task, &scores.losses)?;
-        fitted.validation.save_doubted(&run.doubted(), &output_names(&self.spec))?;
+        fitted.validation.save_doubted(&run.doubted(), self.spec.labels())?;
         Epoch::save_all(run, &fitted.history)?;
         loss_chart(&fitted.history).png(&folder.join("loss.png"))?;
         self.draw_predictions(&fitted, &folder.join("predictions.png"))?;
@@ -161,11 +161,7 @@ impl Setup<'_> {
                         .into_iter()
                         .flatten()
                         .collect(),
-                    predictions: prediction
-                        .points()
-                        .iter()
-                        .map(|&point| image.view.to_output(point))
-                        .collect(),
+                    predictions: prediction.marks(&image.view),
                 }
             })
             .collect();

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::document::Document;
-use super::{CONFIGS, Config, Experiment, Override, builtin, default_recipe, root};
+use super::{CONFIGS, Config, Experiment, Override, builtin, root};
 use crate::data::layout::{self, Answers, Recognised};
-use crate::data::read_text;
-use crate::model::WeightSource;
+use crate::data::{Shapes, TaskKind, read_text};
+use crate::model::{HeadKind, WeightSource};
 use crate::progress::Progress;
 
 /// The origin of a run that had no config.
@@ -41,6 +41,47 @@ pub(super) struct Source {
 }
 
 impl Source {
+    fn of(request: &Request, progress: &dyn Progress) -> Result<Self> {
+        match (&request.config, &request.data) {
+            (Some(path), _) => Self::read(path),
+            (None, Some(data)) => Self::recognise(data, &request.overrides, progress),
+            (None, None) => bail!("name a config with --config, or data with --data"),
+        }
+    }
+
+    fn document<'a>(&self, overrides: &'a [Override]) -> Document<'a> {
+        Document { name: self.label.clone(), text: self.text.clone(), overrides }
+    }
+
+    /// The recipe for a config that names only its data, and otherwise nothing.
+    fn default_recipe(
+        &self,
+        request: &Request,
+        shapes: impl FnOnce(&Config) -> Shapes,
+    ) -> Result<String> {
+        let document = self.document(&request.overrides);
+        if !document.written()?.keys().all(|key| ["seed", "preset", "data"].contains(&key.as_str()))
+        {
+            if document.parse()?.preset.is_some() {
+                let reason = "chooses a default recipe, but this config has a recipe of its own; \
+                              use one or the other";
+                return Err(document.blame("preset", reason));
+            }
+            return Ok(String::new());
+        }
+        // The other overrides may reach into stages that are not there yet.
+        let choices = ["data", "seed", "preset", "model.arch", "model.head"];
+        let chooses = |it: &&Override| it.is_of_data() || choices.iter().any(|key| it.covers(key));
+        let overrides: Vec<_> = request.overrides.iter().filter(chooses).cloned().collect();
+        let mut config = self.document(&overrides).parse()?;
+        config.data.root = data_root(&document, &config, &self.base, request.data.as_deref())?;
+        if !document.is_overridden("model.head") {
+            config.model.head = Some(HeadKind::HeatMap);
+        }
+        let arch = document.is_overridden("model.arch").then_some(config.model.arch);
+        Ok(config.default_recipe(arch, &shapes(&config)))
+    }
+
     pub(super) fn read(path: &Path) -> Result<Self> {
         let (text, base) = match builtin::find(path) {
             _ if path.exists() && !path.is_dir() => (read_text(path)?, path.with_file_name(".")),
@@ -125,19 +166,35 @@ pub fn recognise(path: &Path, overrides: &[Override]) -> Result<Recognised> {
 }
 
 impl Experiment {
+    /// A default recipe for points reads the images, to fit itself to them.
     pub fn load(request: &Request, progress: &dyn Progress) -> Result<Self> {
-        let source = match (&request.config, &request.data) {
-            (Some(path), _) => Source::read(path)?,
-            (None, Some(data)) => Source::recognise(data, &request.overrides, progress)?,
-            (None, None) => bail!("name a config with --config, or data with --data"),
-        };
-        Self::read(source, request, progress)
+        Self::read(Source::of(request, progress)?, request, progress)
+    }
+
+    /// The config of `request`, for those who only need its data.
+    pub(super) fn load_unfitted(request: &Request, progress: &dyn Progress) -> Result<Self> {
+        Self::read_with(Source::of(request, progress)?, request, |_| Shapes::default(), progress)
+    }
+
+    /// The commented tables, all but `[data]`, that `request` would be trained with. Empty if it
+    /// has a recipe of its own.
+    pub fn default_recipe(request: &Request, progress: &dyn Progress) -> Result<String> {
+        let source = Source::of(request, progress)?;
+        source.default_recipe(request, |config| config.shapes(progress))
     }
 
     pub(super) fn read(source: Source, request: &Request, progress: &dyn Progress) -> Result<Self> {
-        let mut document =
-            Document { name: source.label, text: source.text, overrides: &request.overrides };
-        add_default_recipe(&mut document)?;
+        Self::read_with(source, request, |config| config.shapes(progress), progress)
+    }
+
+    fn read_with(
+        source: Source,
+        request: &Request,
+        shapes: impl FnOnce(&Config) -> Shapes,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let mut document = source.document(&request.overrides);
+        document.text += &format!("\n{}", source.default_recipe(request, shapes)?);
         let mut config = resolve(&document, &source.base, request.data.as_deref())?;
         round_sizes(&mut config).iter().for_each(|note| progress.note(note));
         Ok(Self {
@@ -158,29 +215,6 @@ pub(super) fn reread(text: &str, overrides: &[Override]) -> Result<Config> {
     Ok(config)
 }
 
-/// Gives a config that names only its data the recipe for its task, its preset and its body.
-fn add_default_recipe(document: &mut Document) -> Result<()> {
-    let tables = document.written()?;
-    if !tables.keys().all(|key| ["seed", "preset", "data"].contains(&key.as_str())) {
-        if document.parse()?.preset.is_some() {
-            let reason = "chooses a default recipe, but this config has a recipe of its own; \
-                          use one or the other";
-            return Err(document.blame("preset", reason));
-        }
-        return Ok(());
-    }
-    // The other overrides may reach into stages that are not there yet.
-    let choices = ["data.task", "preset", "model.arch"];
-    let chooses = |setting: &&Override| choices.iter().any(|key| setting.covers(key));
-    let overrides: Vec<_> = document.overrides.iter().filter(chooses).cloned().collect();
-    let Config { data, preset, model, .. } =
-        Document { overrides: &overrides, ..document.clone() }.parse()?;
-    let arch = document.is_overridden("model.arch").then_some(model.arch);
-    document.text += "\n";
-    document.text += default_recipe(data.task, preset.unwrap_or_default(), arch);
-    Ok(())
-}
-
 /// Rounds every size to one that the body can read, and says which ones changed.
 fn round_sizes(config: &mut Config) -> BTreeSet<String> {
     let of_stages = config.train.stages.iter_mut().flat_map(|stage| &mut stage.size);
@@ -190,22 +224,29 @@ fn round_sizes(config: &mut Config) -> BTreeSet<String> {
         .collect()
 }
 
-fn resolve(document: &Document, base: &Path, data: Option<&str>) -> Result<Config> {
-    let mut config = document.parse()?;
-    let base_of = |key| {
-        if document.is_overridden(key) { Path::new(".") } else { base }
-    };
-
+/// Where the data lies, whatever the current folder. `data` is the user's `--data`.
+fn data_root(
+    document: &Document,
+    config: &Config,
+    base: &Path,
+    data: Option<&str>,
+) -> Result<String> {
+    if let Some(data) = data {
+        return root::anchor(data, Path::new(".")).context("--data");
+    }
     ensure!(
-        data.is_some() || !config.data.root.is_empty(),
+        !config.data.root.is_empty(),
         "{} does not say where the data is: add --data DIR, or set `data.root`",
         document.name
     );
-    config.data.root = match data {
-        Some(data) => root::anchor(data, Path::new(".")).context("--data")?,
-        None => root::anchor(&config.data.root, base_of("data.root"))
-            .map_err(|error| document.blame("data.root", error))?,
-    };
+    root::anchor(&config.data.root, document.base_of("data.root", base))
+        .map_err(|error| document.blame("data.root", error))
+}
+
+fn resolve(document: &Document, base: &Path, data: Option<&str>) -> Result<Config> {
+    let mut config = document.parse()?;
+    let base_of = |key| document.base_of(key, base);
+    config.data.root = data_root(document, &config, base, data)?;
     config.model.weights = Some(match config.model.source(base_of("model.weights")) {
         WeightSource::None => "none".into(),
         WeightSource::Hub(repository) => repository,
@@ -218,6 +259,15 @@ fn resolve(document: &Document, base: &Path, data: Option<&str>) -> Result<Confi
     let head = config.task.choose_head(config.data.task, config.model.head);
     let head =
         *config.model.head.insert(head.map_err(|error| document.blame("model.head", error))?);
+    if let Some(window) = config.augment.window {
+        let can_window = head == HeadKind::HeatMap && !config.model.arch.is_transformer();
+        let reason = match config.data.task {
+            TaskKind::Points if window == 1.0 || can_window => None,
+            TaskKind::Points => Some("must be 1, except for a ResNet under the heat-map head"),
+            _ => Some("is for points, since a window may miss what a label is about"),
+        };
+        reason.map_or(Ok(()), |reason| Err(document.blame("augment.window", reason)))?;
+    }
     (config.task.check(config.data.task)).map_err(|error| {
         // The message begins with its key.
         let message = error.to_string();

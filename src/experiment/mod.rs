@@ -30,6 +30,7 @@ mod load;
 mod newest;
 mod out;
 mod overrides;
+mod point_recipe;
 mod report;
 mod root;
 mod scoring_data;
@@ -51,7 +52,7 @@ use anyhow::Result;
 use crate::data::{Dataset, Keep, TaskKind, Transforms};
 use crate::progress::Progress;
 
-pub use builtin::{CONFIGS, Preset, default_recipe};
+pub use builtin::{CONFIGS, Preset};
 pub use comparison::{Comparison, Row};
 pub use config::Config;
 pub use default_body::default_body;
@@ -81,8 +82,7 @@ pub struct Experiment {
 impl Experiment {
     /// Reads and audits the data. Problems are left in the result for the caller to judge.
     pub fn open_data(&self, keep: Keep, progress: &dyn Progress) -> Result<Dataset> {
-        let root = root::fetch(&self.config.data.root, progress)?;
-        Dataset::open(&self.config.data, &root, self.config.seed, keep, progress)
+        self.config.open_data(keep, progress)
     }
 
     /// Whether training on `dataset` takes every image, and is scored by cross-validation.

@@ -25,7 +25,7 @@ impl Trained {
             bail!("a model file holds no images: name them with --data or --config");
         }
         let request = Request { config, ..self.request.clone() };
-        let mut experiment = Experiment::load(&request, progress)?;
+        let mut experiment = Experiment::load_unfitted(&request, progress)?;
         let data = &mut experiment.config.data;
         let kind = self.file.card().task.kind();
         // One label to each image reads as single-label, but a multi-label model can be scored on it.

@@ -89,7 +89,7 @@ impl Experiment {
             let folds = if teaches && dataset.items.len() > MANY_IMAGES { 3 } else { 5 };
             dataset.cross_validate(folds, self.config.seed)?;
         }
-        let spec = TaskSpec::fit(&self.config.task, &dataset)?;
+        let spec = TaskSpec::fit(&self.config.task, self.config.model.head, &dataset)?;
         let task = spec.build()?;
         let mut parent = None;
         if let Some(earlier) = earlier

@@ -25,10 +25,9 @@ fn every_built_in_config_and_recipe_resolves_to_a_fixed_point() {
         .flat_map(|kind| [Preset::Fast, Preset::Balanced, Preset::Best].map(|it| (kind, it)))
     {
         for arch in [None, Some(Arch::Resnet18), Some(Arch::Dinov2Base)] {
-            let text = format!(
-                "[data]\nroot = '/data'\ntask = '{kind}'\n{}",
-                default_recipe(kind, preset, arch)
-            );
+            let data = format!("[data]\nroot = '/data'\ntask = '{kind}'\n");
+            let config = Config { preset: Some(preset), ..reread(&data, &[]).unwrap() };
+            let text = data + &config.default_recipe(arch, &Default::default());
             recipes.push(reread(&text, &[]).unwrap());
         }
     }

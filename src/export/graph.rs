@@ -41,8 +41,7 @@ impl Graph {
         dims: &[usize],
         values: &[f32],
     ) -> String {
-        let name = self.constant_name();
-        self.add_constant(&name, proto::FLOAT, dims, bytemuck::cast_slice(values));
+        let name = self.constant(dims, values);
         self.node(operator, &[input, &name], &[])
     }
 
@@ -91,18 +90,30 @@ impl Graph {
         Ok(name.into())
     }
 
-    /// The last node's result becomes `output`.
-    pub fn finish(mut self, name: String, input: ValueInfo, output: ValueInfo) -> proto::Graph {
-        if let Some(last) = self.nodes.last_mut() {
-            last.output = vec![output.name.clone()];
+    /// Each of `outputs` takes the place of a result that no node reads.
+    pub fn finish(
+        mut self,
+        name: String,
+        input: ValueInfo,
+        outputs: Vec<(String, ValueInfo)>,
+    ) -> proto::Graph {
+        for (result, output) in &outputs {
+            let names = self.nodes.iter_mut().flat_map(|node| &mut node.output);
+            names.filter(|name| *name == result).for_each(|name| name.clone_from(&output.name));
         }
         proto::Graph {
             node: self.nodes,
             name,
             initializer: self.constants,
             input: vec![input],
-            output: vec![output],
+            output: outputs.into_iter().map(|(_, output)| output).collect(),
         }
+    }
+
+    pub fn constant(&mut self, dims: &[usize], values: &[f32]) -> String {
+        let name = self.constant_name();
+        self.add_constant(&name, proto::FLOAT, dims, bytemuck::cast_slice(values));
+        name
     }
 
     fn constant_name(&self) -> String {

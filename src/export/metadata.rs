@@ -17,6 +17,9 @@ pub struct Metadata {
     pub task: TaskKind,
     /// The names of the output's columns.
     pub labels: Vec<String>,
+    /// The names of the points, each of which has two of those columns.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub points: Vec<String>,
     /// Multi-label: the probability above which each label is predicted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thresholds: Option<Vec<f64>>,
@@ -50,7 +53,14 @@ impl Metadata {
                 TaskSpec::MultiLabel { labels, .. } | TaskSpec::SingleLabel { labels, .. } => {
                     labels.clone()
                 }
-                TaskSpec::Points { .. } | TaskSpec::Values { .. } => file.task.csv_header(),
+                &TaskSpec::Points { count, .. } => {
+                    file.task.csv_header()[..2 * usize::from(count)].into()
+                }
+                TaskSpec::Values { .. } => file.task.csv_header(),
+            },
+            points: match card.task.kind() {
+                TaskKind::Points => card.task.answer_names(),
+                _ => Vec::new(),
             },
             thresholds: card.task.thresholds(),
             needs: card.task.needs().to_vec(),

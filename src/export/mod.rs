@@ -6,6 +6,7 @@
 mod graph;
 mod metadata;
 mod network;
+mod points;
 #[doc(hidden)]
 pub mod proto;
 mod transformer;
@@ -28,6 +29,9 @@ pub use metadata::Metadata;
 
 /// The graph's input: N x 3 x height x width, RGB from 0 to 1.
 pub const INPUT: &str = "images";
+
+/// The second output of a model that has them: a column for each of [`Metadata::points`].
+pub const CONFIDENCES: &str = "confidences";
 
 /// The oldest operator set whose `Softmax` works along one axis, so that most runtimes read it.
 const OPSET: i64 = 13;
@@ -53,7 +57,7 @@ pub fn onnx(file: &ModelFile, path: &Path) -> Result<Metadata> {
     let metadata = Metadata::of(file);
     let model = proto::Model {
         producer_version: env!("CARGO_PKG_VERSION").into(),
-        graph: Some(graph(file)?),
+        graph: Some(graph(file, &metadata)?),
         opset_import: vec![OperatorSet { domain: String::new(), version: OPSET }],
         metadata_props: metadata.entries()?,
         ..signature()
@@ -62,17 +66,21 @@ pub fn onnx(file: &ModelFile, path: &Path) -> Result<Metadata> {
     Ok(metadata)
 }
 
-fn graph(file: &ModelFile) -> Result<proto::Graph> {
+fn graph(file: &ModelFile, metadata: &Metadata) -> Result<proto::Graph> {
     let cpu = Compute::new(ComputeOptions { device: DeviceChoice::Cpu, ..Default::default() })?;
     let (card, model) = (file.card(), file.model(&cpu)?);
     let size = card.transforms.images.size;
     let mut graph = Graph::new(model.tensors()?);
     let outputs = graph.network(&model, file.spec(), size, INPUT)?;
-    graph.answers(&card.task, &outputs);
+    let results = graph.answers(&card.task, &outputs);
+    let outputs = [
+        ValueInfo::batch(output_name(card.task.kind()), &[metadata.labels.len()]),
+        ValueInfo::batch(CONFIDENCES, &[metadata.points.len()]),
+    ];
     Ok(graph.finish(
         card.arch.to_string(),
         ValueInfo::batch(INPUT, &[3, size.height, size.width]),
-        ValueInfo::batch(output_name(card.task.kind()), &[file.task.outputs()]),
+        results.into_iter().zip(outputs).collect(),
     ))
 }
 

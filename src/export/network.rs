@@ -1,7 +1,6 @@
 //! The network in ONNX's operators. Maps are N x channels x height x width.
 
 use anyhow::Result;
-use candle_core::Tensor;
 
 use super::Graph;
 use super::proto::Attribute;
@@ -50,14 +49,22 @@ impl Graph {
                 self.dense("head.fc1", &["weight", "bias"], &features)
             }
             HeadKind::SoftArgmax => self.soft_argmax(map, cells, spec.outputs / 2),
+            HeadKind::HeatMap => self.heat_map(map, cells, spec.outputs / 3),
         }
     }
 
     /// From the head's outputs to probabilities, points from -1 to 1, or values in their own units.
-    pub fn answers(&mut self, task: &TaskSpec, outputs: &str) -> String {
-        match task {
+    /// Points may be followed by their confidences.
+    pub fn answers(&mut self, task: &TaskSpec, outputs: &str) -> Vec<String> {
+        let answers = match task {
             TaskSpec::MultiLabel { .. } => self.node("Sigmoid", &[outputs], &[]),
             TaskSpec::SingleLabel { .. } => self.softmax(outputs, 1),
+            &TaskSpec::Points { count, confidences: true, .. } => {
+                let count = usize::from(count);
+                return [0..2 * count, 2 * count..3 * count]
+                    .map(|it| self.slice(outputs, 1, it))
+                    .into();
+            }
             TaskSpec::Points { y_range: Some(range), .. } => self.press(outputs, *range),
             TaskSpec::Points { y_range: None, .. } => outputs.into(),
             TaskSpec::Values { columns, bounded } => {
@@ -69,7 +76,8 @@ impl Graph {
                     columns.iter().map(|c| (c.scale as f32, c.centre as f32)).unzip();
                 self.affine(&unit, &scales, &centres)
             }
-        }
+        };
+        vec![answers]
     }
 
     fn unit(&mut self, unit: &Unit, input: &str, skip: Option<&String>) -> Result<String> {
@@ -145,29 +153,6 @@ impl Graph {
         self.node("Flatten", &[&both], &[])
     }
 
-    fn soft_argmax(&mut self, map: &str, cells: Size, points: usize) -> Result<String> {
-        // The rows are all points' logits, then their x offsets, then their y offsets.
-        let weight = self.take("head.fc1.weight")?.reshape((3, points, ()))?;
-        let bias = self.take("head.fc1.bias")?.reshape((3, points))?;
-        let mut project = |name: &str, first: usize, count: usize| -> Result<String> {
-            let by_point =
-                |rows: &Tensor| rows.narrow(0, first, count)?.transpose(0, 1)?.flatten_to(1);
-            let weight = by_point(&weight)?.unsqueeze(2)?.unsqueeze(3)?;
-            let weight = self.tensor(&format!("head.{name}.weight"), &weight)?;
-            let bias = self.tensor(&format!("head.{name}.bias"), &by_point(&bias)?)?;
-            Ok(self.node("Conv", &[map, &weight, &bias], &window(1, 1)))
-        };
-        let (logits, offsets) = (project("logits", 0, 1)?, project("offsets", 1, 2)?);
-
-        let area = cells.area();
-        let logits = self.reshape(&logits, &[points, area, 1]);
-        let shares = self.softmax(&logits, 2);
-        let offsets = self.reshape(&offsets, &[points, 2, area]);
-        let places = self.with_constant("Add", &offsets, &[2, area], &cell_centres(cells));
-        let means = self.node("MatMul", &[&places, &shares], &[]);
-        Ok(self.node("Flatten", &[&means], &[]))
-    }
-
     /// Presses `input` into `range`.
     fn press(&mut self, input: &str, range: YRange) -> String {
         let shares = self.node("Sigmoid", &[input], &[]);
@@ -182,7 +167,7 @@ impl Graph {
 }
 
 /// A square window, padded by half its side.
-fn window(side: usize, stride: usize) -> [Attribute; 3] {
+pub(super) fn window(side: usize, stride: usize) -> [Attribute; 3] {
     [
         Attribute::ints("kernel_shape", &[side; 2]),
         Attribute::ints("strides", &[stride; 2]),

@@ -21,7 +21,7 @@ pub use arch::{Arch, Layers};
 pub use batch::{Activations, Batch};
 pub use body::{Placed, patch_shares};
 pub use config::{ModelConfig, WeightSource};
-pub use head::{FeatureGroup, HeadKind, SUMMARY_EPSILON, cell_centres};
+pub use head::{FeatureGroup, HeadKind, REACH, SUMMARY_EPSILON, cell_centres};
 pub use pass::{Adjustment, Labelled, Loss};
 pub use pretrained::Pretrained;
 pub use state::overwrite;

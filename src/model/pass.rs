@@ -136,7 +136,7 @@ impl Model {
         let work: &mut Work = &mut move |kernels, inputs| {
             let ([input, targets, updates], masks) =
                 inputs.split_first_chunk().context("an input is missing")?;
-            let loss = |outputs: &Tensor| loss(outputs, targets);
+            let loss = (loss, targets);
             let loss = if learning.phase == Phase::Infer {
                 head.learn(kernels, input, masks, loss)?.0
             } else {

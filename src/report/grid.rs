@@ -31,7 +31,8 @@ pub struct Cell<'a> {
     pub size: Size,
     pub caption: Vec<String>,
     pub targets: Vec<[f32; 2]>,
-    pub predictions: Vec<[f32; 2]>,
+    /// With their confidences, by which they fade.
+    pub predictions: Vec<([f32; 2], f32)>,
 }
 
 /// An image's targets in words. Points have none, since they are drawn.
@@ -106,43 +107,63 @@ fn tile(cell: &Cell) -> Result<RgbImage> {
     let extent = [tile.width() as f32, tile.height() as f32];
     let is_crowded = cell.targets.len().max(cell.predictions.len()) > 10;
     let radius = if is_crowded { 1.8 } else { 4.5 };
+    let dot = |(point, confidence): ([f32; 2], f32)| Dot {
+        centre: [0, 1].map(|axis| (point[axis] + 1.0) / 2.0 * extent[axis]),
+        opacity: opacity(confidence),
+    };
+    let targets: Vec<_> = cell.targets.iter().map(|&point| dot((point, 1.0))).collect();
+    dots(&mut tile, &targets, radius, TARGET);
     // Predictions are smaller, so that one on its target hides neither.
-    let layers = [(&cell.targets, TARGET, radius), (&cell.predictions, PREDICTION, 0.7 * radius)];
-    for (points, colour, radius) in layers {
-        let centres: Vec<_> = points
-            .iter()
-            .map(|point| [0, 1].map(|axis| (point[axis] + 1.0) / 2.0 * extent[axis]))
-            .collect();
-        dots(&mut tile, &centres, radius, colour);
-    }
+    dots(
+        &mut tile,
+        &Vec::from_iter(cell.predictions.iter().copied().map(dot)),
+        0.7 * radius,
+        PREDICTION,
+    );
     Ok(tile)
+}
+
+/// Even a point with no confidence can just be made out.
+pub(super) fn opacity(confidence: f32) -> f32 {
+    1.0 - 0.85 * (1.0 - confidence)
+}
+
+#[derive(Clone, Copy)]
+struct Dot {
+    centre: [f32; 2],
+    opacity: f32,
 }
 
 fn legend(sheet: &mut RgbImage) -> Result<()> {
     for (x, name, colour) in [(GAP, "target", TARGET), (GAP + 80, "prediction", PREDICTION)] {
-        dots(sheet, &[[x as f32 + 6.0, GAP as f32 + 7.0]], 4.5, colour);
+        dots(
+            sheet,
+            &[Dot { centre: [x as f32 + 6.0, GAP as f32 + 7.0], opacity: 1.0 }],
+            4.5,
+            colour,
+        );
         write(sheet, name, x + 16, GAP)?;
     }
     Ok(())
 }
 
 /// Outlined dots. All outlines come first, so that none covers a neighbour.
-fn dots(image: &mut RgbImage, centres: &[[f32; 2]], radius: f32, colour: [u8; 3]) {
+fn dots(image: &mut RgbImage, dots: &[Dot], radius: f32, colour: [u8; 3]) {
     for (radius, colour) in [(radius + 1.0, OUTLINE), (radius, colour)] {
-        for &centre in centres {
-            disc(image, centre, radius, colour);
+        for &dot in dots {
+            disc(image, dot, radius, colour);
         }
     }
 }
 
-fn disc(image: &mut RgbImage, [x, y]: [f32; 2], radius: f32, colour: [u8; 3]) {
+fn disc(image: &mut RgbImage, Dot { centre: [x, y], opacity }: Dot, radius: f32, colour: [u8; 3]) {
     let span = |centre: f32, end: u32| {
         (centre - radius - 1.0) as u32..((centre + radius + 2.0) as u32).min(end)
     };
     for row in span(y, image.height()) {
         for column in span(x, image.width()) {
             let distance = (column as f32 + 0.5 - x).hypot(row as f32 + 0.5 - y);
-            let cover = (radius + 0.5 - distance).clamp(0.0, 1.0);
+            let cover = opacity * (radius + 0.5 - distance).clamp(0.0, 1.0);
             for (level, ink) in image[(column, row)].0.iter_mut().zip(colour) {
                 *level = (f32::from(*level) * (1.0 - cover) + f32::from(ink) * cover).round() as u8;
             }
@@ -194,7 +215,7 @@ mod tests {
             size: Size::new(32, 64),
             caption: vec![caption.to_owned()],
             targets: targets.to_vec(),
-            predictions: predictions.to_vec(),
+            predictions: predictions.iter().map(|&point| (point, 1.0)).collect(),
         }
     }
 
@@ -208,6 +229,15 @@ mod tests {
         assert_eq!(marked.dimensions(), (256, 128));
         assert_eq!(marked[(64, 96)].0, TARGET);
         assert_eq!(marked[(192, 32)].0, PREDICTION);
+    }
+
+    #[test]
+    fn a_point_fades_with_its_confidence() {
+        let red = |confidence| {
+            let cell = Cell { predictions: vec![([0.0; 2], confidence)], ..cell("", &[], &[]) };
+            tile(&cell).unwrap()[(128, 64)][0]
+        };
+        assert!(red(0.0) != 128 && red(0.0) < 140 && red(0.5) < 200 && red(1.0) == 255);
     }
 
     #[test]

@@ -22,14 +22,14 @@ pub struct TaskConfig {
 
 impl TaskConfig {
     /// The head for a task of this kind, given the one that was `asked` for. Any head on points
-    /// but the soft-argmax needs a range, and gets the image's unless it has one.
+    /// that pools needs a range, and gets the image's unless it has one.
     pub fn choose_head(&mut self, kind: TaskKind, asked: Option<HeadKind>) -> Result<HeadKind> {
         let (points, ranged) = (kind == TaskKind::Points, self.y_range.is_some());
         let squared = self.loss == Some(Loss::Mse);
         let usual =
             if points && !ranged && !squared { HeadKind::SoftArgmax } else { HeadKind::Book };
         let head = asked.unwrap_or(usual);
-        if head == HeadKind::SoftArgmax {
+        if head.finds_points() {
             ensure!(points, "\"{head}\" finds points, and does not fit a {kind} task");
             ensure!(!ranged, "\"{head}\" gives positions as they are: remove task.y_range");
         } else if points {

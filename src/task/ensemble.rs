@@ -19,6 +19,10 @@ impl TaskSpec {
             self.kind(),
             other.kind()
         );
+        ensure!(
+            self.has_confidences() == other.has_confidences(),
+            "only one of them gives its points a confidence"
+        );
         let [ours, theirs] = [self, other].map(Self::answer_names);
         for (which, own, rest) in [("first", &ours, &theirs), ("second", &theirs, &ours)] {
             let extra: Vec<_> = own.iter().filter(|name| !rest.contains(name)).cloned().collect();
@@ -35,7 +39,7 @@ impl TaskSpec {
         match self {
             Self::MultiLabel { labels, .. } | Self::SingleLabel { labels, .. } => labels.clone(),
             Self::Points { count, names, .. } if names.is_empty() => {
-                (0..*count).map(|index| format!("point {index}")).collect()
+                (0..*count).map(|index| index.to_string()).collect()
             }
             Self::Points { names, .. } => names.clone(),
             Self::Values { columns, .. } => columns.iter().map(|it| it.name.clone()).collect(),
@@ -61,11 +65,25 @@ impl TaskSpec {
                 // Labels do not depend on the view.
                 task.predict(&outputs, &View::whole(Size::square(1)))
             }
-            Prediction::Points { points } => {
-                let point = |index: usize| {
-                    [0, 1].map(|axis| mean(&|each| each.points()[index][axis].into()) as f32)
+            Prediction::Points { points, names, confidences } => {
+                // A model that has not seen a point only guesses where it is.
+                let weight = |each: &Prediction, index: usize| {
+                    each.confidences().get(index).map_or(1.0, |it| it.max(f32::MIN_POSITIVE).into())
                 };
-                Prediction::Points { points: (0..points.len()).map(point).collect() }
+                let total = |index: usize| mean(&|each| weight(each, index));
+                let point = |index: usize| {
+                    [0, 1].map(|axis| {
+                        let weighted = mean(&|each| {
+                            weight(each, index) * f64::from(each.points()[index][axis])
+                        });
+                        (weighted / total(index)) as f32
+                    })
+                };
+                Prediction::Points {
+                    points: (0..points.len()).map(point).collect(),
+                    names: names.clone(),
+                    confidences: (0..confidences.len()).map(|index| total(index) as f32).collect(),
+                }
             }
             Prediction::Values { values } => {
                 let value = |(index, (name, _)): (usize, &(String, f64))| {

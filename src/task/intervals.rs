@@ -36,6 +36,10 @@ impl Intervals {
         self.0.get(name).copied()
     }
 
+    pub(super) fn insert(&mut self, name: &str, ends: [f64; 2]) {
+        self.0.insert(name.into(), ends);
+    }
+
     /// For errors and R². `measure` gives the metrics of `estimate` in each of [`LANES`]
     /// resamples. An error is skewed and cannot be negative, so its interval is a factor each way.
     pub(super) fn of_errors(

@@ -5,6 +5,7 @@
 mod bootstrap;
 mod config;
 mod counts;
+mod distances;
 mod ensemble;
 mod evidence;
 mod groups;
@@ -38,6 +39,7 @@ use crate::data::{Annotation, View};
 
 pub use config::{Loss, Smoothing, TaskConfig, Threshold, YRange};
 pub use counts::{Counts, accuracy_multi, f1_macro};
+pub use distances::CONFIDENT;
 pub use evidence::Evidence;
 pub use groups::Groups;
 pub use intervals::Intervals;

@@ -1,30 +1,36 @@
-//! A fixed number of points in an image. The outputs are x0, y0, x1, y1, ..., and the image that
-//! the network sees spans [-1, 1].
+//! A fixed number of points in an image. The outputs are x0, y0, x1, y1, ..., where the image that
+//! the network sees spans [-1, 1], and then each point's confidence if the head gives those.
 
 use anyhow::{Result, bail, ensure};
 use candle_core::Tensor;
 
+use super::distances::{Miss, Misses};
 use super::loss::{answer, squared_error};
 use super::scores::mean;
-use super::{Baseline, Groups, Intervals, Metrics, Prediction, Sample, Scores, Task, YRange};
+use super::{Baseline, Groups, Prediction, Sample, Scores, Task, YRange};
 use crate::data::View;
 
 pub struct Points {
-    pub count: usize,
+    /// Numbers stand in where the data named none.
+    pub names: Vec<String>,
     /// What a sigmoid presses the outputs into, unless they are positions already.
     pub range: Option<YRange>,
+    pub has_confidences: bool,
 }
 
 impl Task for Points {
     fn outputs(&self) -> usize {
-        2 * self.count
+        self.names.len() * if self.has_confidences { 3 } else { 2 }
     }
 
+    /// Confidences are masked, since the head teaches them by its own loss.
     fn target(&self, sample: Sample) -> Result<Vec<Option<f32>>> {
         let placed = sample.view.place(self.annotated(sample)?);
         let coordinates =
             |point: Option<[f32; 2]>| point.map_or([None; 2], |point| point.map(Some));
-        Ok(placed.into_iter().flat_map(coordinates).collect())
+        let mut target: Vec<_> = placed.into_iter().flat_map(coordinates).collect();
+        target.resize(self.outputs(), None);
+        Ok(target)
     }
 
     fn loss_terms(&self, outputs: &Tensor, targets: &Tensor) -> Result<Tensor> {
@@ -44,42 +50,49 @@ impl Task for Points {
         let mut truths = Vec::new();
         for (image, &sample) in samples.iter().enumerate() {
             for (point, source) in self.annotated(sample)?.iter().enumerate() {
-                truths.extend(source.map(|source| Truth {
-                    image,
-                    point,
-                    source,
-                    view: sample.view,
-                }));
+                let view = sample.view;
+                truths.extend(source.map(|source| Truth { image, point, source, view }));
             }
         }
         ensure!(!truths.is_empty(), "every validation point is blank or outside its image");
-        let answers = self.answers(outputs);
+        let misses = Misses::from_iter(truths.iter().map(|truth| {
+            let row = &outputs[truth.image * self.outputs()..][..self.outputs()];
+            truth.miss(self.position(row, truth.point), self.confidences(row).get(truth.point))
+        }));
         let centres = self.centres(&truths);
-        let answer = |truth: &Truth| answers[truth.image * self.count + truth.point];
-        let overall = metrics(&truths, answer);
-        let each = (truths.chunk_by(|a, b| a.image == b.image))
-            .map(|own| (own[0].image, own.len(), metrics(own, answer)));
+        let baseline =
+            Misses::from_iter(truths.iter().map(|truth| truth.miss(centres[truth.point], None)));
+        let is_final = groups.is_some();
         Ok(Scores {
-            intervals: Intervals::of_mean_errors(groups, &overall, each),
-            metrics: overall,
+            metrics: misses.metrics(is_final),
+            intervals: groups.map(|groups| misses.intervals(groups)).unwrap_or_default(),
             baseline: Baseline {
                 description: "predicting the mean position".to_owned(),
-                metrics: metrics(&truths, |truth| centres[truth.point]),
+                metrics: baseline.metrics(is_final),
             },
+            breakdown: if self.names.len() > 1 { misses.by_point(&self.names) } else { Vec::new() },
             ..Scores::default()
         })
     }
 
     fn predict(&self, outputs: &[f32], view: &View) -> Prediction {
-        let points = self.answers(outputs).into_iter().map(|point| view.to_source(point));
-        Prediction::Points { points: points.collect() }
+        let point = |point| view.to_source(self.position(outputs, point));
+        Prediction::Points {
+            points: (0..self.names.len()).map(point).collect(),
+            names: self.names.clone(),
+            confidences: self.confidences(outputs).to_vec(),
+        }
     }
 
     fn csv_header(&self) -> Vec<String> {
-        match self.count {
-            1 => vec!["x".to_owned(), "y".to_owned()],
-            count => (0..count).flat_map(|i| [format!("x{i}"), format!("y{i}")]).collect(),
-        }
+        let column = |name: &str, part: &str| match name.parse::<u32>() {
+            Ok(_) if self.names.len() == 1 => part.to_owned(),
+            Ok(_) => format!("{part}{name}"),
+            Err(_) => format!("{name}_{part}"),
+        };
+        let coordinates = self.names.iter().flat_map(|name| ["x", "y"].map(|it| column(name, it)));
+        let confidences = self.names.iter().map(|name| column(name, "confidence"));
+        coordinates.chain(confidences).take(self.outputs()).collect()
     }
 
     fn blend(&self, _: &[f32], _: &[Vec<f32>]) -> Result<Vec<f32>> {
@@ -98,25 +111,30 @@ impl Points {
     fn annotated<'a>(&self, sample: Sample<'a>) -> Result<&'a [Option<[f32; 2]>]> {
         let points = sample.annotation.points();
         ensure!(
-            points.len() == self.count,
+            points.len() == self.names.len(),
             "the model predicts {} points per image, but the data has {}",
-            self.count,
+            self.names.len(),
             points.len()
         );
         Ok(points)
     }
 
-    fn answers(&self, outputs: &[f32]) -> Vec<[f32; 2]> {
-        let (pairs, _) = outputs.as_chunks::<2>();
+    /// In the network's image, from that image's `outputs`.
+    fn position(&self, outputs: &[f32], point: usize) -> [f32; 2] {
         let answer = |output| self.range.map_or(output, |_| answer(output, self.range) as f32);
-        pairs.iter().map(|pair| pair.map(answer)).collect()
+        outputs.as_chunks().0[point].map(answer)
+    }
+
+    /// Empty if the head gives none.
+    fn confidences<'a>(&self, outputs: &'a [f32]) -> &'a [f32] {
+        &outputs[2 * self.names.len()..]
     }
 
     /// Each point's mean position in the network's images.
     fn centres(&self, truths: &[Truth]) -> Vec<[f32; 2]> {
-        let mut seen = vec![Vec::new(); self.count];
+        let mut seen = vec![Vec::new(); self.names.len()];
         for truth in truths {
-            seen[truth.point].push(truth.placed());
+            seen[truth.point].push(truth.view.to_output(truth.source));
         }
         let centre = |seen: &Vec<[f32; 2]>| {
             [0, 1]
@@ -136,19 +154,17 @@ struct Truth<'a> {
 }
 
 impl Truth<'_> {
-    /// In the network's image.
-    fn placed(&self) -> [f32; 2] {
-        self.view.to_output(self.source)
+    /// `answer` is in the network's image.
+    fn miss(&self, answer: [f32; 2], confidence: Option<&f32>) -> Miss {
+        let distance =
+            |a: [f32; 2], b: [f32; 2]| f64::from(a[0] - b[0]).hypot(f64::from(a[1] - b[1]));
+        Miss {
+            image: self.image,
+            point: self.point,
+            pixels: distance(self.view.to_source(answer), self.source),
+            // Halved, because the mean is over coordinates.
+            squared: distance(answer, self.view.to_output(self.source)).powi(2) / 2.0,
+            confidence: confidence.copied(),
+        }
     }
-}
-
-fn metrics(truths: &[Truth], answer: impl Fn(&Truth) -> [f32; 2]) -> Metrics {
-    let distance = |a: [f32; 2], b: [f32; 2]| f64::from(a[0] - b[0]).hypot(f64::from(a[1] - b[1]));
-    // Halved, because the mean is over coordinates.
-    let squared = |truth: &Truth| distance(answer(truth), truth.placed()).powi(2) / 2.0;
-    let pixels = |truth: &Truth| distance(truth.view.to_source(answer(truth)), truth.source);
-    Metrics::new([
-        ("mse", mean(truths.iter().map(squared)).unwrap_or(0.0)),
-        ("pixel_error", mean(truths.iter().map(pixels)).unwrap_or(0.0)),
-    ])
 }

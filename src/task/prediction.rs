@@ -3,7 +3,7 @@
 use serde::{Serialize, Serializer};
 
 use super::TaskSpec;
-use crate::data::TaskKind;
+use crate::data::{TaskKind, View};
 
 /// Serialises as an object with the variant's fields.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -15,8 +15,14 @@ pub enum Prediction {
         #[serde(serialize_with = "as_map")]
         probabilities: Vec<(String, f32)>,
     },
-    /// In the pixels of the upright file.
-    Points { points: Vec<[f32; 2]> },
+    Points {
+        /// In the pixels of the upright file.
+        points: Vec<[f32; 2]>,
+        names: Vec<String>,
+        /// From 0 to 1. Only the heat-map head gives them.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        confidences: Vec<f32>,
+    },
     /// In the targets' own units.
     Values {
         #[serde(serialize_with = "as_map")]
@@ -44,7 +50,10 @@ impl Prediction {
                 let probabilities = probabilities.iter().map(|(_, p)| format!("{p:.6}"));
                 [labels.join(";")].into_iter().chain(probabilities).collect()
             }
-            Self::Points { points } => points.iter().flatten().map(|x| format!("{x:.2}")).collect(),
+            Self::Points { points, confidences, .. } => {
+                let coordinates = points.iter().flatten().map(|x| format!("{x:.2}"));
+                coordinates.chain(confidences.iter().map(|it| format!("{it:.4}"))).collect()
+            }
             Self::Values { values } => values.iter().map(|(_, value)| value.to_string()).collect(),
         }
     }
@@ -52,7 +61,7 @@ impl Prediction {
     pub fn is_finite(&self) -> bool {
         match self {
             Self::Labels { probabilities, .. } => probabilities.iter().all(|(_, p)| p.is_finite()),
-            Self::Points { points } => points.iter().flatten().all(|x| x.is_finite()),
+            Self::Points { points, .. } => points.iter().flatten().all(|x| x.is_finite()),
             Self::Values { values } => values.iter().all(|(_, value)| value.is_finite()),
         }
     }
@@ -88,8 +97,12 @@ impl Prediction {
 
     /// How far the answer is from being another one, from 0 to 1. For one class of many, that is
     /// the lead of the likeliest over the next. For many labels, it is the least share of its way
-    /// from the threshold to certainty that any has come. Points and values have no margin.
+    /// from the threshold to certainty that any has come. For points it is the least confidence.
+    /// Values have no margin.
     pub fn margin(&self, spec: &TaskSpec) -> Option<f32> {
+        if let Self::Points { confidences, .. } = self {
+            return confidences.iter().copied().reduce(f32::min);
+        }
         let mut probabilities: Vec<_> = self.probabilities().iter().map(|&(_, p)| p).collect();
         if spec.kind() == TaskKind::MultiLabel {
             let each = probabilities.into_iter().zip(spec.thresholds()?).map(|(p, threshold)| {
@@ -105,9 +118,23 @@ impl Prediction {
     /// Empty for the other tasks.
     pub fn points(&self) -> &[[f32; 2]] {
         match self {
-            Self::Points { points } => points,
+            Self::Points { points, .. } => points,
             _ => &[],
         }
+    }
+
+    /// Each point's, if the model gives them.
+    pub fn confidences(&self) -> &[f32] {
+        match self {
+            Self::Points { confidences, .. } => confidences,
+            _ => &[],
+        }
+    }
+
+    /// Each point in the coordinates of `view`, with its confidence, which is 1 if it has none.
+    pub fn marks(&self, view: &View) -> Vec<([f32; 2], f32)> {
+        let confidences = self.confidences().iter().copied().chain(std::iter::repeat(1.0));
+        self.points().iter().map(|&point| view.to_output(point)).zip(confidences).collect()
     }
 
     /// Empty for the other tasks.

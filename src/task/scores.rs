@@ -11,8 +11,8 @@ use super::{Groups, Intervals};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Scores {
-    /// `valid_loss`, then the task's own. The names never depend on the images, but
-    /// `balanced_accuracy` comes only with intervals, and so is in no epoch's row.
+    /// `valid_loss`, then the task's own. An epoch's names never depend on the images.
+    /// `balanced_accuracy` and the finer scores of points come only with intervals.
     pub metrics: Metrics,
     /// For the task's own metrics, where groups were given to resample.
     pub intervals: Intervals,
@@ -20,7 +20,7 @@ pub struct Scores {
     /// the model's own, which it had.
     pub cross_validated: bool,
     pub baseline: Baseline,
-    /// A row for each label or numeric column.
+    /// A row for each label, point or numeric column.
     pub breakdown: Vec<Breakdown>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confusion: Option<Confusion>,
@@ -114,7 +114,7 @@ impl Metrics {
 
     /// Whether less of the metric called `name` is better.
     pub fn is_error(name: &str) -> bool {
-        matches!(name, "valid_loss" | "mse" | "pixel_error" | "rmse")
+        matches!(name, "valid_loss" | "mse" | "rmse") || name.ends_with("_error")
     }
 
     pub(super) fn prepend(&mut self, name: &str, value: f64) {

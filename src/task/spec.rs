@@ -10,6 +10,7 @@ use super::values::{Values, by_column};
 use super::vocabulary::{Vocabulary, distinct_labels, list};
 use super::{Column, NeedThreshold, Smoothing, Task, TaskConfig, Threshold, Tuning, YRange};
 use crate::data::{Annotation, Dataset, TaskKind};
+use crate::model::HeadKind;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
@@ -29,13 +30,16 @@ pub enum TaskSpec {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         need: Option<NeedThreshold>,
     },
-    /// Without a range, the outputs are positions as they are: those of a soft-argmax head.
+    /// Without a range, the outputs are positions as they are: those of a head that finds points.
     Points {
         count: u16,
         y_range: Option<YRange>,
         /// By which other data's points are matched. Empty where the training data named none.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         names: Vec<String>,
+        /// Whether the outputs end with a confidence for each point.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        confidences: bool,
     },
     /// With `bounded`, a sigmoid keeps each value within its `scale` of its `centre`.
     Values { columns: Vec<Column>, bounded: bool },
@@ -43,12 +47,16 @@ pub enum TaskSpec {
 
 impl TaskSpec {
     /// Takes labels and scales from the training split alone.
-    pub fn fit(config: &TaskConfig, dataset: &Dataset) -> Result<Self> {
+    pub fn fit(config: &TaskConfig, head: Option<HeadKind>, dataset: &Dataset) -> Result<Self> {
         let training: Vec<_> =
             dataset.train.iter().map(|&i| &dataset.items[i].annotation).collect();
         let is_points = dataset.kind == TaskKind::Points;
         let columns = if is_points { &dataset.point_names } else { &dataset.columns };
-        Self::from_annotations(config, dataset.kind, columns, &training)
+        let mut spec = Self::from_annotations(config, dataset.kind, columns, &training)?;
+        if let Self::Points { confidences, .. } = &mut spec {
+            *confidences = head == Some(HeadKind::HeatMap);
+        }
+        Ok(spec)
     }
 
     /// `columns` names the values or the points.
@@ -99,6 +107,7 @@ impl TaskSpec {
                     count: count.context("an image can have at most 65,535 points")?,
                     y_range,
                     names: columns.to_vec(),
+                    confidences: false,
                 }
             }
             TaskKind::Values => Self::Values {
@@ -128,8 +137,13 @@ impl TaskSpec {
                 smoothing: *label_smoothing,
                 threshold: needs.first().copied(),
             }),
-            &Self::Points { count, y_range, .. } => {
-                Box::new(Points { count: count.into(), range: y_range })
+            &Self::Points { count, y_range, confidences, .. } => {
+                let names = self.answer_names();
+                ensure!(
+                    names.len() == usize::from(count),
+                    "the model's names do not match its points"
+                );
+                Box::new(Points { names, range: y_range, has_confidences: confidences })
             }
             Self::Values { columns, bounded } => Box::new(Values::new(columns, *bounded)?),
         };
@@ -152,6 +166,10 @@ impl TaskSpec {
             Self::MultiLabel { labels, .. } | Self::SingleLabel { labels, .. } => labels,
             Self::Points { .. } | Self::Values { .. } => &[],
         }
+    }
+
+    pub fn has_confidences(&self) -> bool {
+        matches!(self, Self::Points { confidences: true, .. })
     }
 
     /// The one that labels share. Only a multi-label task has one.

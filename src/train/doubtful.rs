@@ -131,7 +131,11 @@ mod tests {
     fn without_probabilities_novelty_decides_and_without_that_variety() {
         let spec = spec(r#"{"points": {"count": 1, "y_range": null}}"#);
         let point = |scene, novelty: Option<f32>| Answer {
-            prediction: Prediction::Points { points: vec![[0.0; 2]] },
+            prediction: Prediction::Points {
+                points: vec![[0.0; 2]],
+                names: Vec::new(),
+                confidences: Vec::new(),
+            },
             novelty: novelty.map(|novelty| Novelty { novelty, unfamiliar: false }),
             ..answer(scene, [0.0; 2])
         };

@@ -2,8 +2,6 @@
 //!
 //! What is kept is bit for bit what running the body would give, so the store changes no result.
 
-use std::env;
-
 use anyhow::{Context, Result};
 use candle_core::{Device, Tensor};
 use rayon::prelude::*;
@@ -13,10 +11,6 @@ use crate::cache::{self, Database};
 use crate::data::{Stamp, Transforms, View};
 use crate::kernels::{PixelNorm, Size, read_values};
 use crate::model::Model;
-
-/// Sets the store's size in millions of bytes. 0 turns it off.
-const LIMIT: &str = "ONECYCLE_FEATURES_MB";
-const DEFAULT_MB: u64 = 3000;
 
 /// What the body made of some images.
 #[derive(Default)]
@@ -58,13 +52,11 @@ impl FeatureStore {
         size: Size,
         extraction: impl FnOnce() -> Result<u128>,
     ) -> Result<Self> {
-        let limit = limit()?;
         let shape = model.feature_shape(size);
         // A whole map for each image would soon fill the store.
         let is_pooled = shape.len() == 1;
-        let is_kept = limit > 0 && is_pooled && model.compute().exact_arithmetic().is_some();
-        let folder = cache::folder().ok().filter(|_| is_kept);
-        let database = folder.map(|it| Database::new(it.join("features/features.sqlite"), limit));
+        let is_kept = is_pooled && model.compute().exact_arithmetic().is_some();
+        let database = cache::features()?.filter(|_| is_kept);
         let extraction = if database.is_some() { extraction()? } else { 0 };
         Ok(Self { database, extraction, width: shape[0] })
     }
@@ -124,9 +116,7 @@ impl FeatureStore {
                 }
             }
         }
-        if !new.is_empty() {
-            database.put(&new);
-        }
+        database.put(&new);
 
         let rows: Vec<_> = entries.iter().flatten().map(|entry| &entry.features[..]).collect();
         let features = (!rows.is_empty())
@@ -187,17 +177,6 @@ pub(super) fn extraction_digest(model: &Model, transforms: &Transforms) -> Resul
         model.compute().exact_arithmetic(),
         model.feature_shape(transforms.images.size),
     ))?))
-}
-
-/// In bytes.
-fn limit() -> Result<u64> {
-    let megabytes = match env::var_os(LIMIT).filter(|text| !text.is_empty()) {
-        Some(text) => text.to_str().and_then(|text| text.parse().ok()).with_context(|| {
-            format!("{LIMIT} is {text:?}; set it to a number of megabytes, or to 0 to keep nothing")
-        })?,
-        None => DEFAULT_MB,
-    };
-    Ok(megabytes.saturating_mul(1_000_000))
 }
 
 #[cfg(test)]

@@ -34,8 +34,14 @@ impl<'a> Learner<'a> {
         stage.size.unwrap_or(self.transforms.images.size)
     }
 
+    /// The size of the samples that `stage` takes its steps on.
+    pub(super) fn step_size(&self, stage: &Stage) -> Size {
+        let pass = if stage.plain { Pass::Valid } else { Pass::Train { epoch: 0 } };
+        self.transforms.at(self.size(stage)).size(pass)
+    }
+
     pub fn loader(&self, stage: &Stage) -> Loader<'a> {
-        Loader::new(&self.dataset.store, self.transforms.at(self.size(stage)), self.seed)
+        Loader::of(self.dataset, self.transforms.at(self.size(stage)), self.seed)
     }
 
     /// The raw outputs of the best constant answer on the training images.

@@ -31,7 +31,10 @@ impl Learner<'_> {
                     name(self.compute),
                 );
             }
-            let bytes = |batch| model.bytes(batch, size, self.learning(&stage));
+            let bytes = |batch| {
+                let step = model.bytes(batch, self.step_size(&stage), self.learning(&stage));
+                step.max(model.inference_bytes(batch, size))
+            };
             let activations = self.cut(&stage).map_or(0, |cut| {
                 let (images, each) = self.activation_room(model, cut);
                 images as u64 * each

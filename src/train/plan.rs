@@ -61,6 +61,7 @@ impl<'a> Learner<'a> {
         let (size, blocks) = (self.size(&stage), self.blocks(&stage));
         let pixels = size.area() as f64
             * blocks.map_or(1.0, |[learning, depth]| learning as f64 / depth as f64);
+        let shown = self.step_size(&stage).area() as f64 / size.area() as f64;
         let passes = match stage.body_phase() {
             Phase::Infer => 0.0,
             Phase::Frozen => FROZEN_COST,
@@ -72,7 +73,7 @@ impl<'a> Learner<'a> {
             steps_per_row: epoch.saturating_mul(epochs_per_row as usize),
             size,
             blocks: blocks.map(|[learning, _]| learning),
-            cost_of_step: pixels * passes * batch_size as f64,
+            cost_of_step: pixels * shown * passes * batch_size as f64,
             cost_of_image: pixels * if self.compute.quantises() { QUANTISED_COST } else { 1.0 },
             forward: self.dataset.valid.len()
                 + if stage.probe { self.dataset.train.len() } else { 0 },

@@ -20,6 +20,7 @@ mod layouts;
 mod leaks;
 mod needs;
 mod photos;
+mod points;
 mod predicting;
 mod report;
 mod report_in_browser;

@@ -110,7 +110,8 @@ fn a_plain_stage_ignores_the_augmentation() {
 #[test]
 fn the_soft_argmax_head_finds_a_corner() {
     let sandbox = Sandbox::with_corners(64);
-    let summary = sandbox.json(&format!("train --data data {SMALL} --set train.stages.0.epochs=1"));
+    let settings = "--preset fast --set model.head=soft-argmax --set train.stages.0.epochs=1";
+    let summary = sandbox.json(&format!("train --data data {SMALL} {settings}"));
     let baseline = number(&sandbox.json("validate"), "/baseline/metrics/mse");
     assert!(number(&summary, "/metrics/mse") < baseline / 20.0, "{summary}");
 }

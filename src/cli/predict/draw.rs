@@ -42,14 +42,12 @@ impl Drawer {
 
     fn jpeg(&self, path: &Path, answer: &Answer) -> Result<Vec<u8>> {
         let (info, picture) = thumbnail(path, LONGEST_SIDE, self.range)?;
-        let view = View::whole(info.size());
-        let points = answer.prediction.points().iter().map(|&point| view.to_output(point));
         let drawing = grid::draw_alone(&Cell {
             pixels: &picture,
             size: Size::new(picture.height() as usize, picture.width() as usize),
             caption: caption(answer),
             targets: Vec::new(),
-            predictions: points.collect(),
+            predictions: answer.prediction.marks(&View::whole(info.size())),
         })?;
         let mut jpeg = Vec::new();
         JpegEncoder::new_with_quality(&mut jpeg, QUALITY).encode_image(&drawing)?;

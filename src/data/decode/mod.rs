@@ -22,6 +22,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow, ensure};
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageFormat, RgbImage};
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::files::{RAW_EXTENSIONS, has_extension};
@@ -39,7 +40,7 @@ pub(super) const SKETCH_SOURCE: Size = Size { height: 24, width: 24 };
 const TRUNCATED: &str = "the file is truncated: it ends before the picture does";
 
 /// What is known about an image once it has been read.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ImageInfo {
     /// Of the upright image, as is `height`.
     pub width: u32,

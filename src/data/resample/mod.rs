@@ -14,13 +14,21 @@ use crate::kernels::Size;
 /// A warp that steps over more of the picture's pixels than this would alias.
 const LONGEST_STEP: f64 = 1.4;
 
+/// What lies beyond an image's edges.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Beyond {
+    Reflection,
+    /// The outermost pixels, repeated.
+    Edge,
+}
+
 /// Writes what `view` shows of an image to `out` (`size` x 3). The image's full size is `source`,
-/// and `picture` holds it at any scale. Beyond its edges it is reflected.
+/// and `picture` holds it at any scale.
 pub(super) fn render(
     picture: &Picture,
     source: Size,
     view: &View,
-    size: Size,
+    (size, beyond): (Size, Beyond),
     out: &mut [u8],
 ) -> Result<()> {
     let onto =
@@ -42,7 +50,7 @@ pub(super) fn render(
         .map(|size| resized(picture, size))
         .transpose()?;
     let picture = rescaled.as_ref().unwrap_or(picture);
-    warp::bilinear(&picture.pixels, onto(picture) * from_pixels, size.width, out);
+    warp::bilinear(&picture.pixels, onto(picture) * from_pixels, beyond, size.width, out);
     Ok(())
 }
 

@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 use image::RgbImage;
 use pulp::{Simd, WithSimd};
 
+use super::Beyond;
 use crate::data::geometry::Matrix;
 use crate::kernels::VECTORS;
 
@@ -17,18 +18,19 @@ pub const SIDES: RangeInclusive<usize> = 2..=16_384;
 
 const RUN: usize = 32;
 
-/// Fills `out`, rows of `width` RGB pixels. `matrix` sends its pixels to those of `image`, which
-/// is reflected about the centres of its outermost ones.
-pub fn bilinear(image: &RgbImage, matrix: Matrix, width: usize, out: &mut [u8]) {
+/// Fills `out`, rows of `width` RGB pixels. `matrix` sends its pixels to those of `image`. A
+/// reflection is about the centres of its outermost ones.
+pub fn bilinear(image: &RgbImage, matrix: Matrix, beyond: Beyond, width: usize, out: &mut [u8]) {
     // From here on a pixel's position is that of its centre.
     let shift = |by| Matrix::stretch([1.0; 2], [by; 2]);
     let matrix = shift(-0.5) * matrix * shift(0.5);
-    VECTORS.dispatch(Warp { image, matrix, width, out });
+    VECTORS.dispatch(Warp { image, matrix, beyond, width, out });
 }
 
 struct Warp<'a> {
     image: &'a RgbImage,
     matrix: Matrix,
+    beyond: Beyond,
     width: usize,
     out: &'a mut [u8],
 }
@@ -46,7 +48,7 @@ impl WithSimd for Warp<'_> {
         for (y, row) in self.out.chunks_mut(3 * self.width).enumerate() {
             for (index, run) in row.chunks_mut(3 * RUN).enumerate() {
                 let start = self.matrix.project([(index * RUN) as f64, y as f64]);
-                let taps = locate(self.image, start.map(|value| value as f32), step);
+                let taps = locate(self.image, self.beyond, start.map(|value| value as f32), step);
                 let colours = blend(&gather(&padded, stride, &taps), &taps);
                 for (pixel, colour) in run.as_chunks_mut::<3>().0.iter_mut().zip(colours) {
                     pixel.copy_from_slice(&colour.to_le_bytes()[..3]);
@@ -68,14 +70,19 @@ struct Taps {
 
 /// `start` and `step` are homogeneous positions in the image.
 #[inline(always)]
-fn locate(image: &RgbImage, start: [f32; 3], step: [f32; 3]) -> Taps {
+fn locate(image: &RgbImage, beyond: Beyond, start: [f32; 3], step: [f32; 3]) -> Taps {
     let (width, height) = image.dimensions();
+    let [across, down] = [width, height].map(|pixels| match beyond {
+        Beyond::Reflection => [f32::NEG_INFINITY, f32::INFINITY],
+        Beyond::Edge => [0.0, (pixels - 1) as f32],
+    });
+    let hold = |position: f32, [least, most]: [f32; 2]| position.max(least).min(most);
     let mut taps = Taps { offset: [0; RUN], right: [0; RUN], down: [0; RUN] };
     for k in 0..RUN {
         let along = k as i32 as f32;
         let nearness = 1.0 / (start[2] + along * step[2]);
-        let x = reflect((start[0] + along * step[0]) * nearness, width);
-        let y = reflect((start[1] + along * step[1]) * nearness, height);
+        let x = reflect(hold((start[0] + along * step[0]) * nearness, across), width);
+        let y = reflect(hold((start[1] + along * step[1]) * nearness, down), height);
         taps.offset[k] = (y >> 8).wrapping_mul(3 * width).wrapping_add(3 * (x >> 8));
         taps.right[k] = x & 255;
         taps.down[k] = y & 255;
@@ -171,7 +178,7 @@ mod tests {
                 [within(0.004), within(0.004), 1.0],
             ]);
             let mut out = RgbImage::new(columns, rows);
-            bilinear(&image, matrix, columns as usize, &mut out);
+            bilinear(&image, matrix, Beyond::Reflection, columns as usize, &mut out);
             for (x, y, pixel) in out.enumerate_pixels() {
                 let position = matrix.apply([x, y].map(|index| f64::from(index) + 0.5));
                 for channel in 0..3 {
@@ -183,11 +190,23 @@ mod tests {
     }
 
     #[test]
+    fn an_edge_is_repeated_where_a_reflection_would_turn_back() {
+        let image = RgbImage::from_fn(3, 2, |x, _| image::Rgb([100 * x as u8; 3]));
+        let levels = |beyond| {
+            let mut out = RgbImage::new(7, 1);
+            bilinear(&image, Matrix::stretch([1.0; 2], [-2.0, 0.0]), beyond, 7, &mut out);
+            Vec::from_iter(out.pixels().map(|pixel| pixel[0]))
+        };
+        assert_eq!(levels(Beyond::Edge), [0, 0, 0, 100, 200, 200, 200]);
+        assert_eq!(levels(Beyond::Reflection), [200, 100, 0, 100, 200, 100, 0]);
+    }
+
+    #[test]
     fn a_horizon_inside_the_sample_reads_only_the_image() {
         let image = RgbImage::from_pixel(5, 4, image::Rgb([7, 8, 9]));
         let matrix = Matrix([[1e9, 0.0, 0.0], [0.0, 0.0, 0.0], [1.0, 0.0, -3.5]]);
         let mut out = RgbImage::new(8, 2);
-        bilinear(&image, matrix, 8, &mut out);
+        bilinear(&image, matrix, Beyond::Reflection, 8, &mut out);
         assert!(out.pixels().all(|pixel| pixel.0 == [7, 8, 9]));
     }
 }

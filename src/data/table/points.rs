@@ -9,7 +9,7 @@ use super::{Table, header, key};
 
 /// What the points of these x and y columns are called. Empty for a lone `x,y`.
 pub fn names(columns: &[String]) -> Vec<String> {
-    let name = |x: &String| coordinate(x).map_or_else(|| key(x), |(point, _)| point);
+    let name = |x: &String| coordinate(x).map_or_else(|| key(x), |(point, _)| point.to_owned());
     let names: Vec<_> = columns.iter().step_by(2).map(name).collect();
     if names == [""] { Vec::new() } else { names }
 }
@@ -22,7 +22,7 @@ pub fn is_naming_column(name: &str) -> bool {
 /// The column that says whether the point of the column `x` can be seen.
 pub fn visibility(table: &Table, x: usize) -> Option<usize> {
     let (point, _) = coordinate(table.names.get(x)?)?;
-    table.names.iter().position(|name| is_word_with(name, header::VISIBILITY, &[&point]))
+    table.names.iter().position(|name| is_word_with(name, header::VISIBILITY, &[&key(point)]))
 }
 
 /// The columns of points, as x, y, x, y, ...: `x,y`, `x0,y0,x1,y1`, `nose_x,nose_y` or
@@ -32,7 +32,7 @@ pub fn columns(table: &Table) -> Result<Vec<usize>> {
     let mut points = HashMap::<String, [Option<usize>; 2]>::new();
     for (column, name) in table.names.iter().enumerate() {
         if let Some((point, axis)) = coordinate(name) {
-            let earlier = points.entry(point).or_default()[axis].replace(column);
+            let earlier = points.entry(key(point)).or_default()[axis].replace(column);
             ensure!(
                 earlier.is_none(),
                 "{}: two columns are called `{name}`; rename one",
@@ -62,7 +62,7 @@ pub fn columns(table: &Table) -> Result<Vec<usize>> {
 }
 
 /// The point that a column belongs to, and its axis, which is the name's first or last word.
-fn coordinate(name: &str) -> Option<(String, usize)> {
+fn coordinate(name: &str) -> Option<(&str, usize)> {
     let is_one_word = |a: Option<char>, b: Option<char>| {
         a.zip(b).is_some_and(|(a, b)| {
             a.is_alphabetic() && b.is_alphabetic() && !(a.is_lowercase() && b.is_uppercase())
@@ -74,6 +74,7 @@ fn coordinate(name: &str) -> Option<(String, usize)> {
             name.strip_prefix(letter).filter(|rest| !is_one_word(first, rest.chars().next()));
         let before =
             name.strip_suffix(letter).filter(|rest| !is_one_word(rest.chars().next_back(), last));
-        Some((key(after.or(before)?), axis))
+        let is_gap = |letter: char| letter.is_whitespace() || "_-.:/".contains(letter);
+        Some((after.or(before)?.trim_matches(is_gap), axis))
     })
 }

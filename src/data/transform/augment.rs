@@ -37,6 +37,26 @@ pub fn zoom(config: &AugmentConfig, random: &mut Generator) -> Matrix {
     Matrix::stretch([scale; 2], shift)
 }
 
+/// The shift to a window's centre. The window has these `shares` of the frame's width and height.
+/// One in five lies anywhere, so that training also sees what is not the `subject`.
+pub fn window_place(subject: Option<[f32; 2]>, shares: [f64; 2], random: &mut Generator) -> Matrix {
+    /// How far a window strays from where it is aimed, in halves of its side.
+    const STRAY: f64 = 0.25;
+    let subject = subject.filter(|_| random.random_bool(0.8));
+    let centre = [0, 1].map(|axis| {
+        let room = 1.0 - shares[axis];
+        let aim = subject.map_or(uniform(random, -1.0, 1.0), |subject| subject[axis].into());
+        aim.clamp(-room, room) + STRAY * shares[axis] * uniform(random, -1.0, 1.0)
+    });
+    Matrix::stretch([1.0; 2], centre)
+}
+
+/// A window is as often shrunk as enlarged, so that on average it has the scale of validation.
+pub fn window_size(config: &AugmentConfig, shares: [f64; 2], random: &mut Generator) -> Matrix {
+    let scale = config.zoom.powf(uniform(random, -0.5, 0.5));
+    Matrix::stretch(shares.map(|share| share * scale), [0.0; 2])
+}
+
 pub fn warp(config: &AugmentConfig, random: &mut Generator) -> Matrix {
     perspective(often(random, config.warp), often(random, config.warp))
 }

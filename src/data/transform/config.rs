@@ -79,6 +79,9 @@ pub struct AugmentConfig {
     /// The smallest share of the area left by a last crop, which is drawn once for each batch.
     #[serde(deserialize_with = "share")]
     pub min_scale: f64,
+    /// Training sees a square of this share of the sample's longer side, mostly around the points.
+    #[serde(deserialize_with = "window", skip_serializing_if = "Option::is_none")]
+    pub window: Option<f64>,
 }
 
 impl Default for AugmentConfig {
@@ -91,6 +94,7 @@ impl Default for AugmentConfig {
             warp: 0.0,
             lighting: 0.0,
             min_scale: 1.0,
+            window: None,
         }
     }
 }
@@ -112,6 +116,10 @@ impl AugmentConfig {
 
 fn share<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
     within(input, 0.01..=1.0, "a share of the area")
+}
+
+fn window<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
+    within(input, 0.01..=1.0, "a share of the longer side").map(Some)
 }
 
 fn degrees<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {

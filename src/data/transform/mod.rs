@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use self::config::{AugmentConfig, ImageConfig, Resize};
 use super::decode::{ImageInfo, Picture, decode_at_least};
 use super::geometry::{Matrix, Rect, View};
-use super::resample;
+use super::resample::{self, Beyond};
 use crate::kernels::Size;
 use crate::progress::Progress;
 use crate::random::{Generator, Purpose, generator};
@@ -55,6 +55,8 @@ pub(super) struct Draw {
     pub item: usize,
     /// The first item of its batch.
     pub batch: usize,
+    /// What a window is drawn around, in the image's pixels.
+    pub subject: Option<[f32; 2]>,
 }
 
 impl Transforms {
@@ -67,6 +69,21 @@ impl Transforms {
         let mut resized = self.clone();
         resized.images.size = size;
         resized
+    }
+
+    /// The size of a sample.
+    pub fn size(&self, pass: Pass) -> Size {
+        /// Windows are whole cells of a ResNet's map.
+        const CELL: usize = 16;
+        let size = self.images.size;
+        match (pass, self.augment.window) {
+            (Pass::Train { .. }, Some(share @ ..1.0)) => {
+                let cells = share * size.height.max(size.width) as f64 / CELL as f64;
+                let side = CELL * (cells.round() as usize).max(2);
+                Size::new(side.min(size.height), side.min(size.width))
+            }
+            _ => size,
+        }
     }
 
     /// All that a validation sample and its view depend on, apart from the image.
@@ -147,7 +164,13 @@ impl Transforms {
         }
         let size = self.images.size;
         let mut sample = Picture::blank(size);
-        resample::render(picture, source, &self.valid_view(source), size, &mut sample.pixels)?;
+        resample::render(
+            picture,
+            source,
+            &self.valid_view(source),
+            (size, Beyond::Reflection),
+            &mut sample.pixels,
+        )?;
         Ok(sample)
     }
 
@@ -157,7 +180,8 @@ impl Transforms {
             Resize::RandomCrop => window::smallest_random_crop(source, self.images.min_scale),
             resize => self.fixed_window(resize, source, window::CENTRE),
         };
-        let zoom = (self.augment.zoom / FREE_ZOOM).max(1.0) / self.augment.min_scale.sqrt();
+        let zoom = self.augment.window.map_or(self.augment.zoom, |_| self.augment.zoom.sqrt());
+        let zoom = (zoom / FREE_ZOOM).max(1.0) / self.augment.min_scale.sqrt();
         let frame = Rect::covering(self.frame());
         // A presize is itself the room for zooming.
         let zoom = if self.images.presize.is_some() { 1.0 } else { zoom };
@@ -174,7 +198,15 @@ impl Transforms {
     ) -> Result<View> {
         let random = &mut generator(draw.seed, Purpose::Augment, [draw.epoch, draw.item as u64]);
         let view = self.train_view(source, draw, random);
-        resample::render(copy, source, &view, self.images.size, out)?;
+        // A reflection would show the subject again, where a heat map is taught that nothing is.
+        let beyond = self.augment.window.map_or(Beyond::Reflection, |_| Beyond::Edge);
+        resample::render(
+            copy,
+            source,
+            &view,
+            (self.size(Pass::Train { epoch: draw.epoch }), beyond),
+            out,
+        )?;
         if let Some(table) = augment::lighting(&self.augment, random) {
             for level in out {
                 *level = table[usize::from(*level)];
@@ -190,6 +222,15 @@ impl Transforms {
             resize => self.fixed_window(resize, source, random.random()),
         };
         let mut view = View::of(window);
+        let shares = config.window.map(|_| {
+            let [part, whole] =
+                [Pass::Train { epoch: draw.epoch }, Pass::Valid].map(|it| self.size(it));
+            [part.width as f64 / whole.width as f64, part.height as f64 / whole.height as f64]
+        });
+        if let Some(shares) = shares {
+            let subject = draw.subject.map(|subject| view.to_output(subject));
+            view.matrix = view.matrix * augment::window_place(subject, shares, random);
+        }
         view.matrix = view.matrix * augment::warp(config, random);
         if config.flip && random.random_bool(0.5) {
             view.matrix = view.matrix * augment::MIRROR;
@@ -199,7 +240,10 @@ impl Transforms {
         let shared = &mut generator(draw.seed, Purpose::AugmentBatch, batch);
         let moves: [Matrix; 3] = [
             augment::rotation(config, frame, random),
-            augment::zoom(config, random),
+            match shares {
+                Some(shares) => augment::window_size(config, shares, random),
+                None => augment::zoom(config, random),
+            },
             augment::batch_crop(config, frame, shared),
         ];
         view.matrix = moves.into_iter().fold(view.matrix, |all, next| all * next);

@@ -26,6 +26,40 @@ fn sample(transforms: &Transforms, path: &Path, pass: Pass) -> (RgbImage, View) 
     (out, view)
 }
 
+#[test]
+fn windows_mostly_hold_the_subject_at_the_scale_of_validation() {
+    let source = Size::new(480, 640);
+    let images = ImageConfig {
+        size: Size::new(240, 320),
+        resize: Some(Resize::Squish),
+        ..ImageConfig::default()
+    };
+    let augment =
+        AugmentConfig { window: Some(0.2), rotate: 180.0, zoom: 1.44, ..AugmentConfig::default() };
+    let transforms = Transforms::new(images, augment);
+    assert_eq!(transforms.size(Pass::Train { epoch: 0 }), Size::square(64));
+
+    let subject = [500.0, 100.0];
+    let mut holding = 0;
+    for item in 0..200 {
+        let random = &mut generator(0, Purpose::Augment, [0, item]);
+        let view = transforms.train_view(
+            source,
+            Draw { subject: Some(subject), ..Draw::default() },
+            random,
+        );
+        holding += view.place(&[Some(subject)]).iter().flatten().count();
+        let [corner, right, below] =
+            [[-1.0, -1.0], [1.0, -1.0], [-1.0, 1.0]].map(|it| view.to_source(it));
+        let [width, height] = [right, below].map(|[x, y]| (x - corner[0]).hypot(y - corner[1]));
+        assert!(
+            (width - height).abs() < 0.01 && (106.0..154.0).contains(&width),
+            "{width} x {height}"
+        );
+    }
+    assert!((145..185).contains(&holding), "{holding}");
+}
+
 fn train_view(transforms: &Transforms, source: Size, item: usize, batch: usize) -> View {
     let draw = Draw { batch, ..Draw::default() };
     let random = &mut generator(0, Purpose::Augment, [0, item as u64]);

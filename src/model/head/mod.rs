@@ -1,5 +1,6 @@
 //! The heads, in ordinary candle under autograd.
 
+mod heat_map;
 mod layer;
 mod place;
 mod soft_argmax;
@@ -13,9 +14,12 @@ use candle_core::{Device, Tensor, Var};
 use candle_nn::VarBuilder;
 use serde::{Deserialize, Serialize};
 
+use super::Loss;
 use super::body::{Body, Output};
 use crate::kernels::{Kernels, Norm, Parameter, Size};
 use crate::random::Generator;
+use heat_map::HeatMaps;
+pub use heat_map::REACH;
 use layer::Layer;
 pub use place::cell_centres;
 
@@ -33,6 +37,15 @@ pub enum HeadKind {
     Linear,
     /// For points: each cell of the map votes for a position.
     SoftArgmax,
+    /// For points: the cells around a heat map's peak vote, and their heat is the confidence.
+    HeatMap,
+}
+
+impl HeadKind {
+    /// Whether it reads the whole map to find points, where the others pool it.
+    pub fn finds_points(self) -> bool {
+        matches!(self, Self::SoftArgmax | Self::HeatMap)
+    }
 }
 
 impl fmt::Display for HeadKind {
@@ -102,6 +115,13 @@ impl Head {
                 ensure!(outputs.is_multiple_of(2), "a soft-argmax head gives only points");
                 Layer::affine((channels, soft_argmax::VOTE * outputs / 2), source, device)?
             }
+            HeadKind::HeatMap => {
+                ensure!(
+                    outputs.is_multiple_of(3),
+                    "a heat-map head gives only points and confidences"
+                );
+                Layer::affine((channels, outputs), source, device)?
+            }
         };
         let summaries = if kind == HeadKind::Linear { summaries } else { 0 };
         Ok(Self { kind, channels, summaries, layers: vec![layer] })
@@ -128,7 +148,7 @@ impl Head {
     pub fn start_at(&mut self, prior: &[f32]) -> Result<()> {
         match self.kind {
             HeadKind::Linear => self.layers[0].set_bias(prior),
-            HeadKind::Book | HeadKind::SoftArgmax => Ok(()),
+            _ => Ok(()),
         }
     }
 
@@ -166,7 +186,7 @@ impl Head {
             HeadKind::Linear => {
                 Ok(Tensor::cat(&[kernels.concat_pool(map)?, place::moments(map)?], 1)?)
             }
-            HeadKind::SoftArgmax => Ok(map.clone()),
+            HeadKind::SoftArgmax | HeadKind::HeatMap => Ok(map.clone()),
         }
     }
 
@@ -191,7 +211,7 @@ impl Head {
         let part = |index: usize| features.narrow(1, index * self.channels, self.channels);
         let mut parts = vec![unit(match self.kind {
             HeadKind::Book | HeadKind::Linear => part(1)?,
-            HeadKind::SoftArgmax => features.flatten(1, 2)?.mean(1)?,
+            HeadKind::SoftArgmax | HeadKind::HeatMap => features.flatten(1, 2)?.mean(1)?,
         })?];
         if self.summaries > 0 {
             parts.push(unit(part(POOLED + self.summaries - 1)?)?);
@@ -204,7 +224,9 @@ impl Head {
         match self.kind {
             HeadKind::Book => vec![2 * self.channels],
             HeadKind::Linear => vec![(POOLED + self.summaries) * self.channels],
-            HeadKind::SoftArgmax => vec![cells.height, cells.width, self.channels],
+            HeadKind::SoftArgmax | HeadKind::HeatMap => {
+                vec![cells.height, cells.width, self.channels]
+            }
         }
     }
 
@@ -225,6 +247,7 @@ impl Head {
                 Ok(self.apply(kernels, features, masks)?.contiguous()?)
             }
             HeadKind::SoftArgmax => soft_argmax::points(&self.votes(kernels, features)?),
+            HeadKind::HeatMap => self.heat_maps(kernels, features)?.points(),
         }
     }
 
@@ -234,9 +257,16 @@ impl Head {
         kernels: &dyn Kernels,
         features: &Tensor,
         masks: &[Tensor],
-        loss: impl FnOnce(&Tensor) -> Result<Tensor>,
+        (loss, targets): (&Loss, &Tensor),
     ) -> Result<(Tensor, GradStore)> {
-        let loss = loss(&self.forward(kernels, features, Some(masks))?)?;
+        let loss = if self.kind == HeadKind::HeatMap {
+            let maps = self.heat_maps(kernels, features)?;
+            let own = maps.loss(targets)?;
+            // This has the value of the task's loss, and the gradient of the heat maps' own.
+            ((&own - own.detach())? + loss(&maps.points()?, targets)?)?
+        } else {
+            loss(&self.forward(kernels, features, Some(masks))?, targets)?
+        };
         let mut gradients = loss.backward()?;
         for parameter in self.parameters_mut() {
             parameter.gradient = gradients.remove(&parameter.value);
@@ -250,14 +280,14 @@ impl Head {
         kernels: &dyn Kernels,
         Output { map, summaries }: Output,
         masks: &[Tensor],
-        loss: impl FnOnce(&Tensor) -> Result<Tensor>,
+        (loss, targets): (&Loss, &Tensor),
     ) -> Result<(Tensor, Output)> {
         let track = |tensor: &Tensor| Var::from_tensor(tensor).map(Var::into_inner);
         let features = track(&self.pool(kernels, &map)?)?;
         let summaries =
             summaries[..self.summaries].iter().map(track).collect::<Result<Vec<_>, _>>()?;
         let (loss, mut gradients) =
-            self.learn(kernels, &self.join(&features, &summaries)?, masks, loss)?;
+            self.learn(kernels, &self.join(&features, &summaries)?, masks, (loss, targets))?;
         let mut take =
             |tensor: &Tensor| gradients.remove(tensor).context("the loss ignores the model");
         let gradient = take(&features)?;
@@ -269,7 +299,7 @@ impl Head {
                 let of_moments = place::moments_backward(&map, &gradient[1])?;
                 (kernels.concat_pool_gradient(map, &features[0], &gradient[0])? + of_moments)?
             }
-            HeadKind::SoftArgmax => gradient.contiguous()?,
+            HeadKind::SoftArgmax | HeadKind::HeatMap => gradient.contiguous()?,
         };
         Ok((loss, Output { map: gradient, summaries }))
     }
@@ -288,6 +318,10 @@ impl Head {
         let map = &output.map;
         if self.kind == HeadKind::SoftArgmax {
             return Ok(soft_argmax::shares(&self.votes(kernels, map)?)?.max(3)?.detach());
+        }
+        if self.kind == HeadKind::HeatMap {
+            let shares = self.heat_maps(kernels, map)?.shares()?.max(0)?;
+            return Ok(shares.reshape(&map.dims()[..3])?);
         }
         let features = Var::from_tensor(&self.features(kernels, output)?)?;
         let gradients =
@@ -313,6 +347,10 @@ impl Head {
             evidence = evidence.broadcast_sub(&evidence.mean_keepdim(1)?)?;
         }
         Ok(evidence.reshape((count, height, width))?.relu()?)
+    }
+
+    fn heat_maps(&self, kernels: &dyn Kernels, map: &Tensor) -> Result<HeatMaps> {
+        HeatMaps::new(&self.apply(kernels, &map.flatten_to(2)?, None)?.t()?, map)
     }
 
     /// The layers applied to each cell of a map.

@@ -263,8 +263,12 @@ fn fresh_weights_and_dropout_follow_the_seed() -> Result<()> {
         let mut head =
             Head::new(HeadKind::Book, widths(32, 3), &weights::seeded(weights_seed), &Device::Cpu)?;
         let masks = head.masks(4, &mut generator(0, Purpose::Dropout, [step, 0]))?;
-        let (loss, _) = head
-            .learn_through(&*cpu(), output(map.copy()?), &masks, |y| Ok(y.sqr()?.mean_all()?))?;
+        let (loss, _) = head.learn_through(
+            &*cpu(),
+            output(map.copy()?),
+            &masks,
+            (&|y, _| Ok(y.sqr()?.mean_all()?), &map),
+        )?;
         Ok(loss.to_scalar()?)
     };
     assert_eq!(loss(1, 1)?, loss(1, 1)?);
@@ -291,8 +295,12 @@ fn each_head_gives_the_map_the_gradient_that_finite_differences_do() -> Result<(
         let mut head = trained_head(kind)?;
         let mut learn = |step: f64| -> Result<(f32, Tensor)> {
             let moved = (&map + (&direction * step)?)?;
-            let (loss, gradient) =
-                head.learn_through(&*cpu(), output(moved), &[], |y| Ok(y.sqr()?.mean_all()?))?;
+            let (loss, gradient) = head.learn_through(
+                &*cpu(),
+                output(moved),
+                &[],
+                (&|y, _| Ok(y.sqr()?.mean_all()?), &map),
+            )?;
             Ok((loss.to_scalar()?, gradient.map))
         };
         let measured = (learn(1e-3)?.0 - learn(-1e-3)?.0) / 2e-3;

@@ -26,12 +26,18 @@ pub fn markup(page: &Page, image: usize) -> Markup {
             };
             answer.rows(page.spec.kind())
         }
-        Prediction::Points { points } => {
+        Prediction::Points { points, confidences, names } => {
             let pairs = annotation.points().iter().zip(points);
             let offsets: Vec<_> =
                 pairs.filter_map(|(target, found)| Some(offset((*target)?, found))).collect();
             let total: f64 = offsets.iter().map(|&(x, y)| x.hypot(y)).sum();
-            html! { dt { "off by" } dd { (number(total / offsets.len() as f64)) " pixels" } }
+            let least = confidences.iter().zip(&names).min_by(|a, b| a.0.total_cmp(b.0));
+            html! {
+                dt { "off by" } dd { (number(total / offsets.len() as f64)) " pixels" }
+                @if let Some((&confidence, name)) = least {
+                    dt { "least sure" } dd { (chip(name, Some(confidence.into()), "plain")) }
+                }
+            }
         }
         Prediction::Values { values } => html! {
             @for ((name, predicted), &actual) in values.iter().take(NAMED).zip(actuals) {
@@ -46,7 +52,7 @@ pub fn markup(page: &Page, image: usize) -> Markup {
     html! { dl { (rows) } }
 }
 
-/// A weight for each output, for `Model::attention`.
+/// A weight for each output, for `Model::heat_maps`.
 pub fn direction(page: &Page, image: usize) -> Vec<f32> {
     match page.prediction(image) {
         Prediction::Labels { labels, probabilities } => {

@@ -77,7 +77,7 @@ fn list(page: &Page, images: &[Image], suspects: &[Suspect]) -> Markup {
             @for (suspect, photo) in shown.iter().zip(photos) {
                 @let image = &images[suspect.image];
                 figure.card {
-                    @if let Some(photo) = photo { (photo.whole(image, &[], None)) }
+                    @if let Some(photo) = photo { (photo.whole(image, None, None)) }
                     figcaption {
                         dl {
                             dt { "labelled" } dd { (given(suspect)) }

@@ -7,17 +7,19 @@ use super::metric::Metric;
 use super::plot::{Plot, Point};
 use super::{Page, Section, table};
 use crate::report::chart::axis::Axis;
+use crate::task::{Breakdown, CONFIDENT};
 
-/// The shares of the predictions that the spread is told by, and their titles.
+/// The shares of the predictions that the spread is told by.
 const QUANTILES: [f64; 3] = [0.5, 0.9, 1.0];
-const POINT_HEADER: [&str; 5] = ["Point", "Half within", "Nine in ten within", "Worst", "Images"];
+const POINT_METRICS: [&str; 5] =
+    ["pixel_error", "median_error", "within_5px", "confident", "confident_error"];
 const BINS: usize = 30;
 /// The columns of values that get a plot.
 const PLOTTED: usize = 12;
 
 pub fn of_points(page: &Page) -> Section {
     // By point: the way from each target to its prediction, in pixels.
-    let mut offsets = vec![Vec::new(); page.task.outputs() / 2];
+    let mut offsets = vec![Vec::new(); page.spec.answer_names().len()];
     for (image, shown) in page.images.iter().enumerate() {
         let prediction = page.prediction(image);
         let pairs = shown.sample.annotation.points().iter().zip(prediction.points());
@@ -27,25 +29,35 @@ pub fn of_points(page: &Page) -> Section {
     }
     let all = offsets.concat();
     let distances = Spread::of_offsets(&all);
-    let row = |(point, offsets): (usize, &Vec<Point>)| {
-        let spread = Spread::of_offsets(offsets);
+    let points = &page.scores.breakdown;
+    let is_given = |name: &&str| points.iter().any(|point| point.metrics.get(name).is_some());
+    let metrics: Vec<_> = POINT_METRICS.into_iter().filter(is_given).map(Metric::named).collect();
+    let titles = metrics.iter().map(|metric| metric.title);
+    let header: Vec<_> = ["Point"].into_iter().chain(titles).chain(["Worst", "Images"]).collect();
+    let row = |(point, offsets): (&Breakdown, &Vec<Point>)| {
         html! {
             tr {
-                (table::name(&format!("point {point}")))
-                @for share in QUANTILES {
-                    (table::figure(Metric::named("pixel_error"), spread.quantile(share)))
-                }
-                (table::count(offsets.len()))
+                (table::name(&point.name))
+                @for &metric in &metrics { (table::figure(metric, point.metrics.get(metric.name))) }
+                (table::figure(metrics[0], Spread::of_offsets(offsets).quantile(1.0)))
+                (table::count(point.support))
             }
         }
     };
+    let figure = |name| page.scores.metrics.get(name).map(|it| Metric::named(name).text(it));
     let body = html! {
         p { (distances.in_words(" pixels")) }
+        @if let Some((share, error)) = figure("confident").zip(figure("confident_error")) {
+            p {
+                "The model gives " strong { (share) } " of the visible points a confidence of "
+                (CONFIDENT) " or more. Those are off by " strong { (error) " pixels" } " on average."
+            }
+        }
         .plots { (distances.histogram("distance in pixels")) (target(&all)) }
         @if offsets.len() > 1 {
-            @let rows: Vec<_> = offsets.iter().enumerate().map(row).collect();
+            @let rows: Vec<_> = points.iter().zip(&offsets).map(row).collect();
             h3 { "Each point's error, in pixels" }
-            (table::sortable("Errors of each point", &POINT_HEADER, &rows))
+            (table::sortable("Errors of each point", &header, &rows))
         }
     };
     Section { id: "errors", title: "Errors", body }

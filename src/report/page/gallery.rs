@@ -119,7 +119,7 @@ impl<'a> Gallery<'a> {
         html! {
             figure.card {
                 @if let Some(photo) = self.photos.get(&image) {
-                    (photo.whole(shown, prediction.points(), Some(&id)))
+                    (photo.whole(shown, Some(&prediction), Some(&id)))
                     (photo.heat_map(shown, &id))
                 }
                 figcaption { (answer::markup(self.page, image)) p.file { (shown.name) } }

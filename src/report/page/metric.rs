@@ -14,7 +14,7 @@ pub struct Metric<'a> {
     pub is_share: bool,
 }
 
-const SHARES: [(&str, &str, &str); 9] = [
+const SHARES: [(&str, &str, &str); 11] = [
     ("accuracy", "Accuracy", "The share of images that get the right class."),
     ("balanced_accuracy", "Balanced accuracy", "The accuracy if every class were equally common."),
     (
@@ -32,10 +32,14 @@ const SHARES: [(&str, &str, &str); 9] = [
     ("recall", "Recall", "How often a label that is there is found."),
     ("f1", "F1", "Precision and recall in one figure."),
     ("ap", "AP", "Average precision: the area under the precision-recall curve."),
+    ("within_5px", "Within 5 pixels", "The share of points that are at most 5 pixels off."),
+    ("confident", "Confident", "The share of visible points whose confidence is 0.6 or more."),
 ];
 
-const AMOUNTS: [(&str, &str, &str); 6] = [
+const AMOUNTS: [(&str, &str, &str); 8] = [
     ("pixel_error", "Error in pixels", "The mean distance from a prediction to its target."),
+    ("median_error", "Median error", "Half of the points are off by no more than this, in pixels."),
+    ("confident_error", "Error when confident", "The mean distance among the confident points."),
     ("mse", "Mean squared error", "With the image running from -1 to 1. Lower is better."),
     ("rmse", "Typical error", "The root of the mean squared error, in the values' own units."),
     ("r2", "R²", "1 is perfect, and 0 is no better than predicting the mean."),

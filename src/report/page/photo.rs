@@ -9,7 +9,10 @@ use image::{DynamicImage, GrayImage, ImageFormat, Rgba, RgbaImage};
 use maud::{Markup, html};
 
 use super::Image;
+use super::format::chance;
 use crate::data::{Range, Size, thumbnail};
+use crate::report::grid::opacity;
+use crate::task::Prediction;
 
 /// The longer side of an embedded picture.
 const SIDE: usize = 360;
@@ -56,12 +59,12 @@ impl Photo {
     }
 
     /// The whole picture. `id` lets [`Self::heat_map`] show it again without embedding it twice.
-    pub fn whole(&self, image: &Image, predicted: &[[f32; 2]], id: Option<&str>) -> Markup {
+    pub fn whole(&self, image: &Image, predicted: Option<&Prediction>, id: Option<&str>) -> Markup {
         let (width, height) = (self.size.width as f32, self.size.height as f32);
         let content = html! {
             image id=[id] href=(self.address) width=(width) height=(height)
                 preserveAspectRatio="none" {}
-            @if !predicted.is_empty() { (points(image.sample.annotation.points(), predicted)) }
+            @if let Some(predicted) = predicted { (points(image.sample.annotation.points(), predicted)) }
         };
         framed([0.0, 0.0, width, height], image.name, content)
     }
@@ -91,22 +94,30 @@ fn framed([left, top, width, height]: [f32; 4], label: &str, content: Markup) ->
     }
 }
 
-/// In the file's pixels. A line ties each prediction to its target.
-fn points(targets: &[Option<[f32; 2]>], predicted: &[[f32; 2]]) -> Markup {
-    let dot = |&[x, y]: &[f32; 2]| format!("M{x:.1},{y:.1}h.01");
+/// In the file's pixels. A line ties each prediction to its target, and each dot tells its name.
+fn points(targets: &[Option<[f32; 2]>], predicted: &Prediction) -> Markup {
+    let Prediction::Points { points, names, confidences } = predicted else { return html! {} };
+    let dot = |class: &str, [x, y]: [f32; 2], name: &str, confidence: Option<f32>| {
+        let path = format!("M{x:.1},{y:.1}h.01");
+        html! {
+            g.(class) opacity=[confidence.map(|it| format!("{:.2}", opacity(it)))] {
+                title { (name) @if let Some(confidence) = confidence { ", " (chance(confidence.into())) } }
+                path.outline d=(path) {} path d=(path) {}
+            }
+        }
+    };
     let tie = |(from, [x, y]): (&Option<[f32; 2]>, &[f32; 2])| {
         from.map(|[from_x, from_y]| format!("M{from_x:.1},{from_y:.1}L{x:.1},{y:.1}"))
     };
-    let ties: String = targets.iter().zip(predicted).filter_map(tie).collect();
-    let layers: [(_, String); 2] = [
-        ("target", targets.iter().flatten().map(dot).collect()),
-        ("prediction", predicted.iter().map(dot).collect()),
-    ];
+    let ties: String = targets.iter().zip(points).filter_map(tie).collect();
     html! {
-        g.points.crowded[predicted.len() > 10] {
+        g.points.crowded[points.len() > 10] {
             path.tie d=(ties) {}
-            @for (class, dots) in &layers {
-                g.(class) { path.outline d=(dots) {} path d=(dots) {} }
+            @for (target, name) in targets.iter().zip(names) {
+                @if let &Some(target) = target { (dot("target", target, name, None)) }
+            }
+            @for (index, (&point, name)) in points.iter().zip(names).enumerate() {
+                (dot("prediction", point, name, confidences.get(index).copied()))
             }
         }
     }

@@ -25,11 +25,13 @@ fn read(sandbox: &Sandbox) -> (Model, HashMap<String, String>) {
     (model, metadata)
 }
 
-/// A line of `predict --json` as a row of the graph's output.
+/// A line of `predict --json` as a row of the graph's outputs, side by side.
 fn expected(line: &Value, labels: &[String], [height, width]: [usize; 2]) -> Vec<f64> {
     if let Some(points) = line["points"].as_array() {
         let unit = |pixels: &Value, side: usize| 2.0 * pixels.as_f64().unwrap() / side as f64 - 1.0;
-        return points.iter().flat_map(|p| [unit(&p[0], width), unit(&p[1], height)]).collect();
+        let points = points.iter().flat_map(|p| [unit(&p[0], width), unit(&p[1], height)]);
+        let confidences = line["confidences"].as_array().into_iter().flatten();
+        return points.chain(confidences.filter_map(Value::as_f64)).collect();
     }
     let numbers = line.get("probabilities").unwrap_or(&line["values"]);
     labels.iter().map(|label| numbers[label].as_f64().unwrap()).collect()
@@ -53,10 +55,12 @@ fn assert_matches_predict(sandbox: Sandbox, settings: &str, scale: f64) {
     let attempt = || {
         let images = Tensor::from_vec(pixels.collect(), (3, size[0], size[1], 3), &Device::Cpu)?;
         let images = (images.permute((0, 3, 1, 2))?.to_dtype(DType::F32)? / 255.0)?;
-        runtime::run(&model.graph.unwrap(), images)?.to_vec2::<f32>()
+        let outputs = runtime::run(&model.graph.unwrap(), images)?;
+        assert_eq!(outputs[0].dims(), [3, labels.len()]);
+        Tensor::cat(&outputs, 1)?.to_vec2::<f32>()
     };
     let rows = attempt().unwrap();
-    assert_eq!((rows.len(), rows[0].len()), (3, labels.len()));
+    assert_eq!(rows[0].len(), expected(&lines[0], &labels, size).len());
     assert_ne!(rows[0], rows[1], "a model that ignores its images proves nothing");
     for (row, line) in rows.iter().zip(&lines) {
         for (&found, expected) in row.iter().zip(expected(line, &labels, size)) {
@@ -73,7 +77,7 @@ fn labels_come_out_as_probabilities() {
 
 #[test]
 fn points_come_out_between_the_edges() {
-    for head in ["book --set task.y_range=[-1.5,1.25]", "soft-argmax"] {
+    for head in ["book --set task.y_range=[-1.5,1.25]", "soft-argmax", "heat-map"] {
         assert_matches_predict(Sandbox::with_corners(16), &format!("--set model.head={head}"), 1.0);
     }
 }

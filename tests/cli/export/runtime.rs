@@ -7,7 +7,7 @@ use candle_core::{DType, Device, Result, Tensor};
 use candle_nn::ops::{sigmoid, softmax};
 use onecycle::export::proto::{FLOAT, Graph, Node};
 
-pub fn run(graph: &Graph, input: Tensor) -> Result<Tensor> {
+pub fn run(graph: &Graph, input: Tensor) -> Result<Vec<Tensor>> {
     let mut values = HashMap::from([(&graph.input[0].name, input)]);
     for constant in &graph.initializer {
         let dims: Vec<_> = constant.dims.iter().map(|&dim| dim as usize).collect();
@@ -20,7 +20,7 @@ pub fn run(graph: &Graph, input: Tensor) -> Result<Tensor> {
         let output = apply(node, &inputs)?;
         values.insert(&node.output[0], output);
     }
-    Ok(values[&graph.output[0].name].clone())
+    Ok(graph.output.iter().map(|output| values[&output.name].clone()).collect())
 }
 
 fn apply(node: &Node, inputs: &[&Tensor]) -> Result<Tensor> {
@@ -61,6 +61,15 @@ fn apply(node: &Node, inputs: &[&Tensor]) -> Result<Tensor> {
             (0..x.rank()).try_fold(x.clone(), |x, axis| {
                 x.pad_with_zeros(axis, pads[axis], pads[axis + x.rank()])
             })
+        }
+        "ArgMax" if attribute("keepdims").i == Some(0) => x.argmax(axis()),
+        "Gather" => x
+            .index_select(&inputs[1].flatten_all()?, 0)?
+            .reshape([inputs[1].dims(), &x.dims()[1..]].concat()),
+        "ReduceL2" => x.sqr()?.sum_keepdim(side("axes"))?.sqrt(),
+        "HardSigmoid" => {
+            let [alpha, beta] = ["alpha", "beta"].map(|name| attribute(name).f.unwrap().into());
+            x.affine(alpha, beta)?.clamp(0f32, 1f32)
         }
         "Relu" => x.relu(),
         "Sigmoid" => sigmoid(x),
