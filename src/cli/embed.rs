@@ -13,7 +13,7 @@ use super::arguments::find_model;
 use super::images::ImageArgs;
 use super::{Context, output};
 
-/// Compute the features of images, keep them for later commands, and write them for NumPy
+/// Compute images' features, keep them, and write them for NumPy
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   onecycle embed photos/ --out features.npy > paths.txt

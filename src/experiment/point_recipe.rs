@@ -9,11 +9,16 @@ use crate::model::Arch;
 /// The pixels to a cell of the map.
 const CELL: f64 = 16.0;
 /// The input is scaled so that neighbouring points are a cell apart, as long as the subject then
-/// spans so many pixels. It must fit into what one cell sees.
-const SPAN: [f64; 2] = [64.0, 96.0];
-/// The least side of a training window, and how much wider than the subject it is.
+/// spans so many pixels. It must fit into what one cell sees, which is 211 pixels wide.
+const SPAN: [f64; 2] = [64.0, 176.0];
+/// A subject that spans more of its image leaves too little for a window to save.
+const LARGE: f64 = 0.5;
+/// The least side of a training window, and its side as a share of the subject's span.
 const WINDOW: f64 = 128.0;
-const ROOM: f64 = 1.3;
+const WINDOW_SHARE: f64 = 0.9;
+/// Whole images are made no larger than leaves so many passes over them, and so many samples.
+const LEAST_PASSES: f64 = 4.0;
+const LEAST_SAMPLES: f64 = 6_000.0;
 /// A subject that turns further than this has no upright pose.
 const UPRIGHT: f64 = 60.0;
 
@@ -27,18 +32,31 @@ struct Effort {
     arch: Arch,
     /// The least and the most that the input's side may be, were it square.
     sides: [f64; 2],
-    /// The work for each training image, and the least for all of them.
-    work: [f64; 2],
+    work: f64,
 }
 
 impl Effort {
-    fn of(preset: Preset) -> Self {
-        let (arch, sides, work) = match preset {
-            Preset::Fast => (Arch::Resnet18, [128.0, 320.0], [2.7, 5_500.0]),
-            Preset::Balanced => (Arch::Resnet18, [160.0, 560.0], [7.5, 24_000.0]),
-            Preset::Best => (Arch::Resnet34, [192.0, 720.0], [22.0, 60_000.0]),
+    fn of(preset: Preset, shapes: &Shapes) -> Self {
+        // The work for each image, the least for all, and the least if they need every rotation.
+        let (arch, sides, [each, least, least_turning]) = match preset {
+            Preset::Fast => (Arch::Resnet18, [128.0, 400.0], [2.6, 5_400.0, 5_000.0]),
+            Preset::Balanced => (Arch::Resnet18, [160.0, 560.0], [7.0, 15_000.0, 30_000.0]),
+            Preset::Best => (Arch::Resnet34, [192.0, 800.0], [18.0, 40_000.0, 70_000.0]),
         };
-        Self { arch, sides, work }
+        let least = if rotation(shapes.subject) < 180.0 { least } else { least_turning };
+        Self { arch, sides, work: (each * shapes.images as f64).max(least) }
+    }
+
+    /// The side of a square that is as large as the network's input. Training on windows around a
+    /// `subject` costs the same at any size.
+    fn input_side(&self, shapes: &Shapes, subject: Option<Subject>) -> f64 {
+        let samples = (LEAST_PASSES * shapes.images as f64).max(LEAST_SAMPLES);
+        let wanted = match subject {
+            Some(Subject { span, gap, .. }) => (CELL / gap).clamp(SPAN[0] / span, SPAN[1] / span),
+            None => UNIT_SIDE * (self.work / samples).sqrt(),
+        };
+        // Enlarging an image shows nothing new, and helps only a small one.
+        wanted.min((shapes.size.area() as f64).sqrt()).clamp(self.sides[0], self.sides[1])
     }
 }
 
@@ -50,23 +68,21 @@ pub(super) fn point_recipe(
     arch: Option<Arch>,
     has_heat_maps: bool,
 ) -> String {
-    let effort = Effort::of(preset);
+    let effort = Effort::of(preset, shapes);
     let arch = arch.unwrap_or(effort.arch);
-    let windowed = shapes.subject.filter(|_| has_heat_maps && !arch.is_transformer());
-    let side = input_side(shapes, windowed, effort.sides);
+    let can_window = has_heat_maps && !arch.is_transformer();
+    let windowed = shapes.subject.filter(|subject| can_window && subject.span < LARGE);
+    let side = effort.input_side(shapes, windowed);
     let aspect = (shapes.size.width as f64 / shapes.size.height as f64).clamp(0.125, 8.0).sqrt();
     let step = if arch.is_transformer() { 14.0 } else { CELL };
     let [height, width] = [side / aspect, side * aspect].map(|it| (it / step).round() * step);
 
-    let window = windowed.map_or(f64::INFINITY, |it| (ROOM * it.span * side).max(WINDOW));
-    let share = |window: f64| window.min(height) * window.min(width) / (height * width);
-    let window = if share(window) < 0.6 { window } else { height.max(width) };
-    // A transformer's step costs about four times a ResNet's, and it needs fewer.
-    let cost = if arch.is_transformer() { 4.0 } else { 1.0 };
-    let cost = cost * share(window) * height * width / UNIT_SIDE.powi(2);
-    let [per_image, least] = effort.work;
-    let samples = (per_image * shapes.images as f64).max(least) / cost;
-    let steps = (samples as usize / (EPOCHS * BATCH)).max(10);
+    let window = windowed.map_or(f64::INFINITY, |it| (WINDOW_SHARE * it.span * side).max(WINDOW));
+    let window = window.min(height.max(width));
+    // A transformer's step costs about ten times a ResNet's, and it needs fewer.
+    let cost = if arch.is_transformer() { 8.0 } else { 1.0 };
+    let cost = cost * window.min(height) * window.min(width) / UNIT_SIDE.powi(2);
+    let steps = ((effort.work / cost) as usize / (EPOCHS * BATCH)).max(10);
 
     let length = match steps < shapes.images / BATCH {
         true => format!("max_steps = {steps}  # an epoch ends before it has seen every image"),
@@ -121,15 +137,6 @@ epochs = {EPOCHS}
     text
 }
 
-/// The side of a square that is as large as the network's input.
-fn input_side(shapes: &Shapes, subject: Option<Subject>, [least, most]: [f64; 2]) -> f64 {
-    let wanted = subject.map_or(least, |Subject { span, gap, .. }| {
-        (CELL / gap).clamp(SPAN[0] / span, SPAN[1] / span)
-    });
-    // Enlarging an image shows nothing new, and helps only a small one.
-    wanted.min((shapes.size.area() as f64).sqrt()).clamp(least, most)
-}
-
 /// In whole tens of degrees: a little more than the training shapes turn.
 fn rotation(subject: Option<Subject>) -> f64 {
     match subject.map_or(0.0, |subject| subject.turn) {
@@ -154,15 +161,15 @@ mod tests {
     fn a_small_animal_gets_a_large_input_small_windows_and_every_rotation() {
         let animal = Subject { span: 0.2, gap: 0.02, turn: 150.0 };
         let config = fitted(Size::new(1080, 1920), Some(animal), 100);
-        assert_eq!(config.images.size, Size::new(368, 640));
-        assert_eq!((config.augment.window, config.augment.rotate), (Some(0.2), 180.0));
+        assert_eq!(config.images.size, Size::new(416, 752));
+        assert_eq!((config.augment.window, config.augment.rotate), (Some(0.17), 180.0));
     }
 
     #[test]
     fn a_subject_that_fills_its_image_is_seen_whole_and_upright() {
         let face = Subject { span: 0.8, gap: 0.02, turn: 14.0 };
         let config = fitted(Size::new(3000, 3000), Some(face), 100);
-        assert_eq!(config.images.size, Size::square(160));
+        assert_eq!(config.images.size, Size::square(208));
         assert_eq!((config.augment.window, config.augment.rotate), (Some(1.0), 20.0));
     }
 
@@ -170,7 +177,7 @@ mod tests {
     fn few_images_get_many_steps_and_many_get_more() {
         let steps = |images| fitted(Size::square(200), None, images).train.stages[0].min_steps;
         assert_eq!(steps(20), steps(500));
-        assert!(steps(20) > 200 && steps(50_000) > 10 * steps(20));
+        assert!(steps(20) > 100 && steps(50_000) > 10 * steps(20));
     }
 
     #[test]

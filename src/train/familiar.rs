@@ -55,8 +55,7 @@ impl Familiar {
     /// A verdict on each of [`Model::embedding`](crate::model::Model::embedding)'s rows.
     pub fn judge(&self, embeddings: &Tensor) -> Result<Vec<Novelty>> {
         let verdict = |cosine: f32| {
-            // Rounding keeps the size of the batch from showing in the last digits.
-            let novelty = ((1.0 - cosine).max(0.0) * 1e4).round() / 1e4;
+            let novelty = (1.0 - cosine).max(0.0);
             Novelty { novelty, unfamiliar: novelty > self.limit }
         };
         Ok(self.cosines(embeddings)?.max(1)?.to_vec1()?.into_iter().map(verdict).collect())

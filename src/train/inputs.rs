@@ -11,7 +11,7 @@ use crate::model::{Batch, Model};
 
 pub(super) enum Inputs<'a> {
     Images {
-        loader: Loader<'a>,
+        loader: Box<Loader<'a>>,
         /// Whether training sees the images as validation does.
         plain: bool,
         /// Serves the plain images, where some blocks do not learn.

@@ -73,7 +73,7 @@ impl<'a> Learner<'a> {
     ) -> Inputs<'a> {
         // Images that nothing varies can be kept as activations.
         let plain = stage.plain || (activations.is_some() && !self.transforms.vary());
-        Inputs::Images { loader: self.loader(stage), plain, activations }
+        Inputs::Images { loader: self.loader(stage).into(), plain, activations }
     }
 
     /// Readies the model for the first of `stages`. For a probe this runs the body, and after each

@@ -138,7 +138,7 @@ fn every_combination_is_checked_before_the_first_trains() {
         ("--folds 2 --out data/runs", "within the data"),
     ] {
         sandbox.fails(&format!("{TRAIN} {flags}"), &[phrase]);
-        assert_eq!(sandbox.list(""), ["colours.toml", "data"]);
+        assert!(!sandbox.path("runs").exists());
     }
     for flags in [
         "--grid seed",

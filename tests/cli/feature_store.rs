@@ -10,10 +10,13 @@ use crate::sandbox::{FEATURES_MB, Ran, Sandbox};
 
 const STORE: &str = ".cache/onecycle/features/features.sqlite";
 
-/// How many times an image's features have been written. Each miss is written.
+/// How many times an image's features have been written. Each miss is written. So is what
+/// inspecting a file found, once and as JSON.
 fn computed(sandbox: &Sandbox) -> i64 {
     let store = rusqlite::Connection::open(sandbox.path(STORE)).unwrap();
-    store.query_row("SELECT max(number) FROM entries", (), |row| row.get(0)).unwrap()
+    let query =
+        r#"SELECT max(number) - sum(substr(value, 1, 7) = CAST('{"info"' AS BLOB)) FROM entries"#;
+    store.query_row(query, (), |row| row.get(0)).unwrap()
 }
 
 fn with_limit(sandbox: &Sandbox, megabytes: &str, arguments: &str) -> Ran {
@@ -24,7 +27,7 @@ fn with_limit(sandbox: &Sandbox, megabytes: &str, arguments: &str) -> Ran {
 fn training_predicting_and_embedding_share_features_that_change_no_result() {
     let sandbox = Sandbox::with_classes(12);
     with_limit(&sandbox, "0", &format!("{PROBE} --out without")).exits(0);
-    let expected = with_limit(&sandbox, "0", "predict data --json").exits(0).stdout;
+    let expected = with_limit(&sandbox, "0", "predict data --run without --json").exits(0).stdout;
     assert!(!sandbox.path(STORE).exists());
 
     sandbox.ok("embed data/train/red data/valid --run without --threads 1");
@@ -32,7 +35,7 @@ fn training_predicting_and_embedding_share_features_that_change_no_result() {
     sandbox.ok(&format!("{PROBE} --out with"));
     assert_eq!(computed(&sandbox), 12);
     assert!(sandbox.model("with") == sandbox.model("without"));
-    assert_eq!(sandbox.ok("predict data --json").stdout, expected);
+    assert_eq!(sandbox.ok("predict data --run with --json").stdout, expected);
 
     // A file that moves to another class keeps its features, and so does the new head.
     fs::rename(sandbox.path("data/train/red/000.png"), sandbox.path("data/train/blue/moved.png"))

@@ -163,7 +163,12 @@ fn points_are_drawn_where_they_are_predicted_and_over_nobodys_file() {
     sandbox.write("drawn/000.jpg", "the user's own");
     let predict = "predict --run run data/images/000.png --draw drawn";
     let row = sandbox.json(predict);
-    assert!(sandbox.ok(predict).stdout.starts_with("path,x,y,predicted_by,novelty,unfamiliar\n"));
+    assert!(
+        sandbox
+            .ok(predict)
+            .stdout
+            .starts_with("path,x,y,confidence,predicted_by,novelty,unfamiliar\n")
+    );
     let names = sandbox.list("drawn");
     assert_eq!((names.len(), &*sandbox.read("drawn/000.jpg")), (2, "the user's own"));
 

@@ -25,3 +25,9 @@ pub fn is_own_output(table: &Path) -> bool {
         _ => names.iter().any(|name| key(name) == key(PREDICTED_BY)),
     }
 }
+
+/// Whether `column` is one of those that `predict` writes after its answers.
+pub(super) fn is_remark(names: &[String], column: usize) -> bool {
+    names[..=column].iter().any(|name| name == PREDICTED_BY)
+        && [PREDICTED_BY, "novelty", "unfamiliar"].contains(&names[column].as_str())
+}

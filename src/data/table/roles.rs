@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Context, Result};
 
 use super::flags::is_minus_one;
-use super::{Table, flag, header, key, long, number, points, words};
+use super::{Table, flag, header, key, long, number, outputs, points, words};
 use crate::data::SplitConfig;
 use crate::data::files::has_image_extension;
 use crate::data::side::Side;
@@ -239,6 +239,7 @@ fn is_bookkeeping(table: &Table, column: usize) -> bool {
         || header::EXPORTED.contains(&key.as_str())
         || (header::REMARKS.contains(&key.as_str()) && !is_flags(table, column))
         || table.filled(column).next().is_none()
+        || outputs::is_remark(&table.names, column)
 }
 
 /// Other cells must be typos: a number makes it a column of counts, and `M` beside `F` alone makes

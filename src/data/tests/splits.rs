@@ -203,7 +203,7 @@ fn a_split_that_cannot_work_is_refused() {
         ("column = 'all'\nfraction = 0.5", "two splits"),
         ("folds = 2", "go together"),
         ("folds = 2\nfold = 0", "from 1 to 2"),
-        ("fraction = 20", "between 0 and 1"),
+        ("fraction = 20", "at least 0 and less than 1"),
     ] {
         assert_says(&folder.refusal(&format!("{MULTI}\n[split]\n{split}")), &[message]);
     }

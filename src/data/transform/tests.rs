@@ -76,6 +76,7 @@ fn random_transforms(random: &mut Generator) -> Transforms {
         lighting: either(0.0, 0.2),
         min_scale: either(1.0, 0.75),
         flip_pairs: None,
+        window: None,
     };
     let output = Size::new(random.random_range(40..72), random.random_range(40..72));
     let mut transforms = transforms(output, RESIZES[random.random_range(0..4)], augment);

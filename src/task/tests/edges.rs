@@ -127,7 +127,7 @@ fn points_are_predicted_in_the_files_pixels() {
     for (config, bottom) in [("y_range = [-1, 1]", 1e3), ("", 1.0)] {
         let spec = fit(Points, config, &pointed(&[None])).unwrap();
         let prediction = predict(&spec, &[0.0, bottom]);
-        assert_eq!(json!(prediction), json!({"points": [[320.0, 480.0]]}));
+        assert_eq!(json!(prediction), json!({"points": [[320.0, 480.0]], "names": ["price"]}));
         assert_eq!(prediction.cells(), ["320.00", "480.00"]);
     }
 }

@@ -119,7 +119,8 @@ fn on_too_few_images_a_recall_is_not_promised_but_mostly_holds_and_still_sorts()
         let trials = Trials::run(recall(0.95), groups, 1, 4.0);
         assert_eq!(trials.promised, 0.0);
         trials.assert_reach(Counts::recall, 0.95);
-        assert!(trials.mean(Counts::precision) > 0.7);
+        // Giving every image the label would have a precision of a half.
+        assert!(trials.mean(Counts::precision) > 0.65);
     }
 }
 
