@@ -82,7 +82,21 @@ const TARGETS: &[Target] = &[
         "avx2-vnni",
         I16,
         avx2::I16::<true>::try_new().map(Mixed),
-        avx2::I16::try_new().map(avx2::I8)
+        avx2::I16::<true>::try_new().map(avx2::I8)
+    ),
+    #[cfg(target_arch = "x86_64")]
+    target!(
+        "avx2",
+        I16,
+        avx2::I16::<false>::try_new().map(Mixed),
+        avx2::I16::<false>::try_new().map(avx2::I8)
+    ),
+    #[cfg(target_arch = "x86_64")]
+    target!(
+        "avx2",
+        F32,
+        pulp::x86::V3::try_new().map(F32),
+        avx2::I16::<false>::try_new().map(avx2::I8)
     ),
     #[cfg(target_arch = "aarch64")]
     target!("neon", F32, pulp::aarch64::Neon::try_new().map(F32), super::isa::neon::I8::try_new()),

@@ -14,12 +14,9 @@ use super::place;
 pub const REACH: f64 = 2.5;
 /// The deviation of the heat that is wanted around a target.
 const SPREAD: f64 = 0.6;
-
-fn knob(name: &str, usual: f64) -> f64 {
-    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(usual)
-}
-
-/// Keeps a sum of shares that have all underflowed from a logarithm or a division.
+/// What an offset's error of one cell costs, beside the cross-entropy of the heat.
+const OFFSET_WEIGHT: f64 = 2.0;
+/// Keeps a sum of shares that have all underflowed from a logarithm or, as its root, a division.
 const TINY: f64 = 1e-30;
 
 /// The heat maps of P points in N images of A cells.
@@ -79,7 +76,7 @@ impl HeatMaps {
 
         let squared = self.squared_distances(&wanted)?;
         let near = nearness(&squared)?.broadcast_mul(&is_seen)?;
-        let heat = (squared * (-0.5 / knob("K_SPREAD", SPREAD).powi(2)))?;
+        let heat = (squared * (-0.5 / SPREAD.powi(2)))?;
         let heat = candle_nn::ops::softmax(&heat, D::Minus1)?.broadcast_mul(&is_seen)?;
 
         let top = self.logits.detach().max_keepdim(D::Minus1)?.relu()?;
@@ -92,15 +89,15 @@ impl HeatMaps {
         // the subject is in every picture.
         let elsewhere = log_total(&(&exponentials * (1.0 - &near)?)?)?;
 
+        // Each vote should be right, and so should their mean, which is what counts in the end.
         let errors = self.votes.broadcast_sub(&wanted)?;
         let each = errors.abs()?.broadcast_mul(&heat)?;
         let weights = (exponentials * near)?;
-        let weights = weights.broadcast_div(&(weights.sum_keepdim(D::Minus1)? + 1e-12)?)?;
+        let weights = weights.broadcast_div(&(weights.sum_keepdim(D::Minus1)? + TINY.sqrt())?)?;
         let together = errors.broadcast_mul(&weights)?.sum_keepdim(D::Minus1)?.abs()?;
 
         let heat_loss = (cross_entropy + elsewhere)?.sum_all()?;
-        let place_loss = ((each.sum_all()? * knob("K_EACH", 2.0))?
-            + (together.sum_all()? * knob("K_ALL", 2.0))?)?;
+        let place_loss = ((each.sum_all()? + together.sum_all()?)? * OFFSET_WEIGHT)?;
         Ok(((heat_loss + place_loss)? / (points * count) as f64)?)
     }
 

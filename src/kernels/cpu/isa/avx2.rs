@@ -1,5 +1,6 @@
 //! Fixed point in AVX2. Sixteen bits take twice the products of f32 in one multiplication. AVX-VNNI
-//! also adds them in the same instruction, and takes twice as many again in bytes.
+//! also adds them in the same instruction. Bytes take twice as many again, but without AVX-VNNI they
+//! are summed in 16 bits.
 //!
 //! Every `unsafe` here is sound because the token proves that the processor has the instruction.
 
@@ -9,7 +10,7 @@ use bytemuck::{cast, cast_slice, pod_read_unaligned};
 use pulp::x86::V3;
 use pulp::{Simd, f32x8};
 
-use super::Isa;
+use super::{Isa, Wide};
 
 #[derive(Clone, Copy)]
 pub struct I16<const VNNI: bool>(V3);
@@ -96,11 +97,16 @@ impl<const VNNI: bool> Isa for I16<VNNI> {
 }
 
 #[derive(Clone, Copy)]
-pub struct I8(pub I16<true>);
+pub struct I8<const VNNI: bool>(pub I16<VNNI>);
 
-impl Isa for I8 {
+impl<const VNNI: bool> Isa for I8<VNNI> {
     type Simd = V3;
     type Element = u8;
+
+    // `vpmaddubsw` saturates unless two products fit 16 bits: 2 x (90 + 90) x 90 = 32,400.
+    const BYTE_OFFSET: u8 = if VNNI { 128 } else { 90 };
+    const BYTE_LIMIT: f32 = if VNNI { 127.0 } else { 90.0 };
+    const HAS_SHORT_SUMS: bool = !VNNI;
 
     fixed_point!();
 
@@ -132,7 +138,40 @@ impl Isa for I8 {
 
     #[inline(always)]
     fn dot(self, sum: f32x8, a: f32x8, b: f32x8) -> f32x8 {
-        add_products!(sum, a, b, "{{vex}} vpdpbusd {sum}, {a}, {b}")
+        match VNNI {
+            true => add_products!(sum, a, b, "{{vex}} vpdpbusd {sum}, {a}, {b}"),
+            false => {
+                add_products!(sum, a, b, "vpmaddubsw {both}, {a}, {b}", "vpaddw {sum}, {sum}, {both}"; both)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn carry(self, total: f32x8, sum: f32x8) -> f32x8 {
+        cast(unsafe {
+            _mm256_add_epi32(cast(total), _mm256_madd_epi16(cast(sum), _mm256_set1_epi16(1)))
+        })
+    }
+
+    /// Four registers are one run of a short sum, each of whose halves takes every other pair. No
+    /// half of a vector may be longer than 181, for the product of two to fit 16 bits.
+    #[inline(always)]
+    fn extent(self, values: Wide<Self>) -> Wide<Self> {
+        /// Rounding 16 numbers adds at most 2 to their length.
+        const LONGEST: f32 = 179.0;
+        let mut extent = values.abs();
+        if !VNNI {
+            let [a, b, c, d]: [__m256; 4] = cast((values * values).registers);
+            extent.registers[0] = cast(unsafe {
+                let sum = _mm256_add_ps(_mm256_add_ps(a, b), _mm256_add_ps(c, d));
+                let sum = _mm256_add_ps(sum, _mm256_permute_ps::<0b10_11_00_01>(sum));
+                let length =
+                    _mm256_sqrt_ps(_mm256_add_ps(sum, _mm256_permute2f128_ps::<1>(sum, sum)));
+                let length = _mm256_mul_ps(length, _mm256_set1_ps(Self::BYTE_LIMIT / LONGEST));
+                _mm256_max_ps(length, cast(extent.registers[0]))
+            });
+        }
+        extent
     }
 
     #[inline(always)]

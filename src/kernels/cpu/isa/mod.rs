@@ -83,6 +83,10 @@ pub trait Isa: Copy + Send + Sync + 'static {
     const IS_BYTES: bool = Self::PER_WORD == 4;
     /// What is added to a left operand's bytes, where the instructions take those as unsigned.
     const BYTE_OFFSET: u8 = 128;
+    /// The largest magnitude of a byte, before that offset.
+    const BYTE_LIMIT: f32 = 127.0;
+    /// Whether [`Self::dot`] sums bytes in two halves of 16 bits, which [`Self::carry`] must empty.
+    const HAS_SHORT_SUMS: bool = false;
     /// Whether its products round so much that the functions between them may be rough too.
     const IS_ROUGH: bool = Self::Multiplier::PER_WORD > 1;
     /// How many [`Wide`] lanes make a row.
@@ -123,6 +127,18 @@ pub trait Isa: Copy + Send + Sync + 'static {
 
     /// Adds the product of two words to `sum`, in each lane.
     fn dot(self, sum: Register<Self>, a: Register<Self>, b: Register<Self>) -> Register<Self>;
+
+    /// Adds both halves of a short `sum` to the integer `total`.
+    #[inline(always)]
+    fn carry(self, _total: Register<Self>, _sum: Register<Self>) -> Register<Self> {
+        unreachable!("only short sums are carried")
+    }
+
+    /// What a scale must bring down to [`Self::BYTE_LIMIT`], for `values` to become bytes.
+    #[inline(always)]
+    fn extent(self, values: Wide<Self>) -> Wide<Self> {
+        values.abs()
+    }
 
     /// What [`Self::dot`] has summed, as f32.
     #[inline(always)]

@@ -28,7 +28,7 @@ struct Columns {
     weights: Right,
     /// Zero in the backward direction.
     bias: Row<f32>,
-    /// [`Right::correction`] in 8 bits, and otherwise zero.
+    /// As [`Right::correction`].
     correction: Row<f32>,
 }
 
@@ -58,7 +58,7 @@ impl<M: Isa> Packed<M> {
                     );
                 }
                 let weights = Left::new(isa, isa.float(), block.view()).transposed(Some(pool));
-                let correction = if M::IS_BYTES { weights.correction::<M>() } else { Row::zero() };
+                let correction = weights.correction::<M>();
                 Columns { weights, bias: *bias, correction }
             };
             let backward = |written: usize| {

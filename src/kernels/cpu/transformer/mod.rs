@@ -8,6 +8,7 @@ mod layer_norm;
 mod linear;
 mod matrix;
 mod operand;
+mod short_sums;
 mod stream;
 
 use anyhow::{Context, Result, bail};

@@ -12,6 +12,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use pulp::Simd;
 
 use super::matrix::View;
+use super::short_sums;
 use crate::kernels::cpu::ahead::Ahead;
 use crate::kernels::cpu::amx::Amx;
 use crate::kernels::cpu::isa::{Isa, Wide, vectorised};
@@ -109,6 +110,12 @@ impl<'a, M: Isa> Left<'a, M> {
         add: bool,
         ahead: &mut Ahead,
     ) {
+        if M::HAS_SHORT_SUMS {
+            assert!(!add, "bytes serve only for whole products");
+            let length = self.steps * M::PER_WORD;
+            let left = &self.data()[vectors.start * length..vectors.end * length];
+            return short_sums::multiply(self.isa, left, [&right.words, &right.starts], out);
+        }
         let scales = M::FIXED_POINT.then(|| (&self.scales[vectors.clone()], &right.scales));
         let rows = &self.rows[vectors];
         let left = Along { data: self.data(), rows, segments: &self.segments, steps: self.steps };
@@ -137,7 +144,8 @@ impl<'a, M: Isa> Left<'a, M> {
                 *byte = byte.wrapping_sub(M::BYTE_OFFSET);
             }
         }
-        Right { words, scales: Row::padded(&self.scales) }
+        let starts = if M::HAS_SHORT_SUMS { short_sums::starts(isa, &words) } else { Vec::new() };
+        Right { words, starts, scales: Row::padded(&self.scales) }
     }
 }
 
@@ -185,14 +193,17 @@ fn widen<M: Isa, From: Isa<Simd = M::Simd>>(
         }
         for part in 0..M::PARTS {
             let values = isa.float().load(&row, part);
-            extent =
-                if M::IS_BYTES { values.abs().max(extent) } else { values.mul_add(values, extent) };
+            extent = if M::IS_BYTES {
+                isa.extent(values).max(extent)
+            } else {
+                values.mul_add(values, extent)
+            };
             isa.float().store(values, out, part);
         }
     }
     if M::IS_BYTES {
         // A maximum may drop a NaN, but after the turn the residual stream still carries it.
-        (extent.largest() + f32::MIN_POSITIVE.sqrt()) * (1.0 / 127.0)
+        (extent.largest() + f32::MIN_POSITIVE.sqrt()) * M::BYTE_LIMIT.recip()
     } else if M::FIXED_POINT {
         pack::scale(extent.sum())
     } else {
@@ -203,6 +214,8 @@ fn widen<M: Isa, From: Isa<Simd = M::Simd>>(
 /// 64 columns, with a row of words for each step.
 pub struct Right {
     pub words: Buffer<Row<f32>>,
+    /// For short sums alone.
+    starts: Vec<Row<f32>>,
     /// Of each column, in fixed point.
     pub scales: Row<f32>,
 }
@@ -225,7 +238,7 @@ impl Right {
         let mut words = pool.map_or_else(|| scratch(steps), |pool| pool.take(steps));
         let offsets = pack::consecutive(rows.len());
         let scales = pack::columns((isa, from), cast_slice(rows), &offsets, &mut words);
-        Self { words, scales }
+        Self { words, starts: Vec::new(), scales }
     }
 
     /// Multiplies its first columns, one for each row of `out`, by `right`.
@@ -263,6 +276,9 @@ impl Right {
     /// What a product of bytes lacks in each column, for a left vector of scale 1, because that
     /// vector's bytes are stored with an offset.
     pub fn correction<M: Isa>(&self) -> Row<f32> {
+        if !M::IS_BYTES || M::HAS_SHORT_SUMS {
+            return Row::zero();
+        }
         let mut sums = [0; PLANE];
         for words in self.words.iter() {
             for (sum, word) in sums.iter_mut().zip(cast_slice::<_, [i8; 4]>(&words[..])) {
