@@ -27,6 +27,8 @@ pub struct Keep {
     transforms: Option<Transforms>,
     /// In bytes.
     budget: usize,
+    /// The part of the budget that is only for files that are slow to decode.
+    reserved: usize,
     validating: Vec<usize>,
     all_validating: bool,
     earlier: Option<Arc<ImageStore>>,
@@ -50,6 +52,14 @@ impl Keep {
     /// Whether every image is first wanted as validation shows it, as by a probe.
     pub fn all_validating(self, all_validating: bool) -> Keep {
         Keep { all_validating, ..self }
+    }
+
+    /// For a run that wants most images' pixels only once. Keeping those of a JPEG would then save
+    /// nothing, since its sketch is decoded apart from them.
+    pub fn sparingly(self) -> Keep {
+        /// Enough for a small set, whose folds each read it again.
+        const ORDINARY_BYTES: usize = 64_000_000;
+        Keep { reserved: self.budget.saturating_sub(ORDINARY_BYTES), ..self }
     }
 
     /// Offers the images of an earlier run, which serve again if they are the same files.
@@ -77,14 +87,24 @@ impl Keep {
         slot: &Slot,
         room: &AtomicUsize,
     ) -> Result<Inspection> {
+        /// A picture of more pixels takes longer to decode than a network takes to read it.
+        const LARGE: usize = 1_000_000;
         let pass = self.pass(item);
-        let transforms = self.transforms.as_ref().filter(|_| room.load(Relaxed) > 0);
-        let needed =
-            |source| transforms.map_or(SKETCH_SOURCE, |it| it.size_to_decode(source, pass));
+        let has_room = room.load(Relaxed) > self.reserved;
+        let transforms = self.transforms.as_ref();
+        let needed = |source| {
+            transforms
+                .filter(|_| has_room)
+                .map_or(SKETCH_SOURCE, |it| it.size_to_decode(source, pass))
+        };
         let decoded = decode(path, Contrast::Own, needed)?;
+        let size = decoded.info.size();
+        let is_slow = decoded.picture.size() == size && size.area() > LARGE;
+        let is_wanted = has_room || (is_slow && room.load(Relaxed) > 0);
         // The range for a deep image is known only once all are read.
-        if let Some(transforms) = transforms.filter(|_| decoded.info.levels.is_none()) {
-            let picture = transforms.prepare(&decoded.picture, decoded.info.size(), pass)?;
+        if let Some(transforms) = transforms.filter(|_| is_wanted && decoded.info.levels.is_none())
+        {
+            let picture = transforms.prepare(&decoded.picture, size, pass)?;
             offer(slot, Form::of(&decoded.info, transforms, pass), Arc::new(picture), room);
         }
         Inspection::of(path, decoded)
@@ -113,6 +133,8 @@ pub struct ImageStore {
     entries: Vec<Entry>,
     /// In bytes.
     budget: usize,
+    /// As in [`Keep`].
+    reserved: usize,
     /// What is left of the budget.
     room: AtomicUsize,
 }
@@ -151,7 +173,8 @@ impl ImageStore {
     /// The store that `keep` offers if it fits, and otherwise a new one.
     pub(super) fn share(paths: Vec<PathBuf>, mut keep: Keep, progress: &dyn Progress) -> Arc<Self> {
         let fits = |store: &Arc<Self>| {
-            store.budget == keep.budget && store.entries.iter().map(|entry| &entry.path).eq(&paths)
+            (store.budget, store.reserved) == (keep.budget, keep.reserved)
+                && store.entries.iter().map(|entry| &entry.path).eq(&paths)
         };
         let earlier = keep.earlier.take().filter(fits);
         earlier.unwrap_or_else(|| Arc::new(Self::load(paths, keep, progress)))
@@ -180,7 +203,7 @@ impl ImageStore {
             }
         }
         progress.finish();
-        ImageStore { entries, budget: keep.budget, room }
+        ImageStore { entries, budget: keep.budget, reserved: keep.reserved, room }
     }
 
     /// The image's size and digest, or why it cannot be read.
@@ -233,7 +256,9 @@ impl ImageStore {
         ensure!(now == info, "{}: it has changed since it was first read", name());
         let picture = Arc::new(picture);
         release(kept, &self.room);
-        offer(kept, form, Arc::clone(&picture), &self.room);
+        if self.room.load(Relaxed) > self.reserved {
+            offer(kept, form, Arc::clone(&picture), &self.room);
+        }
         Ok((info.size(), picture))
     }
 }

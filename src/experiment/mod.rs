@@ -51,6 +51,7 @@ use anyhow::Result;
 
 use crate::data::{Dataset, Keep, TaskKind, Transforms};
 use crate::progress::Progress;
+use crate::train::Stage;
 
 pub use builtin::{CONFIGS, Preset};
 pub use comparison::{Comparison, Row};
@@ -98,14 +99,20 @@ impl Experiment {
     /// What the store should keep for training.
     pub fn keep(&self) -> Keep {
         let mut transforms = self.configured_transforms();
-        let first = self.config.train.stages(None).into_iter().next();
-        if let Some(size) = first.as_ref().and_then(|stage| stage.size) {
+        let stages = self.config.train.stages(None);
+        let first = stages.first();
+        if let Some(size) = first.and_then(|stage| stage.size) {
             transforms = transforms.at(size);
         }
         if self.config.data.task == TaskKind::Points {
             transforms = transforms.whole();
         }
-        transforms.keep().all_validating(first.is_some_and(|stage| stage.probe || stage.plain))
+        let keep = transforms.keep().all_validating(first.is_some_and(|it| it.probe || it.plain));
+        // These go on from kept features or activations.
+        let reads_once = |stage: &Stage| {
+            stage.probe || (stage.blocks.is_some() && (stage.plain || !transforms.vary()))
+        };
+        if stages.iter().all(reads_once) { keep.sparingly() } else { keep }
     }
 
     /// What `dataset`'s images go through on their way to the network.

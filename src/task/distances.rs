@@ -163,10 +163,12 @@ mod tests {
         );
         assert_eq!((figures(&points[2].metrics), points[2].support), ([None; 5], 0));
 
-        let intervals = misses.intervals(&Groups::new(0..3));
+        let intervals =
+            Misses::from_iter((0..40).map(|image| Miss { image, ..misses.0[image % 5] }))
+                .intervals(&Groups::new(0..40));
         for (name, value) in overall.iter() {
             let [low, high] = intervals.get(name).unwrap();
-            assert!(low < value && value < high, "{name}: {value} in {low} to {high}");
+            assert!(low <= value && value < high, "{name}: {value} in {low} to {high}");
         }
     }
 }

@@ -21,6 +21,9 @@ const IMAGINED_SPREAD: f64 = 10.0;
 /// much more than Student's t.
 const TAIL_ALLOWANCE: f64 = 1.12;
 
+/// An error that two or three groups cannot pin down to this factor gets no interval.
+const MOST_FACTOR: f64 = 1000.0;
+
 /// `[low, high]` for each metric that has an interval.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Intervals(BTreeMap<String, [f64; 2]>);
@@ -64,7 +67,7 @@ impl Intervals {
             let deviation = (seen + IMAGINED_SPREAD / count.powi(2)).sqrt();
             let factor = (TAIL_ALLOWANCE * student(count) * deviation).exp();
             let [a, b] = [error / factor, error * factor].map(|end| scale.to_metric(end));
-            Some((name, [a.min(b), a.max(b)]))
+            (factor < MOST_FACTOR).then_some((name, [a.min(b), a.max(b)]))
         };
         estimate.iter().filter_map(interval).collect()
     }
