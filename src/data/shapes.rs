@@ -19,7 +19,7 @@ pub struct Shapes {
     pub size: Size,
     /// `None` unless images have two points or more.
     pub subject: Option<Subject>,
-    /// `None` unless the points' names pair each left with a right.
+    /// `None` unless the points' names pair each left with a right, and the others lie between.
     pub mirror_pairs: Option<Vec<[usize; 2]>>,
 }
 
@@ -62,7 +62,8 @@ impl Shapes {
             images: dataset.train.len(),
             size: Size::new(side(|size| size.height)?, side(|size| size.width)?),
             subject: Subject::of(&shapes),
-            mirror_pairs: mirror_pairs(&dataset.point_names),
+            mirror_pairs: mirror_pairs(&dataset.point_names)
+                .filter(|pairs| !has_lone_side(&shapes, pairs)),
         })
     }
 }
@@ -139,6 +140,31 @@ fn mirror_pairs(names: &[String]) -> Option<Vec<[usize; 2]>> {
     (!pairs.is_empty()).then_some(pairs)
 }
 
+/// Whether a point that is in none of the `pairs` keeps to one side of them, as a paw does whose name
+/// does not tell which it is. A tail swings to both.
+fn has_lone_side(shapes: &[Shape], pairs: &[[usize; 2]]) -> bool {
+    // How far right of the pairs' middle the point lies, where the pairs themselves are at -1 and 1.
+    let across = |shape: &Shape, point: usize| {
+        let seen: Vec<_> =
+            pairs.iter().filter_map(|&[left, right]| shape[left].zip(shape[right])).collect();
+        let mean = |of: fn(f64, f64) -> f64| {
+            [0, 1].map(|axis| {
+                seen.iter().map(|(left, right)| of(left[axis], right[axis])).sum::<f64>()
+                    / seen.len() as f64
+            })
+        };
+        let (middle, [x, y]) = (mean(f64::midpoint), mean(|left, right| (right - left) / 2.0));
+        let place = shape[point]?;
+        Some(((place[0] - middle[0]) * x + (place[1] - middle[1]) * y) / (x * x + y * y))
+            .filter(|it| it.is_finite())
+    };
+    let points = 0..shapes.first().map_or(0, Vec::len);
+    points.filter(|point| !pairs.as_flattened().contains(point)).any(|point| {
+        let at = |share| quantile(shapes.iter().filter_map(|shape| across(shape, point)), share);
+        at(0.2).is_some_and(|low| low > 0.25) || at(0.8).is_some_and(|high| high < -0.25)
+    })
+}
+
 /// Whether `name` says left or right, and what remains of it: `left_ear`, `earL`, `L ear 2` and
 /// `leftear` are all left.
 fn side_of(name: &str) -> Option<(bool, String)> {
@@ -181,6 +207,22 @@ mod tests {
         for names in ["nose,tail", "0,1,2", "left_eye,right_eye,left_ear", "left_eye,right_ear"] {
             assert_eq!(pairs(names), None, "{names}");
         }
+    }
+
+    #[test]
+    fn a_paw_without_a_side_in_its_name_forbids_flips_and_a_swinging_tail_does_not() {
+        let with_third = |across: fn(f64) -> f64| {
+            let shape = |step| {
+                vec![
+                    Some([-1.0, 0.0]),
+                    Some([1.0, 0.0]),
+                    Some([across(f64::from(step).sin()), 9.0]),
+                ]
+            };
+            has_lone_side(&Vec::from_iter((0..40).map(shape)), &[[0, 1]])
+        };
+        assert!(with_third(|swing| swing - 2.0) && with_third(|_| 0.5));
+        assert!(!with_third(|swing| 4.0 * swing));
     }
 
     #[test]

@@ -5,23 +5,26 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use super::load::{Source, recognise, reread};
 use super::scoring_data::leave_out;
 use super::{Experiment, Override, Request};
-use crate::data::Dataset;
+use crate::data::{Dataset, Transforms};
 use crate::kernels::Compute;
-use crate::model::{Model, ModelSpec};
+use crate::model::{Arch, Model, ModelConfig, ModelSpec};
 use crate::progress::Progress;
 use crate::run::Run;
 use crate::task::{Lead, Metrics, ScoredRun, Task, TaskSpec, headline};
-use crate::train::{ModelFile, Validation};
+use crate::train::{Doubted, ModelFile, Validation};
 
 pub(super) struct Earlier {
     /// Absolute.
     pub folder: PathBuf,
     file: ModelFile,
+    /// What its body began as.
+    model: ModelConfig,
     validation: Validation,
 }
 
@@ -86,7 +89,11 @@ impl Experiment {
         let mut tables: toml::Table = config.to_toml()?.parse()?;
         let mut overrides = Vec::new();
         let given = |key| request.overrides.iter().rfind(|it| it.covers(key));
-        if let Some(preset) = given("preset") {
+        let asked = given("model.arch").and_then(|it| Arch::from_str(&it.text, false).ok());
+        if asked.is_some_and(|arch| arch.is_transformer() != config.model.arch.is_transformer()) {
+            // The stages of one family do not suit the other.
+            tables.retain(|key, _| ["seed", "data"].contains(&key));
+        } else if let Some(preset) = given("preset") {
             tables.retain(|key, _| ["seed", "data"].contains(&key));
             // Only the best recipe is asked for because of its body.
             if preset.text != "best" && given("model.arch").is_none() {
@@ -117,7 +124,8 @@ impl Earlier {
             let (file, validation) =
                 (ModelFile::open(&run.model())?, Validation::load(&run.validation())?);
             ensure!(validation.model_id == file.card().id, "its model was replaced by another");
-            Ok(Self { folder: std::path::absolute(folder)?, file, validation })
+            let model = reread(&run.record()?.config, &[])?.model;
+            Ok(Self { folder: std::path::absolute(folder)?, file, model, validation })
         };
         attempt().with_context(|| format!("cannot go on from {}", folder.display()))
     }
@@ -127,16 +135,16 @@ impl Earlier {
         self.validation.keep_sides(dataset);
     }
 
-    /// Whether a model of `spec` can start from this run's weights and still be scored honestly on
+    /// Whether `model` can start from this run's weights and still be scored honestly on
     /// `dataset`. If so, the images that those weights learnt from no longer validate.
     pub(super) fn prepare(
         &self,
-        spec: ModelSpec,
+        model: &ModelConfig,
         dataset: &mut Dataset,
         progress: &dyn Progress,
     ) -> Result<bool> {
-        let theirs = self.file.spec();
-        let obstacle = if (spec.arch, spec.layers) != (theirs.arch, theirs.layers) {
+        let body = |model: &ModelConfig| (model.arch, model.layers, model.weights_name());
+        let obstacle = if body(model) != body(&self.model) {
             "it has another body"
         } else if self.validation.is_cross_validated || !dataset.folds.is_empty() {
             "its model has learnt from images that are to score the new one"
@@ -163,6 +171,45 @@ impl Earlier {
             && task.kind() == self.file.card().task.kind()
             && (ours == theirs || !matches!(task, TaskSpec::Points { .. }));
         Model::inheriting(spec, compute, seed, &self.file.tensors()?, fits.then_some(&rows))
+    }
+
+    /// Turns off flips whose pairs were those of other points than `task` has.
+    pub(super) fn mend_flips(
+        &self,
+        task: &TaskSpec,
+        transforms: &mut Transforms,
+        progress: &dyn Progress,
+    ) {
+        let (theirs, augment) = (self.file.card(), &mut transforms.augment);
+        let is_inherited = augment.flip_pairs.is_some()
+            && augment.flip_pairs == theirs.transforms.augment.flip_pairs;
+        if augment.flip && is_inherited && task.answer_names() != theirs.task.answer_names() {
+            augment.flip = false;
+            progress.note("images are not flipped, because the points have changed; `--preset` finds their pairs anew");
+        }
+    }
+
+    /// Adds this run's doubts about the images that its body learnt from, which a model that began with
+    /// that body cannot judge, as long as they still train with the same labels.
+    pub(super) fn bequeath_doubts(
+        &self,
+        validation: &mut Validation,
+        dataset: &Dataset,
+        labels: &[String],
+    ) {
+        let (taught, theirs) = (self.taught(), self.file.card().task.labels());
+        let training =
+            dataset.train.iter().filter_map(|&item| Some((dataset.digest_of(item)?, item)));
+        let training: BTreeMap<_, _> =
+            training.filter(|(digest, _)| taught.contains(digest)).collect();
+        let standing = self.validation.doubted.iter().flatten().filter_map(|doubt| {
+            let item = &dataset.items[*training.get(&doubt.image.digest)?];
+            let label = labels.iter().position(|label| *label == theirs[doubt.label])?;
+            (item.annotation == doubt.image.annotation).then(|| Doubted { label, ..doubt.clone() })
+        });
+        if let Some(doubted) = &mut validation.doubted {
+            doubted.extend(standing);
+        }
     }
 
     /// The digests of the images that its body learnt from.

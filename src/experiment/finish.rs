@@ -94,7 +94,10 @@ impl Setup<'_> {
         fitted.validation.steered_training = self.config.train.is_steered_by_validation();
         fitted.validation.model_id = card.id.clone();
         fitted.validation.identify(&self.dataset);
-        self.parent.inspect(|parent| parent.bequeath(&mut fitted.validation));
+        if let Some(parent) = self.parent {
+            parent.bequeath(&mut fitted.validation);
+            parent.bequeath_doubts(&mut fitted.validation, &self.dataset, self.spec.labels());
+        }
         let mut scores = fitted.validation.assess(&self.spec)?;
         let change =
             self.earlier.and_then(|it| it.change(&self.spec, &*self.task, &fitted.validation));

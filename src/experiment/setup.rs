@@ -9,7 +9,7 @@ use super::shared::Shared;
 use super::{Config, Experiment};
 use crate::data::{Dataset, Transforms};
 use crate::kernels::{Compute, Starting};
-use crate::model::{Model, ModelConfig, ModelSpec, Pretrained, Tensors, WeightSource};
+use crate::model::{HeadKind, Model, ModelConfig, ModelSpec, Pretrained, Tensors, WeightSource};
 use crate::net::hub;
 use crate::progress::{Progress, Silent};
 use crate::task::{Task, TaskSpec};
@@ -83,6 +83,13 @@ impl Experiment {
     ) -> Result<Setup<'a>> {
         let earlier = self.earlier.as_deref();
         earlier.inspect(|earlier| earlier.keep_sides(&mut dataset));
+        if self.config.model.head == Some(HeadKind::HeatMap)
+            && let count @ 1.. = dataset.leave_out_pointless()
+        {
+            progress.note(&format!(
+                "{count} training images have no point, and are taken to be unlabelled"
+            ));
+        }
         if self.cross_validates(&dataset) {
             // Each fold of a recipe that teaches the body takes nearly as long as the model itself.
             let teaches = self.config.train.stages(None).iter().any(|stage| !stage.probe);
@@ -93,18 +100,20 @@ impl Experiment {
         let task = spec.build()?;
         let mut parent = None;
         if let Some(earlier) = earlier
-            && earlier.prepare(model_spec(&self.config, &*task), &mut dataset, progress)?
+            && earlier.prepare(&self.config.model, &mut dataset, progress)?
         {
             parent = Some(earlier);
         }
         let taught = parent.map(Earlier::taught).unwrap_or_default();
+        let mut transforms = self.transforms(&dataset, progress)?;
+        earlier.inspect(|earlier| earlier.mend_flips(&spec, &mut transforms, progress));
         Ok(Setup {
             earlier,
             parent,
             config: &self.config,
             compute: self.config.model.arch.compute(&compute.wait(progress)?),
             aside: Aside::draw(&dataset, self.config.seed, &taught),
-            transforms: self.transforms(&dataset, progress)?,
+            transforms,
             task,
             features: &shared.features,
             spec,

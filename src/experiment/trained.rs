@@ -1,5 +1,6 @@
 //! Finding a trained model, and its outputs on validation data.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -118,6 +119,12 @@ impl Trained {
                  may flatter them"
             ));
         }
+    }
+
+    /// The digests of the images that its run trained or validated on. A lone model knows none.
+    pub fn labelled(&self) -> Result<BTreeSet<u128>> {
+        let both = |(kept, _): (Validation, _)| kept.digests().into_iter().chain(kept.trained_on);
+        Ok(self.kept()?.into_iter().flat_map(both).collect())
     }
 
     /// The run that trained this very model.

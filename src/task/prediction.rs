@@ -97,11 +97,11 @@ impl Prediction {
 
     /// How far the answer is from being another one, from 0 to 1. For one class of many, that is
     /// the lead of the likeliest over the next. For many labels, it is the least share of its way
-    /// from the threshold to certainty that any has come. For points it is the least confidence.
+    /// from the threshold to certainty that any has come. Points count as labels whose threshold is a half.
     /// Values have no margin.
     pub fn margin(&self, spec: &TaskSpec) -> Option<f32> {
         if let Self::Points { confidences, .. } = self {
-            return confidences.iter().copied().reduce(f32::min);
+            return confidences.iter().map(|it| (2.0 * it - 1.0).abs()).reduce(f32::min);
         }
         let mut probabilities: Vec<_> = self.probabilities().iter().map(|&(_, p)| p).collect();
         if spec.kind() == TaskKind::MultiLabel {

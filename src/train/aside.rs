@@ -57,6 +57,12 @@ impl Aside {
         Self { held, rest, taught }
     }
 
+    /// Where an earlier run taught the body, as many of its other images as might be held aside.
+    pub(super) fn untaught(&self, dataset: &Dataset) -> Vec<usize> {
+        let others = dataset.train.iter().copied().filter(|item| !self.taught.contains(item));
+        others.take(if self.taught.is_empty() { 0 } else { Self::MOST }).collect()
+    }
+
     pub(super) fn can_judge(&self) -> bool {
         self.held.len() >= Self::LEAST
     }

@@ -43,10 +43,16 @@ impl<'a, T> Doubtful<'a, T> {
         Ok(())
     }
 
-    /// The choice, best first.
-    pub fn finish(mut self) -> Result<Vec<(T, Answer)>> {
-        self.thin(self.wanted)?;
-        Ok(self.candidates.into_iter().map(|it| (it.image, it.answer)).collect())
+    /// The choice, best first. Images that are labelled already only fill what others cannot.
+    pub fn finish(mut self, is_labelled: impl Fn(&T) -> bool) -> Result<Vec<(T, Answer)>> {
+        self.thin(self.wanted.saturating_add(SPARE))?;
+        let (mut new, mut labelled) = (Vec::new(), Vec::new());
+        for Candidate { image, answer, .. } in self.candidates {
+            if new.len() < self.wanted {
+                if is_labelled(&image) { &mut labelled } else { &mut new }.push((image, answer));
+            }
+        }
+        Ok(new.into_iter().chain(labelled).take(self.wanted).collect())
     }
 
     /// Keeps `count` candidates. Each in turn is the best by its rank in doubt times its distance
@@ -108,7 +114,7 @@ mod tests {
             doubtful.offer(image, answer).unwrap();
             assert!(doubtful.candidates.len() <= 2 * (wanted + SPARE));
         }
-        doubtful.finish().unwrap().into_iter().map(|(image, _)| image).collect()
+        doubtful.finish(|_| false).unwrap().into_iter().map(|(image, _)| image).collect()
     }
 
     #[test]

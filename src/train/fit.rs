@@ -495,6 +495,9 @@ impl<'a> Fit<'a> {
         }
         let familiar = match self.purpose {
             Purpose::Fold => None,
+            _ if stage.probe && unseen.is_empty() => {
+                Some(learner.familiar(model, &inputs, &learner.aside.untaught(learner.dataset))?)
+            }
             _ => Some(learner.familiar(model, &inputs, unseen)?),
         };
         let stages = self.state.kept_stages();

@@ -1,6 +1,8 @@
 //! A last look at some training images, once the weights are final. It makes the probabilities
 //! true again, and finds what the model is familiar with.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::Result;
 use candle_core::Tensor;
 
@@ -32,7 +34,8 @@ impl Learner<'_> {
         Ok(Link::of(self.spec).rescale(&outputs, &targets))
     }
 
-    /// From the `unseen` images, and others from all through the training side, which is often sorted.
+    /// From the `unseen` images, some of each label, and others from all through the training side,
+    /// which is often sorted.
     pub(super) fn familiar(
         &self,
         model: &mut Model,
@@ -42,10 +45,20 @@ impl Learner<'_> {
         let wanted =
             (EXAMPLES_PER_OUTPUT * self.task.outputs()).clamp(FEWEST_EXAMPLES, MOST_EXAMPLES);
         let others = self.dataset.train.iter().filter(|item| unseen.binary_search(item).is_err());
-        let others: Vec<_> = others.collect();
-        let count = wanted.saturating_sub(unseen.len()).min(others.len());
-        let spread = (0..count).map(|index| *others[index * others.len() / count]);
-        let items: Vec<_> = unseen.iter().copied().chain(spread).collect();
+        let others: Vec<_> = others.copied().collect();
+        let room = wanted.saturating_sub(unseen.len());
+        let mut by_label = BTreeMap::<_, Vec<_>>::new();
+        for &item in &others {
+            let labels = self.dataset.items[item].annotation.labels();
+            labels.iter().for_each(|label| by_label.entry(label).or_default().push(item));
+        }
+        // Without its own examples, a rare label such as a defect would pass for a stranger.
+        let each = (room / 2 / by_label.len().max(1)).max(1);
+        let mut chosen: BTreeSet<_> =
+            by_label.values().flat_map(|own| spread(own, each)).take(room).collect();
+        let rest: Vec<_> = others.into_iter().filter(|item| !chosen.contains(item)).collect();
+        chosen.extend(spread(&rest, room - chosen.len()));
+        let items: Vec<_> = unseen.iter().copied().chain(chosen).collect();
 
         let mut embeddings = Vec::new();
         for items in items.chunks(self.batch_size()) {
@@ -73,4 +86,10 @@ impl Learner<'_> {
         };
         doubts.into_iter().map(doubted).collect()
     }
+}
+
+/// At most `count` of `items`, evenly spaced.
+fn spread(items: &[usize], count: usize) -> impl Iterator<Item = usize> {
+    let count = count.min(items.len());
+    (0..count).map(move |index| items[index * items.len() / count])
 }

@@ -161,3 +161,28 @@ fn strangers_are_marked_and_ordinary_images_are_not() {
     assert!(marked("ordinary") <= 4);
     assert_eq!(marked("strange"), 40);
 }
+
+#[test]
+fn a_class_that_is_made_of_validation_images_is_learnt() {
+    let sandbox = Sandbox::new();
+    label(&sandbox, 0..60, 2);
+    sandbox.ok(&format!("train --data data {SMALL} --set data.split.fraction=0.3 --out first"));
+    fs::create_dir(sandbox.path("data/new")).unwrap();
+    for name in images(&sandbox, "first/valid.csv").iter().take(4) {
+        let moved = format!("data/new/{}", name.rsplit('/').next().unwrap());
+        fs::rename(sandbox.path("data").join(name), sandbox.path(moved)).unwrap();
+    }
+    sandbox.ok("train --from first --out second");
+    assert!(sandbox.ok("predict --run second data/new").stdout.contains("p(new)"));
+}
+
+#[test]
+fn images_that_are_labelled_already_are_picked_last() {
+    let sandbox = Sandbox::new();
+    label(&sandbox, 0..12, 2);
+    sandbox.ok(&format!("train --data data {SMALL} --out run"));
+    (100..102).for_each(|index| sandbox.write_colour("fresh", index, index % 2));
+    let picks = sandbox.ok("predict --run run data fresh --doubtful 3").stdout;
+    let are_fresh: Vec<_> = picks.lines().skip(1).map(|row| row.starts_with("fresh")).collect();
+    assert_eq!(are_fresh, [true, true, false]);
+}

@@ -93,6 +93,19 @@ fn a_model_that_learnt_from_windows_finds_named_points_and_knows_when_they_are_a
 }
 
 #[test]
+fn a_row_without_points_is_not_trained_on_and_new_points_end_the_flips() {
+    let sandbox = animals(12);
+    arena(&sandbox, "data/skipped.png", 99, &[[50.0, 50.0]]);
+    sandbox.write("data/train.csv", sandbox.read("data/train.csv") + "skipped.png,,,,,,,false\n");
+    let brief = "--set model.weights=none --set model.layers=1 --set images.size=32 --epochs 1 \
+                 --set train.stages.0.min_steps=1";
+    let ran = sandbox.ok(&format!("train --data data --out first {brief}"));
+    ran.says(&["1 training images have no point", "9 training and"]);
+    sandbox.write("data/train.csv", sandbox.read("data/train.csv").replace("right_ear", "tail"));
+    sandbox.ok("train --from first --out second").says(&["not flipped"]);
+}
+
+#[test]
 fn only_heat_maps_on_a_resnet_learn_from_windows() {
     let sandbox = animals(8);
     let train = "train --data data --set augment.window=0.5 --set";

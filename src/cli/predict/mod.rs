@@ -8,6 +8,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use onecycle::data::thumbnail;
+use onecycle::experiment::{Selection, Trained};
 use onecycle::progress::{Progress, Unit};
 use onecycle::task::TaskSpec;
 use onecycle::train::{Answer, Doubtful, Ensemble, ModelFile};
@@ -98,7 +100,13 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         }
     }
     if let Some(doubtful) = doubtful {
-        doubtful.finish()?.chunks(size).try_for_each(deliver)?;
+        let model = Some(files[0].path.clone());
+        let known = Trained::find(Selection { model, ..Selection::default() })?.labelled()?;
+        let is_labelled = |path: &PathBuf| {
+            !known.is_empty()
+                && thumbnail(path, 1, range).is_ok_and(|(info, _)| known.contains(&info.digest))
+        };
+        doubtful.finish(is_labelled)?.chunks(size).try_for_each(deliver)?;
     }
     if let Some(sorter) = sorter {
         terminal.note(&sorter.summary());

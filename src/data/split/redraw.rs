@@ -1,4 +1,5 @@
-//! Changing an open data set's sides: to cross-validate it, or to keep those of an earlier run.
+//! Changing an open data set's sides: to cross-validate it, to keep those of an earlier run, or to
+//! leave out what cannot be learnt from.
 
 use std::collections::{HashMap, HashSet};
 
@@ -56,7 +57,7 @@ impl Dataset {
     }
 
     /// Puts the images with these digests on the sides that they had before, each with its copies and
-    /// its group. Where those disagree, they train.
+    /// its group. Where those disagree they train, and so do the first of a label that training lacks.
     pub fn keep_sides(&mut self, trained: &HashSet<u128>, validated: &HashSet<u128>) {
         let mut validates = HashMap::new();
         for (side, digests) in [(true, validated), (false, trained)] {
@@ -66,10 +67,32 @@ impl Dataset {
                 self.used().into_iter().filter(is_known).map(|item| (self.units[item], side)),
             );
         }
-        let (valid, train) = self.used().into_iter().partition(|item| {
-            *validates.get(&self.units[*item]).unwrap_or(&self.valid.binary_search(item).is_ok())
-        });
+        for item in self.used() {
+            validates.entry(self.units[item]).or_insert(self.valid.binary_search(&item).is_ok());
+        }
+        let labels = |item: usize| self.items[item].annotation.labels();
+        let trains = |item: &usize| !validates[&self.units[*item]];
+        let mut learnt: HashSet<_> =
+            self.used().into_iter().filter(trains).flat_map(labels).collect();
+        for item in self.used() {
+            if labels(item).iter().any(|label| !learnt.contains(label)) {
+                learnt.extend(labels(item));
+                validates.insert(self.units[item], false);
+            }
+        }
+        let (valid, train) =
+            self.used().into_iter().partition(|&item| validates[&self.units[item]]);
         self.set_sides(train, valid);
+    }
+
+    /// Takes the images whose points are all blank off the training side, and counts them. They may
+    /// well show the subject, and would teach that it is absent.
+    pub fn leave_out_pointless(&mut self) -> usize {
+        let has_point =
+            |&item: &usize| self.items[item].annotation.points().iter().any(Option::is_some);
+        let (kept, left): (_, Vec<_>) = self.train.iter().copied().partition(has_point);
+        self.train = kept;
+        left.len()
     }
 
     /// The images of both sides, ascending.

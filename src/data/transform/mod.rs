@@ -199,7 +199,9 @@ impl Transforms {
         let random = &mut generator(draw.seed, Purpose::Augment, [draw.epoch, draw.item as u64]);
         let view = self.train_view(source, draw, random);
         // A reflection would show the subject again, where a heat map is taught that nothing is.
-        let beyond = self.augment.window.map_or(Beyond::Reflection, |_| Beyond::Edge);
+        // But padding must look as it does in validation.
+        let is_reflected = self.augment.window.is_none() || self.resize() == Resize::Pad;
+        let beyond = if is_reflected { Beyond::Reflection } else { Beyond::Edge };
         resample::render(
             copy,
             source,

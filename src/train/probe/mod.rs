@@ -31,6 +31,8 @@ const PARTS: usize = 10;
 const SLIGHT_GAIN: f32 = 0.03;
 /// A probe with more than this share of a constant answer's error leaves much to be learnt.
 const POOR: f64 = 0.3;
+/// With fewer images for each label, teaching the body tends to do slight harm that no trial can see.
+const FEW_PER_LABEL: usize = 20;
 
 /// How a probe did on training images that it did not learn from.
 pub(super) struct Solution {
@@ -177,10 +179,13 @@ impl Learner<'_> {
         let loss = self.task.loss(&outputs, &self.targets(sample, &views)?)?.to_scalar()?;
         let errors =
             self.errors(&self.samples(sample, &views), &outputs.flatten_all()?.to_vec1()?)?;
+        let is_few = items.len() < FEW_PER_LABEL * self.task.outputs();
         Ok(Solution {
             loss,
             calibration,
-            suffices: self.has_labels() && gain_of_others < SLIGHT_GAIN && errors.share < POOR,
+            suffices: self.has_labels()
+                && errors.share < POOR
+                && (gain_of_others < SLIGHT_GAIN || is_few),
             doubts,
         })
     }
