@@ -24,6 +24,7 @@ mod document;
 mod earlier;
 mod ensemble;
 mod finish;
+mod following;
 mod grid;
 mod keys;
 mod load;

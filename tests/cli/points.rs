@@ -54,7 +54,7 @@ fn animals(count: u64) -> Sandbox {
 fn the_recipe_fits_itself_to_the_shapes_and_the_names() {
     let recipe: toml::Table = animals(24).ok("init data").stdout.parse().unwrap();
     let recipe = json!(recipe);
-    assert_eq!(recipe["images"]["size"], json!([144, 208]));
+    assert_eq!(recipe["images"]["size"], json!([144, 192]));
     assert_eq!(recipe["augment"]["rotate"], 180);
     assert_eq!(recipe["augment"]["flip_pairs"], json!([[1, 2]]));
     assert_eq!(recipe["model"]["head"], "heat-map");

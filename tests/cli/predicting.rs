@@ -158,17 +158,13 @@ fn the_doubtful_images_are_those_between_the_classes() {
 #[test]
 fn points_are_drawn_where_they_are_predicted_and_over_nobodys_file() {
     let sandbox = Sandbox::with_points(8);
-    sandbox
-        .ok(&format!("{PROBE} --set model.arch=dinov2-small --set train={{epochs=1}} --out run"));
+    // Under this head no point is faint.
+    let model = "--set model.arch=dinov2-small --set model.head=soft-argmax";
+    sandbox.ok(&format!("{PROBE} {model} --set train={{epochs=1}} --out run"));
     sandbox.write("drawn/000.jpg", "the user's own");
     let predict = "predict --run run data/images/000.png --draw drawn";
     let row = sandbox.json(predict);
-    assert!(
-        sandbox
-            .ok(predict)
-            .stdout
-            .starts_with("path,x,y,confidence,predicted_by,novelty,unfamiliar\n")
-    );
+    assert!(sandbox.ok(predict).stdout.starts_with("path,x,y,predicted_by,novelty,unfamiliar\n"));
     let names = sandbox.list("drawn");
     assert_eq!((names.len(), &*sandbox.read("drawn/000.jpg")), (2, "the user's own"));
 

@@ -1,23 +1,24 @@
 //! The training loop.
 
+mod finish;
+mod trials;
+
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::activations::KeptActivations;
 use super::ahead::ahead;
 use super::checkpoint::Writer;
-use super::features::Features;
 use super::inputs::Inputs;
 use super::pace::{Pace, Work};
 use super::plan::{Plan, Planned};
 use super::schedule::one_cycle;
 use super::state::{SmoothedLoss, Taken, UNDONE};
-use super::trial::{SOLVED, Verdict};
 use super::{
-    Checkpoint, CrossValidation, Epoch, Event, Familiar, Interrupted, Learner, Observer, Stage,
-    State, Validation,
+    Checkpoint, CrossValidation, Epoch, Event, Interrupted, Learner, Observer, Stage, State,
+    Validation,
 };
 use crate::kernels::Backlog;
 use crate::model::{Adjustment, Model, Tensors};
@@ -25,21 +26,7 @@ use crate::optim::AdamW;
 use crate::run::LockedRun;
 use crate::task::Metrics;
 
-pub struct Fitted {
-    pub history: Vec<Epoch>,
-    /// The index in `history` of the epoch whose weights the model now has.
-    pub kept: usize,
-    /// That epoch's stage.
-    pub stage: Stage,
-    /// Those weights' outputs.
-    pub validation: Validation,
-    /// A fold has none.
-    pub familiar: Option<Familiar>,
-    /// The stages that ran and were not undone.
-    pub(super) stages: Vec<usize>,
-    /// What the outputs were multiplied by at the end, to make their probabilities true.
-    pub(super) rescaling: f64,
-}
+pub use finish::Fitted;
 
 /// What a model is trained for.
 #[derive(Clone, Copy)]
@@ -259,64 +246,6 @@ impl<'a> Fit<'a> {
         Ok(())
     }
 
-    /// Measures what the trial has to beat, unless a checkpoint holds that. It returns whether the
-    /// trial is worth running.
-    fn begin_trial(&mut self, model: &mut Model, inputs: &Inputs) -> Result<bool> {
-        if self.state.errors_before.is_some() {
-            return Ok(true);
-        }
-        let learner = self.learner;
-        if !learner.aside.can_judge() {
-            self.note("skipping the trial: there are too few training images to judge it by");
-            self.state.trial_gain = Some(UNDONE);
-            return Ok(false);
-        }
-        self.wait_for_writer();
-        self.fallback = model.tensors()?;
-        self.state.begin_trial();
-        if let Some(features) = self.solved_features(model)? {
-            self.state.calibration =
-                Some(learner.solve(model, &features, &learner.aside.rest)?.calibration);
-        }
-        let errors = learner.errors_aside(model, inputs)?;
-        if errors.share <= SOLVED {
-            self.note("skipping the trial: there is hardly anything left to learn");
-            self.undo_trial(model)?;
-            return Ok(false);
-        }
-        self.state.errors_before = Some(errors.each);
-        Ok(true)
-    }
-
-    /// Those of the solved probe that the model is, if it is one.
-    fn solved_features(&self, model: &mut Model) -> Result<Option<Arc<Features>>> {
-        let learner = self.learner;
-        let stage =
-            self.state.current_row().map(|row| &self.plan.0[self.state.history[row].stage].stage);
-        let Some(probe) = stage.filter(|stage| stage.is_solved()) else { return Ok(None) };
-        let suits = learner.size(probe) == learner.size(&self.planned().stage);
-        let images = learner.images(probe, self.activations.clone().filter(|_| suits));
-        learner.features(model, probe, &images, |_, _| Ok(())).map(Some)
-    }
-
-    /// `None` for a stage that is no trial.
-    fn judge_trial(&self, model: &mut Model, inputs: &Inputs) -> Result<Option<Verdict>> {
-        let (Some(wanted), Some(before)) = (self.planned().stage.trial, &self.state.errors_before)
-        else {
-            return Ok(None);
-        };
-        let after = self.learner.errors_aside(model, inputs)?.each;
-        let verdict = Verdict::new(before, &after, wanted.0, self.learner.dataset.train.len());
-        self.note(&verdict.describe(before.len()));
-        Ok(Some(verdict))
-    }
-
-    fn undo_trial(&mut self, model: &mut Model) -> Result<()> {
-        model.set_tensors(&std::mem::take(&mut self.fallback))?;
-        self.state.undo_stage();
-        Ok(())
-    }
-
     fn train_epoch(
         &mut self,
         model: &mut Model,
@@ -451,67 +380,6 @@ impl<'a> Fit<'a> {
             ));
         }
         stalled.is_some()
-    }
-
-    fn finish(mut self, model: &mut Model) -> Result<Fitted> {
-        self.wait_for_writer();
-        let learner = self.learner;
-        let current = self.state.current_row().context("no stage of the run left a result")?;
-        let kept = match self.learner.config.keep_best {
-            true => self.state.history.len() - 1 - self.state.epochs_since_best(),
-            false => current,
-        };
-        let last = self.state.history[kept].stage;
-        let Planned { stage, items, .. } = &self.plan.0[last];
-        let outputs = if kept == current {
-            self.latest
-        } else {
-            model.set_tensors(&self.best)?;
-            self.best_outputs
-        };
-        // A later stage may have changed the blocks that the kept activations came from.
-        let mut activations = self.activations.filter(|_| kept == current);
-        let stages = [stage.clone()];
-        let inputs = learner.inputs(model, &stages, &mut activations, |_, _| Ok(()))?;
-        let is_spared = items.len() < learner.dataset.train.len();
-        let unseen = if is_spared { &learner.aside.held[..] } else { &[] };
-
-        let (validation, rescaling) = match self.purpose {
-            Purpose::CrossValidated(folds) => (folds.validation.clone(), folds.rescaling(last)),
-            _ => {
-                let valid = &learner.dataset.valid;
-                let mut validation = outputs
-                    .map_or_else(|| learner.outputs(model, &inputs, valid, |_, _| Ok(())), Ok)?;
-                let rescaling = learner.rescaling(model, &inputs, unseen)?;
-                validation.outputs.iter_mut().for_each(|output| *output *= rescaling as f32);
-                (validation, rescaling)
-            }
-        };
-        if rescaling != 1.0 {
-            model.scale_outputs(rescaling)?;
-        }
-        if rescaling != 1.0 || validation.is_cross_validated {
-            self.state.history[kept].metrics = validation.score(learner.task)?.metrics;
-        }
-        let familiar = match self.purpose {
-            Purpose::Fold => None,
-            _ if stage.probe && unseen.is_empty() => {
-                Some(learner.familiar(model, &inputs, &learner.aside.untaught(learner.dataset))?)
-            }
-            _ => Some(learner.familiar(model, &inputs, unseen)?),
-        };
-        let stages = self.state.kept_stages();
-        let planned = stages.iter().map(|&stage| &self.plan.0[stage]).filter(|it| !it.stage.probe);
-        let taught = planned.map(|it| it.items).max_by_key(|items| items.len()).unwrap_or_default();
-        let validation = Validation {
-            taught: Some(
-                taught.iter().filter_map(|&item| learner.dataset.digest_of(item)).collect(),
-            ),
-            doubted: self.state.doubts.map(|doubts| learner.doubted(doubts)),
-            ..validation
-        };
-        let (history, stage) = (self.state.history, stage.clone());
-        Ok(Fitted { history, kept, stage, validation, familiar, stages, rescaling })
     }
 
     /// Waits until no checkpoint is being written, so that the weights may change.
