@@ -226,7 +226,7 @@ def check_tensorboard(history: list[Any]) -> None:
 def run_guide(meta: Any) -> Array:
     """Runs the guide's lines on model.onnx and photo.jpg, and returns their answers."""
     blocks = re.findall(r"(?s)```python\n(.*?)```", GUIDE.read_text())
-    lines, padding, points = blocks[:3]
+    lines, _deep, padding, points = blocks[:4]
     if meta["resize"] == "pad":
         lines = re.sub("(?sm)^window =.*(?=^answers =)", padding, lines)
     if meta["task"] == "points":
