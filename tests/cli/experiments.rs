@@ -138,7 +138,9 @@ fn every_combination_is_checked_before_the_first_trains() {
         ("--folds 2 --out data/runs", "within the data"),
     ] {
         sandbox.fails(&format!("{TRAIN} {flags}"), &[phrase]);
-        assert!(!sandbox.path("runs").exists());
+        let mut names = sandbox.list("");
+        names.retain(|name| name != ".cache");
+        assert_eq!(names, ["colours.toml", "data"]);
     }
     for flags in [
         "--grid seed",
