@@ -34,6 +34,7 @@ mod cache;
 pub mod data;
 pub mod experiment;
 pub mod export;
+pub mod format;
 pub mod kernels;
 pub mod memory;
 pub mod model;

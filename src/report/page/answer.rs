@@ -6,8 +6,8 @@ use maud::{Markup, html};
 
 use super::Page;
 use super::errors::offset;
-use super::format::{chance, number};
 use crate::data::TaskKind;
+use crate::format::{chance, number};
 use crate::task::Prediction;
 
 /// The labels or values that one line of a caption names.

@@ -7,8 +7,8 @@ use maud::html;
 use serde::{Deserialize, Serialize};
 
 use super::Section;
-use super::format::counted;
 use crate::data::{Dataset, ProblemGroup};
+use crate::format::counted;
 
 /// The problems of each kind that are kept.
 const LISTED: usize = 10;

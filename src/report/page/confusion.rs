@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use maud::{Markup, html};
 
-use super::format::{count, percent};
 use super::{Section, table};
+use crate::format::{count, percent};
 use crate::task::Confusion;
 
 /// A matrix of more classes cannot be read, so it keeps the most confused of them.

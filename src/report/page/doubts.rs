@@ -3,10 +3,10 @@
 use maud::{Markup, html};
 use rayon::prelude::*;
 
-use super::format::{chance, count, counted};
 use super::photo::Photo;
 use super::{Image, Page, Section, answer, table};
 use crate::data::TaskKind;
+use crate::format::{chance, count, counted};
 use crate::task::Suspect;
 
 const SHOWN: usize = 8;

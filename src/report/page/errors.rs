@@ -2,12 +2,11 @@
 
 use maud::{Markup, html};
 
-use super::format::number;
-use super::metric::Metric;
 use super::plot::{Plot, Point};
 use super::{Page, Section, table};
+use crate::format::number;
 use crate::report::chart::axis::Axis;
-use crate::task::{Breakdown, CONFIDENT};
+use crate::task::{Breakdown, CONFIDENT, Metric};
 
 /// The shares of the predictions that the spread is told by.
 const QUANTILES: [f64; 3] = [0.5, 0.9, 1.0];

@@ -7,10 +7,10 @@ use candle_core::{Device, Tensor};
 use maud::{Markup, html};
 use rayon::prelude::*;
 
-use super::format::counted;
 use super::photo::Photo;
 use super::{Page, Section, answer};
 use crate::data::{Pass, TaskKind};
+use crate::format::counted;
 use crate::kernels::Images;
 use crate::model::Model;
 

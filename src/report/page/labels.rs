@@ -2,11 +2,10 @@
 
 use maud::{Markup, html};
 
-use super::metric::Metric;
 use super::plot::{Plot, Point};
 use super::{Page, Section, table, threshold};
 use crate::report::chart::axis::Axis;
-use crate::task::{Breakdown, Review};
+use crate::task::{Breakdown, Metric, Review};
 
 /// `page.js` relies on the order of the first three.
 const COLUMNS: [&str; 4] = ["precision", "recall", "f1", "ap"];

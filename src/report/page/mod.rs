@@ -8,15 +8,14 @@ mod check;
 mod confusion;
 mod doubts;
 mod errors;
-mod format;
 mod gallery;
 mod labels;
-mod metric;
 mod photo;
 mod plot;
 mod result;
 mod table;
 mod threshold;
+mod tile;
 mod training;
 
 use std::path::Path;
@@ -25,6 +24,7 @@ use anyhow::Result;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::data::{TaskKind, Transforms};
+use crate::format;
 use crate::model::{Arch, Model};
 use crate::progress::Progress;
 use crate::task::{Prediction, Review, Sample, Scores, Task, TaskSpec, headline};

@@ -9,8 +9,8 @@ use image::{DynamicImage, GrayImage, ImageFormat, Rgba, RgbaImage};
 use maud::{Markup, html};
 
 use super::Image;
-use super::format::chance;
 use crate::data::{Range, Size, thumbnail};
+use crate::format::chance;
 use crate::report::grid::opacity;
 use crate::task::Prediction;
 

@@ -2,11 +2,10 @@
 
 use maud::{Markup, html};
 
-use super::format::{counted, number, percent};
-use super::metric::Metric;
 use super::{Page, Section};
 use crate::data::TaskKind;
-use crate::task::{Counts, Metrics, Scores, headline};
+use crate::format::{counted, number, percent};
+use crate::task::{Counts, Metric, Metrics, Scores, headline};
 
 /// With fewer validation images, the reader is told how little the figures prove.
 const FEW_IMAGES: usize = 100;
@@ -133,5 +132,5 @@ fn tile(scores: &Scores, metric: Metric) -> Markup {
             }
         }
     };
-    metric.tile(model, details)
+    super::tile::figure(metric, model, details)
 }

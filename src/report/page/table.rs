@@ -2,8 +2,8 @@
 
 use maud::{Markup, html};
 
-use super::format;
-use super::metric::Metric;
+use crate::format;
+use crate::task::Metric;
 
 /// A table with more rows gets a search box.
 const SEARCH_FROM: usize = 25;

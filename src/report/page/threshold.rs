@@ -4,11 +4,10 @@
 use maud::html;
 use serde_json::json;
 
-use super::metric::Metric;
 use super::plot::Plot;
 use super::{Page, Section};
 use crate::report::chart::axis::Axis;
-use crate::task::{Counts, Review, accuracy_multi, f1_macro, threshold_at};
+use crate::task::{Counts, Metric, Review, accuracy_multi, f1_macro, threshold_at};
 
 const FIGURES: [&str; 4] = ["precision", "recall", "f1_macro", "accuracy_multi"];
 
@@ -44,7 +43,7 @@ pub fn section(page: &Page, review: &Review) -> Option<Section> {
         .beside {
             .tiles {
                 @for (metric, value) in metrics.iter().zip(figures(&own)) {
-                    (metric.tile(value, html! {}))
+                    (super::tile::figure(*metric, value, html! {}))
                 }
             }
             (plot(&steps, &metrics[..3]))

@@ -2,12 +2,11 @@
 
 use maud::{Markup, html};
 
-use super::format::duration;
-use super::metric::Metric;
 use super::plot::{Plot, Point};
 use super::{Section, table};
+use crate::format::duration;
 use crate::report::chart::axis::Axis;
-use crate::task::Metrics;
+use crate::task::{Metric, Metrics};
 
 /// A loss that falls by more than this factor is drawn on a logarithmic axis.
 const LOG_FROM: f64 = 100.0;

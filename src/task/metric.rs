@@ -1,12 +1,10 @@
 //! What each figure is called, what it means and how it is written.
 
-use maud::{Markup, html};
-
-use super::format::{number, percent};
+use crate::format::{number, percent};
 
 #[derive(Clone, Copy)]
 pub struct Metric<'a> {
-    /// As the commands print it.
+    /// As files, JSON and flags have it.
     pub name: &'a str,
     pub title: &'a str,
     pub meaning: &'a str,
@@ -61,17 +59,5 @@ impl<'a> Metric<'a> {
     /// A share has a digit more than in [`Self::text`]: as many as the commands print.
     pub fn exact_text(self, value: f64) -> String {
         if self.is_share { percent(value, 2) } else { number(value) }
-    }
-
-    /// The figure in large type, above `details` and its meaning.
-    pub fn tile(self, value: f64, details: Markup) -> Markup {
-        html! {
-            .tile data-metric=(self.name) {
-                h3 { (self.title) }
-                data value=(value) { (self.exact_text(value)) }
-                (details)
-                p.quiet { (self.meaning) }
-            }
-        }
     }
 }
