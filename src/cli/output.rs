@@ -1,6 +1,5 @@
 //! Results on stdout.
 
-use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::io::{self, ErrorKind, Write};
 
@@ -8,6 +7,7 @@ use anyhow::{Context, Result};
 use console::{Alignment, measure_text_width, pad_str};
 use onecycle::report::Chart;
 use onecycle::run::sheet;
+pub use onecycle::shell::quoted;
 use serde::Serialize;
 
 use super::terminal::printable;
@@ -80,17 +80,5 @@ pub fn figure(value: f64) -> String {
         1e-4..0.01 => format!("{value:.6}"),
         1e4..1e9 => format!("{value:.0}"),
         _ => format!("{value:.3e}"),
-    }
-}
-
-/// `argument` as it must be typed in a shell.
-pub fn quoted(argument: &str) -> Cow<'_, str> {
-    let is_plain = |letter: char| letter.is_alphanumeric() || "/._-:=".contains(letter);
-    if !argument.is_empty() && argument.chars().all(is_plain) {
-        argument.into()
-    } else if cfg!(windows) {
-        format!("\"{argument}\"").into()
-    } else {
-        format!("'{}'", argument.replace('\'', r"'\''")).into()
     }
 }

@@ -5,6 +5,7 @@ use std::f64::consts::{PI, TAU};
 
 use super::table::words;
 use super::{Dataset, Size};
+use crate::quantile::quantile;
 
 /// So many images from all through the training side say enough, and bound the work.
 const MOST_IMAGES: usize = 500;
@@ -117,12 +118,6 @@ fn angle(from: &Shape, to: &Shape) -> Option<f64> {
     let cross: f64 = pairs.clone().map(|(a, b)| a[0] * b[1] - a[1] * b[0]).sum();
     let dot: f64 = pairs.clone().map(|(a, b)| a[0] * b[0] + a[1] * b[1]).sum();
     (pairs.len() > 1).then(|| cross.atan2(dot))
-}
-
-fn quantile(values: impl Iterator<Item = f64>, share: f64) -> Option<f64> {
-    let mut values: Vec<_> = values.collect();
-    let rank = (share * values.len().checked_sub(1)? as f64).round() as usize;
-    Some(*values.select_nth_unstable_by(rank, f64::total_cmp).1)
 }
 
 /// Each left point with its right one. If any lacks its partner, a mirror image would show a point

@@ -3,6 +3,7 @@
 use super::intervals::{Trial, of_share};
 use super::scores::mean;
 use super::{Breakdown, Counts, Groups, Intervals, Metrics};
+use crate::quantile::quantile;
 
 /// A point is confident from here on. It is the cutoff that DeepLabCut's users know.
 pub const CONFIDENT: f32 = 0.6;
@@ -109,9 +110,7 @@ impl Misses {
 
     /// The least distance that `share` of them do not exceed.
     fn quantile(&self, share: f64) -> Option<f64> {
-        let mut pixels: Vec<_> = self.0.iter().map(|miss| miss.pixels).collect();
-        let rank = ((share * pixels.len() as f64).ceil() as usize).saturating_sub(1);
-        (rank < pixels.len()).then(|| *pixels.select_nth_unstable_by(rank, f64::total_cmp).1)
+        quantile(self.0.iter().map(|miss| miss.pixels), share)
     }
 }
 
