@@ -30,6 +30,7 @@
 //!
 //! A module imports only from the rows below its own; `docs/architecture.md` draws them.
 
+pub mod bench;
 mod cache;
 pub mod data;
 pub mod experiment;
@@ -46,5 +47,6 @@ pub mod random;
 pub mod report;
 pub mod run;
 pub mod shell;
+pub mod size;
 pub mod task;
 pub mod train;

@@ -1,10 +1,11 @@
 //! `onecycle bench`.
 
 use anyhow::{Result, ensure};
-use onecycle::kernels::{Compute, Phase, Size, Timing};
+use onecycle::bench::{Bench, Speed};
+use onecycle::kernels::{Compute, Phase, Timing};
 use onecycle::model::Arch;
 use onecycle::progress::Progress;
-use onecycle::train::{Bench, Speed};
+use onecycle::size::Size;
 use serde_json::{Value, json};
 
 use super::{Context, output};

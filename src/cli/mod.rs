@@ -114,6 +114,11 @@ fn run(cli: Cli) -> Result<()> {
         hardware = hardware.or(args.earlier_hardware()?);
     }
     kernels::keep_freed_memory();
+    // SAFETY: only files have been read so far, and the first threads start on the next line.
+    #[expect(unsafe_code)]
+    unsafe {
+        kernels::confine_candle(hardware.threads)?;
+    }
     kernels::use_threads(hardware.threads)?;
     let context = &Context {
         json: cli.global.json,

@@ -7,7 +7,7 @@ use std::ops::Mul;
 
 use serde::{Deserialize, Serialize};
 
-use crate::kernels::Size;
+use crate::size::Size;
 
 /// The geometry of one sample: which part of its image it shows, and how.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

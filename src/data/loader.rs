@@ -8,8 +8,9 @@ use super::geometry::View;
 use super::store::ImageStore;
 use super::transform::{Draw, Pass, Transforms};
 use super::{Dataset, Item};
-use crate::kernels::{Images, Size};
+use crate::kernels::Images;
 use crate::random::{Purpose, generator};
+use crate::size::Size;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Batch {

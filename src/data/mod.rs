@@ -32,7 +32,7 @@ mod tests;
 mod text;
 mod transform;
 
-pub use crate::kernels::Size;
+pub use crate::size::Size;
 pub use config::{
     DataConfig, DecimalMark, Fraction, Source, SplitConfig, SplitVersion, TableConfig,
 };

@@ -17,9 +17,9 @@ use super::range::Range;
 use super::stamp::Stamp;
 use super::transform::{Pass, Transforms};
 use crate::cache::Database;
-use crate::kernels::Size;
 use crate::memory::Memory;
 use crate::progress::{Progress, Unit};
+use crate::size::Size;
 
 /// What the decoding pass should hold on to. It decides how often a file is read, and no more.
 #[derive(Clone, Default)]

@@ -8,7 +8,7 @@ use super::builtin::recipe_for_labels;
 use super::setup::pretrained;
 use crate::data::{AugmentConfig, ImageConfig, Transforms};
 use crate::kernels::Compute;
-use crate::model::{Model, ModelConfig, ModelSpec};
+use crate::model::{Model, ModelConfig};
 use crate::progress::Progress;
 use crate::train::Extractor;
 
@@ -28,8 +28,6 @@ pub fn default_body(
 ) -> Result<Extractor> {
     let Recipe { images, model } = toml::from_str(recipe_for_labels(preset, None))?;
     progress.note(&format!("using {}", model.weights_name()));
-    let ModelConfig { arch, layers, head, .. } = model;
-    let spec = ModelSpec { arch, layers, head: head.unwrap_or_default(), outputs: 1 };
-    let model = Model::new(spec, compute, 0, pretrained(&model, progress)?.as_ref())?;
+    let model = Model::new(model.spec(1), compute, 0, pretrained(&model, progress)?.as_ref())?;
     Extractor::new(model, Transforms::new(images, AugmentConfig::default()))
 }

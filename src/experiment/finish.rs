@@ -81,9 +81,7 @@ impl Setup<'_> {
         transforms.images.cache_mb = None;
         let card = ModelCard {
             id: ModelCard::identify(weights)?,
-            arch: self.config.model.arch,
-            layers: self.config.model.layers,
-            head: self.model_spec().head,
+            network: self.model_spec(),
             task: self.spec.clone(),
             transforms,
             familiar: fitted.familiar.take(),

@@ -77,7 +77,7 @@ impl Report<'_> {
             run.and_then(|run| optional(json::load(&run.check()), progress));
         let page = Page {
             title: name,
-            arch: card.arch,
+            arch: card.network.arch,
             spec: &card.task,
             task: &*card.task.build()?,
             transforms: &card.transforms,

@@ -13,7 +13,7 @@ use crate::model::{HeadKind, Model, ModelConfig, ModelSpec, Pretrained, Tensors,
 use crate::net::hub;
 use crate::progress::{Progress, Silent};
 use crate::task::{Task, TaskSpec};
-use crate::train::{Aside, KeptFeatures, Learner, RateCurve};
+use crate::train::{Aside, KeptFeatures, Learner, RateCurve, find_rate, require_feasible};
 
 /// From here on, a model loses little by learning from two thirds of the images.
 const MANY_IMAGES: usize = 300;
@@ -39,7 +39,7 @@ impl Experiment {
         let shared = Shared::default();
         let setup = self.set_up(compute.clone().into(), &shared, progress)?;
         let mut model = setup.new_model(progress)?;
-        setup.learner().find_rate(&mut model, progress)
+        find_rate(&setup.learner(), &mut model, progress)
     }
 
     /// Gives the error that would keep training on `dataset` from starting. It downloads nothing,
@@ -57,7 +57,7 @@ impl Experiment {
             true => return setup.new_model(progress).map(drop),
             false => Model::blank(setup.model_spec(), &setup.compute)?,
         };
-        setup.learner().require_feasible(&model)
+        require_feasible(&setup.learner(), &model)
     }
 
     /// Reads the images while the device starts.
@@ -122,11 +122,6 @@ impl Experiment {
     }
 }
 
-fn model_spec(config: &Config, task: &dyn Task) -> ModelSpec {
-    let ModelConfig { arch, layers, head, .. } = config.model;
-    ModelSpec { arch, layers, head: head.unwrap_or_default(), outputs: task.outputs() }
-}
-
 pub(super) fn note_warnings(dataset: &Dataset, progress: &dyn Progress) {
     for warning in dataset.warnings() {
         progress.note(&format!("warning: {warning}"));
@@ -150,7 +145,7 @@ impl Setup<'_> {
     }
 
     pub(super) fn model_spec(&self) -> ModelSpec {
-        model_spec(self.config, &*self.task)
+        self.config.model.spec(self.task.outputs())
     }
 
     /// The model that training starts from, once it is known to fit in memory.
@@ -164,7 +159,7 @@ impl Setup<'_> {
             model.start_at(&self.learner().prior())?;
             model
         };
-        self.learner().require_feasible(&model)?;
+        require_feasible(&self.learner(), &model)?;
         Ok(model)
     }
 
@@ -172,7 +167,7 @@ impl Setup<'_> {
     pub(super) fn stored_model(&self, weights: &Tensors) -> Result<Model> {
         let model =
             Model::from_live_tensors(self.model_spec(), &self.compute, self.config.seed, weights)?;
-        self.learner().require_feasible(&model)?;
+        require_feasible(&self.learner(), &model)?;
         Ok(model)
     }
 }

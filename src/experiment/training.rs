@@ -16,7 +16,9 @@ use crate::data::{DataDigest, SplitVersion};
 use crate::model::{Model, Tensors};
 use crate::progress::{Progress, Silent};
 use crate::run::{Hardware, LockedRun, RUNS, Record, Run};
-use crate::train::{Checkpoint, Observer, Purpose, Rate, Start};
+use crate::train::{
+    Checkpoint, Observer, Plan, Purpose, Rate, Start, cross_validate, find_rate, fit,
+};
 
 /// A run shorter than this hardly moves the head or the normalisation's running statistics.
 const FEW_STEPS: usize = 30;
@@ -180,10 +182,10 @@ impl Training {
             let model = |weights: Option<&Tensors>| {
                 weights.map_or_else(|| setup.new_model(&Silent), |it| setup.stored_model(it))
             };
-            folds = Some(learner.cross_validate(model, start.found_rate(), &self.run, observer)?);
+            folds = Some(cross_validate(&learner, model, start.found_rate(), &self.run, observer)?);
         }
         let purpose = folds.as_ref().map_or(Purpose::Validated, Purpose::CrossValidated);
-        let fitted = learner.fit(&mut model, start, purpose, &self.run, observer)?;
+        let fitted = fit(&learner, &mut model, start, purpose, &self.run, observer)?;
         setup.finish(&self.run, fitted, model, self.clock, observer.progress())
     }
 
@@ -199,7 +201,7 @@ impl Training {
         announce(setup, progress);
         let mut found_rate = None;
         if setup.config.train.lr == Some(Rate::Auto) {
-            let rate = setup.learner().find_rate(&mut model, progress)?.valley;
+            let rate = find_rate(&setup.learner(), &mut model, progress)?.valley;
             progress.note(&format!("the rate finder chose lr = {rate:.2e}"));
             found_rate = Some(rate);
         }
@@ -259,8 +261,9 @@ fn announce(setup: &Setup, progress: &dyn Progress) {
         progress
             .note(&format!("the batch shrinks to the {} training images", learner.batch_size()));
     }
-    progress.note(&format!("the plan: {}", learner.describe()));
-    let steps = learner.steps();
+    let plan = Plan::new(&learner, None);
+    progress.note(&format!("the plan: {}", plan.describe()));
+    let steps = plan.steps();
     if steps < FEW_STEPS {
         progress.note(&format!(
             "warning: the run has only {steps} steps, and may learn little; \

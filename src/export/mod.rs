@@ -78,7 +78,7 @@ fn graph(file: &ModelFile, metadata: &Metadata) -> Result<proto::Graph> {
         ValueInfo::batch(CONFIDENCES, &[metadata.points.len()]),
     ];
     Ok(graph.finish(
-        card.arch.to_string(),
+        card.network.arch.to_string(),
         ValueInfo::batch(INPUT, &[3, size.height, size.width]),
         results.into_iter().zip(outputs).collect(),
     ))

@@ -4,8 +4,9 @@ use anyhow::Result;
 
 use super::Graph;
 use super::proto::Attribute;
-use crate::kernels::{Layer, Norm, Size, Unit};
+use crate::kernels::{Layer, Norm, Unit};
 use crate::model::{HeadKind, Model, ModelSpec, cell_centres};
+use crate::size::Size;
 use crate::task::{TaskSpec, UNBOUNDED_GAIN, YRange};
 
 impl Graph {

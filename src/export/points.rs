@@ -6,8 +6,8 @@ use candle_core::Tensor;
 use super::Graph;
 use super::network::window;
 use super::proto::Attribute;
-use crate::kernels::Size;
 use crate::model::{REACH, cell_centres};
+use crate::size::Size;
 
 impl Graph {
     /// N x 2P.

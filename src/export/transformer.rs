@@ -6,8 +6,9 @@ use anyhow::Result;
 
 use super::Graph;
 use super::proto::Attribute;
-use crate::kernels::{Branch, Embedding, LayerNorm, Linear, Mixer, Size};
+use crate::kernels::{Branch, Embedding, LayerNorm, Linear, Mixer};
 use crate::model::{SUMMARY_EPSILON, patch_shares};
+use crate::size::Size;
 
 impl Graph {
     /// The positions are resized here, once, since an export has one size.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use candle_core::Device;
 
 use super::cpu::{CACHES, Target};
@@ -219,23 +219,4 @@ impl fmt::Display for Compute {
         let bytes = if self.quantises() { " and i8" } else { "" };
         write!(f, "{kernels}{}{bytes}", format!("{:?}", self.format()).to_lowercase())
     }
-}
-
-/// Sizes the one thread pool that all work shares. The default honours a container's CPU limit.
-///
-/// Candle takes its settings from the environment alone, so call this first, before the program
-/// starts any thread.
-pub fn use_threads(threads: Option<usize>) -> Result<()> {
-    const LIMIT: usize = 1024;
-    let available = std::thread::available_parallelism().map_or(1, usize::from);
-    let threads = threads.unwrap_or(available.min(LIMIT));
-    ensure!((1..=LIMIT).contains(&threads), "the number of threads must be from 1 to {LIMIT}");
-    // SAFETY: there is no other thread yet that could read the environment.
-    unsafe {
-        std::env::set_var("RAYON_NUM_THREADS", threads.to_string());
-        // Candle's second pool spins between operations, on the cores that we need.
-        std::env::set_var("CANDLE_NUM_THREADS", "1");
-    }
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
-    pool.build_global().context("cannot start the threads")
 }

@@ -67,6 +67,7 @@ pub fn transpose(tensor: &Tensor) -> Result<Tensor> {
 
 /// Has the allocator keep what candle's tensors free, for the next step's. By default glibc hands
 /// it back to the system, and each page then costs a fault again, on one thread.
+#[allow(unsafe_code)]
 pub fn keep_freed_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     for (setting, megabytes) in [(libc::M_MMAP_THRESHOLD, 32), (libc::M_TOP_PAD, 64)] {

@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use anyhow::{Result, ensure};
 use candle_core::{Device, Tensor, TensorId};
 
-use super::{Kernels, Size};
+use super::Kernels;
+use crate::size::Size;
 
 /// A batch as the loader makes it: `count` x height x width x RGB bytes.
 #[derive(Clone, Copy)]

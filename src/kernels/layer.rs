@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::{Branch, Embedding, LayerNorm, Linear, Mixer, Norm, Parameter, Phase, Size, Unit};
+use super::{Branch, Embedding, LayerNorm, Linear, Mixer, Norm, Parameter, Phase, Unit};
+use crate::size::Size;
 
 /// The largest piece that a back end is handed, and so the most that it can fuse.
 ///

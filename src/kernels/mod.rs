@@ -1,11 +1,11 @@
 //! The body's arithmetic, behind one trait: `reference` in candle's own operations, and the
 //! tuned `cpu` and `cuda` back ends.
-#![allow(unsafe_code)]
 
 mod choice;
 mod compute;
 mod cpu;
 #[cfg_attr(not(feature = "cuda"), path = "no_cuda.rs")]
+#[cfg_attr(feature = "cuda", expect(unsafe_code, reason = "NVIDIA's libraries are C"))]
 mod cuda;
 mod host;
 mod job;
@@ -14,8 +14,8 @@ mod parameter;
 mod pixels;
 mod profile;
 mod reference;
-mod size;
 mod starting;
+mod threads;
 mod transformer;
 mod unit;
 mod update;
@@ -28,8 +28,8 @@ use anyhow::Result;
 use candle_core::Tensor;
 
 pub use choice::{ComputeOptions, DeviceChoice, Format, KernelChoice, Precision};
+pub use compute::Compute;
 use compute::Faults;
-pub use compute::{Compute, use_threads};
 pub(crate) use cpu::VECTORS;
 pub use host::{keep_freed_memory, read as read_values, transpose};
 pub(crate) use job::on_pool;
@@ -38,8 +38,8 @@ pub use layer::Layer;
 pub use parameter::{Parameter, Role};
 pub use pixels::PixelNorm;
 pub use profile::{Pass, Profile, Timing};
-pub use size::Size;
 pub use starting::Starting;
+pub use threads::{confine_candle, use_threads};
 pub use transformer::{Branch, Embedding, LayerNorm, Linear, Mixer};
 pub use unit::{Conv, Norm, Unit};
 pub use update::{Tracked, Update};

@@ -5,7 +5,8 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use super::{Conv, Embedding, Layer, Phase, Size, Unit};
+use super::{Conv, Embedding, Layer, Phase, Unit};
+use crate::size::Size;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]

@@ -4,7 +4,8 @@
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 
-use super::{Parameter, Size};
+use super::Parameter;
+use crate::size::Size;
 
 /// `input` times the transpose of `weight`, plus `bias`.
 pub struct Linear {

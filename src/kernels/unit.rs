@@ -5,7 +5,8 @@ use std::fmt;
 use candle_core::Tensor;
 use serde::Serialize;
 
-use super::{Parameter, Size};
+use super::Parameter;
+use crate::size::Size;
 
 /// A square convolution without bias, padded by half its kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]

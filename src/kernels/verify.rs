@@ -11,10 +11,11 @@ use rand::RngExt;
 pub use transformer::BlockCase;
 
 use super::{
-    Compute, Conv, Format, Kernels, Layer, Norm, Parameter, Phase, PixelNorm, Role, Size, Unit,
-    Update, Upstream,
+    Compute, Conv, Format, Kernels, Layer, Norm, Parameter, Phase, PixelNorm, Role, Unit, Update,
+    Upstream,
 };
 use crate::random::{Generator, Purpose, generator};
+use crate::size::Size;
 
 /// A small network around one convolution, which takes every path through a back end: a stem
 /// feeds the convolution and a shortcut, and a 1x1 convolution adds the two.

@@ -6,7 +6,8 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use super::body::{ResNet, Topology, Vit};
-use crate::kernels::{Compute, Embedding, Size};
+use crate::kernels::{Compute, Embedding};
+use crate::size::Size;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]

@@ -4,7 +4,8 @@ use anyhow::{Context, Result, bail};
 use candle_core::Tensor;
 
 use super::body::Midway;
-use crate::kernels::{Images, Input, Kernels, Phase, PixelNorm, Size};
+use crate::kernels::{Images, Input, Kernels, Phase, PixelNorm};
+use crate::size::Size;
 
 #[derive(Clone)]
 pub enum Batch<'a> {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Arch, HeadKind, Layers};
+use super::{Arch, HeadKind, Layers, ModelSpec};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -27,6 +27,16 @@ pub enum WeightSource {
 }
 
 impl ModelConfig {
+    /// The network that it asks for, with a head of so many `outputs`.
+    pub fn spec(&self, outputs: usize) -> ModelSpec {
+        ModelSpec {
+            arch: self.arch,
+            layers: self.layers,
+            head: self.head.unwrap_or_default(),
+            outputs,
+        }
+    }
+
     /// `weights` with its default and the architecture filled in.
     pub fn weights_name(&self) -> String {
         let written = self.weights.clone().unwrap_or_else(|| self.arch.default_weights());

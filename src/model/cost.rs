@@ -1,7 +1,8 @@
 //! A model's shapes, arithmetic and memory for images of some size, known without running it.
 
 use super::{Learning, Model, Placed};
-use crate::kernels::{Embedding, Phase, Size};
+use crate::kernels::{Embedding, Phase};
+use crate::size::Size;
 
 /// The value, packed copies, and the file being read.
 const BYTES_PER_FIXED_WEIGHT: u64 = 20;

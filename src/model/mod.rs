@@ -8,6 +8,7 @@ mod cost;
 mod head;
 mod pass;
 mod pretrained;
+mod room;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -16,14 +17,16 @@ mod weights;
 use anyhow::{Context, Result};
 use candle_core::Tensor;
 use candle_nn::VarBuilder;
+use serde::{Deserialize, Serialize};
 
 pub use arch::{Arch, Layers};
 pub use batch::{Activations, Batch};
 pub use body::{Placed, patch_shares};
 pub use config::{ModelConfig, WeightSource};
-pub use head::{FeatureGroup, HeadKind, REACH, SUMMARY_EPSILON, cell_centres};
+pub use head::{FeatureGroup, HeadKind, REACH, SUMMARY_EPSILON, cell_centres, with_gradient_of};
 pub use pass::{Adjustment, Labelled, Loss};
 pub use pretrained::Pretrained;
+pub(crate) use room::{largest_batch, memory_name, require_room};
 pub use state::overwrite;
 pub use weights::Tensors;
 
@@ -35,11 +38,13 @@ use head::{Head, Widths};
 pub const GROUPS: usize = 3;
 
 /// All that is needed to lay out a model's tensors.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ModelSpec {
     pub arch: Arch,
     pub layers: Layers,
     pub head: HeadKind,
+    /// A model file leaves this to its task.
+    #[serde(skip)]
     pub outputs: usize,
 }
 

@@ -7,7 +7,7 @@ use plotters::prelude::{BitMapBackend, DrawingBackend, RGBColor};
 
 use super::font;
 use crate::data::Annotation;
-use crate::kernels::Size;
+use crate::size::Size;
 
 const GAP: u32 = 12;
 const LINE: u32 = 18;

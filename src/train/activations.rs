@@ -10,8 +10,8 @@ use anyhow::{Context, Result};
 
 use super::{Learner, Stage};
 use crate::data::{Batch, Loader, Pass, View};
-use crate::kernels::Size;
 use crate::model::{Activations, Model};
+use crate::size::Size;
 
 /// Where a body is cut in two, on images of some size.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,43 +20,45 @@ pub(super) struct Cut {
     blocks: usize,
 }
 
-/// Of images as validation shows them.
+/// The activations of images as validation shows them.
 pub(super) struct KeptActivations {
     pub cut: Cut,
     /// A place for each image that the budget has room for.
     places: HashMap<usize, OnceLock<(Activations, View)>>,
 }
 
-impl Learner<'_> {
+impl Cut {
     /// `None` unless only some blocks learn in `stage`.
-    pub(super) fn cut(&self, stage: &Stage) -> Option<Cut> {
-        stage
-            .blocks
-            .map(|_| Cut { size: self.size(stage), blocks: self.learning(stage).fixed_blocks })
+    pub(super) fn of(learner: &Learner, stage: &Stage) -> Option<Self> {
+        stage.blocks.map(|_| Self {
+            size: learner.size(stage),
+            blocks: learner.learning(stage).fixed_blocks,
+        })
     }
 
-    /// How many images' activations are kept at `cut`, and the bytes of each.
-    pub(super) fn activation_room(&self, model: &Model, cut: Cut) -> (usize, u64) {
-        let asked = self.transforms.images.cache_mb.map(|mb| mb.saturating_mul(1_000_000));
-        let budget = match self.compute.device().is_cpu() {
-            true => asked.unwrap_or_else(|| (self.compute.total_memory() / 8).min(1_100_000_000)),
-            false => asked.unwrap_or(u64::MAX).min(self.compute.total_memory() / 4),
+    /// How many images' activations are kept here, and the bytes of each.
+    pub(super) fn room(self, learner: &Learner, model: &Model) -> (usize, u64) {
+        let asked = learner.transforms.images.cache_mb.map(|mb| mb.saturating_mul(1_000_000));
+        let budget = match learner.compute.device().is_cpu() {
+            true => {
+                asked.unwrap_or_else(|| (learner.compute.total_memory() / 8).min(1_100_000_000))
+            }
+            false => asked.unwrap_or(u64::MAX).min(learner.compute.total_memory() / 4),
         };
-        let each = model.activation_bytes(cut.size);
-        let images = self.dataset.train.len() + self.dataset.valid.len();
+        let each = model.activation_bytes(self.size);
+        let images = learner.dataset.train.len() + learner.dataset.valid.len();
         ((budget / each).min(images as u64) as usize, each)
-    }
-
-    /// The training images have the first claim, since they are read most often.
-    pub(super) fn keep_activations(&self, model: &Model, cut: Cut) -> KeptActivations {
-        let items = self.dataset.train.iter().chain(&self.dataset.valid);
-        let places =
-            items.take(self.activation_room(model, cut).0).map(|&item| (item, OnceLock::new()));
-        KeptActivations { cut, places: places.collect() }
     }
 }
 
 impl KeptActivations {
+    /// The training images have the first claim, since they are read most often.
+    pub(super) fn new(learner: &Learner, model: &Model, cut: Cut) -> Self {
+        let items = learner.dataset.train.iter().chain(&learner.dataset.valid);
+        let places = items.take(cut.room(learner, model).0).map(|&item| (item, OnceLock::new()));
+        Self { cut, places: places.collect() }
+    }
+
     fn get(&self, item: usize) -> Option<&(Activations, View)> {
         self.places.get(&item)?.get()
     }

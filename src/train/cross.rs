@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Aside, Checkpoint, Epoch, Event, Fitted, Learner, Observer, Purpose, Start, Validation,
+    Aside, Checkpoint, Epoch, Event, Fitted, Learner, Observer, Purpose, Start, Validation, fit,
 };
 use crate::model::{Model, Tensors};
 use crate::progress::{Progress, Silent};
@@ -26,53 +26,51 @@ struct Fold {
     rescaling: f64,
 }
 
-impl Learner<'_> {
-    /// Trains the folds that `run` does not have yet. `model` makes a new model, or the one of a
-    /// checkpoint's weights.
-    pub fn cross_validate(
-        &self,
-        model: impl Fn(Option<&Tensors>) -> Result<Model>,
-        found_rate: Option<f64>,
-        run: &LockedRun,
-        observer: &dyn Observer,
-    ) -> Result<CrossValidation> {
-        let count = self.dataset.folds.len();
-        observer
-            .progress()
-            .note(&format!("cross-validating in {count} folds, and then training on all images"));
-        let mut all = Validation { is_cross_validated: true, ..Validation::default() };
-        let mut folds = Vec::new();
-        for fold in 0..count {
-            let run = run.fold(fold)?;
-            if !run.summary().exists() {
-                let dataset = &self.dataset.fold(fold);
-                let aside = &Aside::draw(dataset, self.seed, &Default::default());
-                let (mut model, start) = if run.checkpoint().exists() {
-                    let checkpoint = Checkpoint::load(&run.checkpoint())?;
-                    (model(Some(&checkpoint.model))?, Start::Resumed(Box::new(checkpoint)))
-                } else {
-                    (model(None)?, Start::Fresh(found_rate))
-                };
-                let quiet = Quiet { observer, fold, count };
-                let Fitted { history, mut validation, stages, rescaling, .. } =
-                    Learner { dataset, aside, ..*self }.fit(
-                        &mut model,
-                        start,
-                        Purpose::Fold,
-                        &run,
-                        &quiet,
-                    )?;
-                validation.identify(dataset);
-                validation.save(&run.validation())?;
-                json::save(&run.summary(), &Fold { history, stages, rescaling })?;
-            }
-            let Validation { images, outputs, .. } = Validation::load(&run.validation())?;
-            all.images.extend(images);
-            all.outputs.extend(outputs);
-            folds.push(json::load(&run.summary())?);
+/// Trains the folds that `run` does not have yet. `model` makes a new model, or the one of a
+/// checkpoint's weights.
+pub fn cross_validate(
+    learner: &Learner,
+    model: impl Fn(Option<&Tensors>) -> Result<Model>,
+    found_rate: Option<f64>,
+    run: &LockedRun,
+    observer: &dyn Observer,
+) -> Result<CrossValidation> {
+    let count = learner.dataset.folds.len();
+    observer
+        .progress()
+        .note(&format!("cross-validating in {count} folds, and then training on all images"));
+    let mut all = Validation { is_cross_validated: true, ..Validation::default() };
+    let mut folds = Vec::new();
+    for fold in 0..count {
+        let run = run.fold(fold)?;
+        if !run.summary().exists() {
+            let dataset = &learner.dataset.fold(fold);
+            let aside = &Aside::draw(dataset, learner.seed, &Default::default());
+            let (mut model, start) = if run.checkpoint().exists() {
+                let checkpoint = Checkpoint::load(&run.checkpoint())?;
+                (model(Some(&checkpoint.model))?, Start::Resumed(Box::new(checkpoint)))
+            } else {
+                (model(None)?, Start::Fresh(found_rate))
+            };
+            let quiet = Quiet { observer, fold, count };
+            let Fitted { history, mut validation, stages, rescaling, .. } = fit(
+                &Learner { dataset, aside, ..*learner },
+                &mut model,
+                start,
+                Purpose::Fold,
+                &run,
+                &quiet,
+            )?;
+            validation.identify(dataset);
+            validation.save(&run.validation())?;
+            json::save(&run.summary(), &Fold { history, stages, rescaling })?;
         }
-        Ok(CrossValidation { validation: all, folds })
+        let Validation { images, outputs, .. } = Validation::load(&run.validation())?;
+        all.images.extend(images);
+        all.outputs.extend(outputs);
+        folds.push(json::load(&run.summary())?);
     }
+    Ok(CrossValidation { validation: all, folds })
 }
 
 impl CrossValidation {

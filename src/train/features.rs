@@ -2,30 +2,39 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result};
-use candle_core::{DType, Tensor};
-use xxhash_rust::xxh3::xxh3_128;
+use anyhow::Result;
+use candle_core::Tensor;
 
-use super::ahead::ahead;
-use super::feature_store::{Extracted, FeatureStore, extraction_digest};
-use super::inputs::Inputs;
-use super::{Learner, Stage};
-use crate::data::{Pass, View};
-use crate::model::Model;
+use crate::data::View;
 
 /// The features of the latest probe. Runs that are given the same one share them, as long as
 /// their bodies, images and preprocessing are equal.
 #[derive(Default)]
-pub struct KeptFeatures(Mutex<Option<Arc<Features>>>);
+pub struct KeptFeatures(Mutex<Option<(u128, Arc<Features>)>>);
 
-/// Of the training and the validation images, each as validation shows it.
+impl KeptFeatures {
+    /// `key` is a digest of all that the features depend on. Those of another key are freed before
+    /// `extract` runs.
+    pub(super) fn get_or_extract(
+        &self,
+        key: u128,
+        extract: impl FnOnce() -> Result<Features>,
+    ) -> Result<Arc<Features>> {
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.take_if(|(kept_key, _)| *kept_key != key);
+        match &*kept {
+            Some((_, features)) => Ok(features.clone()),
+            None => Ok(kept.insert((key, Arc::new(extract()?))).1.clone()),
+        }
+    }
+}
+
+/// The features of the training and the validation images, each as validation shows it.
 pub(super) struct Features {
-    /// A digest of all that the rows depend on.
-    key: u128,
     /// Ascending, with a view and a row for each.
-    items: Vec<usize>,
-    views: Vec<View>,
-    rows: Tensor,
+    pub items: Vec<usize>,
+    pub views: Vec<View>,
+    pub rows: Tensor,
 }
 
 impl Features {
@@ -55,63 +64,6 @@ fn select(all: &Tensor, rows: impl Iterator<Item = usize>, reach: usize) -> Resu
     }
     let rows = rows.map(|row| all.narrow(0, row, 1)).collect::<Result<Vec<_>, _>>()?;
     Ok(Tensor::cat(&rows, 0)?)
-}
-
-impl Learner<'_> {
-    /// Runs the body over those `images` whose features are neither in memory nor on disk. After
-    /// each batch, `report` is told how many images it has seen.
-    pub(super) fn features(
-        &self,
-        model: &mut Model,
-        stage: &Stage,
-        images: &Inputs,
-        mut report: impl FnMut(&Model, usize) -> Result<()>,
-    ) -> Result<Arc<Features>> {
-        let mut items = [&self.dataset.train[..], &self.dataset.valid].concat();
-        items.sort_unstable();
-        let size = self.size(stage);
-        let extraction = extraction_digest(model, &self.transforms.at(size))?;
-        let key = self.key(extraction, &items)?;
-        let mut kept = self.features.0.lock().unwrap_or_else(PoisonError::into_inner);
-        kept.take_if(|features| features.key != key);
-        if let Some(features) = &*kept {
-            return Ok(features.clone());
-        }
-
-        let store = FeatureStore::open(model, size, || Ok(extraction))?;
-        let shape = [vec![items.len()], model.feature_shape(size)].concat();
-        let rows = Tensor::zeros(shape, DType::F32, self.compute.device())?;
-        let mut views = Vec::new();
-        let batches = items.chunks(self.batch_size()).map(|items| {
-            let lookup = store.look_up(items, |&item| self.dataset.store.stamp(item).cloned());
-            let missing = images.load(&lookup.missing(items), Pass::Valid)?;
-            anyhow::Ok((lookup, missing))
-        });
-        ahead(self.compute, batches, |batches| {
-            for batch in batches {
-                let (lookup, missing) = batch?;
-                let batch = store.complete(lookup, || {
-                    let (batch, views) = missing.open(model)?;
-                    let views = views.into_iter().map(Ok).collect();
-                    Ok(Extracted { features: Some(model.features(&batch)?), views })
-                })?;
-                rows.slice_set(&batch.features.context("a batch has no images")?, 0, views.len())?;
-                views.extend(batch.views.into_iter().collect::<Result<Vec<_>>>()?);
-                report(model, views.len())?;
-            }
-            anyhow::Ok(())
-        })?;
-        Ok(kept.insert(Arc::new(Features { key, items, views, rows })).clone())
-    }
-
-    /// These features stay in memory on any hardware, so the key also holds what may change the
-    /// rounding there.
-    fn key(&self, extraction: u128, items: &[usize]) -> Result<u128> {
-        let infos = items.iter().map(|&item| self.dataset.store.info(item).ok());
-        let images: Vec<_> = items.iter().zip(infos.map(|info| Some(info?.digest))).collect();
-        let parts = (extraction, images, self.compute.to_string(), self.batch_size());
-        Ok(xxh3_128(&serde_json::to_vec(&parts)?))
-    }
 }
 
 #[cfg(test)]

@@ -3,23 +3,16 @@
 mod activations;
 mod ahead;
 mod aside;
-mod bench;
 mod checkpoint;
 mod config;
 mod cross;
-mod doubtful;
-mod ensemble;
 mod events;
-mod extractor;
-mod familiar;
-mod feature_store;
+mod feasible;
 mod features;
 mod fit;
 mod history;
 mod inputs;
 mod learner;
-mod memory;
-mod model_file;
 mod pace;
 mod payoff;
 mod plan;
@@ -29,30 +22,26 @@ mod rate_finder;
 mod schedule;
 mod stage;
 mod state;
+mod step;
 mod survey;
 mod trial;
-mod validation;
-mod verify;
 
 pub use aside::Aside;
-pub use bench::{Bench, Speed};
 pub use checkpoint::Checkpoint;
 pub use config::{BadKey, Schedule, TrainConfig};
-pub use cross::CrossValidation;
-pub use doubtful::Doubtful;
-pub use ensemble::Ensemble;
+pub use cross::{CrossValidation, cross_validate};
 pub use events::{Event, Interrupted, Observer};
-pub use extractor::Extractor;
-pub use familiar::{Familiar, Novelty};
+pub use feasible::require_feasible;
 pub use features::KeptFeatures;
-pub use fit::{Fitted, Purpose, Start};
+pub use fit::{Fitted, Purpose, Start, fit};
 pub use history::{Epoch, Step};
 pub use learner::Learner;
-pub use model_file::{ModelCard, ModelFile};
-pub use predict::{Answer, Predictor};
-pub use rate_finder::{RateCurve, RatePoint};
+pub use plan::Plan;
+pub use predict::{
+    Answer, Doubted, Doubtful, Ensemble, Extractor, Familiar, ModelCard, ModelFile, Novelty,
+    Predictor, Scored, Validation,
+};
+pub use rate_finder::{RateCurve, RatePoint, find_rate};
 pub use stage::{Divisor, Rate, Rates, Share, Stage};
-pub use validation::{Doubted, Scored, Validation};
-pub use verify::Check;
 
 use state::State;

@@ -5,36 +5,38 @@ use anyhow::Result;
 use super::trial::SOLVED;
 use super::{Epoch, Learner, Stage, State, Validation};
 
-impl Learner<'_> {
-    /// `latest` are the outputs behind the last row of the history, if this process made them.
-    pub(super) fn reason_to_skip(
-        &self,
-        stage: &Stage,
-        state: &State,
-        latest: Option<&Validation>,
-    ) -> Result<Option<String>> {
-        if stage.if_needed && state.probe_suffices {
-            return Ok(Some(
-                "the last blocks already suit these labels; --epochs N runs it all the same".into(),
-            ));
-        }
-        Ok(match (stage.after_gain, state.trial_gain, latest) {
-            (Some(wanted), Some(gain), _) => (gain < wanted.0)
-                .then(|| format!("it waits for a trial that gains {:.0}%", 100.0 * wanted.0)),
-            (Some(wanted), None, Some(latest)) => {
-                let constant = self.prior().repeat(latest.images.len());
-                let untrained =
-                    self.task.score(&constant, &latest.samples())?.metrics.get("valid_loss");
-                let span = [self.task.least_loss(), untrained.unwrap_or(f64::INFINITY)];
-                reason_to_skip(&state.history, span, wanted.0)
-            }
-            (None, ..) | (_, None, None) => None,
-        })
+/// `latest` are the outputs behind the last row of the history, if this process made them.
+pub(super) fn reason_to_skip(
+    learner: &Learner,
+    stage: &Stage,
+    state: &State,
+    latest: Option<&Validation>,
+) -> Result<Option<String>> {
+    if stage.if_needed && state.probe_suffices {
+        return Ok(Some(
+            "the last blocks already suit these labels; --epochs N runs it all the same".into(),
+        ));
     }
+    Ok(match (stage.after_gain, state.trial_gain, latest) {
+        (Some(wanted), Some(gain), _) => (gain < wanted.0)
+            .then(|| format!("it waits for a trial that gains {:.0}%", 100.0 * wanted.0)),
+        (Some(wanted), None, Some(latest)) => {
+            let constant = learner.prior().repeat(latest.images.len());
+            let untrained =
+                learner.task.score(&constant, &latest.samples())?.metrics.get("valid_loss");
+            let span = [learner.task.least_loss(), untrained.unwrap_or(f64::INFINITY)];
+            judge_last_stage(&state.history, span, wanted.0)
+        }
+        (None, ..) | (_, None, None) => None,
+    })
 }
 
 /// Only the loss above `least` counts, which is more than 0 with label smoothing.
-fn reason_to_skip(history: &[Epoch], [least, untrained]: [f64; 2], wanted: f64) -> Option<String> {
+fn judge_last_stage(
+    history: &[Epoch],
+    [least, untrained]: [f64; 2],
+    wanted: f64,
+) -> Option<String> {
     let last = history.last()?;
     let before = history.iter().rfind(|row| row.stage < last.stage);
     let (before, after) = (before.map_or(untrained, Epoch::valid_loss), last.valid_loss());
@@ -59,7 +61,7 @@ mod tests {
             });
             serde_json::from_value(row).unwrap()
         };
-        reason_to_skip(&rows.iter().map(row).collect::<Vec<_>>(), [least, 2.0], 0.1).is_some()
+        judge_last_stage(&rows.iter().map(row).collect::<Vec<_>>(), [least, 2.0], 0.1).is_some()
     }
 
     #[test]

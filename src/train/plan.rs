@@ -2,7 +2,8 @@
 
 use super::{Learner, Stage};
 use crate::data::{Pass, shuffled};
-use crate::kernels::{Phase, Size};
+use crate::kernels::Phase;
+use crate::size::Size;
 
 /// A step costs about this many forward passes. Only the time estimate depends on these.
 const FROZEN_COST: f64 = 2.4;
@@ -11,7 +12,7 @@ const UNFROZEN_COST: f64 = 3.6;
 const QUANTISED_COST: f64 = 0.65;
 
 /// A run's stages, worked out once.
-pub(super) struct Plan<'a>(pub Vec<Planned<'a>>);
+pub struct Plan<'a>(pub(super) Vec<Planned<'a>>);
 
 pub(super) struct Planned<'a> {
     pub stage: Stage,
@@ -30,16 +31,11 @@ pub(super) struct Planned<'a> {
     forward: usize,
 }
 
-impl<'a> Learner<'a> {
-    /// An epoch drops its incomplete batch, so a small data set needs a smaller one.
-    pub fn batch_size(&self) -> usize {
-        self.config.batch_size.min(self.dataset.train.len())
-    }
-
+impl<'a> Plan<'a> {
     /// `found_rate` is the rate finder's answer to `lr = "auto"`.
-    pub(super) fn plan(&self, found_rate: Option<f64>) -> Plan<'a> {
-        let mut stages = self.config.stages(found_rate);
-        if !self.dataset.folds.is_empty() {
+    pub fn new(learner: &Learner<'a>, found_rate: Option<f64>) -> Self {
+        let mut stages = learner.config.stages(found_rate);
+        if !learner.dataset.folds.is_empty() {
             // The folds' trials decide which stages run.
             stages.iter_mut().for_each(|stage| stage.trial = None);
         }
@@ -47,60 +43,63 @@ impl<'a> Learner<'a> {
         let planned = stages.into_iter().enumerate().map(|(index, stage)| {
             // No step may learn from an image that is yet to judge one. A solved probe is simply
             // solved again without them.
-            let spares = self.aside.can_judge() && Some(index) <= last_trial && !stage.is_solved();
-            self.plan_stage(stage, if spares { &self.aside.rest } else { &self.dataset.train })
+            let spares =
+                learner.aside.can_judge() && Some(index) <= last_trial && !stage.is_solved();
+            Planned::new(
+                learner,
+                stage,
+                if spares { &learner.aside.rest } else { &learner.dataset.train },
+            )
         });
-        Plan(planned.collect())
-    }
-
-    fn plan_stage(&self, stage: Stage, items: &'a [usize]) -> Planned<'a> {
-        let batch_size = self.batch_size().min(items.len());
-        let epoch = (items.len() / batch_size).max(stage.min_steps as usize);
-        let epoch = stage.max_steps.map_or(epoch, |most| epoch.min(most.get() as usize));
-        let epochs_per_row = if stage.is_solved() { 0 } else { stage.epochs() / stage.rows() };
-        let (size, blocks) = (self.size(&stage), self.blocks(&stage));
-        let pixels = size.area() as f64
-            * blocks.map_or(1.0, |[learning, depth]| learning as f64 / depth as f64);
-        let shown = self.step_size(&stage).area() as f64 / size.area() as f64;
-        let passes = match stage.body_phase() {
-            Phase::Infer => 0.0,
-            Phase::Frozen => FROZEN_COST,
-            Phase::Unfrozen => UNFROZEN_COST,
-        };
-        Planned {
-            items,
-            batch_size,
-            steps_per_row: epoch.saturating_mul(epochs_per_row as usize),
-            size,
-            blocks: blocks.map(|[learning, _]| learning),
-            cost_of_step: pixels * shown * passes * batch_size as f64,
-            cost_of_image: pixels * if self.compute.quantises() { QUANTISED_COST } else { 1.0 },
-            forward: self.dataset.valid.len()
-                + if stage.probe { self.dataset.train.len() } else { 0 },
-            stage,
-        }
+        Self(planned.collect())
     }
 
     /// The steps of the whole run, if no stage is skipped. A solved probe counts as any number.
     pub fn steps(&self) -> usize {
         let steps = |it: &Planned| if it.stage.is_solved() { usize::MAX } else { it.steps() };
-        self.plan(None).0.iter().map(steps).fold(0, usize::saturating_add)
+        self.0.iter().map(steps).fold(0, usize::saturating_add)
     }
 
     /// Such as "a probe at 192x192, then 1 unfrozen epoch at 192x192".
     pub fn describe(&self) -> String {
-        self.plan(None).0.iter().map(Planned::describe).collect::<Vec<_>>().join(", then ")
+        self.0.iter().map(Planned::describe).collect::<Vec<_>>().join(", then ")
     }
-}
 
-impl Plan<'_> {
     /// The work of the stages before `end`.
     pub(super) fn work_before(&self, end: usize) -> f64 {
         self.0[..end].iter().map(|it| f64::from(it.stage.rows()) * it.work_per_row()).sum()
     }
 }
 
-impl Planned<'_> {
+impl<'a> Planned<'a> {
+    fn new(learner: &Learner, stage: Stage, items: &'a [usize]) -> Self {
+        let batch_size = learner.batch_size().min(items.len());
+        let epoch = (items.len() / batch_size).max(stage.min_steps as usize);
+        let epoch = stage.max_steps.map_or(epoch, |most| epoch.min(most.get() as usize));
+        let epochs_per_row = if stage.is_solved() { 0 } else { stage.epochs() / stage.rows() };
+        let (size, blocks) = (learner.size(&stage), learner.blocks(&stage));
+        let pixels = size.area() as f64
+            * blocks.map_or(1.0, |[learning, depth]| learning as f64 / depth as f64);
+        let shown = learner.step_size(&stage).area() as f64 / size.area() as f64;
+        let passes = match stage.body_phase() {
+            Phase::Infer => 0.0,
+            Phase::Frozen => FROZEN_COST,
+            Phase::Unfrozen => UNFROZEN_COST,
+        };
+        Self {
+            items,
+            batch_size,
+            steps_per_row: epoch.saturating_mul(epochs_per_row as usize),
+            size,
+            blocks: blocks.map(|[learning, _]| learning),
+            cost_of_step: pixels * shown * passes * batch_size as f64,
+            cost_of_image: pixels * if learner.compute.quantises() { QUANTISED_COST } else { 1.0 },
+            forward: learner.dataset.valid.len()
+                + if stage.probe { learner.dataset.train.len() } else { 0 },
+            stage,
+        }
+    }
+
     /// The length of its cycle.
     pub(super) fn steps(&self) -> usize {
         self.steps_per_row.saturating_mul(self.stage.rows() as usize)

@@ -3,9 +3,10 @@
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use super::Learner;
 use super::inputs::Inputs;
 use super::state::SmoothedLoss;
+use super::step::take_step;
+use super::{Learner, Plan, probe};
 use crate::model::Model;
 use crate::optim::Hyperparameters;
 use crate::progress::{Progress, Unit};
@@ -38,61 +39,65 @@ pub struct RateCurve {
     pub curve: Vec<RatePoint>,
 }
 
-impl Learner<'_> {
-    /// Searches as the first stage with a rate would train, after any solved probe before it. It
-    /// leaves `model` as it was.
-    pub fn find_rate(&self, model: &mut Model, progress: &dyn Progress) -> Result<RateCurve> {
-        let (plan, stages) = (self.plan(None), self.config.stages(None));
-        let first = self.config.first_with_rate().context(
-            "this run is a probe that is solved in closed form, so it has no rate to find",
-        )?;
-        let before = model.tensors()?;
-        if first > 0 || stages[first].probe {
-            progress.note("running the body once, since the first stage is a probe");
-        }
-        let activations = &mut None;
-        let mut calibration = None;
-        if let Some(probe) = first.checked_sub(1)
-            && let Inputs::Features(features) =
-                self.inputs(model, &stages[probe..], activations, |_, _| Ok(()))?
-        {
-            let solution = self.solve(model, &features, plan.0[probe].items)?;
-            calibration = stages[first].probe_loss.then_some(solution.calibration);
-        }
-        let mut optimiser = self.optimiser(model, &stages[first])?;
-        let inputs = self.inputs(model, &stages[first..], activations, |_, _| Ok(()))?;
-
-        let images = self.batch_size() as u64;
-        progress.start("finding a learning rate", Some(STEPS as u64 * images), Unit::Images);
-        let (mut curve, mut smoothed, mut lowest) =
-            (Vec::new(), SmoothedLoss::default(), f64::INFINITY);
-        for (step, (items, pass)) in plan.0[first].batches(self.seed, 0).take(STEPS).enumerate() {
-            let lr = FIRST_RATE * (LAST_RATE / FIRST_RATE).powf(step as f64 / STEPS as f64);
-            let adjustment =
-                optimiser.next_step(Hyperparameters { rates: [lr as f32; 3], beta1: BETA1 })?;
-            let loss = self.learn(
-                model,
-                &inputs.load(&items, pass)?,
-                calibration.as_ref(),
-                step as u64,
-                adjustment,
-            )?;
-            smoothed.add(loss.read()?[0]);
-            progress.advance(images);
-            let loss = smoothed.get();
-            if !loss.is_finite() {
-                break;
-            }
-            curve.push(RatePoint { lr, loss });
-            lowest = lowest.min(loss);
-            if loss > DIVERGED * lowest {
-                break;
-            }
-        }
-        progress.finish();
-        model.set_tensors(&before)?;
-        RateCurve::new(curve)
+/// Searches as the first stage with a rate would train, after any solved probe before it. It
+/// leaves `model` as it was.
+pub fn find_rate(
+    learner: &Learner,
+    model: &mut Model,
+    progress: &dyn Progress,
+) -> Result<RateCurve> {
+    let (plan, stages) = (Plan::new(learner, None), learner.config.stages(None));
+    let first = learner
+        .config
+        .first_with_rate()
+        .context("this run is a probe that is solved in closed form, so it has no rate to find")?;
+    let before = model.tensors()?;
+    if first > 0 || stages[first].probe {
+        progress.note("running the body once, since the first stage is a probe");
     }
+    let activations = &mut None;
+    let mut calibration = None;
+    if let Some(probe) = first.checked_sub(1)
+        && let Inputs::Features(features) =
+            Inputs::prepare(learner, model, &stages[probe..], activations, |_, _| Ok(()))?
+    {
+        let solution = probe::solve(learner, model, &features, plan.0[probe].items)?;
+        calibration = stages[first].probe_loss.then_some(solution.calibration);
+    }
+    let mut optimiser = learner.optimiser(model, &stages[first])?;
+    let inputs = Inputs::prepare(learner, model, &stages[first..], activations, |_, _| Ok(()))?;
+
+    let images = learner.batch_size() as u64;
+    progress.start("finding a learning rate", Some(STEPS as u64 * images), Unit::Images);
+    let (mut curve, mut smoothed, mut lowest) =
+        (Vec::new(), SmoothedLoss::default(), f64::INFINITY);
+    for (step, (items, pass)) in plan.0[first].batches(learner.seed, 0).take(STEPS).enumerate() {
+        let lr = FIRST_RATE * (LAST_RATE / FIRST_RATE).powf(step as f64 / STEPS as f64);
+        let adjustment =
+            optimiser.next_step(Hyperparameters { rates: [lr as f32; 3], beta1: BETA1 })?;
+        let loss = take_step(
+            learner,
+            model,
+            &inputs.load(&items, pass)?,
+            calibration.as_ref(),
+            step as u64,
+            adjustment,
+        )?;
+        smoothed.add(loss.read()?[0]);
+        progress.advance(images);
+        let loss = smoothed.get();
+        if !loss.is_finite() {
+            break;
+        }
+        curve.push(RatePoint { lr, loss });
+        lowest = lowest.min(loss);
+        if loss > DIVERGED * lowest {
+            break;
+        }
+    }
+    progress.finish();
+    model.set_tensors(&before)?;
+    RateCurve::new(curve)
 }
 
 impl RateCurve {

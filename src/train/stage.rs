@@ -5,7 +5,8 @@ use std::num::NonZeroU32;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
-use crate::kernels::{Phase, Size};
+use crate::kernels::Phase;
+use crate::size::Size;
 
 /// One `[[train.stages]]` table. Each stage starts with a fresh optimiser.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -21,30 +21,30 @@ pub(super) struct Errors {
     pub share: f64,
 }
 
-impl Learner<'_> {
-    /// The errors of the images that are held aside.
-    pub(super) fn errors_aside(&self, model: &mut Model, inputs: &Inputs) -> Result<Errors> {
-        let seen = self.outputs(model, inputs, &self.aside.held, |_, _| Ok(()))?;
-        self.errors(&seen.samples(), &seen.outputs)
-    }
+/// The errors of the images that are held aside.
+pub(super) fn errors_aside(
+    learner: &Learner,
+    model: &mut Model,
+    inputs: &Inputs,
+) -> Result<Errors> {
+    let seen = inputs.outputs(learner, model, &learner.aside.held, |_, _| Ok(()))?;
+    errors(learner, &seen.samples(), &seen.outputs)
+}
 
-    pub(super) fn errors(&self, samples: &[Sample], outputs: &[f32]) -> Result<Errors> {
-        let link = Link::of(self.spec);
-        let constant = link.answers(&self.prior());
-        let (mut each, mut of_constant) = (Vec::new(), 0.0);
-        for (outputs, &sample) in outputs.chunks(self.task.outputs()).zip(samples) {
-            let targets = self.task.target(sample)?;
-            let error = |answers: &[f64]| -> f64 {
-                let cells = answers.iter().zip(&targets);
-                cells
-                    .filter_map(|(answer, &target)| Some((answer - f64::from(target?)).powi(2)))
-                    .sum()
-            };
-            each.push(error(&link.answers(outputs)));
-            of_constant += error(&constant);
-        }
-        Ok(Errors { share: each.iter().sum::<f64>() / of_constant.max(f64::MIN_POSITIVE), each })
+pub(super) fn errors(learner: &Learner, samples: &[Sample], outputs: &[f32]) -> Result<Errors> {
+    let link = Link::of(learner.spec);
+    let constant = link.answers(&learner.prior());
+    let (mut each, mut of_constant) = (Vec::new(), 0.0);
+    for (outputs, &sample) in outputs.chunks(learner.task.outputs()).zip(samples) {
+        let targets = learner.task.target(sample)?;
+        let error = |answers: &[f64]| -> f64 {
+            let cells = answers.iter().zip(&targets);
+            cells.filter_map(|(answer, &target)| Some((answer - f64::from(target?)).powi(2))).sum()
+        };
+        each.push(error(&link.answers(outputs)));
+        of_constant += error(&constant);
     }
+    Ok(Errors { share: each.iter().sum::<f64>() / of_constant.max(f64::MIN_POSITIVE), each })
 }
 
 /// What a trial did to the images that are held aside.

@@ -15,7 +15,7 @@ use super::{
     is_sideways, orientation, room,
 };
 use crate::data::geometry::Rect;
-use crate::kernels::Size;
+use crate::size::Size;
 
 const END_OF_IMAGE: [u8; 2] = [0xFF, 0xD9];
 

@@ -29,7 +29,7 @@ use super::files::{RAW_EXTENSIONS, has_extension};
 use super::geometry::Rect;
 use super::range::{FLAT, Levels, Range};
 use super::resample;
-use crate::kernels::Size;
+use crate::size::Size;
 use format::Format;
 pub(super) use format::{SIGNATURE_BYTES, is_image};
 

@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::{Contrast, Decoded};
 use crate::data::range::{Levels, Range};
-use crate::kernels::Size;
+use crate::size::Size;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Depth {

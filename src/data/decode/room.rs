@@ -6,8 +6,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, ensure};
 
-use crate::kernels::Size;
 use crate::memory::Memory;
+use crate::size::Size;
 
 /// An image that takes fewer bytes is decoded without asking.
 const LARGE: u64 = 32_000_000;

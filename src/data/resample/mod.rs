@@ -9,7 +9,7 @@ use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 
 use super::decode::Picture;
 use super::geometry::{Matrix, Rect, View};
-use crate::kernels::Size;
+use crate::size::Size;
 
 /// A warp that steps over more of the picture's pixels than this would alias.
 const LONGEST_STEP: f64 = 1.4;

@@ -5,8 +5,8 @@ use rand::RngExt;
 
 use super::{AugmentConfig, uniform, window};
 use crate::data::geometry::{Matrix, Rect};
-use crate::kernels::Size;
 use crate::random::Generator;
+use crate::size::Size;
 
 pub const MIRROR: Matrix = Matrix::stretch([-1.0, 1.0], [0.0, 0.0]);
 

@@ -7,7 +7,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::data::Range;
-use crate::kernels::Size;
+use crate::size::Size;
 
 /// How images of any shape become samples of one size.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -16,9 +16,9 @@ pub use self::config::{AugmentConfig, ImageConfig, Resize};
 use super::decode::{ImageInfo, Picture, decode_at_least};
 use super::geometry::{Matrix, Rect, View};
 use super::resample::{self, Beyond};
-use crate::kernels::Size;
 use crate::progress::Progress;
 use crate::random::{Generator, Purpose, generator};
+use crate::size::Size;
 
 /// A zoom up to this much enlarges the working copy instead of making it larger: the loss of
 /// sharpness is slight, and the memory saved is a sixth.

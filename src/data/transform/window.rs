@@ -5,8 +5,8 @@ use rand::RngExt;
 
 use super::uniform;
 use crate::data::geometry::Rect;
-use crate::kernels::Size;
 use crate::random::Generator;
+use crate::size::Size;
 
 /// A random crop's width over its height lies between this and its reciprocal.
 const WIDEST: f64 = 4.0 / 3.0;

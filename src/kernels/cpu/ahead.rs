@@ -3,6 +3,7 @@
 //! A layer alternates between multiplying, which leaves memory idle, and elementwise work, which
 //! would wait for it. So the innermost loop of the multiplication also asks for the cache lines
 //! that the coming elementwise work will touch.
+#![allow(unsafe_code)]
 
 use std::collections::VecDeque;
 use std::ops::Range;

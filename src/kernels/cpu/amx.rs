@@ -3,6 +3,7 @@
 //! It has eight *tiles* of 16 rows of 16 words. Four hold sums, two the left operand and two the
 //! right. A right operand already lies as the tiles want it. Rows of the left one are read in place
 //! where they are evenly spaced, and are copied otherwise.
+#![allow(unsafe_code)]
 
 use std::arch::asm;
 use std::arch::x86_64::*;

@@ -1,4 +1,5 @@
 //! Into planes and out of them: the loader's bytes, and candle's N x H x W x C tensors.
+#![allow(unsafe_code)]
 
 use rayon::prelude::*;
 

@@ -1,5 +1,6 @@
 //! Buffers that are reused from step to step. Fresh memory costs a page fault for each page, which
 //! would take a quarter of a step.
+#![allow(unsafe_code)]
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, Range};

@@ -39,9 +39,10 @@ pub use machine::{CACHES, Target, VECTORS};
 use super::profile::Profile;
 use super::update::Factors;
 use super::{
-    Gradient, Gradients, Job, Kernels, Layer, Map, Pending, Phase, PixelNorm, Size, Tracked,
-    Upstream, host,
+    Gradient, Gradients, Job, Kernels, Layer, Map, Pending, Phase, PixelNorm, Tracked, Upstream,
+    host,
 };
+use crate::size::Size;
 use activation::{Activation, Features, Flow};
 use convolution::Convolutions;
 use isa::Isa;

@@ -1,4 +1,5 @@
 //! The one matrix multiplication. Every convolution and both of its gradients come down to it.
+#![allow(unsafe_code)]
 
 use std::time::Instant;
 

@@ -1,4 +1,5 @@
 //! Stands in for `amx.rs` on other processors.
+#![allow(unsafe_code)]
 
 use super::ahead::Ahead;
 use super::isa::Isa;

@@ -3,13 +3,14 @@
 //!
 //! Every kernel then works on rows of one fixed width, reads and writes long contiguous runs, and
 //! keeps a plane's per-channel constants in registers. The last plane is padded with zeros.
+#![allow(unsafe_code)]
 
 use std::ops::{Deref, DerefMut};
 
 use bytemuck::{Pod, Zeroable};
 
 use super::memory::{Buffer, Pool};
-use crate::kernels::Size;
+use crate::size::Size;
 
 /// The channels in a plane.
 pub const PLANE: usize = 64;

@@ -1,4 +1,5 @@
 //! Elementwise work on the way out of a convolution, while its results are still in cache.
+#![allow(unsafe_code)]
 
 use std::marker::PhantomData;
 use std::ops::Range;

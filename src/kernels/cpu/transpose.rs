@@ -1,4 +1,5 @@
 //! Transposing squares of words.
+#![allow(unsafe_code)]
 
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;

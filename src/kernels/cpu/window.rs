@@ -13,7 +13,7 @@ use super::isa::Isa;
 use super::memory::{Buffer, scratch};
 use super::planes::{Element, PLANE, Row, Shape};
 use super::source::Source;
-use crate::kernels::Size;
+use crate::size::Size;
 
 #[derive(Clone, Copy)]
 pub struct Window {

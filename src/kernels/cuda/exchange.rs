@@ -7,7 +7,8 @@ use super::Gpu;
 use super::cudnn::Geometry;
 use super::memory::{Buffer, Pool, address, blank};
 use super::program::{TILE, launch, one_each};
-use crate::kernels::{Conv, PixelNorm, Size};
+use crate::kernels::{Conv, PixelNorm};
+use crate::size::Size;
 
 /// What the map of the images holds. They are normalised as they are folded.
 pub struct Pixels {

@@ -31,8 +31,9 @@ pub use gpu::{Gpu, count, has_driver, open, require};
 
 use super::{
     Gradient, Gradients, Job, Kernels, Layer, Map, Norm, Parameter, Pending, Phase, PixelNorm,
-    Profile, Size, Tracked, Upstream,
+    Profile, Tracked, Upstream,
 };
+use crate::size::Size;
 use memory::{Address, Buffer, Pool};
 use norm::{Shares, TALLY};
 use replay::{Key, Recording, Uploads};

@@ -5,7 +5,8 @@ use anyhow::Result;
 use super::Gpu;
 use super::memory::{Address, Buffer, Pool, address, or_null};
 use super::program::launch;
-use crate::kernels::{Size, Unit};
+use crate::kernels::Unit;
+use crate::size::Size;
 
 /// The bytes of a channel's `Tally`.
 pub const TALLY: usize = 40;

@@ -11,7 +11,8 @@ use super::Gpu;
 use super::libraries;
 use crate::cache;
 use crate::kernels::verify::{BlockCase, Case, Difference};
-use crate::kernels::{Compute, ComputeOptions, Conv, Faults, Phase, Size};
+use crate::kernels::{Compute, ComputeOptions, Conv, Faults, Phase};
+use crate::size::Size;
 
 /// Each has a layer of every kind, at sides that nothing divides.
 const CONVOLUTIONS: Case = Case {

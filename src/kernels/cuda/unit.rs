@@ -11,7 +11,8 @@ use super::memory::{Address, Buffer};
 use super::norm::{Normalisation, Shares, TALLY};
 use super::program::TILE;
 use super::{Cuda, exchange};
-use crate::kernels::{Conv, Gradient, Gradients, Map, Pass, Phase, Size, Unit, Upstream};
+use crate::kernels::{Conv, Gradient, Gradients, Map, Pass, Phase, Unit, Upstream};
+use crate::size::Size;
 
 pub struct Features {
     pub values: Arc<Buffer>,

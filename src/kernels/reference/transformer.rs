@@ -7,7 +7,8 @@ use anyhow::Result;
 use candle_core::{D, Tensor};
 
 use super::Values;
-use crate::kernels::{Branch, Embedding, LayerNorm, Linear, Mixer, Size};
+use crate::kernels::{Branch, Embedding, LayerNorm, Linear, Mixer};
+use crate::size::Size;
 
 pub fn embed(embedding: &Embedding, values: &Values, images: &Tensor) -> Result<Tensor> {
     const PATCH: usize = Embedding::PATCH;

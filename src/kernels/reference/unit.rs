@@ -4,7 +4,8 @@ use anyhow::Result;
 use candle_core::{DType, Tensor};
 
 use super::{Values, overwrite};
-use crate::kernels::{Norm, Phase, Size, Unit};
+use crate::kernels::{Norm, Phase, Unit};
+use crate::size::Size;
 
 /// The unit's output, and the mean and variance that normalised it.
 pub fn apply(

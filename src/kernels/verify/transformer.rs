@@ -7,9 +7,10 @@ use rand::RngExt;
 use super::{Difference, Results, compare, uniform};
 use crate::kernels::{
     Branch, Compute, Embedding, Format, Layer, LayerNorm, Linear, Mixer, Parameter, Phase,
-    PixelNorm, Role, Size, Upstream,
+    PixelNorm, Role, Upstream,
 };
 use crate::random::{Generator, Purpose, generator};
+use crate::size::Size;
 
 /// A transformer of one block, which has a layer of each kind.
 #[derive(Clone, Copy, Debug)]

@@ -15,7 +15,8 @@ pub use output::{Output, patch_shares};
 pub use resnet::ResNet;
 pub use vit::Vit;
 
-use crate::kernels::{Embedding, Gradient, Kernels, Layer, Map, Phase, Size, Upstream};
+use crate::kernels::{Embedding, Gradient, Kernels, Layer, Map, Phase, Upstream};
+use crate::size::Size;
 
 /// What sets one body apart from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

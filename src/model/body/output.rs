@@ -3,7 +3,8 @@
 use anyhow::Result;
 use candle_core::Tensor;
 
-use crate::kernels::{Embedding, Size};
+use crate::kernels::Embedding;
+use crate::size::Size;
 
 /// A body's output, or its gradient.
 pub struct Output {

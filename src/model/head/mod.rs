@@ -16,8 +16,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Loss;
 use super::body::{Body, Output};
-use crate::kernels::{Kernels, Norm, Parameter, Size};
+use crate::kernels::{Kernels, Norm, Parameter};
 use crate::random::Generator;
+use crate::size::Size;
 use heat_map::HeatMaps;
 pub use heat_map::REACH;
 use layer::Layer;
@@ -262,8 +263,7 @@ impl Head {
         let loss = if self.kind == HeadKind::HeatMap {
             let maps = self.heat_maps(kernels, features)?;
             let own = maps.loss(targets)?;
-            // This has the value of the task's loss, and the gradient of the heat maps' own.
-            ((&own - own.detach())? + loss(&maps.points()?, targets)?)?
+            with_gradient_of(&loss(&maps.points()?, targets)?, &own)?
         } else {
             loss(&self.forward(kernels, features, Some(masks))?, targets)?
         };
@@ -390,4 +390,9 @@ impl Head {
     pub fn parameters_mut(&mut self) -> impl Iterator<Item = &mut Parameter> {
         self.layers.iter_mut().flat_map(Layer::parameters_mut)
     }
+}
+
+/// A loss that has the value of `reported`, which must have no gradient, and the gradient of `descended`.
+pub fn with_gradient_of(reported: &Tensor, descended: &Tensor) -> Result<Tensor> {
+    Ok(((descended - descended.detach())? + reported)?)
 }

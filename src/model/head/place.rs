@@ -3,7 +3,7 @@
 use anyhow::Result;
 use candle_core::Tensor;
 
-use crate::kernels::Size;
+use crate::size::Size;
 
 /// The centres of `count` cells that span [-1, 1].
 fn along(count: usize) -> impl Iterator<Item = f32> + Clone {

@@ -8,10 +8,11 @@ use candle_core::{Device, Tensor};
 
 use super::body::{Output, ResNet, Topology};
 use super::*;
+use crate::kernels::Images;
 use crate::kernels::verify::{Results, compare};
-use crate::kernels::{Images, Size};
 use crate::optim::{AdamW, Constants, Hyperparameters};
 use crate::random::{Purpose, generator};
+use crate::size::Size;
 
 const RATES: [f32; GROUPS] = [1e-5, 3e-5, 3e-4];
 /// So strong that a missing or a misplaced decay shows.

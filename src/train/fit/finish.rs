@@ -4,8 +4,9 @@ use anyhow::{Context, Result};
 
 use super::{Fit, Purpose};
 use crate::model::Model;
+use crate::train::inputs::Inputs;
 use crate::train::plan::Planned;
-use crate::train::{Epoch, Familiar, Stage, Validation};
+use crate::train::{Epoch, Familiar, Stage, Validation, survey};
 
 pub struct Fitted {
     pub history: Vec<Epoch>,
@@ -44,7 +45,7 @@ impl Fit<'_> {
         // A later stage may have changed the blocks that the kept activations came from.
         let mut activations = self.activations.filter(|_| kept == current);
         let stages = [stage.clone()];
-        let inputs = learner.inputs(model, &stages, &mut activations, |_, _| Ok(()))?;
+        let inputs = Inputs::prepare(learner, model, &stages, &mut activations, |_, _| Ok(()))?;
         let is_spared = items.len() < learner.dataset.train.len();
         let unseen = if is_spared { &learner.aside.held[..] } else { &[] };
 
@@ -53,8 +54,8 @@ impl Fit<'_> {
             _ => {
                 let valid = &learner.dataset.valid;
                 let mut validation = outputs
-                    .map_or_else(|| learner.outputs(model, &inputs, valid, |_, _| Ok(())), Ok)?;
-                let rescaling = learner.rescaling(model, &inputs, unseen)?;
+                    .map_or_else(|| inputs.outputs(learner, model, valid, |_, _| Ok(())), Ok)?;
+                let rescaling = survey::rescaling(learner, model, &inputs, unseen)?;
                 validation.outputs.iter_mut().for_each(|output| *output *= rescaling as f32);
                 (validation, rescaling)
             }
@@ -67,10 +68,13 @@ impl Fit<'_> {
         }
         let familiar = match self.purpose {
             Purpose::Fold => None,
-            _ if stage.probe && unseen.is_empty() => {
-                Some(learner.familiar(model, &inputs, &learner.aside.untaught(learner.dataset))?)
-            }
-            _ => Some(learner.familiar(model, &inputs, unseen)?),
+            _ if stage.probe && unseen.is_empty() => Some(survey::familiar(
+                learner,
+                model,
+                &inputs,
+                &learner.aside.untaught(learner.dataset),
+            )?),
+            _ => Some(survey::familiar(learner, model, &inputs, unseen)?),
         };
         let stages = self.state.kept_stages();
         let planned = stages.iter().map(|&stage| &self.plan.0[stage]).filter(|it| !it.stage.probe);
@@ -79,7 +83,7 @@ impl Fit<'_> {
             taught: Some(
                 taught.iter().filter_map(|&item| learner.dataset.digest_of(item)).collect(),
             ),
-            doubted: self.state.doubts.map(|doubts| learner.doubted(doubts)),
+            doubted: self.state.doubts.map(|doubts| survey::doubted(learner, doubts)),
             ..validation
         };
         let (history, stage) = (self.state.history, stage.clone());

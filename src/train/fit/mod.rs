@@ -16,9 +16,10 @@ use super::pace::{Pace, Work};
 use super::plan::{Plan, Planned};
 use super::schedule::one_cycle;
 use super::state::{SmoothedLoss, Taken, UNDONE};
+use super::step::take_step;
 use super::{
     Checkpoint, CrossValidation, Epoch, Event, Interrupted, Learner, Observer, Stage, State,
-    Validation,
+    Validation, payoff, probe,
 };
 use crate::kernels::Backlog;
 use crate::model::{Adjustment, Model, Tensors};
@@ -56,44 +57,40 @@ impl Start {
     }
 }
 
-impl Learner<'_> {
-    /// Trains `model` through the config's stages, keeping a checkpoint and the history in `run`.
-    pub fn fit(
-        &self,
-        model: &mut Model,
-        start: Start,
-        purpose: Purpose,
-        run: &LockedRun,
-        observer: &dyn Observer,
-    ) -> Result<Fitted> {
-        let (state, moments, best, fallback) = match start {
-            Start::Fresh(found_rate) => {
-                (State::new(found_rate), None, Tensors::new(), Tensors::new())
-            }
-            Start::Resumed(checkpoint) => {
-                let Checkpoint { state, optimiser, best, fallback, .. } = *checkpoint;
-                (state, Some(optimiser), best, fallback)
-            }
-        };
-        let fit = Fit {
-            learner: self,
-            purpose,
-            plan: &self.plan(state.found_rate),
-            state,
-            unread: Backlog::default(),
-            activations: None,
-            latest: None,
-            fallback,
-            best,
-            best_outputs: None,
-            run,
-            writer: Writer::new(run.checkpoint(), self.config.checkpoint_seconds),
-            clock: Instant::now(),
-            pace: Pace::default(),
-            observer,
-        };
-        fit.all_stages(model, moments)
-    }
+/// Trains `model` through the config's stages, keeping a checkpoint and the history in `run`.
+pub fn fit(
+    learner: &Learner,
+    model: &mut Model,
+    start: Start,
+    purpose: Purpose,
+    run: &LockedRun,
+    observer: &dyn Observer,
+) -> Result<Fitted> {
+    let (state, moments, best, fallback) = match start {
+        Start::Fresh(found_rate) => (State::new(found_rate), None, Tensors::new(), Tensors::new()),
+        Start::Resumed(checkpoint) => {
+            let Checkpoint { state, optimiser, best, fallback, .. } = *checkpoint;
+            (state, Some(optimiser), best, fallback)
+        }
+    };
+    let fit = Fit {
+        learner,
+        purpose,
+        plan: &Plan::new(learner, state.found_rate),
+        state,
+        unread: Backlog::default(),
+        activations: None,
+        latest: None,
+        fallback,
+        best,
+        best_outputs: None,
+        run,
+        writer: Writer::new(run.checkpoint(), learner.config.checkpoint_seconds),
+        clock: Instant::now(),
+        pace: Pace::default(),
+        observer,
+    };
+    fit.all_stages(model, moments)
 }
 
 struct Fit<'a> {
@@ -164,7 +161,7 @@ impl<'a> Fit<'a> {
             Purpose::CrossValidated(folds) => {
                 Ok((!folds.keeps(self.state.stage)).then(|| "most folds did without it".into()))
             }
-            _ => self.learner.reason_to_skip(stage, &self.state, self.latest.as_ref()),
+            _ => payoff::reason_to_skip(self.learner, stage, &self.state, self.latest.as_ref()),
         }
     }
 
@@ -180,7 +177,7 @@ impl<'a> Fit<'a> {
         let stages: Vec<_> =
             self.plan.0[self.state.stage..].iter().map(|it| it.stage.clone()).collect();
         let mut activations = self.activations.take();
-        let inputs = learner.inputs(model, &stages, &mut activations, |model, seen| {
+        let inputs = Inputs::prepare(learner, model, &stages, &mut activations, |model, seen| {
             self.after_batch(model, &optimiser, seen)
         })?;
         self.activations = activations;
@@ -188,13 +185,14 @@ impl<'a> Fit<'a> {
             return Ok(());
         }
         if stage.probe_loss
-            && learner.wants_caution()
+            && probe::wants_caution(learner)
             && self.state.stage_steps(planned.steps_per_row) == 0
             && let Some(features) = self.solved_features(model)?
         {
             self.wait_for_writer();
-            self.state.calibration =
-                Some(learner.solve_cautiously(model, &features, planned.items)?.calibration);
+            self.state.calibration = Some(
+                probe::solve_cautiously(learner, model, &features, planned.items)?.calibration,
+            );
         }
 
         let before = stage.trial.and_then(|_| self.latest.take());
@@ -204,7 +202,7 @@ impl<'a> Fit<'a> {
                 Inputs::Features(features) if stage.is_solved() => {
                     self.wait_for_writer();
                     self.state.loss = SmoothedLoss::default();
-                    let solution = learner.solve(model, features, planned.items)?;
+                    let solution = probe::solve(learner, model, features, planned.items)?;
                     self.state.loss.add(solution.loss);
                     if self.state.stage == 0 && learner.has_labels() {
                         self.state.doubts = Some(solution.doubts);
@@ -216,7 +214,7 @@ impl<'a> Fit<'a> {
             }
             if let Some(calibration) = self.state.calibration.clone().filter(|_| stage.probe_loss) {
                 self.wait_for_writer();
-                learner.centre(model, (&inputs, planned.items), &calibration)?;
+                probe::centre(learner, model, (&inputs, planned.items), &calibration)?;
             }
             // Weights that are about to be thrown away are not worth a validation.
             if stage.rows() == 1 {
@@ -226,7 +224,7 @@ impl<'a> Fit<'a> {
                 }
             }
             let validation =
-                learner.outputs(model, &inputs, &learner.dataset.valid, |model, validated| {
+                inputs.outputs(learner, model, &learner.dataset.valid, |model, validated| {
                     self.after_batch(model, &optimiser, inputs.kept().max(validated))
                 })?;
             self.close_epoch(model, stage, &validation)?;
@@ -267,7 +265,7 @@ impl<'a> Fit<'a> {
                 let calibration =
                     self.state.calibration.as_ref().filter(|_| planned.stage.probe_loss);
                 let loss =
-                    learner.learn(model, &batch?, calibration, self.state.steps, adjustment)?;
+                    take_step(learner, model, &batch?, calibration, self.state.steps, adjustment)?;
                 self.unread.push(self.state.next_step(settings.rates[2], steps), loss);
                 self.read_losses(self.state.batch == steps)?;
                 self.after_batch(model, optimiser, inputs.kept())?;

@@ -8,8 +8,9 @@ use super::Fit;
 use crate::model::Model;
 use crate::train::features::Features;
 use crate::train::inputs::Inputs;
+use crate::train::probe;
 use crate::train::state::UNDONE;
-use crate::train::trial::{SOLVED, Verdict};
+use crate::train::trial::{SOLVED, Verdict, errors_aside};
 
 impl Fit<'_> {
     /// Measures what the trial has to beat, unless a checkpoint holds that. It returns whether the
@@ -29,9 +30,9 @@ impl Fit<'_> {
         self.state.begin_trial();
         if let Some(features) = self.solved_features(model)? {
             self.state.calibration =
-                Some(learner.solve(model, &features, &learner.aside.rest)?.calibration);
+                Some(probe::solve(learner, model, &features, &learner.aside.rest)?.calibration);
         }
-        let errors = learner.errors_aside(model, inputs)?;
+        let errors = errors_aside(learner, model, inputs)?;
         if errors.share <= SOLVED {
             self.note("skipping the trial: there is hardly anything left to learn");
             self.undo_trial(model)?;
@@ -48,8 +49,8 @@ impl Fit<'_> {
             self.state.current_row().map(|row| &self.plan.0[self.state.history[row].stage].stage);
         let Some(probe) = stage.filter(|stage| stage.is_solved()) else { return Ok(None) };
         let suits = learner.size(probe) == learner.size(&self.planned().stage);
-        let images = learner.images(probe, self.activations.clone().filter(|_| suits));
-        learner.features(model, probe, &images, |_, _| Ok(())).map(Some)
+        let images = Inputs::images(learner, probe, self.activations.clone().filter(|_| suits));
+        images.features(learner, model, probe, |_, _| Ok(())).map(Some)
     }
 
     /// `None` for a stage that is no trial.
@@ -62,7 +63,7 @@ impl Fit<'_> {
         else {
             return Ok(None);
         };
-        let after = self.learner.errors_aside(model, inputs)?.each;
+        let after = errors_aside(self.learner, model, inputs)?.each;
         let verdict = Verdict::new(before, &after, wanted.0, self.learner.dataset.train.len());
         self.note(&verdict.describe(before.len()));
         Ok(Some(verdict))

@@ -16,8 +16,8 @@ pub(super) use link::Link;
 use super::aside::shuffled_units;
 use super::features::Features;
 use super::inputs::Inputs;
+use super::trial::errors;
 use super::{Aside, Learner};
-use crate::data::TaskKind;
 use crate::model::Model;
 use ridge::{Problem, Ridge};
 
@@ -69,126 +69,118 @@ pub(super) fn offsets(outputs: &Tensor, wanted: &Tensor, weights: &Tensor) -> Re
     Ok((excess / (weights.sum_keepdim(0)? + 1e-30)?)?)
 }
 
-impl Learner<'_> {
-    /// Gives the head the bias that suits some of `items` best, whatever it was before.
-    pub(super) fn centre(
-        &self,
-        model: &mut Model,
-        (inputs, items): (&Inputs, &[usize]),
-        calibration: &Calibration,
-    ) -> Result<()> {
-        /// The bias then errs by a sixteenth of an image's error.
-        const ENOUGH: usize = 256;
-        let items: Vec<_> = items.iter().copied().step_by(items.len().div_ceil(ENOUGH)).collect();
-        model.start_at(&vec![0.0; self.task.outputs()])?;
-        let seen = self.outputs(model, inputs, &items, |_, _| Ok(()))?;
-        let cells = calibration.squared_cells(&self.task.targets(&seen.samples())?.cells)?;
-        let outputs = Tensor::from_vec(seen.outputs, (items.len(), ()), &Device::Cpu)?;
-        model.start_at(
-            &offsets(&outputs, &cells.get(0)?, &cells.get(1)?)?.neg()?.flatten_all()?.to_vec1()?,
-        )
-    }
+/// Gives the head the bias that suits some of `items` best, whatever it was before.
+pub(super) fn centre(
+    learner: &Learner,
+    model: &mut Model,
+    (inputs, items): (&Inputs, &[usize]),
+    calibration: &Calibration,
+) -> Result<()> {
+    /// The bias then errs by a sixteenth of an image's error.
+    const ENOUGH: usize = 256;
+    let items: Vec<_> = items.iter().copied().step_by(items.len().div_ceil(ENOUGH)).collect();
+    model.start_at(&vec![0.0; learner.task.outputs()])?;
+    let seen = inputs.outputs(learner, model, &items, |_, _| Ok(()))?;
+    let cells = calibration.squared_cells(&learner.task.targets(&seen.samples())?.cells)?;
+    let outputs = Tensor::from_vec(seen.outputs, (items.len(), ()), &Device::Cpu)?;
+    model.start_at(
+        &offsets(&outputs, &cells.get(0)?, &cells.get(1)?)?.neg()?.flatten_all()?.to_vec1()?,
+    )
+}
 
-    /// Fits the linear head to `items`.
-    pub(super) fn solve(
-        &self,
-        model: &mut Model,
-        features: &Features,
-        items: &[usize],
-    ) -> Result<Solution> {
-        self.solve_with(model, features, items, 1.0)
-    }
+/// Fits the linear head to `items`.
+pub(super) fn solve(
+    learner: &Learner,
+    model: &mut Model,
+    features: &Features,
+    items: &[usize],
+) -> Result<Solution> {
+    solve_with(learner, model, features, items, 1.0)
+}
 
-    /// Whether the body learns better from [`Self::solve_cautiously`]. Values are noisy, and their best
-    /// probe has used up what its training images have to say, with weights so large that the body's
-    /// steps overshoot. Labels gain nothing.
-    pub(super) fn wants_caution(&self) -> bool {
-        !self.has_labels()
-    }
+/// Whether the body learns better from [`solve_cautiously`]. Values are noisy, and their best
+/// probe has used up what its training images have to say, with weights so large that the body's
+/// steps overshoot. Labels gain nothing.
+pub(super) fn wants_caution(learner: &Learner) -> bool {
+    !learner.has_labels()
+}
 
-    /// [`Self::solve`] with far larger penalties.
-    pub(super) fn solve_cautiously(
-        &self,
-        model: &mut Model,
-        features: &Features,
-        items: &[usize],
-    ) -> Result<Solution> {
-        /// From 10 to 50 serve alike, and 250 does harm.
-        const CAUTION: f32 = 20.0;
-        self.solve_with(model, features, items, CAUTION)
-    }
+/// [`solve`] with far larger penalties.
+pub(super) fn solve_cautiously(
+    learner: &Learner,
+    model: &mut Model,
+    features: &Features,
+    items: &[usize],
+) -> Result<Solution> {
+    /// From 10 to 50 serve alike, and 250 does harm.
+    const CAUTION: f32 = 20.0;
+    solve_with(learner, model, features, items, CAUTION)
+}
 
-    pub(super) fn has_labels(&self) -> bool {
-        matches!(self.spec.kind(), TaskKind::SingleLabel | TaskKind::MultiLabel)
+fn solve_with(
+    learner: &Learner,
+    model: &mut Model,
+    features: &Features,
+    items: &[usize],
+    caution: f32,
+) -> Result<Solution> {
+    let mut units = shuffled_units(learner.dataset, items, learner.seed);
+    // Leaving an image out of the probe does not take it out of a body that learnt from it.
+    let is_new = |item: &usize| !learner.aside.taught.contains(item);
+    units.sort_by_key(|unit| !unit.iter().all(is_new));
+    let (order, [units, mut later_units]) = sample_first(units);
+    let sampled: usize = units.iter().sum();
+    if !learner.has_labels() {
+        later_units.clear();
     }
+    let cells = learner.targets(&order, &features.views(&order))?;
+    let read =
+        |rows: std::ops::Range<usize>| Ok(features.of(&order[rows])?.to_device(&Device::Cpu)?);
+    let problem = Problem {
+        features: &read,
+        targets: filled(&cells)?,
+        groups: model.feature_groups(),
+        units,
+        later_units,
+        caution,
+    };
+    let Ridge { weights, bias, held_out, gain_of_others } = problem.solve()?;
 
-    fn solve_with(
-        &self,
-        model: &mut Model,
-        features: &Features,
-        items: &[usize],
-        caution: f32,
-    ) -> Result<Solution> {
-        let mut units = shuffled_units(self.dataset, items, self.seed);
-        // Leaving an image out of the probe does not take it out of a body that learnt from it.
-        let is_new = |item: &usize| !self.aside.taught.contains(item);
-        units.sort_by_key(|unit| !unit.iter().all(is_new));
-        let (order, [units, mut later_units]) = sample_first(units);
-        let sampled: usize = units.iter().sum();
-        if !self.has_labels() {
-            later_units.clear();
+    let new = order.iter().take(sampled).take_while(|item| is_new(item)).count();
+    let sampled = if new >= Aside::LEAST { new } else { sampled };
+    let (link, scores, targets) =
+        (Link::of(learner.spec), held_out.to_vec2()?, targets_or_nan(&cells)?);
+    let calibration = Calibration(link.calibrate(&scores[..sampled], &targets[..sampled]));
+    let [scales, shifts] = calibration.tensors()?;
+    let bias = ((bias * &scales)? + &shifts)?.to_vec1()?;
+    model.set_head(&weights.broadcast_mul(&scales)?.t()?, &bias)?;
+
+    let outputs = held_out.broadcast_mul(&scales)?.broadcast_add(&shifts)?;
+    let mut doubts = Vec::new();
+    if learner.has_labels() && has_enough_to_doubt(items.len(), learner.task.outputs()) {
+        let rows = order.iter().zip(outputs.to_vec2()?).zip(scores.iter().zip(&targets));
+        for ((&item, outputs), (scores, targets)) in rows.filter(|((item, _), _)| is_new(item)) {
+            doubts.extend(doubts::of_image(
+                link,
+                (item, &features.views(&[item])[0]),
+                [scores, &outputs, targets],
+            ));
         }
-        let cells = self.targets(&order, &features.views(&order))?;
-        let read = |rows: std::ops::Range<usize>| {
-            Ok(features.of(&order[rows])?.to_device(&Device::Cpu)?)
-        };
-        let problem = Problem {
-            features: &read,
-            targets: filled(&cells)?,
-            groups: model.feature_groups(),
-            units,
-            later_units,
-            caution,
-        };
-        let Ridge { weights, bias, held_out, gain_of_others } = problem.solve()?;
-
-        let new = order.iter().take(sampled).take_while(|item| is_new(item)).count();
-        let sampled = if new >= Aside::LEAST { new } else { sampled };
-        let (link, scores, targets) =
-            (Link::of(self.spec), held_out.to_vec2()?, targets_or_nan(&cells)?);
-        let calibration = Calibration(link.calibrate(&scores[..sampled], &targets[..sampled]));
-        let [scales, shifts] = calibration.tensors()?;
-        let bias = ((bias * &scales)? + &shifts)?.to_vec1()?;
-        model.set_head(&weights.broadcast_mul(&scales)?.t()?, &bias)?;
-
-        let outputs = held_out.broadcast_mul(&scales)?.broadcast_add(&shifts)?;
-        let mut doubts = Vec::new();
-        if self.has_labels() && has_enough_to_doubt(items.len(), self.task.outputs()) {
-            let rows = order.iter().zip(outputs.to_vec2()?).zip(scores.iter().zip(&targets));
-            for ((&item, outputs), (scores, targets)) in rows.filter(|((item, _), _)| is_new(item))
-            {
-                doubts.extend(doubts::of_image(
-                    link,
-                    (item, &features.views(&[item])[0]),
-                    [scores, &outputs, targets],
-                ));
-            }
-        }
-        let (sample, outputs) = (&order[..sampled], outputs.narrow(0, 0, sampled)?);
-        let views = features.views(sample);
-        let loss = self.task.loss(&outputs, &self.targets(sample, &views)?)?.to_scalar()?;
-        let errors =
-            self.errors(&self.samples(sample, &views), &outputs.flatten_all()?.to_vec1()?)?;
-        let is_few = items.len() < FEW_PER_LABEL * self.task.outputs();
-        Ok(Solution {
-            loss,
-            calibration,
-            suffices: self.has_labels()
-                && errors.share < POOR
-                && (gain_of_others < SLIGHT_GAIN || is_few),
-            doubts,
-        })
     }
+    let (sample, outputs) = (&order[..sampled], outputs.narrow(0, 0, sampled)?);
+    let views = features.views(sample);
+    let loss = learner.task.loss(&outputs, &learner.targets(sample, &views)?)?.to_scalar()?;
+    let errors =
+        errors(learner, &learner.samples(sample, &views), &outputs.flatten_all()?.to_vec1()?)?;
+    let is_few = items.len() < FEW_PER_LABEL * learner.task.outputs();
+    Ok(Solution {
+        loss,
+        calibration,
+        suffices: learner.has_labels()
+            && errors.share < POOR
+            && (gain_of_others < SLIGHT_GAIN || is_few),
+        doubts,
+    })
 }
 
 /// All images of `units`, beginning with a sample, and the length of each unit within that sample

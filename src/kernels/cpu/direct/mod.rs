@@ -1,4 +1,5 @@
 //! Direct convolution, forward or for the input's gradient.
+#![allow(unsafe_code)]
 
 mod weights;
 
@@ -18,7 +19,8 @@ use super::share::{Task, sweep};
 use super::sink::{Sink, Sums, Totals};
 use super::source::Source;
 use super::window::Window;
-use crate::kernels::{Conv, Size};
+use crate::kernels::Conv;
+use crate::size::Size;
 
 /// One run of values that a position reads, and the weights that meet it.
 struct Segment {

@@ -3,6 +3,7 @@
 //! are summed in 16 bits.
 //!
 //! Every `unsafe` here is sound because the token proves that the processor has the instruction.
+#![allow(unsafe_code)]
 
 use std::arch::x86_64::*;
 

@@ -3,6 +3,7 @@
 //!
 //! Every `unsafe` here is sound for one of two reasons: the token proves that the processor has the
 //! instruction, or a `transmute` is between registers of one size.
+#![allow(unsafe_code)]
 
 use std::arch::x86_64::*;
 use std::mem::transmute;

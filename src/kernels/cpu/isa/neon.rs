@@ -1,6 +1,7 @@
 //! Bytes in NEON, whose dot product takes four times the products of f32. Both operands are signed.
 //!
 //! Every `unsafe` here is sound because the token proves that the processor has the instruction.
+#![allow(unsafe_code)]
 
 use std::arch::aarch64::*;
 

@@ -1,6 +1,7 @@
 //! Bytes in AVX-512, which multiply at four times the rate of f32.
 //!
 //! Every `unsafe` here is sound because the token proves that the processor has the instruction.
+#![allow(unsafe_code)]
 
 use std::arch::x86_64::*;
 

@@ -3,6 +3,7 @@
 //!
 //! Each 6x6 tile of the input and each filter is transformed, the two are multiplied at each of the
 //! 36 *points*, and the products are transformed into 4x4 results.
+#![allow(unsafe_code)]
 
 mod transforms;
 mod weights;

@@ -9,7 +9,8 @@ use crate::kernels::cuda::exchange::Pixels;
 use crate::kernels::cuda::memory::address;
 use crate::kernels::cuda::program::launch;
 use crate::kernels::reference::Reference;
-use crate::kernels::{Embedding, Gradient, Kernels, Layer, Phase, Size, Upstream};
+use crate::kernels::{Embedding, Gradient, Kernels, Layer, Phase, Upstream};
+use crate::size::Size;
 
 #[repr(C)]
 struct Cutting {

@@ -13,7 +13,8 @@ use anyhow::{Context, Result, bail};
 use candle_core::{DType, Tensor, TensorId};
 
 use super::Gpu;
-use crate::kernels::{Layer, Linear, Map, Parameter, Phase, Size};
+use crate::kernels::{Layer, Linear, Map, Parameter, Phase};
+use crate::size::Size;
 use matrix::{Matrix, PACK};
 
 /// What a [`Map`] holds after a transformer's layer. A gradient is a bare tensor like `stream`.

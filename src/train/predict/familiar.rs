@@ -33,7 +33,11 @@ impl Familiar {
     /// From training images' `embeddings`. Images of one of the `units` cannot vouch for each other.
     /// A body draws the images that it learns from together, so the first `unseen` ones, which it did
     /// not learn from, must pass as well.
-    pub(super) fn new(embeddings: &Tensor, units: &[usize], unseen: usize) -> Result<Self> {
+    pub(in crate::train) fn new(
+        embeddings: &Tensor,
+        units: &[usize],
+        unseen: usize,
+    ) -> Result<Self> {
         let largest = embeddings.abs()?.max_keepdim(1)?.maximum(f32::MIN_POSITIVE)?;
         let levels = (embeddings.broadcast_div(&largest)? * 127.0)?.round()?.flatten_all()?;
         let bytes: Vec<_> = levels.to_vec1::<f32>()?.iter().map(|&it| it as i8 as u8).collect();

@@ -84,7 +84,7 @@ pub struct Doubted {
 }
 
 impl Scored {
-    pub(super) fn new(item: &Item, view: View) -> Self {
+    pub(in crate::train) fn new(item: &Item, view: View) -> Self {
         Self {
             name: item.name.clone(),
             annotation: item.annotation.clone(),
@@ -96,7 +96,7 @@ impl Scored {
         }
     }
 
-    pub(super) fn identify(&mut self, dataset: &Dataset, item: usize) {
+    pub(in crate::train) fn identify(&mut self, dataset: &Dataset, item: usize) {
         let path = &dataset.items[item].path;
         self.path = std::path::absolute(path).as_ref().unwrap_or(path).display().to_string();
         self.digest = dataset.digest_of(item).unwrap_or(0);
@@ -110,7 +110,7 @@ impl Scored {
 }
 
 impl Validation {
-    pub(super) fn extend<'a>(
+    pub(in crate::train) fn extend<'a>(
         &mut self,
         items: impl Iterator<Item = &'a Item>,
         views: impl IntoIterator<Item = View>,

@@ -7,10 +7,9 @@ use candle_core::{DType, Tensor};
 use rayon::prelude::*;
 
 use super::feature_store::{Extracted, FeatureStore, extraction_digest};
-use super::memory;
 use crate::data::{Pass, Stamp, Transforms, View};
 use crate::kernels::Images;
-use crate::model::{Batch, Model};
+use crate::model::{Batch, Model, largest_batch};
 use crate::progress::Progress;
 
 /// A batch has about this many pixels, and at most [`MAX_BATCH`] images.
@@ -34,8 +33,7 @@ impl Extractor {
         let most = (BATCH_PIXELS / size.area()).clamp(1, MAX_BATCH);
         // A GPU cannot swap, and a laptop's may be too small for the usual batch.
         let room = if compute.device().is_cpu() { u64::MAX } else { compute.free_memory()? };
-        let batch_size =
-            memory::largest_batch(most, room, |batch| model.inference_bytes(batch, size));
+        let batch_size = largest_batch(most, room, |batch| model.inference_bytes(batch, size));
         let store = FeatureStore::open(&model, size, || extraction_digest(&model, &transforms))?;
         Ok(Self { model, transforms, store, batch_size })
     }

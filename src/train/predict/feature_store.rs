@@ -9,12 +9,13 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::cache::{self, Database};
 use crate::data::{Stamp, Transforms, View};
-use crate::kernels::{PixelNorm, Size, read_values};
+use crate::kernels::{PixelNorm, read_values};
 use crate::model::Model;
+use crate::size::Size;
 
 /// What the body made of some images.
 #[derive(Default)]
-pub(super) struct Extracted {
+pub(in crate::train) struct Extracted {
     /// A row for each image that has a view, or `None` if none has.
     pub features: Option<Tensor>,
     /// Each image's view, or why it could not be read.
@@ -22,7 +23,7 @@ pub(super) struct Extracted {
 }
 
 /// Serves one body with one preprocessing.
-pub(super) struct FeatureStore {
+pub(in crate::train) struct FeatureStore {
     /// `None` where nothing is kept, and every image is missing.
     database: Option<Database>,
     /// The [`extraction_digest`].
@@ -32,7 +33,7 @@ pub(super) struct FeatureStore {
 }
 
 /// What the store has of each image of a batch.
-pub(super) struct Lookup(Vec<Slot>);
+pub(in crate::train) struct Lookup(Vec<Slot>);
 
 enum Slot {
     Found(Entry),
@@ -47,7 +48,7 @@ struct Entry {
 
 impl FeatureStore {
     /// `extraction` gives the [`extraction_digest`], and is called only if features can be kept.
-    pub(super) fn open(
+    pub(in crate::train) fn open(
         model: &Model,
         size: Size,
         extraction: impl FnOnce() -> Result<u128>,
@@ -62,7 +63,7 @@ impl FeatureStore {
     }
 
     /// Reads the files of `images`, but decodes none.
-    pub(super) fn look_up<T: Sync>(
+    pub(in crate::train) fn look_up<T: Sync>(
         &self,
         images: &[T],
         stamp: impl Fn(&T) -> Option<Stamp> + Sync,
@@ -86,7 +87,7 @@ impl FeatureStore {
 
     /// The features of a whole batch. If any are [missing](Lookup::missing), `extract` computes
     /// those, and they are kept.
-    pub(super) fn complete(
+    pub(in crate::train) fn complete(
         &self,
         Lookup(slots): Lookup,
         extract: impl FnOnce() -> Result<Extracted>,
@@ -126,14 +127,14 @@ impl FeatureStore {
     }
 
     /// Why features are no longer being kept, if something went wrong.
-    pub(super) fn failure(&self) -> Option<String> {
+    pub(in crate::train) fn failure(&self) -> Option<String> {
         self.database.as_ref()?.failure()
     }
 }
 
 impl Lookup {
     /// Those of the batch's `images` that the body must still see.
-    pub(super) fn missing<T: Copy>(&self, images: &[T]) -> Vec<T> {
+    pub(in crate::train) fn missing<T: Copy>(&self, images: &[T]) -> Vec<T> {
         let slots = images.iter().zip(&self.0);
         slots
             .filter(|(_, slot)| matches!(slot, Slot::Missing(_)))
@@ -157,7 +158,7 @@ impl Entry {
 
 /// A digest of all that shapes an image's features as validation shows it, apart from the image.
 /// The head's weights have no part in it, so a retrained head finds the features of the last.
-pub(super) fn extraction_digest(model: &Model, transforms: &Transforms) -> Result<u128> {
+pub(in crate::train) fn extraction_digest(model: &Model, transforms: &Transforms) -> Result<u128> {
     let digest = |tensor: &Tensor| {
         let hash = |values: &[f32]| xxh3_128(bytemuck::cast_slice(values));
         anyhow::Ok(read_values(&tensor.to_device(&Device::Cpu)?, hash)?)

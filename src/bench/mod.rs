@@ -1,4 +1,6 @@
-//! Timing the real step.
+//! Timing the real step, and checking its results against the reference.
+
+mod verify;
 
 use std::time::Instant;
 
@@ -6,11 +8,15 @@ use anyhow::Result;
 use candle_core::{DType, Device, Tensor};
 use rand::RngExt;
 
-use super::{Check, memory, verify};
-use crate::kernels::{Backlog, Compute, Images, Phase, Size, Timing};
-use crate::model::{Arch, Batch, HeadKind, Labelled, Layers, Learning, Model, ModelSpec};
+pub use verify::Check;
+
+use crate::kernels::{Backlog, Compute, Images, Phase, Timing};
+use crate::model::{
+    Arch, Batch, HeadKind, Labelled, Layers, Learning, Model, ModelSpec, require_room,
+};
 use crate::optim::{AdamW, Constants, Hyperparameters};
 use crate::random::{Purpose, generator};
+use crate::size::Size;
 use crate::task::binary_cross_entropy;
 
 /// As many as PASCAL VOC has.
@@ -54,7 +60,7 @@ impl Bench {
     pub fn require_room(&self) -> Result<()> {
         let bytes = |count| self.model.bytes(count, self.size, Learning::of(self.phase));
         let available = (self.model.compute().free_memory()?, self.model.compute());
-        memory::require_room(self.count, self.size, available, "--batch-size ", bytes)
+        require_room(self.count, self.size, available, "--batch-size ", bytes)
     }
 
     /// Forward, and when training also the loss, backward and AdamW. A step lasts from one result

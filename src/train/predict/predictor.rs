@@ -6,7 +6,7 @@ use anyhow::Result;
 use candle_core::Tensor;
 
 use super::extractor::require_finite;
-use super::{Extractor, Familiar, ModelFile, Novelty, Validation};
+use super::{Extractor, ModelFile, Novelty, Validation};
 use crate::data::{Item, Pass, View};
 use crate::kernels::Compute;
 use crate::model::{Batch, Model};
@@ -19,7 +19,6 @@ const TTA_PASSES: u64 = 4;
 pub struct Predictor<'a> {
     file: &'a ModelFile,
     extractor: Extractor,
-    familiar: Option<Familiar>,
     tta: bool,
 }
 
@@ -46,7 +45,7 @@ impl<'a> Predictor<'a> {
         if tta {
             file.task.check_tta()?;
         }
-        Ok(Self { file, extractor: file.extractor(compute)?, familiar: file.familiar()?, tta })
+        Ok(Self { file, extractor: file.extractor(compute)?, tta })
     }
 
     pub fn warn_of_idle_tta(&self, progress: &dyn Progress) {
@@ -101,7 +100,7 @@ impl<'a> Predictor<'a> {
 
     /// Augmented passes change only the outputs. All else is that of the plain pass.
     fn read(&mut self, paths: &[&Path]) -> Result<Vec<Result<(View, Reading)>>> {
-        let familiar = self.familiar.as_ref();
+        let familiar = self.file.card().familiar.as_ref();
         let plain = self.extractor.map(paths, Pass::Valid, |model, features| {
             let embeddings = model.embedding(features)?;
             let novelties = familiar.map(|familiar| familiar.judge(&embeddings)).transpose()?;

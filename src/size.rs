@@ -30,7 +30,7 @@ impl Size {
     }
 
     /// What a padded window with this stride leaves.
-    pub(super) fn divided(self, stride: usize) -> Self {
+    pub(crate) fn divided(self, stride: usize) -> Self {
         Self::new(self.height.div_ceil(stride), self.width.div_ceil(stride))
     }
 

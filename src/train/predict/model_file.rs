@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::Familiar;
 use crate::data::Transforms;
 use crate::kernels::Compute;
-use crate::model::{Arch, HeadKind, Layers, Model, ModelSpec, Tensors};
+use crate::model::{Model, ModelSpec, Tensors};
 use crate::run::tensor_file::{self, TensorFile};
 use crate::task::{Task, TaskSpec};
 
@@ -23,9 +23,8 @@ const KIND: &str = "model";
 pub struct ModelCard {
     /// A digest of the weights, which ties a run's kept outputs to them.
     pub id: String,
-    pub arch: Arch,
-    pub layers: Layers,
-    pub head: HeadKind,
+    #[serde(flatten)]
+    pub network: ModelSpec,
     pub task: TaskSpec,
     pub transforms: Transforms,
     /// Models of release 0.1 have none.
@@ -52,25 +51,18 @@ pub struct ModelFile {
 
 impl ModelFile {
     pub fn open(path: &Path) -> Result<Self> {
-        let file = TensorFile::<ModelCard>::open(path, KIND)?;
-        Ok(Self {
-            path: path.to_owned(),
-            task: file.description.task.build().with_context(|| damaged(path))?,
-            file,
-        })
+        let mut file = TensorFile::<ModelCard>::open(path, KIND)?;
+        let task = file.description.task.build().with_context(|| damaged(path))?;
+        file.description.network.outputs = task.outputs();
+        Ok(Self { path: path.to_owned(), task, file })
     }
 
     pub fn card(&self) -> &ModelCard {
         &self.file.description
     }
 
-    pub fn familiar(&self) -> Result<Option<Familiar>> {
-        Ok(self.card().familiar.clone())
-    }
-
     pub fn spec(&self) -> ModelSpec {
-        let &ModelCard { arch, layers, head, .. } = self.card();
-        ModelSpec { arch, layers, head, outputs: self.task.outputs() }
+        self.card().network
     }
 
     pub fn tensors(&self) -> Result<Tensors> {
@@ -144,6 +136,13 @@ mod tests {
         damage(&mut bytes);
         std::fs::write(&path, bytes)?;
         Ok((ModelFile::open(&path)?, folder))
+    }
+
+    #[test]
+    fn a_card_with_an_unknown_key_is_refused() {
+        let mut card = card();
+        card["depth"] = json!(3);
+        assert!(format!("{:#}", open(&card, |_| {}).err().unwrap()).contains("depth"));
     }
 
     #[test]

@@ -5,12 +5,13 @@ use candle_core::{Device, Tensor};
 use rand::RngExt;
 
 use crate::kernels::verify::{BlockCase, Case, Difference, Results, compare};
-use crate::kernels::{Compute, Images, Layer, Mixer, Phase, Size};
+use crate::kernels::{Compute, Images, Layer, Mixer, Phase};
 use crate::model::{
     Arch, Batch, HeadKind, Labelled, Layers, Learning, Model, ModelSpec, Placed, Tensors,
 };
 use crate::optim::{AdamW, Constants, Hyperparameters};
 use crate::random::{Purpose, generator};
+use crate::size::Size;
 
 /// What was compared, and how it went.
 pub type Check = (String, Difference);
