@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::http::{self, Client, Destination, Request};
-use super::lock;
+use super::http::{self, Client, Request};
+use super::transfer::Destination;
 use super::unpack::{Limits, unpack};
+use super::{INCOMPLETE, lock, variable};
 use crate::cache;
 use crate::progress::{Progress, Unit};
 
@@ -24,7 +25,7 @@ pub fn is_address(root: &str) -> bool {
 pub fn fetch(url: &str, progress: &dyn Progress) -> Result<PathBuf> {
     let archives = Archives {
         cache: cache::folder()?.join("data"),
-        client: Client::from_env(),
+        client: Client::from_variables(&variable),
         limits: LIMITS,
     };
     archives.fetch(url, progress)
@@ -57,29 +58,41 @@ impl Archives {
 
     /// The folder `name` appears in one step, when it is whole.
     fn download(&self, url: &str, file: &str, name: &str, progress: &dyn Progress) -> Result<()> {
-        let _lock = lock(&self.cache.join(".locks"), name, progress)?;
+        let _lock = lock(&self.cache.join(".locks"), name, progress);
         let folder = self.cache.join(name);
         if folder.is_dir() {
             return Ok(());
         }
-        let staging = folder.with_extension("incomplete");
-        // Only a process that was killed while unpacking leaves one.
-        if staging.exists() {
-            fs::remove_dir_all(&staging)
-                .with_context(|| format!("cannot remove {}", staging.display()))?;
-        }
-        let request = Request { url, name: file, token: None };
+        let request = Request { url, name: file, token: None, advice: &|_| None };
         let destination =
             Destination { folder: &self.cache, max_bytes: self.limits.bytes, verify: &|_| Ok(()) };
         let archive = self.client.download(&request, &destination, progress)?;
+        let prefix = format!("{name}.");
+        let staging = tempfile::Builder::new()
+            .prefix(&prefix)
+            .suffix(INCOMPLETE)
+            .tempdir_in(&self.cache)
+            .with_context(|| format!("cannot write to {}", self.cache.display()))?;
         progress.start(&format!("unpacking {file}"), Some(archive.metadata()?.len()), Unit::Bytes);
-        let unpacked = unpack(archive, &staging, self.limits, progress);
+        let unpacked = unpack(archive, staging.path(), self.limits, progress);
         progress.finish();
-        if unpacked.is_err() {
-            fs::remove_dir_all(&staging).ok();
+        let published = unpacked.and_then(|()| Ok(fs::rename(&staging, &folder)?));
+        // Without a lock, another process may have finished first, which serves as well.
+        if !folder.is_dir() {
+            return published;
         }
-        unpacked?;
-        Ok(fs::rename(&staging, &folder)?)
+        self.remove_staging(&prefix);
+        Ok(())
+    }
+
+    /// Removes what killed processes left. Until an archive's folder is in place, that cannot be
+    /// told from the work of a live process, which would then publish half of the files.
+    fn remove_staging(&self, prefix: &str) {
+        for entry in fs::read_dir(&self.cache).into_iter().flatten().flatten() {
+            if entry.file_name().to_str().is_some_and(|name| name.starts_with(prefix)) {
+                fs::remove_dir_all(entry.path()).ok();
+            }
+        }
     }
 }
 

@@ -5,28 +5,36 @@
 //!                     snapshots/COMMIT/FILE   a link to the blob
 //!                     blobs/ETAG              the bytes
 //! ```
+//!
+//! The `hf-hub` crate does not serve, as of its version 1.0. It ignores the hub's `RateLimit`
+//! header, fails on a file system without locks or on another user's lock file, and does not check
+//! a cached file's SHA-256. It would also add over a hundred crates to the build, with an
+//! asynchronous runtime, while data archives would still need the download routine beside this file.
 
 use std::fs::{self, File};
+use std::io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use sha2::{Digest, Sha256};
-use ureq::http::HeaderMap;
+use tempfile::NamedTempFile;
+use ureq::http::{HeaderMap, StatusCode};
 
-use super::http::{self, Client, Destination, Refusal, Request};
-use super::{create_folder, lock};
+use super::http::{self, Client, Request};
+use super::transfer::Destination;
+use super::{INCOMPLETE, create_folder, lock, variable};
 use crate::progress::Progress;
 
 const ENDPOINT: &str = "https://huggingface.co";
 const BRANCH: &str = "main";
-/// ResNet-152 is 0.24 GB.
+/// DINOv2-large is 1.2 GB.
 const MAX_BYTES: u64 = 5_000_000_000;
 
 /// The path of `file` from the model `repo`. Once it is cached, this never uses the network.
 pub fn fetch(repo: &str, file: &str, progress: &dyn Progress) -> Result<PathBuf> {
-    Hub::from_variables(|name| std::env::var(name).ok())?.fetch(repo, file, progress)
+    Hub::from_variables(variable)?.fetch(repo, file, progress)
 }
 
 pub(super) struct Hub {
@@ -48,7 +56,7 @@ impl Hub {
             .or_else(|| Some(folder("XDG_CACHE_HOME")?.join("huggingface/hub")))
             .or_else(|| Some(dirs::home_dir()?.join(".cache/huggingface/hub")))
             .context("there is no home folder to keep weights in: set HF_HOME")?;
-        let mut client = Client::from_env();
+        let mut client = Client::from_variables(&variable);
         let seconds = text("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|text| text.parse::<u32>().ok());
         if let Some(seconds @ 1..) = seconds {
             client.timeout = Duration::from_secs(seconds.into());
@@ -74,11 +82,14 @@ impl Hub {
             "{repo:?} is not the name of a model on the hub, such as \"timm/resnet18.tv_in1k\""
         );
         let url = format!("{}/{repo}/resolve/{BRANCH}/{file}", self.endpoint);
-        self.cached_or_downloaded(&url, repo, file, progress).map_err(|error| {
-            let hint = match error.downcast_ref().map(|Refusal(status)| status.as_u16()) {
-                Some(401 | 403) => " (the name is misspelt, or the model needs a valid HF_TOKEN)",
-                Some(404) => " (there is no such model, or it lacks this file)",
-                _ => "",
+        let advice = &|status| self.advice(status);
+        let request = Request { url: &url, name: repo, token: self.token.as_deref(), advice };
+        self.cached_or_downloaded(&request, repo, file, progress).map_err(|error| {
+            let hint = match error.downcast_ref().map(io::Error::kind) {
+                Some(PermissionDenied | ReadOnlyFilesystem | StorageFull | QuotaExceeded) => {
+                    " (set HF_HUB_CACHE to a folder that you can write to)".into()
+                }
+                _ => request.hint(&error),
             };
             anyhow!(
                 "cannot get the weights {repo}: {error:#}{hint}\n\
@@ -88,9 +99,22 @@ impl Hub {
         })
     }
 
+    fn advice(&self, status: StatusCode) -> Option<&'static str> {
+        Some(match (status.as_u16(), &self.token) {
+            (401 | 403, None) => "the name is misspelt, or the model needs a token in HF_TOKEN",
+            (401 | 403, Some(_)) => "the name is misspelt, or HF_TOKEN is not valid for this model",
+            (404, _) => "there is no such model, or it lacks this file",
+            (429, None) => {
+                "everyone on your network shares one limit: for your own, set HF_TOKEN to a free \
+                 token from https://huggingface.co/settings/tokens"
+            }
+            _ => return None,
+        })
+    }
+
     fn cached_or_downloaded(
         &self,
-        url: &str,
+        request: &Request,
         repo: &str,
         file: &str,
         progress: &dyn Progress,
@@ -98,44 +122,37 @@ impl Hub {
         let name = format!("models--{}", repo.replace('/', "--"));
         let model = ModelCache(self.cache.join(&name));
         if let Some(path) = model.find(file) {
-            if model.is_intact(&path) {
-                return Ok(path);
-            }
-            let damage = format!("{} is damaged: it does not match its checksum", path.display());
-            ensure!(!self.offline, "{damage}, and HF_HUB_OFFLINE forbids downloading it again");
-            progress.note(&format!("warning: {damage}; downloading it again"));
+            let Err(fault) = check_snapshot(&path) else { return Ok(path) };
+            ensure!(!self.offline, "{fault:#}, and HF_HUB_OFFLINE forbids downloading it again");
+            progress.note(&format!("warning: {fault:#}; downloading it again"));
         }
         if self.offline {
             bail!("HF_HUB_OFFLINE is set, and they are not in {}", self.cache.display());
         }
-        let request = Request { url, name: repo, token: self.token.as_deref() };
         let headers =
-            self.client.head(&request, |headers| Version::read(headers).is_some(), progress)?;
+            self.client.head(request, |headers| Version::read(headers).is_some(), progress)?;
         let version = Version::read(&headers).context(
             "the answer names no commit or checksum, so it is not the hub's: \
              check HF_ENDPOINT, and whether this network asks for a login",
         )?;
 
         // Python's client takes the same lock.
-        let _lock = lock(&self.cache.join(".locks").join(name), version.etag, progress)?;
-        let blob = model.0.join("blobs").join(version.etag);
+        let _lock = lock(&self.cache.join(".locks").join(name), version.etag, progress);
         let snapshot = model.snapshot(version.commit, file);
-        let is_whole =
-            |path: &Path| File::open(path).is_ok_and(|bytes| version.verify(&bytes).is_ok());
-        if !is_whole(&snapshot) {
-            // It would stand in the way of a new link. There may be none.
-            fs::remove_file(&snapshot).ok();
+        if !version.is_at(&snapshot) {
+            let blob = model.0.join("blobs").join(version.etag);
+            if !version.is_at(&blob) {
+                let verify = &|bytes: &File| version.verify(bytes);
+                let destination = Destination { folder: &self.cache, max_bytes: MAX_BYTES, verify };
+                model.write(&blob, self.client.download(request, &destination, progress)?)?;
+            }
+            model.publish(&blob, &snapshot, &version)?;
         }
-        if !snapshot.is_file() && !is_whole(&blob) {
-            let verify = &|bytes: &File| version.verify(bytes);
-            let destination = Destination { folder: &self.cache, max_bytes: MAX_BYTES, verify };
-            model.write(
-                &blob,
-                self.client.download(&request, &destination, progress)?,
-                &version,
-            )?;
+        // A cache that is read-only, or another user's, may hold the file and yet take no reference.
+        if let Err(error) = model.write(&model.reference(), version.commit.as_bytes()) {
+            progress.note(&format!("warning: {error:#}; the next run will ask the hub again"));
         }
-        model.publish(file, &blob, &version)
+        Ok(snapshot)
     }
 }
 
@@ -160,6 +177,10 @@ impl<'a> Version<'a> {
         (is_plain_name(commit) && is_plain_name(etag)).then_some(Self { commit, etag, length })
     }
 
+    fn is_at(&self, path: &Path) -> bool {
+        File::open(path).is_ok_and(|bytes| self.verify(&bytes).is_ok())
+    }
+
     fn verify(&self, bytes: &File) -> Result<()> {
         let arrived = bytes.metadata()?.len();
         if let Some(length) = self.length {
@@ -179,17 +200,6 @@ impl ModelCache {
         Some(self.snapshot(commit.trim(), file)).filter(|path| path.is_file())
     }
 
-    /// Whether a snapshot's file still has the checksum that names its blob. A copy that another
-    /// program put there in place of a link has none to check.
-    fn is_intact(&self, path: &Path) -> bool {
-        let linked =
-            fs::read_link(path).ok().and_then(|blob| Some(blob.file_name()?.to_str()?.to_owned()));
-        let etag = linked.or_else(|| fs::read_to_string(etag_file(path)).ok());
-        etag.is_none_or(|etag| {
-            File::open(path).and_then(|bytes| matches(&bytes, &etag)).unwrap_or(false)
-        })
-    }
-
     fn reference(&self) -> PathBuf {
         self.0.join("refs").join(BRANCH)
     }
@@ -198,34 +208,54 @@ impl ModelCache {
         self.0.join("snapshots").join(commit).join(file)
     }
 
-    /// Makes `blob` the file that [`Self::find`] gives.
-    fn publish(&self, file: &str, blob: &Path, version: &Version) -> Result<PathBuf> {
-        let path = self.snapshot(version.commit, file);
-        create_folder(&path.with_file_name(""))?;
-        if link(&Path::new("../../blobs").join(version.etag), &path).is_err() && !path.is_file() {
-            // Without links, as on Windows, the file itself goes into the snapshot.
-            fs::rename(blob, &path).with_context(|| format!("cannot write {}", path.display()))?;
-            self.write(&etag_file(&path), version.etag.as_bytes(), version)?;
+    /// Makes `blob` the file at `snapshot`, in place of whatever is there.
+    fn publish(&self, blob: &Path, snapshot: &Path, version: &Version) -> Result<()> {
+        create_folder(&snapshot.with_file_name(""))?;
+        let unwritable = || format!("cannot write {}", snapshot.display());
+        let target = Path::new("../../blobs").join(version.etag);
+        if let Ok(staging) = self.stage(|path| link(&target, path)) {
+            return fs::rename(&staging, snapshot).with_context(unwritable);
         }
-        self.write(&self.reference(), version.commit.as_bytes(), version)?;
-        Ok(path)
+        // Without links, as on Windows, the file itself goes into the snapshot. Another process may
+        // just have moved it there.
+        if let Err(error) = fs::rename(blob, snapshot)
+            && !version.is_at(snapshot)
+        {
+            return Err(error).with_context(unwritable);
+        }
+        self.write(&etag_file(snapshot), version.etag.as_bytes())
     }
 
-    /// Atomically. The staging name is fixed, so the next download replaces what a crash left.
-    fn write(&self, path: &Path, mut bytes: impl Read, version: &Version) -> Result<()> {
+    /// No reader ever sees a part of the file.
+    fn write(&self, path: &Path, mut bytes: impl Read) -> Result<()> {
         create_folder(&path.with_file_name(""))?;
-        let staging = self.0.join(format!("{}.incomplete", version.etag));
-        let written = File::create(&staging).and_then(|mut file| {
-            io::copy(&mut bytes, &mut file)?;
-            file.sync_all()?;
-            drop(file);
-            fs::rename(&staging, path)
+        // Unlike tempfile's own files, this one has the user's usual rights, so others can read it.
+        let written = self.stage(|path| File::create_new(path)).and_then(|mut staging| {
+            io::copy(&mut bytes, staging.as_file_mut())?;
+            staging.as_file().sync_all()?;
+            fs::rename(staging.into_temp_path(), path)
         });
-        if written.is_err() {
-            fs::remove_file(&staging).ok();
-        }
         written.with_context(|| format!("cannot write {}", path.display()))
     }
+
+    /// Has `make` create something under a name that no other process uses.
+    fn stage<T>(&self, make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<NamedTempFile<T>> {
+        tempfile::Builder::new().prefix("").suffix(INCOMPLETE).make_in(&self.0, make)
+    }
+}
+
+/// Holds a snapshot's file to the checksum that names its blob. A copy that another program put
+/// there in place of a link has none to check.
+fn check_snapshot(path: &Path) -> Result<()> {
+    let unreadable = || format!("cannot read {}", path.display());
+    let bytes = File::open(path).with_context(unreadable)?;
+    let linked =
+        fs::read_link(path).ok().and_then(|blob| Some(blob.file_name()?.to_str()?.to_owned()));
+    if let Some(etag) = linked.or_else(|| fs::read_to_string(etag_file(path)).ok()) {
+        let is_intact = matches(&bytes, &etag).with_context(unreadable)?;
+        ensure!(is_intact, "{} is damaged: it does not match its checksum", path.display());
+    }
+    Ok(())
 }
 
 #[cfg(unix)]

@@ -8,7 +8,6 @@ use tempfile::TempDir;
 use super::*;
 use crate::net::archive::{Archives, is_address};
 use crate::net::unpack::Limits;
-use crate::progress::Silent;
 
 /// Each entry is its type, its name, and its content or target. Names go in unchecked.
 fn tar(entries: &[(EntryType, &str, &str)]) -> Vec<u8> {
@@ -60,13 +59,21 @@ impl Site {
         }
     }
 
+    fn cache(&self) -> PathBuf {
+        self.folder.path().join("user/cache")
+    }
+
     fn fetch(&self) -> Result<PathBuf> {
+        self.fetch_with(&Silent)
+    }
+
+    fn fetch_with(&self, progress: &dyn Progress) -> Result<PathBuf> {
         let archives = Archives {
-            cache: self.folder.path().join("user/cache"),
+            cache: self.cache(),
             client: client(),
             limits: Limits { bytes: 10_000, entries: 5 },
         };
-        archives.fetch(&format!("{}/pets.bin?download=1", self.server.url), &Silent)
+        archives.fetch(&format!("{}/pets.bin?download=1", self.server.url), progress)
     }
 
     #[track_caller]
@@ -174,9 +181,33 @@ fn what_a_killed_process_left_is_replaced() {
     let site = Site::new(&tar(&[(Regular, "a", "")]));
     let root = site.fetch().unwrap();
     fs::write(root.join("stale"), "").unwrap();
-    fs::rename(&root, root.with_extension("incomplete")).unwrap();
+    fs::rename(&root, root.with_extension("killed.incomplete")).unwrap();
     assert_eq!(files(&site.fetch().unwrap()), ["a"]);
     assert_eq!(files(site.folder.path()).len(), 1);
+}
+
+#[test]
+fn without_locks_a_process_that_is_overtaken_uses_the_winners_folder() {
+    let site = Site::new(&tar(&[(Regular, "a", "one"), (Regular, "b", "two")]));
+    forbid_locks(&site.cache());
+    let overtake = AtFinish(|| {
+        let has_unpacked = !files(&site.cache()).is_empty();
+        if has_unpacked {
+            site.fetch().unwrap();
+        }
+    });
+    let root = site.fetch_with(&overtake).unwrap();
+    assert_eq!(site.server.requests().len(), 2);
+    assert_eq!(files(&root), ["a", "b"]);
+    assert_eq!(files(&site.cache()).len(), 2);
+}
+
+#[test]
+#[cfg(unix)]
+fn an_unpacked_folder_has_the_rights_of_any_other() {
+    let site = Site::new(&tar(&[(Regular, "a", "")]));
+    let rights = |path: PathBuf| path.metadata().unwrap().permissions();
+    assert_eq!(rights(site.fetch().unwrap()), rights(site.cache()));
 }
 
 #[test]

@@ -1,10 +1,13 @@
 //! Every test talks to a server of its own on the loopback interface.
 
 mod archives;
+mod proxies;
+mod retries;
 mod transfers;
 mod weights;
 
-use std::io::{BufRead, BufReader, Write};
+use std::cell::RefCell;
+use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -12,7 +15,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::http::Client;
+use super::http::{Client, Request};
+use super::proxy::Proxies;
+use super::transfer::Destination;
+use crate::progress::{Progress, Silent};
 
 /// Answers with raw bytes, so that it can also break the protocol.
 struct Server {
@@ -65,9 +71,58 @@ fn cut(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes
 }
 
-/// Takes nothing from the environment.
+fn content() -> Vec<u8> {
+    reply(200, &[], b"content")
+}
+
+thread_local! {
+    /// The seconds of each pause that this test's clients have asked for.
+    static PAUSES: RefCell<Vec<u64>> = RefCell::default();
+}
+
+/// Takes nothing from the environment, and notes its pauses instead of making them.
 fn client() -> Client {
-    Client { proxy: None, timeout: Duration::from_secs(60), pause: Duration::ZERO }
+    Client {
+        proxies: Proxies::default(),
+        timeout: Duration::from_secs(60),
+        sleep: |pause| PAUSES.with_borrow_mut(|pauses| pauses.push(pause.as_secs())),
+    }
+}
+
+fn get(client: &Client, url: &str) -> Result<String> {
+    let scratch = tempfile::tempdir()?;
+    let request = Request { url, name: "file", token: Some("secret"), advice: &|_| None };
+    let destination = Destination { folder: scratch.path(), max_bytes: 100, verify: &|_| Ok(()) };
+    Ok(io::read_to_string(client.download(&request, &destination, &Silent)?)?)
+}
+
+/// An environment that holds only the variables in `set`.
+fn variables(set: &[(&str, &str)]) -> impl Fn(&str) -> Option<String> {
+    |name| set.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned())
+}
+
+#[derive(Default)]
+struct Notes(Mutex<String>);
+
+impl Progress for Notes {
+    fn note(&self, message: &str) {
+        self.0.lock().unwrap().push_str(message);
+    }
+}
+
+/// Runs `action` whenever a piece of work ends: the moment for another process to cut in.
+struct AtFinish<F>(F);
+
+impl<F: Fn() + Sync> Progress for AtFinish<F> {
+    fn finish(&self) {
+        self.0();
+    }
+}
+
+/// Leaves no way to take a lock in `cache`.
+fn forbid_locks(cache: &Path) {
+    std::fs::create_dir_all(cache).unwrap();
+    std::fs::write(cache.join(".locks"), "").unwrap();
 }
 
 /// Every file and link below `folder` but the locks, sorted.
@@ -78,7 +133,7 @@ fn files(folder: &Path) -> Vec<String> {
         .map(|entry| {
             entry.path().strip_prefix(folder).unwrap().to_string_lossy().replace('\\', "/")
         })
-        .filter(|path| !path.ends_with(".lock"))
+        .filter(|path| !path.contains(".locks"))
         .collect()
 }
 

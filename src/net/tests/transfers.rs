@@ -1,20 +1,7 @@
-use std::io::{self, Read};
-use std::time::Instant;
+use std::io::Read;
 
 use super::*;
-use crate::net::http::{Destination, Request, public, redirect};
-use crate::progress::Silent;
-
-fn get(client: &Client, url: &str) -> Result<String> {
-    let scratch = tempfile::tempdir()?;
-    let request = Request { url, name: "file", token: Some("secret") };
-    let destination = Destination { folder: scratch.path(), max_bytes: 100, verify: &|_| Ok(()) };
-    Ok(io::read_to_string(client.download(&request, &destination, &Silent)?)?)
-}
-
-fn content() -> Vec<u8> {
-    reply(200, &[], b"content")
-}
+use crate::net::http::{public, redirect};
 
 #[test]
 fn the_token_follows_no_redirect_to_another_server() {
@@ -38,32 +25,44 @@ fn redirects_neither_loop_nor_drop_encryption() {
     assert_refused(redirect("https://a.invalid/", "ftp://a.invalid/"), "must start with");
 }
 
+/// The first three bytes of "content", and then a cut.
+fn beginning(etag: &str) -> Vec<u8> {
+    cut(cut(cut(cut(reply(200, &[("ETag", etag)], b"content")))))
+}
+
+fn rest(from: usize, etag: &str) -> Vec<u8> {
+    let range = format!("bytes {from}-6/7");
+    reply(206, &[("ETag", etag), ("Content-Range", &range)], &b"content"[from..])
+}
+
 #[test]
-fn passing_faults_are_retried() {
-    let server = Server::replying([reply(503, &[], b""), Vec::new(), cut(content()), content()]);
+fn a_cut_download_goes_on_from_where_it_stopped() {
+    let busy = reply(503, &[], b"");
+    let server = Server::replying([
+        beginning("\"a\""),
+        busy.clone(),
+        cut(rest(3, "\"a\"")),
+        busy,
+        rest(6, "\"a\""),
+    ]);
     assert_eq!(get(&client(), &server.url).unwrap(), "content");
+    let requests = server.requests();
+    assert!(requests[2].contains("range: bytes=3-") && requests[2].contains("if-range: \"a\""));
+    assert!(requests[4].contains("range: bytes=6-"));
+    assert_eq!(PAUSES.take(), [1, 2, 1, 2], "progress starts the count anew");
 }
 
 #[test]
-fn retries_end_and_a_refusal_gets_none() {
-    let cut_chunks = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n3\r\nabc\r\n".to_vec();
-    for (reply, cause, attempts) in [
-        (cut(content()), "connection was cut", 4),
-        (cut_chunks, "connection was cut", 4),
-        (reply(404, &[], b""), "404 Not Found", 1),
-    ] {
-        let server = Server::replying([reply]);
-        assert_refused(get(&client(), &server.url), cause);
-        assert_eq!(server.requests().len(), attempts);
+fn bytes_that_may_not_belong_together_are_never_joined() {
+    let new = reply(200, &[], b"a");
+    for wrong in [new.clone(), rest(3, "\"b\""), rest(2, "\"a\"")] {
+        let server = Server::replying([beginning("\"a\""), wrong, new.clone()]);
+        assert_eq!(get(&client(), &server.url).unwrap(), "a");
+        assert!(server.requests()[2..].iter().all(|head| !head.contains("range")));
     }
-}
-
-#[test]
-fn retry_after_is_waited_for() {
-    let server = Server::replying([reply(429, &[("Retry-After", "1")], b""), content()]);
-    let start = Instant::now();
-    get(&client(), &server.url).unwrap();
-    assert!(start.elapsed() >= Duration::from_secs(1));
+    let server = Server::replying([beginning("W/\"a\""), content()]);
+    assert_eq!(get(&client(), &server.url).unwrap(), "content");
+    assert!(!server.requests()[1].contains("range"));
 }
 
 #[test]
@@ -83,24 +82,6 @@ fn the_size_limit_holds_with_or_without_an_announced_length() {
     for reply in [announced, unannounced] {
         assert_refused(get(&client(), &Server::replying([reply]).url), "limit of 100 B");
     }
-}
-
-#[test]
-fn a_proxy_carries_the_request() {
-    let (proxy, server) = (Server::replying([content()]), Server::replying([reply(500, &[], b"")]));
-    let client = Client { proxy: Some(ureq::Proxy::new(&proxy.url).unwrap()), ..client() };
-    let url = format!("{}/file", server.url);
-    assert_eq!(get(&client, &url).unwrap(), "content");
-    assert!(proxy.requests()[0].contains(&url));
-    assert!(server.requests().is_empty());
-}
-
-#[test]
-fn a_socks_proxy_is_refused_and_not_bypassed() {
-    let server = Server::replying([content()]);
-    let proxy = ureq::Proxy::new(&server.url.replace("http", "socks5")).ok();
-    assert_refused(get(&Client { proxy, ..client() }, &server.url), "SOCKS");
-    assert!(server.requests().is_empty());
 }
 
 #[test]

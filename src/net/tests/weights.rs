@@ -3,7 +3,6 @@ use std::path::PathBuf;
 
 use super::*;
 use crate::net::hub::Hub;
-use crate::progress::Silent;
 
 const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
 /// The SHA-256 of "abc".
@@ -143,12 +142,7 @@ fn a_name_cannot_be_a_path() {
 
 #[test]
 fn variables_have_the_python_clients_precedence() {
-    let read = |set: &[(&str, &str)]| {
-        Hub::from_variables(|name| {
-            set.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned())
-        })
-        .unwrap()
-    };
+    let read = |set: &[(&str, &str)]| Hub::from_variables(variables(set)).unwrap();
     let set = [("HF_HUB_CACHE", "/a"), ("HF_HOME", "/b"), ("XDG_CACHE_HOME", "/c")];
     assert_eq!(read(&set).cache, Path::new("/a"));
     assert_eq!(read(&set[1..]).cache, Path::new("/b/hub"));
@@ -183,4 +177,84 @@ fn weights_that_were_damaged_in_the_cache_are_fetched_again_or_refused() {
     fs::write(&path, b"a\0\0").unwrap();
     assert_refused(fetch(&Hub { offline: true, ..hub(&server, cache.path()) }), "damaged");
     assert_eq!(fs::read(fetch(&hub(&server, cache.path())).unwrap()).unwrap(), b"abc");
+}
+
+#[test]
+fn a_rate_limit_suggests_a_token_to_those_without_one() {
+    let server = Server::replying([reply(429, &[("RateLimit", "\"resolvers\";r=0;t=20")], b"")]);
+    let cache = tempfile::tempdir().unwrap();
+    for token in [None, Some("secret".to_owned())] {
+        let hub = Hub { token, ..hub(&server, cache.path()) };
+        let notes = Notes::default();
+        let error = assert_refused(hub.fetch("owner/net", "file", &notes), "model.weights=FILE");
+        for message in [error, notes.0.into_inner().unwrap()] {
+            assert!(message.contains("a pause of 21 s"), "{message}");
+            assert_eq!(message.contains("HF_TOKEN"), hub.token.is_none(), "{message}");
+        }
+    }
+}
+
+#[test]
+fn without_locks_a_process_that_is_overtaken_leaves_the_cache_whole() {
+    let server = Server::replying([direct(b"abc")]);
+    let cache = tempfile::tempdir().unwrap();
+    forbid_locks(cache.path());
+    let hub = hub(&server, cache.path());
+    let overtake = AtFinish(|| drop(fetch(&hub).unwrap()));
+    let path = hub.fetch("owner/net", "model.safetensors", &overtake).unwrap();
+    assert_eq!(server.requests().len(), 4);
+    assert_eq!(fs::read(path).unwrap(), b"abc");
+    assert_eq!(files(cache.path()).len(), 3);
+}
+
+#[test]
+fn a_cache_that_takes_no_reference_still_serves_its_file() {
+    let server = Server::replying([direct(b"abc")]);
+    let cache = tempfile::tempdir().unwrap();
+    let hub = hub(&server, cache.path());
+    let path = fetch(&hub).unwrap();
+    // A file in the folder's place stops the superuser too, whom no rights would.
+    let references = cache.path().join("models--owner--net/refs");
+    fs::remove_dir_all(&references).unwrap();
+    fs::write(references, "").unwrap();
+
+    let notes = Notes::default();
+    assert_eq!(hub.fetch("owner/net", "model.safetensors", &notes).unwrap(), path);
+    assert!(notes.0.lock().unwrap().contains("will ask the hub again"));
+    assert!(server.requests()[2..].iter().all(|head| head.starts_with("head ")));
+}
+
+#[test]
+#[cfg(unix)]
+fn other_users_can_read_the_weights_and_take_the_lock() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let server = Server::replying([direct(b"abc")]);
+    let cache = tempfile::tempdir().unwrap();
+    let mode = |path: &Path| cache.path().join(path).metadata().unwrap().permissions().mode();
+    fs::write(cache.path().join("usual"), "").unwrap();
+
+    let weights = fetch(&hub(&server, cache.path())).unwrap();
+    assert_eq!(mode(&weights), mode("usual".as_ref()));
+    assert_eq!(mode("models--owner--net/refs/main".as_ref()), mode("usual".as_ref()));
+    assert_eq!(mode(format!(".locks/models--owner--net/{CHECKSUM}.lock").as_ref()) & 0o777, 0o664);
+}
+
+/// Python's client may keep one copy for all models, and make each model's blob a link to it.
+#[test]
+#[cfg(unix)]
+fn a_blob_that_models_share_is_used_and_never_written_to() {
+    let server = Server::replying([direct(b"abc")]);
+    let cache = tempfile::tempdir().unwrap();
+    let hub = hub(&server, cache.path());
+    let blob = fetch(&hub).unwrap().canonicalize().unwrap();
+    let shared = cache.path().join("f".repeat(64));
+    fs::rename(&blob, &shared).unwrap();
+    std::os::unix::fs::symlink(&shared, &blob).unwrap();
+    fetch(&hub).unwrap();
+    assert_eq!(server.requests().len(), 2);
+
+    fs::write(&shared, "abd").unwrap();
+    assert_eq!(fs::read(fetch(&hub).unwrap()).unwrap(), b"abc");
+    assert_eq!(fs::read(shared).unwrap(), b"abd");
 }
