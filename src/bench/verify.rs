@@ -4,7 +4,7 @@ use anyhow::Result;
 use candle_core::{Device, Tensor};
 use rand::RngExt;
 
-use crate::kernels::verify::{BlockCase, Case, Difference, Results, compare};
+use crate::kernels::verify::{BlockCase, Case, Difference, Results, Tolerance, worst};
 use crate::kernels::{Compute, Images, Layer, Mixer, Phase};
 use crate::model::{
     Arch, Batch, HeadKind, Labelled, Layers, Learning, Model, ModelSpec, Placed, Tensors,
@@ -78,14 +78,16 @@ pub(super) fn steps(
     phase: Phase,
 ) -> impl Iterator<Item = Result<Check>> {
     let learning = Learning::of(if phase == Phase::Unfrozen { phase } else { Phase::Frozen });
-    let kinds = [(HeadKind::Book, false), (HeadKind::Linear, true), (HeadKind::SoftArgmax, false)];
-    kinds.into_iter().map(move |(head, pinned)| {
-        let pinning = if pinned && !arch.is_transformer() { " and pinned statistics" } else { "" };
-        let name = format!("whole steps with the {head} head{pinning}");
-        Ok((name, Steps { arch, head, pinned, learning }.verify(compute)?))
+    Steps::for_each_head(arch, learning).into_iter().map(move |steps| {
+        let [found, expected] = steps.results(compute)?;
+        Ok((steps.name(), worst(steps.tolerance(compute).compare(&found, &expected)?)))
     })
 }
 
+const LOSS: &str = "the loss";
+const OUTPUTS: &str = "the outputs";
+
+/// A few training steps of a short body, which take every path from the images to the update.
 struct Steps {
     /// Only its family matters.
     arch: Arch,
@@ -97,11 +99,24 @@ struct Steps {
 impl Steps {
     const BATCH: usize = 16;
     const SIZE: Size = Size::new(37, 46);
-    const OUTPUTS: usize = 6;
+    /// The outputs of the head: three points, or two with their confidences.
+    const WIDTH: usize = 6;
     /// Until the last, so low that rounding cannot lead two models apart.
     const RATES: [f32; 4] = [1e-5, 1e-5, 1e-5, 1e-2];
 
-    fn verify(&self, compute: &Compute) -> Result<Difference> {
+    fn for_each_head(arch: Arch, learning: Learning) -> [Self; 4] {
+        [HeadKind::Book, HeadKind::Linear, HeadKind::SoftArgmax, HeadKind::HeatMap]
+            .map(|head| Self { arch, head, pinned: head == HeadKind::Linear, learning })
+    }
+
+    fn name(&self) -> String {
+        let has_statistics = !self.arch.is_transformer();
+        let pinning = if self.pinned && has_statistics { " and pinned statistics" } else { "" };
+        format!("whole steps with the {} head{pinning}", self.head)
+    }
+
+    /// What `compute` finds, and what the reference does.
+    fn results(&self, compute: &Compute) -> Result<[Results; 2]> {
         let reference = compute.reference();
         let (mut found, mut model) = self.run(compute)?;
         let (mut expected, _) = self.run(&reference)?;
@@ -110,25 +125,29 @@ impl Steps {
         for (results, model) in [(&mut found, &mut model), (&mut expected, &mut twin)] {
             for step in 0..2 {
                 let outputs = Self::with_images(step, |images| model.infer(images))?;
-                results.push(("the answers".into(), outputs.tensor));
+                results.push((OUTPUTS.into(), outputs.tensor));
             }
         }
-        // Each ReLU or maximum that rounding flips is a whole error in the gradients.
-        let tolerances = if compute.rounds() { [0.5, 0.1] } else { [5e-2, 5e-3] };
-        let [found, expected] = [found, expected].map(|results| {
-            results.into_iter().partition::<Results, _>(|(name, _)| name.ends_with("gradients"))
-        });
-        let gradients = compare(&found.0, &expected.0, tolerances[0])?;
-        let rest = compare(&found.1, &expected.1, tolerances[1])?;
-        let share = |difference: &Difference| difference.error / difference.tolerance;
-        Ok(if share(&gradients) > share(&rest) { gradients } else { rest })
+        if self.head == HeadKind::HeatMap {
+            // Its points jump to the hottest cell, and rounding picks that in a map that is still
+            // nearly flat. The loss that it descends has no such jump, so the gradients compare.
+            for results in [&mut found, &mut expected] {
+                results.retain(|(name, _)| name != LOSS && name != OUTPUTS);
+            }
+        }
+        Ok([found, expected])
+    }
+
+    fn tolerance(&self, compute: &Compute) -> Tolerance {
+        let [gradients, values] = if compute.rounds() { [0.5, 0.1] } else { [5e-2, 5e-3] };
+        Tolerance { values, gradients }
     }
 
     fn spec(&self) -> Result<ModelSpec> {
         let (arch, layers) =
             if self.arch.is_transformer() { (Arch::Dinov2Small, 1) } else { (Arch::Resnet18, 2) };
         let layers = Layers::try_from(layers).map_err(anyhow::Error::msg)?;
-        Ok(ModelSpec { arch, layers, head: self.head, outputs: Self::OUTPUTS })
+        Ok(ModelSpec { arch, layers, head: self.head, outputs: Self::WIDTH })
     }
 
     fn with_images<R>(step: u64, work: impl FnOnce(Images) -> R) -> R {
@@ -147,19 +166,21 @@ impl Steps {
         model.pin_statistics(self.pinned);
         let start = model.tensors()?;
         let mut optimiser = AdamW::new(&model, self.learning, Constants::default())?;
-        let loss =
-            &|outputs: &Tensor, targets: &Tensor| Ok((outputs - targets)?.sqr()?.mean_all()?);
+        let loss = &|outputs: &Tensor, targets: &Tensor| {
+            Ok((outputs - targets.get(0)?)?.sqr()?.mean_all()?)
+        };
         let mut results = Results::new();
         for (step, rate) in (0..).zip(Self::RATES) {
+            // As a task gives them: the wanted outputs, and then their weights.
             let targets = generator(step, Purpose::Augment, [1, 0]).random_iter::<f32>();
-            let targets = targets.take(Self::BATCH * Self::OUTPUTS).collect();
-            let targets = Tensor::from_vec(targets, (Self::BATCH, Self::OUTPUTS), &Device::Cpu)?;
+            let targets = targets.take(2 * Self::BATCH * Self::WIDTH).collect();
+            let targets = Tensor::from_vec(targets, (2, Self::BATCH, Self::WIDTH), &Device::Cpu)?;
             let loss = Self::with_images(step, |images| {
                 let labelled = Labelled { batch: Batch::Images(images), targets, loss, step };
                 let settings = Hyperparameters { rates: [rate; 3], beta1: 0.9 };
                 model.learn(labelled, optimiser.next_step(settings)?)
             })?;
-            results.push(("the loss".into(), Tensor::new(loss.read()?, &Device::Cpu)?));
+            results.push((LOSS.into(), Tensor::new(loss.read()?, &Device::Cpu)?));
         }
 
         let joined = |tensors: &Tensors, wanted: fn(&str) -> bool| -> Result<Tensor> {
@@ -193,13 +214,28 @@ impl Steps {
 mod tests {
     use super::*;
 
+    fn assert_steps_match(compute: &Compute, phase: Phase) -> Result<()> {
+        for arch in [Arch::Resnet18, Arch::Dinov2Small] {
+            for steps in Steps::for_each_head(arch, Learning::of(phase)) {
+                let [found, expected] = steps.results(compute)?;
+                let case = format!("{compute}: {arch}, {phase:?}, {}", steps.name());
+                steps.tolerance(compute).assert(&found, &expected, case);
+            }
+        }
+        Ok(())
+    }
+
     #[test]
     fn whole_steps_match_the_reference() -> Result<()> {
-        let compute = Compute::all().nth(1).unwrap();
-        let families = [Arch::Resnet18, Arch::Dinov2Small];
-        for check in families.into_iter().flat_map(|arch| steps(arch, &compute, Phase::Unfrozen)) {
-            let (name, difference) = check?;
-            assert!(difference.passes(), "{name}: {difference:?}");
+        assert_steps_match(&Compute::all().nth(1).unwrap(), Phase::Unfrozen)
+    }
+
+    #[test]
+    #[ignore = "takes minutes; with --nocapture it prints the errors behind the tolerances"]
+    fn whole_steps_match_the_reference_in_every_format() -> Result<()> {
+        for compute in Compute::all().skip(1) {
+            assert_steps_match(&compute, Phase::Unfrozen)?;
+            assert_steps_match(&compute, Phase::Frozen)?;
         }
         Ok(())
     }

@@ -1,13 +1,13 @@
 //! Holding a back end to the reference, on seeded random data.
 
+mod difference;
 mod transformer;
-
-use std::fmt;
 
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 use rand::RngExt;
 
+pub use difference::{Difference, Results, Tolerance, worst};
 pub use transformer::BlockCase;
 
 use super::{
@@ -36,46 +36,6 @@ pub struct Case {
     pub seed: u64,
 }
 
-/// The tensor in which a back end strays furthest from the reference.
-#[derive(Debug)]
-pub struct Difference {
-    pub tensor: String,
-    /// The length of the difference over that of the reference. Infinite for a NaN.
-    pub error: f64,
-    pub tolerance: f64,
-}
-
-impl Difference {
-    pub fn passes(&self) -> bool {
-        self.error <= self.tolerance
-    }
-}
-
-impl fmt::Display for Difference {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "error {:.1e} of {:.0e} allowed ({})", self.error, self.tolerance, self.tensor)
-    }
-}
-
-/// Named results, in a fixed order.
-pub type Results = Vec<(String, Tensor)>;
-
-/// The largest relative error among `found`.
-pub fn compare(found: &Results, expected: &Results, tolerance: f64) -> Result<Difference> {
-    let length = |tensor: &Tensor| -> Result<f64> { Ok(tensor.norm()?.to_scalar::<f32>()?.into()) };
-    anyhow::ensure!(found.len() == expected.len(), "a result is missing");
-    let mut worst = Difference { tensor: String::new(), error: 0.0, tolerance };
-    for ((name, found), (_, expected)) in found.iter().zip(expected) {
-        let error = length(&(found.to_device(expected.device())? - expected)?)?
-            / (length(expected)? + 1e-12);
-        let error = if error.is_nan() { f64::INFINITY } else { error };
-        if error >= worst.error {
-            (worst.tensor, worst.error) = (name.clone(), error);
-        }
-    }
-    Ok(worst)
-}
-
 impl Case {
     pub fn verify(&self, compute: &Compute) -> Result<Difference> {
         self.verify_against(compute, &self.run(&compute.reference())?)
@@ -86,14 +46,17 @@ impl Case {
         compute: &Compute,
         expected: &Results,
     ) -> Result<Difference> {
-        let kinks = (self.relu || self.pool) && self.phase != Phase::Infer;
-        let [without_kinks, with_kinks] = match compute.format() {
+        Ok(worst(self.tolerance(compute).compare(&self.run(compute)?, expected)?))
+    }
+
+    pub(super) fn tolerance(&self, compute: &Compute) -> Tolerance {
+        let [smooth, with_relus] = match compute.format() {
             Format::F32 => [2e-4, 2e-2],
             Format::I16 => [1e-2, 0.2],
             Format::Bf16 => [3e-2, 0.3],
         };
-        let tolerance = if kinks { with_kinks } else { without_kinks };
-        compare(&self.run(compute)?, expected, tolerance)
+        let gradients = if self.relu || self.pool { with_relus } else { smooth };
+        Tolerance { values: smooth, gradients }
     }
 
     fn units(&self, draws: &mut Generator, device: &Device) -> Result<[Layer; 4]> {

@@ -29,8 +29,8 @@ fn assert_matches_reference(case: Case, threads: usize) {
     let expected = case.run(&all.next().unwrap()).unwrap();
     on_threads(threads, move || {
         for compute in Compute::all().skip(1).filter(|compute| !compute.quantises()) {
-            let difference = case.verify_against(&compute, &expected).unwrap();
-            assert!(difference.passes(), "{compute}: {case:?}: {difference:?}");
+            let found = case.run(&compute).unwrap();
+            case.tolerance(&compute).assert(&found, &expected, format!("{compute}: {case:?}"));
         }
     });
 }
@@ -86,7 +86,7 @@ fn a_pass_repeats_bit_for_bit() {
     let case = Case { relu: true, pool: true, ..case([64, 70, 3, 1], 12, [12, 16]) };
     let compute = Compute::all().nth(1).unwrap();
     let [first, second] = [(); 2].map(|()| on_threads(3, || case.run(&compute).unwrap()));
-    assert_eq!(compare(&first, &second, 0.0).unwrap().error, 0.0);
+    Tolerance::all(0.0).assert(&first, &second, &compute);
 }
 
 #[test]
@@ -101,8 +101,12 @@ fn a_transformers_kernels_match_the_reference() {
             let expected = case.run(&Compute::all().next().unwrap()).unwrap();
             on_threads(threads, || {
                 for compute in Compute::all().skip(1) {
-                    let difference = case.verify_against(&compute, &expected).unwrap();
-                    assert!(difference.passes(), "{compute}: {case:?}: {difference:?}");
+                    let found = case.run(&compute).unwrap();
+                    case.tolerance(&compute).assert(
+                        &found,
+                        &expected,
+                        format!("{compute}: {case:?}"),
+                    );
                 }
             });
         }
@@ -116,14 +120,55 @@ fn a_transformers_pass_repeats_bit_for_bit() {
         BlockCase { channels: 128, hidden: 256, count: 7, size, phase: Phase::Unfrozen, seed: 0 };
     let compute = Compute::all().nth(1).unwrap();
     let [first, second] = [(); 2].map(|()| on_threads(3, || case.run(&compute).unwrap()));
-    assert_eq!(compare(&first, &second, 0.0).unwrap().error, 0.0);
+    Tolerance::all(0.0).assert(&first, &second, &compute);
 }
 
 #[test]
 fn a_nan_fails_the_comparison() {
     let results =
         |value: f32| vec![(String::new(), Tensor::new(&[1.0, value], &Device::Cpu).unwrap())];
-    assert!(!compare(&results(f32::NAN), &results(1.0), 1.0).unwrap().passes());
+    let differences = Tolerance::all(1.0).compare(&results(f32::NAN), &results(1.0)).unwrap();
+    assert!(!worst(differences).passes());
+}
+
+/// Each of `found` in turn is made a tenth too large, and must be the one that fails.
+fn assert_catches_faults(tolerance: Tolerance, found: &Results, expected: &Results, on: &Compute) {
+    tolerance.assert(found, expected, on);
+    for index in 0..found.len() {
+        let mut faulty = found.clone();
+        faulty[index].1 = (&found[index].1 * 1.1).unwrap();
+        let difference = worst(tolerance.compare(&faulty, expected).unwrap());
+        assert!(!difference.passes(), "{on}: a fault in {} passes", found[index].0);
+        assert_eq!(difference.tensor, found[index].0, "{on}");
+    }
+}
+
+#[test]
+fn a_result_that_is_a_tenth_too_large_fails_in_every_format() -> Result<()> {
+    for phase in [Phase::Unfrozen, Phase::Infer] {
+        let convolutions = Case { phase, ..case([64, 70, 3, 1], 4, [10, 14]) };
+        let size = Size::new(42, 60);
+        let block = BlockCase { channels: 128, hidden: 192, count: 3, size, phase, seed: 0 };
+        let reference = Compute::all().next().unwrap();
+        let of_convolutions = convolutions.run(&reference)?;
+        let of_block = block.run(&reference)?;
+        for compute in Compute::all().skip(1) {
+            let found = convolutions.run(&compute)?;
+            assert_catches_faults(
+                convolutions.tolerance(&compute),
+                &found,
+                &of_convolutions,
+                &compute,
+            );
+            assert_catches_faults(
+                block.tolerance(&compute),
+                &block.run(&compute)?,
+                &of_block,
+                &compute,
+            );
+        }
+    }
+    Ok(())
 }
 
 #[test]

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use candle_core::{Device, Tensor};
 use rand::RngExt;
 
-use super::{Difference, Results, compare, uniform};
+use super::{Difference, Results, Tolerance, uniform, worst};
 use crate::kernels::{
     Branch, Compute, Embedding, Format, Layer, LayerNorm, Linear, Mixer, Parameter, Phase,
     PixelNorm, Role, Upstream,
@@ -35,13 +35,16 @@ impl BlockCase {
         compute: &Compute,
         expected: &Results,
     ) -> Result<Difference> {
-        let tolerance = match compute.format() {
+        Ok(worst(self.tolerance(compute).compare(&self.run(compute)?, expected)?))
+    }
+
+    pub(super) fn tolerance(&self, compute: &Compute) -> Tolerance {
+        Tolerance::all(match compute.format() {
             _ if compute.quantises() && self.phase == Phase::Infer => 3e-2,
             Format::F32 => 5e-5,
             Format::I16 => 5e-3,
             Format::Bf16 => 3e-2,
-        };
-        compare(&self.run(compute)?, expected, tolerance)
+        })
     }
 
     fn layers(&self, draws: &mut Generator, device: &Device) -> Result<[Layer; 4]> {

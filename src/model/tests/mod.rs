@@ -9,7 +9,7 @@ use candle_core::{Device, Tensor};
 use super::body::{Output, ResNet, Topology};
 use super::*;
 use crate::kernels::Images;
-use crate::kernels::verify::{Results, compare};
+use crate::kernels::verify::{Results, Tolerance};
 use crate::optim::{AdamW, Constants, Hyperparameters};
 use crate::random::{Purpose, generator};
 use crate::size::Size;
@@ -137,8 +137,7 @@ fn output(map: Tensor) -> Output {
 fn assert_all_close(found: Tensors, expected: Tensors, tolerance: f64, compute: &Compute) {
     assert!(found.keys().eq(expected.keys()) && !found.is_empty());
     let [found, expected]: [Results; 2] = [found, expected].map(Vec::from_iter);
-    let difference = compare(&found, &expected, tolerance).unwrap();
-    assert!(difference.passes(), "{compute}: {difference:?}");
+    Tolerance::all(tolerance).assert(&found, &expected, compute);
 }
 
 #[test]
