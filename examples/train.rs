@@ -33,7 +33,7 @@ impl Observer for Printer {
 
     fn event(&self, event: Event) {
         if let Event::Epoch(epoch) = event {
-            println!("{} epoch {}: valid_loss {:.4}", epoch.phase, epoch.epoch, epoch.valid_loss());
+            println!("{} stage: validation loss {:.4}", epoch.phase, epoch.valid_loss());
         }
     }
 }

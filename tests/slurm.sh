@@ -157,21 +157,28 @@ train = { batch_size = 8, freeze_epochs = 0, epochs = 40, lr = 1e-3, checkpoint_
 CONFIG
 }
 
+# Notes the run whose lock a shard holds, and succeeds once that run has finished an epoch.
+is_training() {
+  [[ -s shard-$1.pid ]] || return
+  find "/proc/$(<"shard-$1.pid")/fd" -lname '*/.lock' -printf '%l' >"shard-$1.lock"
+  [[ -s shard-$1.lock && -e $(dirname "$(<"shard-$1.lock")")/history.csv ]]
+}
+
 # Holds a shard still within its first run, so that it is unfinished however fast the machine is.
 pause_shard() {
-  await grep -q 'epoch 0' "shard-$1.log"
+  await is_training "$1"
   kill -STOP "$(<"shard-$1.pid")"
 }
 
-# Prints the checkpoint of a shard's first run.
+# Prints the checkpoint of the run in which a shard was held.
 checkpoint_of() {
-  echo "$(sed -n '/^training in /{s///p;q}' "shard-$1.log")/checkpoint.safetensors"
+  echo "$(dirname "$(<"shard-$1.lock")")/checkpoint.safetensors"
 }
 
 count_models() { find sweep -name model.safetensors | wc -l; }
 
 expect_resumed() {
-  grep -q '^resuming in ' "shard-$1.log" || fail "shard $1 did not resume its run"
+  grep -q ', resumed in ' "shard-$1.log" || fail "shard $1 did not resume its run"
   (($(count_models) == 20)) || fail "$(count_models) of 20 runs are finished"
 }
 

@@ -8,20 +8,24 @@ use onecycle::progress::Progress;
 use onecycle::size::Size;
 use serde_json::{Value, json};
 
-use super::{Context, output};
+use super::context::Context;
+use super::output;
 
 /// Time a training or inference step on random weights, or check the kernels
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  onecycle bench --arch resnet50 --size 128 --phase frozen")]
 pub struct Args {
+    /// The body to time
     #[arg(long, default_value = "resnet50")]
     arch: Arch,
-    /// Of the images: a side, or HEIGHTxWIDTH
+    /// The size of the images: a side, or HEIGHTxWIDTH
     #[arg(long, default_value = "128")]
     size: Size,
+    /// The kind of step to time
     #[arg(long, default_value = "unfrozen")]
     phase: Phase,
-    #[arg(long, default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..))]
+    /// The number of images in a step
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..))]
     batch_size: u16,
     /// Show the time of each layer and pass, and its share of this machine's peak
     #[arg(long)]

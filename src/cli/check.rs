@@ -1,4 +1,4 @@
-//! `onecycle check`
+//! `onecycle check`.
 
 use std::collections::BTreeMap;
 
@@ -10,14 +10,16 @@ use onecycle::kernels::Compute;
 use onecycle::progress::Progress;
 use serde::Serialize;
 
-use super::{ConfigArgs, Context, output};
+use super::context::Context;
+use super::data_args::ConfigArgs;
+use super::output;
 
 /// How many problems of each kind are listed without `--all`.
 const SHOWN: usize = 10;
 
-/// Audit the data without training
+/// Say what the data holds and what is wrong with it, without training
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  onecycle check --data photos")]
+#[command(after_help = "Example:\n  onecycle check photos/")]
 pub struct Args {
     #[command(flatten)]
     config: ConfigArgs,

@@ -1,10 +1,10 @@
 //! `onecycle completions`.
 
 use anyhow::Result;
-use clap::CommandFactory;
+use clap::Command;
 use clap_complete::Shell;
 
-use super::{Cli, output};
+use super::output;
 
 /// Print a script that makes a shell complete commands and flags
 #[derive(clap::Args)]
@@ -16,9 +16,9 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub fn run(args: Args, mut program: Command) -> Result<()> {
     // Through a buffer, because the generator panics at a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), env!("CARGO_BIN_NAME"), &mut script);
+    clap_complete::generate(args.shell, &mut program, env!("CARGO_BIN_NAME"), &mut script);
     output::line(String::from_utf8(script)?.trim_end())
 }

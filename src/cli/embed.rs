@@ -9,47 +9,45 @@ use onecycle::run::npy;
 use onecycle::train::Extractor;
 use serde_json::json;
 
-use super::arguments::find_model;
+use super::context::Context;
+use super::destination::Destination;
 use super::images::ImageArgs;
-use super::{Context, output};
+use super::model_args::find_model;
+use super::output;
+use super::usage::Usage;
 
 /// Compute images' features, keep them, and write them for NumPy
 #[derive(clap::Args)]
+#[command(override_usage = "onecycle embed [OPTIONS] [RUN] <PATH>...")]
 #[command(after_help = "Examples:
   onecycle embed photos/ --out features.npy > paths.txt
   onecycle embed photos/ --shard 2/8")]
 pub struct Args {
     #[command(flatten)]
     images: ImageArgs,
-    /// Write a row of unit length for each path that is printed
-    #[arg(long, value_name = "FILE.npy", value_parser = npy_path)]
+    /// Write the features to this file: a row of unit length for each path that is printed
+    #[arg(long, value_name = "FILE.npy")]
     out: Option<PathBuf>,
-    /// Use this run's body
-    #[arg(long, value_name = "DIR", group = "body")]
+    /// Use the body of this run or model file
+    #[arg(long, visible_alias = "model", value_name = "RUN", group = "body")]
     run: Option<PathBuf>,
-    /// Use this model file's body
-    #[arg(long, value_name = "FILE", group = "body")]
-    model: Option<PathBuf>,
     /// Use the pretrained body of this default recipe [default: balanced]
     #[arg(long, group = "body")]
     preset: Option<Preset>,
 }
 
-/// The extension keeps `--out photos/*` from replacing the first photo.
-fn npy_path(text: &str) -> Result<PathBuf> {
-    ensure!(text.ends_with(".npy"), "the file's name must end in .npy");
-    Ok(text.into())
-}
-
 impl Args {
     fn extractor(&self, context: &Context) -> Result<Extractor> {
-        if self.run.is_none() && self.model.is_none() {
-            let preset = self.preset.unwrap_or_default();
-            return default_body(preset, &context.compute()?, &context.terminal);
+        match &self.run {
+            Some(run) => {
+                find_model(Selection::of(run), context)?.file.extractor(&context.compute()?)
+            }
+            None => default_body(
+                self.preset.unwrap_or_default(),
+                &context.compute()?,
+                &context.terminal,
+            ),
         }
-        let selection =
-            Selection { run: self.run.clone(), model: self.model.clone(), ..Selection::default() };
-        find_model(selection, context)?.file.extractor(&context.compute()?)
     }
 
     /// The file is the result where there is one, so it is finished even if stdout closes.
@@ -67,8 +65,15 @@ impl Args {
     }
 }
 
-pub fn run(args: Args, context: &Context) -> Result<()> {
+pub fn run(mut args: Args, context: &Context) -> Result<()> {
     let terminal = &context.terminal;
+    if let Some(run) = args.images.take_model()? {
+        ensure!(
+            args.preset.is_none() && args.run.replace(run).is_none(),
+            Usage("features come from one body: give one run, or --preset".into())
+        );
+    }
+    let file = args.out.as_deref().map(|out| Destination::new(out, "features.npy")).transpose()?;
     let mut images = args.images.open(Vec::new(), terminal)?;
     let mut extractor = args.extractor(context)?;
     let width = extractor.embedding_width()?;
@@ -84,8 +89,8 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         // A mistyped path must not replace an earlier file with an empty one.
         images.require_any()
     };
-    match &args.out {
-        Some(out) => npy::save(out, width, embed)?,
+    match file {
+        Some(file) => npy::save(file.prepare()?, width, embed)?,
         None => embed(&mut |_| Ok(()))?,
     }
     extractor.warn_of_store(terminal);

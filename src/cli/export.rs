@@ -7,19 +7,26 @@ use onecycle::export::{self, Metadata};
 use onecycle::progress::Progress;
 use serde::Serialize;
 
-use super::{Context, ModelArgs, output};
+use super::context::Context;
+use super::destination::Destination;
+use super::model_args::{NewestArgs, RunArgs};
+use super::output;
 
-/// Write a model for other runtimes
+const USUAL: &str = "model.onnx";
+
+/// Write a model as ONNX, for other runtimes
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  onecycle export --onnx model.onnx
-  onecycle export --run runs/pets-1 --onnx pets.onnx")]
+  onecycle export
+  onecycle export runs/pets-1 --out pets.onnx")]
 pub struct Args {
-    /// The ONNX file to write. It may replace an earlier export, but no other file
-    #[arg(long, value_name = "FILE")]
-    onnx: PathBuf,
     #[command(flatten)]
-    model: ModelArgs,
+    run: RunArgs,
+    /// The file to write. It may replace an earlier export, but no other file
+    #[arg(long, visible_alias = "onnx", value_name = "FILE.onnx", default_value = USUAL)]
+    out: PathBuf,
+    #[command(flatten)]
+    newest: NewestArgs,
 }
 
 #[derive(Serialize)]
@@ -30,9 +37,11 @@ struct Exported {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let file = args.model.open(context)?.file;
-    let (onnx, replaces) = (args.onnx.display().to_string(), args.onnx.exists());
-    let metadata = export::onnx(&file, &args.onnx)?;
+    let destination = Destination::new(&args.out, USUAL)?;
+    let file = args.newest.open(args.run.path(), context)?.file;
+    let onnx = destination.path().display().to_string();
+    let replaces = destination.path().exists();
+    let metadata = export::onnx(&file, destination.prepare()?)?;
     if replaces {
         context.terminal.note(&format!("replaced the earlier {onnx}"));
     }

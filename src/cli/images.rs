@@ -4,17 +4,20 @@ use std::io::{self, BufRead, BufReader, Stdin};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, ensure};
-use onecycle::data::image_files_outside;
+use onecycle::data::search_images;
 use onecycle::experiment::Shard;
 use onecycle::progress::Progress;
+use onecycle::run::Run;
 
-use super::Terminal;
+use super::terminal::Terminal;
+use super::usage::Usage;
 
 const STDIN: &str = "-";
 
 #[derive(clap::Args)]
 pub struct ImageArgs {
-    /// Images, or folders to search for them. With -, a path on each line of stdin
+    /// Images, or folders to search for them. With -, a path on each line of stdin. A run's
+    /// folder or a model file before them stands for --run
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Take only every Nth image, beginning with the Ith
@@ -23,6 +26,20 @@ pub struct ImageArgs {
 }
 
 impl ImageArgs {
+    /// Takes a run or a model file off the front of the paths.
+    pub fn take_model(&mut self) -> Result<Option<PathBuf>> {
+        let first = &self.paths[0];
+        let is_model = first.extension().is_some_and(|extension| extension == "safetensors");
+        if !is_model && Run::open(first).is_err() {
+            return Ok(None);
+        }
+        ensure!(
+            self.paths.len() > 1,
+            Usage(format!("name the images too, after the model {}", first.display()))
+        );
+        Ok(Some(self.paths.remove(0)))
+    }
+
     /// The search leaves out `outputs`, the canonical paths of the folders that are written to.
     pub fn open<'a>(&'a self, outputs: Vec<PathBuf>, terminal: &'a Terminal) -> Result<Images<'a>> {
         for path in &self.paths {
@@ -146,7 +163,7 @@ impl Images<'_> {
             },
         };
         if let Some(path) = path {
-            self.search = Box::new(image_files_outside(&path, self.outputs.clone()));
+            self.search = Box::new(search_images(&path, self.outputs.clone()));
         }
         Ok(true)
     }

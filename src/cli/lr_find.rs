@@ -7,7 +7,10 @@ use onecycle::progress::Progress;
 use onecycle::report::{Chart, Mark, Series};
 use onecycle::train::RateCurve;
 
-use super::{ConfigArgs, Context, output};
+use super::context::Context;
+use super::data_args::ConfigArgs;
+use super::destination::Destination;
+use super::output;
 
 /// Train briefly at rising learning rates, and suggest one
 #[derive(clap::Args)]
@@ -15,13 +18,14 @@ use super::{ConfigArgs, Context, output};
 pub struct Args {
     #[command(flatten)]
     config: ConfigArgs,
-    /// The folder to draw lr-find.png in [default: the current one]
-    #[arg(long, value_name = "DIR")]
+    /// The file to draw the curve in [default: lr-find.png]
+    #[arg(long, value_name = "FILE.png")]
     out: Option<PathBuf>,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let experiment = args.config.load(context)?;
+    let picture = Destination::of_picture(args.out.as_deref(), "lr-find.png", &experiment)?;
     let found = experiment.find_rate(&context.compute()?, &context.terminal)?;
     let chart = chart(&found);
     if context.json {
@@ -29,15 +33,12 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     } else {
         output::chart(&chart)?;
         let rows = suggestions(&found).map(|(name, rate)| vec![name.into(), format!("{rate:.2e}")]);
-        output::table(&["suggestion", "lr"], rows)?;
+        output::table(&["suggestion", "learning rate"], rows)?;
         let key = experiment.config.train.key_of_found_rate();
         output::line(format!("\nTo train at the valley: --set {key}={:.2e}", found.valley))?;
     }
-    let folder = args.out.unwrap_or_else(|| experiment.output_folder());
-    std::fs::create_dir_all(&folder)?;
-    let picture = folder.join("lr-find.png");
-    chart.png(&picture)?;
-    context.terminal.note(&format!("drew {}", picture.display()));
+    chart.png(picture.prepare()?)?;
+    context.terminal.note(&format!("drew {}", picture.path().display()));
     Ok(())
 }
 

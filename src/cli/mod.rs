@@ -1,19 +1,26 @@
 //! Arguments, progress, printing and exit status: a file per command.
 
-mod arguments;
 mod bench;
 mod check;
 mod compare;
 mod completions;
+mod context;
+mod data_args;
+mod destination;
 mod embed;
 mod export;
+mod full_disk;
+mod global;
 mod grid;
 mod images;
+mod info;
 mod init;
 mod interrupt;
 mod lr_find;
+mod model_args;
 mod need;
 mod output;
+mod pace;
 mod predict;
 mod report;
 mod scores;
@@ -23,25 +30,35 @@ mod terminal;
 #[cfg(test)]
 mod tests;
 mod train;
+mod usage;
 mod validate;
 mod watcher;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::parser::ValueSource;
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use onecycle::data::Question;
-use onecycle::kernels::{self, Compute};
-use onecycle::run::Hardware;
+use onecycle::kernels;
 use onecycle::train::Interrupted;
 
-use arguments::{ConfigArgs, GlobalArgs, ModelArgs};
+use context::Context;
+use global::GlobalArgs;
 use interrupt::Interrupt;
+use model_args::ModelArgs;
 use terminal::Terminal;
+use usage::Usage;
 
 /// Fine-tune a pretrained network on your own images.
 #[derive(Parser)]
-#[command(version, after_help = "Example:\n  onecycle train --config demo")]
+#[command(
+    version,
+    after_help = "Examples:
+  onecycle train demo
+  onecycle train photos/
+  onecycle predict new-photos/ --out predictions.csv"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -57,6 +74,7 @@ enum Command {
     Predict(predict::Args),
     Embed(embed::Args),
     Report(report::Args),
+    Info(info::Args),
     Compare(compare::Args),
     Export(export::Args),
     LrFind(lr_find::Args),
@@ -67,22 +85,15 @@ enum Command {
     Completions(completions::Args),
 }
 
-/// What every command is given.
-pub struct Context {
-    pub json: bool,
-    pub hardware: Hardware,
-    pub terminal: Terminal,
-    pub interrupt: Interrupt,
-}
-
-impl Context {
-    pub fn compute(&self) -> Result<Compute> {
-        Compute::announced(self.hardware.options(), &self.terminal)
-    }
+fn program() -> clap::Command {
+    global::hide_idle_flags(Cli::command())
 }
 
 pub fn main() -> ExitCode {
-    let Err(error) = run(Cli::parse()) else {
+    let matches = program().get_matches();
+    warn_of_idle_flags(&matches);
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let Err(error) = run(cli) else {
         return ExitCode::SUCCESS;
     };
     if error.is::<output::Closed>() {
@@ -97,7 +108,16 @@ pub fn main() -> ExitCode {
         None => format!("{error:#}"),
     };
     terminal::message(&format!("error: {message}"));
-    ExitCode::FAILURE
+    if error.is::<Usage>() { Usage::STATUS.into() } else { ExitCode::FAILURE }
+}
+
+fn warn_of_idle_flags(matches: &ArgMatches) {
+    let Some((command, arguments)) = matches.subcommand() else { return };
+    for flag in global::idle_flags(command) {
+        if arguments.value_source(flag) == Some(ValueSource::CommandLine) {
+            terminal::message(&format!("warning: --{flag} has no effect on `{command}`"));
+        }
+    }
 }
 
 /// The command that is running, with more `key=value` settings, as it must be typed in a shell.
@@ -133,6 +153,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::Predict(args) => predict::run(args, context),
         Command::Embed(args) => embed::run(args, context),
         Command::Report(args) => report::run(args, context),
+        Command::Info(args) => info::run(args, context),
         Command::Compare(args) => compare::run(args, context),
         Command::Export(args) => export::run(args, context),
         Command::LrFind(args) => lr_find::run(args, context),
@@ -140,12 +161,6 @@ fn run(cli: Cli) -> Result<()> {
         Command::ShowBatch(args) => show_batch::run(args, context),
         Command::Check(args) => check::run(args, context),
         Command::Init(args) => init::run(args, context),
-        Command::Completions(args) => completions::run(args),
+        Command::Completions(args) => completions::run(args, program()),
     }
-}
-
-fn is_out_of_space(error: &anyhow::Error) -> bool {
-    use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
-    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
-    causes.any(|cause| matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge))
 }

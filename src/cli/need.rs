@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use clap::ArgGroup;
-use onecycle::task::{Effect, Need, NeedSweep, Share, Shortfall};
+use onecycle::task::{Effect, Metric, Need, NeedSweep, Share, Shortfall};
 use serde_json::{Value, json};
 
-use super::output::{self, figure};
+use super::output;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -86,11 +86,12 @@ pub fn print(sweep: &NeedSweep) -> Result<()> {
         ),
         false => format!("threshold {threshold} for {label:?} aims at {need}, without a promise"),
     })?;
+    let figure = |name, share| Metric::named(name).exact_text(share);
     let row = |name: String, Effect { counts, accuracy }: &Effect| {
         let cells = [
             name,
-            figure(counts.recall()),
-            figure(counts.precision()),
+            figure("recall", counts.recall()),
+            counts.defined_precision().map_or("-".into(), |share| figure("precision", share)),
             format!("{} of {}", counts.false_negatives, counts.support()),
             format!(
                 "{} of {}",
@@ -98,7 +99,7 @@ pub fn print(sweep: &NeedSweep) -> Result<()> {
                 counts.false_positives + counts.true_negatives
             ),
         ];
-        cells.into_iter().chain(accuracy.map(figure)).collect()
+        cells.into_iter().chain(accuracy.map(|share| figure("accuracy", share))).collect()
     };
     let mut header = vec!["on these images", "recall", "precision", "missed", "false alarms"];
     header.extend(sweep.best.accuracy.map(|_| "accuracy"));

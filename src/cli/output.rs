@@ -4,13 +4,16 @@ use std::fmt::{self, Display};
 use std::io::{self, ErrorKind, Write};
 
 use anyhow::{Context, Result};
-use console::{Alignment, measure_text_width, pad_str};
+use console::{Alignment, Term, measure_text_width, pad_str};
 use onecycle::report::Chart;
 use onecycle::run::sheet;
 pub use onecycle::shell::quoted;
 use serde::Serialize;
 
 use super::terminal::printable;
+
+/// What stands between two columns.
+const GAP: &str = "  ";
 
 /// Whoever read stdout has stopped, as `head` does. That ends a command without an error.
 #[derive(Debug)]
@@ -50,18 +53,57 @@ pub fn chart(chart: &Chart) -> Result<()> {
 }
 
 /// Aligned columns: the first to the left, and the others, which hold numbers, to the right.
+#[derive(Default)]
+pub struct Table {
+    /// The first is the header.
+    rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    pub fn column(&mut self, title: impl Display, cells: impl IntoIterator<Item = String>) {
+        for (row, cell) in [title.to_string()].into_iter().chain(cells).enumerate() {
+            match self.rows.get_mut(row) {
+                Some(cells) => cells.push(cell),
+                None => self.rows.push(vec![cell]),
+            }
+        }
+    }
+
+    pub fn into_rows(self) -> Vec<Vec<String>> {
+        self.rows
+    }
+
+    pub fn fits(&self) -> bool {
+        fits(&self.widths())
+    }
+
+    pub fn print(&self) -> Result<()> {
+        let widths = self.widths();
+        self.rows.iter().try_for_each(|cells| row(cells, &widths))
+    }
+
+    fn widths(&self) -> Vec<usize> {
+        let width = |column| {
+            let cells = self.rows.iter().filter_map(|row: &Vec<String>| row.get(column));
+            cells.map(|cell: &String| measure_text_width(cell)).max().unwrap_or(0)
+        };
+        (0..self.rows.first().map_or(0, Vec::len)).map(width).collect()
+    }
+}
+
+/// Prints a [`Table`] that is made row by row.
 pub fn table(
     header: &[impl AsRef<str>],
     rows: impl IntoIterator<Item = Vec<String>>,
 ) -> Result<()> {
     let header = header.iter().map(|name| name.as_ref().to_owned()).collect();
-    let rows: Vec<Vec<String>> = [header].into_iter().chain(rows).collect();
-    let width = |column| {
-        let cells = rows.iter().filter_map(|row: &Vec<String>| row.get(column));
-        cells.map(|cell: &String| measure_text_width(cell)).max().unwrap_or(0)
-    };
-    let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
-    rows.iter().try_for_each(|cells| row(cells, &widths))
+    Table { rows: [header].into_iter().chain(rows).collect() }.print()
+}
+
+/// Whether columns of these widths fit the terminal's window. A file or a pipe takes any width.
+pub fn fits(widths: &[usize]) -> bool {
+    let needed = widths.iter().sum::<usize>() + GAP.len() * widths.len().saturating_sub(1);
+    Term::stdout().size_checked().is_none_or(|(_, columns)| needed <= columns.into())
 }
 
 /// One row of a table whose columns have `widths`.
@@ -70,10 +112,10 @@ pub fn row(cells: &[String], widths: &[usize]) -> Result<()> {
         let side = if column == 0 { Alignment::Left } else { Alignment::Right };
         pad_str(cell, width, side, None)
     });
-    line(padded.collect::<Vec<_>>().join("  ").trim_end())
+    line(padded.collect::<Vec<_>>().join(GAP).trim_end())
 }
 
-/// A loss or metric, with at least three significant digits.
+/// A threshold or the like, with at least three significant digits.
 pub fn figure(value: f64) -> String {
     match value.abs() {
         0.0 | 0.01..1e4 => format!("{value:.4}"),

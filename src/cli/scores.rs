@@ -1,9 +1,10 @@
 //! A validation set's scores as tables.
 
 use anyhow::Result;
-use onecycle::task::{Breakdown, Confusion, Intervals, Scores};
+use onecycle::data::TaskKind;
+use onecycle::task::{Breakdown, Confusion, Intervals, Metric, Metrics, Scores, headline};
 
-use super::output::{self, figure};
+use super::output::{self, Table};
 
 /// A confusion matrix with more classes is too wide to read, and only its mistakes are listed.
 const MATRIX_CLASSES: usize = 12;
@@ -13,29 +14,33 @@ pub const INTERVAL: &str = "95% interval";
 
 /// Each metric and its interval, beside what a model scores that never looks at the image, and
 /// then the verdict.
-pub fn print_metrics(scores: &Scores) -> Result<()> {
-    let mut header =
-        ["metric", "model", INTERVAL, &scores.baseline.description].map(String::from).to_vec();
+pub fn print_metrics(scores: &Scores, kind: TaskKind) -> Result<()> {
+    let metrics = || scores.metrics.iter().map(|(name, _)| Metric::named(name));
+    let figures = |of: &Metrics| {
+        let figure = |metric: Metric| of.get(metric.name).map(|value| metric.exact_text(value));
+        Vec::from_iter(metrics().map(|metric| figure(metric).unwrap_or_default()))
+    };
+    let mut table = Table::default();
+    table.column("", metrics().map(|metric| metric.to_string()));
+    table.column("model", figures(&scores.metrics));
+    table.column(INTERVAL, metrics().map(|metric| interval(&scores.intervals, metric)));
+    table.column(&scores.baseline.description, figures(&scores.baseline.metrics));
     if let Some(unseen) = &scores.unseen {
-        header.extend([format!("on {} images of unseen groups", unseen.images), INTERVAL.into()]);
+        let title = format!("on {} images of unseen groups", unseen.images);
+        table.column(title, figures(&unseen.metrics));
+        table.column(INTERVAL, metrics().map(|metric| interval(&unseen.intervals, metric)));
     }
-    let rows = scores.metrics.iter().map(|(name, value)| {
-        let baseline = scores.baseline.metrics.get(name).map(figure).unwrap_or_default();
-        let mut row = vec![name.into(), figure(value), interval(&scores.intervals, name), baseline];
-        if let Some(unseen) = &scores.unseen {
-            row.push(unseen.metrics.get(name).map(figure).unwrap_or_default());
-            row.push(interval(&unseen.intervals, name));
-        }
-        row
-    });
-    output::table(&header, rows)?;
+    table.print()?;
+    let main = Metric::named(headline(kind));
+    output::line(format!("\n{}: {}", main.title, main.meaning))?;
     scores.notes.iter().try_for_each(output::line)?;
     scores.verdicts.iter().try_for_each(|verdict| output::line(format!("verdict: {verdict}")))
 }
 
 /// Empty if the metric has none.
-pub fn interval(intervals: &Intervals, name: &str) -> String {
-    intervals.get(name).map(|ends| ends.map(figure).join(" to ")).unwrap_or_default()
+pub fn interval(intervals: &Intervals, metric: Metric) -> String {
+    let text = |ends: [f64; 2]| ends.map(|end| metric.exact_text(end)).join(" to ");
+    intervals.get(metric.name).map(text).unwrap_or_default()
 }
 
 pub fn print_details(scores: &Scores) -> Result<()> {
@@ -47,21 +52,21 @@ fn print_breakdown(breakdown: &[Breakdown]) -> Result<()> {
     let Some(fullest) = breakdown.iter().max_by_key(|row| row.metrics.iter().count()) else {
         return Ok(());
     };
-    let names: Vec<_> = fullest.metrics.iter().map(|(name, _)| name).collect();
-    let has_intervals = breakdown.iter().any(|row| row.intervals.get("recall").is_some());
-    let rows = breakdown.iter().map(|row| {
-        let figures = names.iter().map(|name| row.metrics.get(name).map_or("-".into(), figure));
-        [row.name.clone()]
-            .into_iter()
-            .chain(figures)
-            .chain([row.support.to_string()])
-            .chain(has_intervals.then(|| interval(&row.intervals, "recall")))
-            .collect()
-    });
+    let mut table = Table::default();
+    table.column("", breakdown.iter().map(|row| row.name.clone()));
+    for (name, _) in fullest.metrics.iter() {
+        let metric = Metric::named(name);
+        let cell = |row: &Breakdown| row.defined(name).map(|value| metric.exact_text(value));
+        table.column(metric, breakdown.iter().map(|row| cell(row).unwrap_or("-".into())));
+    }
+    table.column("images", breakdown.iter().map(|row| row.support.to_string()));
+    let recall = Metric::named("recall");
+    if breakdown.iter().any(|row| row.intervals.get(recall.name).is_some()) {
+        let intervals = breakdown.iter().map(|row| interval(&row.intervals, recall));
+        table.column(format!("{INTERVAL} of {recall}"), intervals);
+    }
     output::line("")?;
-    let last =
-        if has_intervals { &["support", "95% interval of recall"][..] } else { &["support"] };
-    output::table(&[&[""], &names[..], last].concat(), rows)
+    table.print()
 }
 
 fn print_confusion(confusion: &Confusion) -> Result<()> {

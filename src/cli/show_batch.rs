@@ -8,11 +8,14 @@ use onecycle::progress::Progress;
 use onecycle::report::grid::{self, Cell};
 use serde_json::json;
 
-use super::{ConfigArgs, Context, output};
+use super::context::Context;
+use super::data_args::ConfigArgs;
+use super::destination::Destination;
+use super::output;
 
-/// Draw what the network is fed, with the labels or points
+/// Draw what the network is fed, with the labels, points or values
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  onecycle show-batch --config pascal")]
+#[command(after_help = "Example:\n  onecycle show-batch photos/")]
 pub struct Args {
     #[command(flatten)]
     config: ConfigArgs,
@@ -23,13 +26,14 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 16)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=256))]
     count: u16,
-    /// The folder to draw show-batch.png in [default: the current one]
-    #[arg(long, value_name = "DIR")]
+    /// The file to draw them in [default: show-batch.png]
+    #[arg(long, value_name = "FILE.png")]
     out: Option<PathBuf>,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let experiment = args.config.load(context)?;
+    let picture = Destination::of_picture(args.out.as_deref(), "show-batch.png", &experiment)?;
     let dataset = experiment.open_data(Keep::nothing(), &context.terminal)?;
     dataset.require_readable()?;
     for warning in dataset.warnings() {
@@ -60,11 +64,9 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         })
         .collect();
 
-    let folder = args.out.unwrap_or_else(|| experiment.output_folder());
-    let picture = folder.join("show-batch.png");
+    let picture = picture.prepare()?;
     let failure = || format!("cannot write {}", picture.display());
-    std::fs::create_dir_all(&folder).with_context(failure)?;
-    grid::draw(&cells)?.save(&picture).with_context(failure)?;
+    grid::draw(&cells)?.save(picture).with_context(failure)?;
 
     let picture = picture.display().to_string();
     if context.json {

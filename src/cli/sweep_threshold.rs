@@ -1,39 +1,42 @@
 //! `onecycle sweep-threshold`.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use onecycle::experiment::Trained;
 use onecycle::progress::Progress;
 use onecycle::report::{Chart, Mark, Series};
 use onecycle::task::{
-    FEW_POSITIVES, Need, NeedSweep, PerLabel, Sweep, SweepMetric, TaskSpec, Threshold,
+    FEW_POSITIVES, Metric, Need, NeedSweep, PerLabel, Sweep, SweepMetric, TaskSpec, Threshold,
 };
 use serde::Serialize;
 use serde_json::json;
 
+use super::context::Context;
+use super::model_args::ModelArgs;
 use super::need::{self, NeedArgs};
-use super::output::{self, figure};
-use super::{Context, ModelArgs};
+use super::output;
+use super::usage::Usage;
 
 /// Find the threshold at which a model scores best, or meets a recall or a precision
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   onecycle sweep-threshold
-  onecycle sweep-threshold --metric f1 --per-label --save
+  onecycle sweep-threshold runs/tags-1 --metric f1 --per-label --save
   onecycle sweep-threshold --label cracked --min-recall 0.97 --save
   onecycle sweep-threshold --thresh 0.3 --save
   onecycle sweep-threshold --reset")]
 pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
-    /// accuracy or f1
-    #[arg(long, default_value_t)]
+    /// What a multi-label model's threshold is to make largest
+    #[arg(long, value_enum, default_value_t)]
     metric: SweepMetric,
     /// Give a label its own threshold where the images clearly favour one
     #[arg(long)]
     per_label: bool,
     #[command(flatten)]
     need: NeedArgs,
-    /// Store the thresholds in the model: always for a need, otherwise if they cross-validate better
+    /// Store the thresholds in the model: always with --label or --thresh, and otherwise if they
+    /// score better than its own
     #[arg(long)]
     save: bool,
     /// Store this threshold for all labels, without a sweep
@@ -58,6 +61,13 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     if let Some((label, need)) = args.need.given() {
         return meet(trained, label, need, args.save, context);
     }
+    ensure!(
+        trained.other_data().is_none() || !(args.reset || args.thresh.is_some()),
+        Usage(
+            "--thresh and --reset score no images, so --data, --config and --set would do nothing"
+                .into()
+        )
+    );
     if args.reset && !spec.labels().is_empty() {
         let task = trained.untuned_task()?;
         return set(trained, task, context);
@@ -93,23 +103,24 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         return output::json(&Report { sweep: &sweep, saved });
     }
     output::chart(&chart)?;
+    let metric = sweep.metric.metric();
     output::line(format!(
-        "best threshold {:.4}: cross-validated {} {}, where predicting no label scores {}",
+        "best threshold {:.4}: cross-validated {}, where predicting no label scores {}",
         sweep.best.threshold,
-        sweep.metric,
-        figure(sweep.cross_validated),
-        figure(sweep.baseline),
+        metric.with_value(sweep.cross_validated),
+        metric.exact_text(sweep.baseline),
     ))?;
     if sweep.untuned >= sweep.expected() {
         output::line(format!(
             "an untuned 0.5 scores {}, so these images give no reason to leave it",
-            figure(sweep.untuned)
+            metric.exact_text(sweep.untuned)
         ))?;
     }
     sweep.per_label.iter().try_for_each(|per_label| print_per_label(per_label, &sweep))?;
     sweep.recall.iter().try_for_each(|recall| {
+        let figure = |share| Metric::named("recall").exact_text(share);
         output::line(format!(
-            "accuracy hardly counts rare labels, of which there are {}: their mean recall is {} \
+            "{metric} hardly counts rare labels, of which there are {}: their mean recall is {} \
              at its choice, and {} at that of --metric f1",
             recall.rare_labels,
             figure(recall.by_accuracy),
@@ -170,12 +181,12 @@ fn refusal(sweep: &Sweep) -> String {
     } else {
         ("an untuned 0.5", sweep.untuned)
     };
+    let metric = sweep.metric.metric();
     format!(
-        "nothing was saved: a cross-validated {} of {} is no better than the {} of {rival}. \
+        "nothing was saved: a cross-validated {metric} of {} is no better than the {} of {rival}. \
          `--thresh T --save` stores any threshold",
-        sweep.metric,
-        figure(sweep.expected()),
-        figure(score),
+        metric.exact_text(sweep.expected()),
+        metric.exact_text(score),
     )
 }
 
@@ -189,7 +200,7 @@ fn print_per_label(per_label: &PerLabel, sweep: &Sweep) -> Result<()> {
     let sharing = per_label.labels.len() - rows.len();
     if !rows.is_empty() {
         output::line("")?;
-        output::table(&["label", "threshold", "support"], rows)?;
+        output::table(&["label", "threshold", "images"], rows)?;
     }
     if sharing > 0 {
         output::line(format!(
@@ -204,20 +215,20 @@ fn print_per_label(per_label: &PerLabel, sweep: &Sweep) -> Result<()> {
         false => ", which is no better than one threshold for all",
     };
     output::line(format!(
-        "\na threshold for each label: cross-validated {} {}{verdict}",
-        sweep.metric,
-        figure(per_label.cross_validated)
+        "\na threshold for each label: cross-validated {}{verdict}",
+        sweep.metric.metric().with_value(per_label.cross_validated)
     ))
 }
 
 fn chart(sweep: &Sweep) -> Chart {
+    let metric = sweep.metric.metric();
     Chart {
-        title: format!("{} by threshold", sweep.metric),
+        title: format!("{} by threshold", metric.title),
         x_label: "threshold".into(),
-        y_label: sweep.metric.to_string(),
+        y_label: metric.to_string(),
         log_x: false,
         series: vec![Series {
-            name: sweep.metric.to_string(),
+            name: metric.to_string(),
             points: sweep.curve.iter().map(|point| (point.threshold, point.score)).collect(),
         }],
         marks: vec![Mark {

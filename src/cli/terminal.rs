@@ -4,14 +4,17 @@ use std::io::{self, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use indicatif::{HumanBytes, HumanDuration, ProgressBar, ProgressStyle};
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use onecycle::progress::{Progress, Unit};
+
+use super::pace::{Left, Pace};
 
 /// Without a terminal, the first line of progress comes after the first of these, and later ones
 /// at the second.
 const FIRST_LINE: Duration = Duration::from_secs(3);
 const LINE_INTERVAL: Duration = Duration::from_secs(15);
 const BAR_LENGTH: u64 = 1000;
+const TRAINING: &str = "training";
 
 /// A stderr that cannot be written to is no reason to stop.
 pub fn message(text: &str) {
@@ -34,16 +37,19 @@ struct Work {
     unit: Unit,
     amount: u64,
     total: Option<u64>,
-    /// When work was first reported, and the share that was done by then.
-    first: Option<(Instant, f64)>,
+    pace: Pace,
     next_line: Instant,
 }
 
 impl Terminal {
-    /// Shows the share of the current work that is `done`, for work that has no one unit.
-    pub fn show(&self, status: &str, done: f64) {
+    /// Shows how far training has come. One bar goes on through all folds and all runs of a grid.
+    pub fn show_training(&self, status: &str, share: f64, left: Left) {
+        let has_begun = self.current().as_ref().is_some_and(|work| work.what == TRAINING);
+        if !has_begun {
+            self.start(TRAINING, None, Unit::Images);
+        }
         if let Some(work) = self.current().as_mut() {
-            work.show(status, Some(done));
+            work.show(status, share, left);
         }
     }
 
@@ -77,7 +83,7 @@ impl Progress for Terminal {
             unit,
             amount: 0,
             total,
-            first: None,
+            pace: Pace::default(),
             next_line: Instant::now() + FIRST_LINE,
         });
     }
@@ -92,7 +98,9 @@ impl Progress for Terminal {
             let of_total =
                 work.total.map_or(String::new(), |total| format!(" of {}", count(total)));
             let status = format!("{}: {}{of_total}", work.what, count(work.amount));
-            work.show(&status, work.total.map(|total| work.amount as f64 / total as f64));
+            let share = work.total.map_or(0.0, |total| work.amount as f64 / total as f64);
+            let sure = work.total.unwrap_or(0).saturating_sub(work.amount) as f64;
+            work.show(&status, share, Left { sure, ..Left::default() });
         }
     }
 
@@ -106,25 +114,18 @@ impl Progress for Terminal {
 }
 
 impl Work {
-    fn show(&mut self, status: &str, done: Option<f64>) {
-        let line = match done.and_then(|done| self.time_left(done)) {
-            Some(left) => format!("{status}, about {} left", HumanDuration(left)),
+    fn show(&mut self, status: &str, share: f64, left: Left) {
+        let line = match self.pace.estimate(left, Instant::now()) {
+            Some(estimate) => format!("{status}, {estimate}"),
             None => status.to_owned(),
         };
         if !self.bar.is_hidden() {
             self.bar.set_message(line);
-            self.bar.set_position((done.unwrap_or(0.0) * BAR_LENGTH as f64) as u64);
+            self.bar.set_position((share * BAR_LENGTH as f64) as u64);
         } else if Instant::now() >= self.next_line {
             message(&line);
             self.next_line = Instant::now() + LINE_INTERVAL;
         }
-    }
-
-    /// Measured from the first report, which leaves out warming up and what a resumed run had.
-    fn time_left(&mut self, done: f64) -> Option<Duration> {
-        let (since, done_then) = *self.first.get_or_insert((Instant::now(), done));
-        let seconds = since.elapsed().as_secs_f64() * (1.0 - done) / (done - done_then);
-        Duration::try_from_secs_f64(seconds).ok()
     }
 }
 

@@ -2,42 +2,44 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::ArgGroup;
 use onecycle::data::TaskKind;
 use onecycle::experiment::{
-    DEMO, DEMO_FOLDER, Experiment, Outcome, Override, Preset, Resumption, Training,
+    DEMO, DEMO_FOLDER, Experiment, Outcome, Override, Resumption, Training,
 };
+use onecycle::format::duration;
 use onecycle::progress::Progress;
 use onecycle::run::{Hardware, Run};
+use onecycle::task::headline;
 use onecycle::train::Interrupted;
 
-use super::arguments::RequestArgs;
+use super::context::Context;
+use super::data_args::DataArgs;
+use super::full_disk::is_out_of_space;
 use super::grid::{self, GridArgs};
 use super::output::{self, quoted};
+use super::scores;
+use super::usage::Usage;
 use super::watcher::Watcher;
-use super::{Context, is_out_of_space, scores};
 
 /// Train a model, and leave it in a run folder
 #[derive(clap::Args)]
 #[command(
-    group = ArgGroup::new("input").args(["config", "data", "resume", "from"]).multiple(true).required(true),
+    group = ArgGroup::new("input").args(["subject", "config", "data", "resume", "from"]).multiple(true).required(true),
     after_help = "Examples:
-  onecycle train --config demo
-  onecycle train --data photos/
-  onecycle train --data photos/ --preset best
+  onecycle train demo
+  onecycle train photos/
+  onecycle train photos/ --preset best
   onecycle train --config pascal --set model.arch=resnet18 --set train.lr=auto
-  onecycle train --data photos/ --grid model.arch=resnet18,resnet50 --folds 5
-  onecycle train --from runs/photos-1 --data photos/
+  onecycle train photos/ --grid model.arch=resnet18,resnet50 --folds 5
+  onecycle train photos/ --from runs/photos-1
   onecycle train --resume runs/pascal-1"
 )]
 pub struct Args {
     #[command(flatten)]
-    request: RequestArgs,
-    /// The recipe for data that comes without one [default: balanced]
-    #[arg(long, conflicts_with = "resume")]
-    preset: Option<Preset>,
-    /// The length of the main stage, which then always runs
+    data: DataArgs,
+    /// The number of epochs of the main stage, which then always runs
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     epochs: Option<u32>,
     /// The run folder, new or empty; with --grid or --folds, the folder that holds the runs
@@ -45,10 +47,10 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Go on from a finished run's model and settings, with more labels or new classes
-    #[arg(long, value_name = "RUN", conflicts_with_all = ["config", "resume", "many"])]
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["resume", "many"])]
     from: Option<PathBuf>,
-    /// Continue an interrupted run
-    #[arg(long, value_name = "RUN", conflicts_with = "out")]
+    /// Continue an interrupted run. Name its data too if that has moved
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["out", "preset"])]
     resume: Option<PathBuf>,
     #[command(flatten)]
     grid: GridArgs,
@@ -65,8 +67,12 @@ impl Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let (mut request, terminal) = (args.request.request(), &context.terminal);
-    request.overrides.extend(args.preset.map(Override::preset));
+    let terminal = &context.terminal;
+    let mut request = args.data.request()?;
+    ensure!(
+        args.from.is_none() || request.config.is_none(),
+        Usage("--from takes that run's settings, so it cannot have a config too".into())
+    );
     request.overrides.extend(args.epochs.map(Override::epochs));
     if args.grid.is_given() {
         return grid::run(&args.grid, &request, args.out.as_deref(), context);
@@ -95,8 +101,9 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     context.interrupt.set_farewell(format!("interrupted; {resume}"));
     terminal.note(&format!("training in {}", folder.display()));
     let next = next_commands(training.experiment(), &folder);
+    let kind = training.experiment().config.data.task;
 
-    let outcome = training.run(&Watcher { context, has_table: !context.json });
+    let outcome = training.run(&Watcher::new(context, headline(kind)));
     terminal.finish();
     let outcome = outcome.map_err(|error| {
         if error.is::<Interrupted>() {
@@ -107,18 +114,18 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
             error
         }
     })?;
-    print_outcome(&outcome, context)?;
+    print_outcome(&outcome, kind, context)?;
     terminal.note(&next);
     Ok(())
 }
 
-fn print_outcome(outcome: &Outcome, context: &Context) -> Result<()> {
+fn print_outcome(outcome: &Outcome, kind: TaskKind, context: &Context) -> Result<()> {
     let summary = &outcome.summary;
     if context.json {
         return output::json(summary);
     }
     output::line("")?;
-    scores::print_metrics(&outcome.scores)?;
+    scores::print_metrics(&outcome.scores, kind)?;
     output::line("")?;
     if let Some(count @ 1..) = summary.doubted {
         let table = Run::open(summary.run.as_ref())?.doubted();
@@ -128,29 +135,32 @@ fn print_outcome(outcome: &Outcome, context: &Context) -> Result<()> {
         ))?;
     }
     if summary.kept + 1 < summary.history.len() {
-        let best = &summary.history[summary.kept];
-        output::line(format!("kept the weights of {} epoch {}", best.phase, best.epoch))?;
+        let phase = &summary.history[summary.kept].phase;
+        output::line(format!("kept the weights of epoch {} ({phase})", summary.kept + 1))?;
     }
-    output::line(format!("saved {} after {:.1} s", summary.run, summary.seconds))
+    output::line(format!("saved {} after {}", summary.run, duration(summary.seconds)))
 }
 
 fn next_commands(experiment: &Experiment, folder: &Path) -> String {
     let data = &experiment.config.data;
-    let run = folder.to_string_lossy();
+    // A name that begins with a dash would be read as a flag.
+    let is_like_flag = folder.to_string_lossy().starts_with('-');
+    let run = Path::new(if is_like_flag { "." } else { "" }).join(folder);
+    let run = run.to_string_lossy();
     let run = quoted(&run);
     let mut lines = vec![
         format!("\nOpen {} in a browser, or try:", folder.join("report.html").display()),
-        format!("  onecycle validate --run {run}"),
+        format!("  onecycle validate {run}"),
     ];
     if data.task == TaskKind::MultiLabel {
-        lines.push(format!("  onecycle sweep-threshold --run {run} --save"));
+        lines.push(format!("  onecycle sweep-threshold {run} --save"));
     }
     if data.root == DEMO {
-        lines.push(format!("  onecycle predict --run {run} {DEMO_FOLDER}/images"));
+        lines.push(format!("  onecycle predict {run} {DEMO_FOLDER}/images"));
         lines.push(format!("To use your own images, lay them out like {DEMO_FOLDER}/ and run:"));
-        lines.push("  onecycle train --data YOUR_FOLDER".into());
+        lines.push("  onecycle train YOUR_FOLDER".into());
     } else {
-        lines.push(format!("  onecycle predict --run {run} YOUR_IMAGES"));
+        lines.push(format!("  onecycle predict {run} YOUR_IMAGES --out predictions.csv"));
     }
     lines.join("\n")
 }

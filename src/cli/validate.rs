@@ -4,24 +4,25 @@ use anyhow::Result;
 use onecycle::task::Scores;
 use serde::Serialize;
 
-use super::arguments::ThresholdArgs;
-use super::{Context, ModelArgs, output, scores};
+use super::context::Context;
+use super::model_args::{ModelArgs, ThresholdArgs};
+use super::{output, scores};
 
-/// Score a model, overall and for each label
+/// Score a model, overall and for each label, point or value
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  onecycle validate --thresh 0.4
-  onecycle validate --test
-  onecycle validate --run runs/pets-1 --data test-photos/ --tta")]
+  onecycle validate
+  onecycle validate runs/pets-1 --test
+  onecycle validate runs/pets-1 --data test-photos/")]
 pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
     #[command(flatten)]
     threshold: ThresholdArgs,
-    /// Blend in four augmented passes over each image
+    /// Blend in four augmented passes over each image, if the model was trained with augmentation
     #[arg(long)]
     tta: bool,
-    /// Score the data's test side, which training never sees
+    /// Score the data's test images, which training never sees
     #[arg(long)]
     test: bool,
 }
@@ -66,6 +67,6 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         )?;
     }
     output::line("")?;
-    scores::print_metrics(report.scores)?;
+    scores::print_metrics(report.scores, spec.kind())?;
     scores::print_details(report.scores)
 }

@@ -39,7 +39,7 @@ pub struct Dataset {
     pub folds: Vec<Vec<usize>>,
     /// How many images the test side keeps apart. They are not among `items`.
     pub test: usize,
-    /// How many images the data holds without a target. Nor are they among `items`.
+    /// How many images the data holds without a target. They are on neither side.
     pub unlabelled: usize,
     /// The levels that span the deep training images, unless they span their format's own.
     pub range: Option<Range>,

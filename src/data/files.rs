@@ -1,5 +1,6 @@
 //! Finding images among the other things that folders hold.
 
+use std::cmp::Ordering;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Read;
@@ -29,16 +30,27 @@ const OTHER_EXTENSIONS: &[&str] =
 /// What archivers and file servers leave behind, beside names that start with a dot.
 const JUNK: &[&str] = &["__MACOSX", "@eaDir", "$RECYCLE.BIN"];
 
-/// The images below `path` in sorted order, one folder in memory at a time. A `path` that is a
-/// file is taken at its word.
+/// The images below `path`, one folder in memory at a time. A `path` that is a file is taken at its
+/// word. They come in the order of their names' bytes, which splits and resumed runs rest on.
 pub fn image_files(path: &Path) -> impl Iterator<Item = Result<PathBuf>> + use<> {
-    image_files_outside(path, Vec::new())
+    walk(path, Vec::new(), Ord::cmp)
 }
 
-/// [`image_files`], without entering the folders whose canonical paths are `skipped`.
-pub fn image_files_outside(
+/// [`image_files`] in the order that people expect, with `frame2` before `frame10`, and without
+/// entering the folders whose canonical paths are `skipped`.
+pub fn search_images(
     path: &Path,
     skipped: Vec<PathBuf>,
+) -> impl Iterator<Item = Result<PathBuf>> + use<> {
+    walk(path, skipped, |a, b| {
+        alphanumeric_sort::compare_str(a.to_string_lossy(), b.to_string_lossy()).then(a.cmp(b))
+    })
+}
+
+fn walk(
+    path: &Path,
+    skipped: Vec<PathBuf>,
+    order: fn(&OsStr, &OsStr) -> Ordering,
 ) -> impl Iterator<Item = Result<PathBuf>> + use<> {
     let is_skipped = move |entry: &DirEntry| {
         !skipped.is_empty()
@@ -47,7 +59,7 @@ pub fn image_files_outside(
     };
     WalkDir::new(path)
         .follow_links(true)
-        .sort_by_file_name()
+        .sort_by(move |a, b| order(a.file_name(), b.file_name()))
         .into_iter()
         .filter_entry(move |entry| {
             entry.depth() == 0 || !(is_junk(entry.file_name()) || is_skipped(entry))

@@ -13,7 +13,7 @@ use super::likeness::Sketch;
 use super::stamp::Stamp;
 use crate::cache::Database;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Inspection {
     pub info: ImageInfo,
     pub sketch: Sketch,

@@ -36,18 +36,13 @@ pub struct Loader<'a> {
     store: &'a ImageStore,
     transforms: Transforms,
     seed: u64,
-    /// Those of the store, or none.
+    /// Those of the store. Windows are aimed at their points.
     items: &'a [Item],
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(store: &'a ImageStore, transforms: Transforms, seed: u64) -> Self {
-        Loader { store, transforms, seed, items: &[] }
-    }
-
-    /// A loader that also knows where the points are, and can aim windows at them.
     pub fn of(dataset: &'a Dataset, transforms: Transforms, seed: u64) -> Self {
-        Loader { items: &dataset.items, ..Self::new(&dataset.store, transforms, seed) }
+        Loader { store: &dataset.store, transforms, seed, items: &dataset.items }
     }
 
     /// The samples of `items`, made in parallel. They depend on the arguments and the seed alone:
@@ -128,6 +123,10 @@ mod tests {
         (folder, paths)
     }
 
+    fn loader_of(store: &ImageStore, transforms: Transforms, seed: u64) -> Loader<'_> {
+        Loader { store, transforms, seed, items: &[] }
+    }
+
     fn transforms(cache_mb: u64) -> Transforms {
         let images = ImageConfig {
             size: SIZE,
@@ -147,7 +146,7 @@ mod tests {
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
             pool.unwrap().install(|| {
                 let store = ImageStore::load(paths.clone(), keep, &Silent);
-                let loader = Loader::new(&store, transforms(0), 5);
+                let loader = loader_of(&store, transforms(0), 5);
                 [TRAIN, Pass::Valid, TRAIN].map(|pass| loader.batch(&ITEMS, pass).unwrap())
             })
         };
@@ -164,7 +163,7 @@ mod tests {
         let (_folder, paths) = files();
         let store = ImageStore::load(paths, transforms(100).keep(), &Silent);
         let last = |seed, epoch, items: &[usize]| {
-            let loader = Loader::new(&store, transforms(0), seed);
+            let loader = loader_of(&store, transforms(0), seed);
             let batch = loader.batch(items, Pass::Train { epoch }).unwrap();
             batch.samples().last().unwrap().to_vec()
         };
@@ -177,7 +176,7 @@ mod tests {
     fn prediction_sees_the_pixels_of_validation() {
         let (_folder, paths) = files();
         let store = ImageStore::load(paths.clone(), transforms(100).keep(), &Silent);
-        let batch = Loader::new(&store, transforms(100), 5).batch(&ITEMS, Pass::Valid).unwrap();
+        let batch = loader_of(&store, transforms(100), 5).batch(&ITEMS, Pass::Valid).unwrap();
         for ((item, pixels), view) in ITEMS.into_iter().zip(batch.samples()).zip(&batch.views) {
             let mut out = vec![0; pixels.len()];
             let own = transforms(0).render_file(&paths[item], Pass::Valid, &mut out);
@@ -202,7 +201,7 @@ mod tests {
         let [kept, streamed] = [transforms(100).keep(), Keep::nothing()]
             .map(|keep| ImageStore::load(paths.clone(), keep, &Silent));
         std::fs::copy(&paths[0], &paths[2]).unwrap();
-        let batch = |store| Loader::new(store, transforms(0), 0).batch(&[2], TRAIN);
+        let batch = |store| loader_of(store, transforms(0), 0).batch(&[2], TRAIN);
         assert!(batch(&kept).is_ok());
         let error = batch(&streamed).unwrap_err().to_string();
         assert!(error.contains("2.jpg: it has changed"), "{error}");

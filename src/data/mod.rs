@@ -39,7 +39,7 @@ pub use config::{
 pub use dataset::{DataDigest, Dataset, LabelCount};
 pub use decode::{ImageInfo, thumbnail};
 pub use exposure::Exposure;
-pub use files::{image_files, image_files_outside};
+pub use files::{image_files, search_images};
 pub use geometry::View;
 pub use item::{Annotation, Item, Origin, TaskKind};
 pub use loader::{Batch, Loader, shuffled};
@@ -49,6 +49,6 @@ pub use range::{Levels, Range};
 pub use shapes::{Shapes, Subject};
 pub use stamp::Stamp;
 pub use store::{ImageStore, Keep};
-pub use table::PREDICTED_BY;
+pub use table::{PREDICTED_BY, is_own_output};
 pub use text::read_text;
 pub use transform::{AugmentConfig, ImageConfig, Pass, Resize, Transforms};

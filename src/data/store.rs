@@ -206,6 +206,20 @@ impl ImageStore {
         ImageStore { entries, budget: keep.budget, reserved: keep.reserved, room }
     }
 
+    /// A store of the same images that holds on to what `keep` asks for. It reads no file again
+    /// until its pixels are wanted.
+    pub fn keeping(&self, keep: &Keep) -> Self {
+        let entry = |Entry { path, stamp, found, .. }: &Entry| Entry {
+            path: path.clone(),
+            stamp: stamp.clone(),
+            found: found.clone(),
+            kept: Slot::default(),
+        };
+        let entries = self.entries.iter().map(entry).collect();
+        let room = AtomicUsize::new(keep.budget);
+        Self { entries, budget: keep.budget, reserved: keep.reserved, room }
+    }
+
     /// The image's size and digest, or why it cannot be read.
     pub fn info(&self, item: usize) -> Result<&ImageInfo, &str> {
         self.entries[item].found.as_ref().map(|found| &found.info).map_err(String::as_str)

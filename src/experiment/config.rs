@@ -3,12 +3,12 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::builtin::Preset;
-use super::{root, settings};
+use super::{Preset, root, settings};
 use crate::cache;
-use crate::data::{AugmentConfig, DataConfig, Dataset, ImageConfig, Keep};
-use crate::model::ModelConfig;
+use crate::data::{AugmentConfig, DataConfig, Dataset, ImageConfig, Keep, SplitVersion};
+use crate::model::{HeadKind, ModelConfig};
 use crate::progress::Progress;
+use crate::run::Record;
 use crate::task::TaskConfig;
 use crate::train::TrainConfig;
 
@@ -41,7 +41,19 @@ impl Config {
     /// Reads and audits the data, after any download.
     pub(super) fn open_data(&self, keep: Keep, progress: &dyn Progress) -> Result<Dataset> {
         let root = root::fetch(&self.data.root, progress)?;
-        Dataset::open(&self.data, &root, self.seed, keep.remembering(cache::features()?), progress)
+        let keep = keep.remembering(cache::features()?);
+        let mut dataset = Dataset::open(&self.data, &root, self.seed, keep, progress)?;
+        if self.model.head == Some(HeadKind::HeatMap) {
+            dataset.leave_out_pointless();
+        }
+        Ok(dataset)
+    }
+
+    /// A run keeps the split that it began with, even if the rules have changed since.
+    pub(super) fn keep_split_of(&mut self, record: &Record) {
+        if record.split_version != SplitVersion::default() {
+            self.data.split.version = record.split_version;
+        }
     }
 
     /// The dotted keys whose values are not the same in `other`.

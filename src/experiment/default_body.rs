@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::Preset;
-use super::builtin::recipe_for_labels;
+use super::recipe::recipe_for_labels;
 use super::setup::pretrained;
 use crate::data::{AugmentConfig, ImageConfig, Transforms};
 use crate::kernels::Compute;

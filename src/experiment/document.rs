@@ -74,10 +74,8 @@ impl Document<'_> {
         if let Some(setting) = culprit {
             return anyhow!("{setting}: {message}");
         }
-        let mut message = message.to_string();
-        if !message.starts_with(key) {
-            message = format!("{key}: {message}");
-        }
+        let message =
+            if key.is_empty() { message.to_string() } else { format!("{key}: {message}") };
         match self.locate(key) {
             Some(offset) => self.at(offset, message),
             None => anyhow!("{}: {message}", self.name),

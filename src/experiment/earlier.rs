@@ -6,22 +6,24 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::Config;
 use super::load::reread;
 use super::scoring_data::leave_out;
 use crate::data::{Dataset, Transforms};
 use crate::kernels::Compute;
 use crate::model::{Model, ModelConfig, ModelSpec};
 use crate::progress::Progress;
-use crate::run::Run;
-use crate::task::{Lead, Metrics, ScoredRun, Task, TaskSpec, headline};
+use crate::run::{Record, Run};
+use crate::task::{Lead, Metric, Metrics, ScoredRun, Task, TaskSpec, headline};
 use crate::train::{Doubted, ModelFile, Validation};
 
 pub(super) struct Earlier {
     /// Absolute.
     pub folder: PathBuf,
     file: ModelFile,
-    /// What its body began as.
-    model: ModelConfig,
+    pub record: Record,
+    /// The record's, with the split that the run began with.
+    pub config: Config,
     validation: Validation,
 }
 
@@ -51,10 +53,14 @@ impl std::fmt::Display for Change {
             (true, true) => "which is clearly better",
             (true, false) => "which is clearly worse",
         };
-        let digits = if (1e-9..1e-3).contains(&difference.abs()) { 6 } else { 4 };
+        let metric = Metric::named(metric);
+        let size = metric.exact_text(difference.abs());
+        let size =
+            size.strip_suffix('%').map_or(size.clone(), |it| format!("{it} percentage points"));
+        let sign = if *difference < 0.0 { '-' } else { '+' };
         write!(
             f,
-            "against {run}, on the {images} images that both validate, {metric} changed by {difference:+.digits$}, {verdict}"
+            "against {run}, on the {images} images that both validate, {metric} changed by {sign}{size}, {verdict}"
         )
     }
 }
@@ -64,11 +70,13 @@ impl Earlier {
         let attempt = || {
             let run = Run::open(folder)?;
             ensure!(run.is_finished(), "it is not finished; `train --resume` does that");
-            let (file, validation) =
-                (ModelFile::open(&run.model())?, Validation::load(&run.validation())?);
+            let file = ModelFile::open(&run.model())?;
+            let validation = Validation::load(&run.validation())?;
             ensure!(validation.model_id == file.card().id, "its model was replaced by another");
-            let model = reread(&run.record()?.config, &[])?.model;
-            Ok(Self { folder: std::path::absolute(folder)?, file, model, validation })
+            let record = run.record()?;
+            let mut config = reread(&record.config, &[])?;
+            config.keep_split_of(&record);
+            Ok(Self { folder: std::path::absolute(folder)?, file, record, config, validation })
         };
         attempt().with_context(|| format!("cannot go on from {}", folder.display()))
     }
@@ -87,7 +95,7 @@ impl Earlier {
         progress: &dyn Progress,
     ) -> Result<bool> {
         let body = |model: &ModelConfig| (model.arch, model.layers, model.weights_name());
-        let obstacle = if body(model) != body(&self.model) {
+        let obstacle = if body(model) != body(&self.config.model) {
             "it has another body"
         } else if self.validation.is_cross_validated || !dataset.folds.is_empty() {
             "its model has learnt from images that are to score the new one"

@@ -5,59 +5,23 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
-use serde::{Deserialize, Serialize};
 
 use super::earlier::Change;
 use super::report::Report;
 use super::setup::Setup;
+use super::{Summary, provenance, tables};
 use crate::data::{Annotation, Exposure, Pass};
 use crate::model::Model;
 use crate::progress::Progress;
 use crate::report::grid::{self, Cell};
 use crate::report::page::DataCheck;
 use crate::report::{Chart, Series};
-use crate::run::{LockedRun, Run, json};
-use crate::task::{Intervals, Metrics, Prediction, Scores, Unseen};
+use crate::run::{LockedRun, json};
+use crate::task::{Metric, Prediction, Scores};
 use crate::train::{Epoch, Fitted, ModelCard};
 
 /// The images in `predictions.png`.
 const SHOWN: usize = 12;
-
-/// A run's `summary.json`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Summary {
-    pub run: String,
-    /// Of the command that finished the run.
-    pub seconds: f64,
-    /// The saved model's, which include those of `history[kept]`.
-    pub metrics: Metrics,
-    #[serde(default)]
-    pub intervals: Intervals,
-    /// As in [`Scores`], and so are the next two.
-    #[serde(default)]
-    pub verdicts: Vec<String>,
-    #[serde(default)]
-    pub notes: Vec<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub unseen: Option<Unseen>,
-    /// Whether the scores are those of folds, since the model learnt from every image.
-    #[serde(default)]
-    pub cross_validated: bool,
-    /// Against the run that it went on from.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub change: Option<Change>,
-    /// How many training labels are likely to be wrong, if that was looked into.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub doubted: Option<usize>,
-    pub history: Vec<Epoch>,
-    pub kept: usize,
-}
-
-impl Summary {
-    pub(super) fn load(run: &Run) -> Result<Self> {
-        Ok(Self { run: run.folder().display().to_string(), ..json::load(&run.summary())? })
-    }
-}
 
 pub struct Outcome {
     pub summary: Summary,
@@ -79,12 +43,13 @@ impl Setup<'_> {
         let mut transforms = self.transforms.at(self.learner().size(&fitted.stage));
         // It changes no pixel, and may change on resuming.
         transforms.images.cache_mb = None;
-        let card = ModelCard {
+        let mut card = ModelCard {
             id: ModelCard::identify(weights)?,
             network: self.model_spec(),
             task: self.spec.clone(),
             transforms,
             familiar: fitted.familiar.take(),
+            provenance: None,
         };
         let infos = self.dataset.train.iter().flat_map(|&item| self.dataset.store.info(item));
         fitted.validation.trained_on = infos.map(|info| info.digest).collect();
@@ -97,14 +62,24 @@ impl Setup<'_> {
             parent.bequeath_doubts(&mut fitted.validation, &self.dataset, self.spec.labels());
         }
         let mut scores = fitted.validation.assess(&self.spec)?;
+        let mut provenance = provenance::of(&run.record()?, &fitted.validation, &scores)?;
+        let counts = self.dataset.label_counts().into_iter().filter(|(_, count)| count.train > 0);
+        provenance.label_images =
+            counts.map(|(label, count)| (label.into(), count.train)).collect();
+        card.provenance = Some(provenance);
         let change =
             self.earlier.and_then(|it| it.change(&self.spec, &*self.task, &fitted.validation));
         scores.notes.extend(change.as_ref().map(Change::to_string));
 
         let folder = run.folder();
         fitted.validation.save(&run.validation())?;
-        fitted.validation.save_table(&folder.join("valid.csv"), &*self.task, &scores.losses)?;
-        fitted.validation.save_doubted(&run.doubted(), self.spec.labels())?;
+        tables::save_scored(
+            &folder.join("valid.csv"),
+            &fitted.validation,
+            &*self.task,
+            &scores.losses,
+        )?;
+        tables::save_doubted(&run.doubted(), &fitted.validation, self.spec.labels())?;
         Epoch::save_all(run, &fitted.history)?;
         loss_chart(&fitted.history).png(&folder.join("loss.png"))?;
         self.draw_predictions(&fitted, &folder.join("predictions.png"))?;
@@ -190,7 +165,7 @@ fn captions(target: &Annotation, prediction: &Prediction) -> Vec<String> {
 
 fn loss_chart(history: &[Epoch]) -> Chart {
     let series = |name: &str, loss: fn(&Epoch) -> f64| Series {
-        name: name.into(),
+        name: Metric::named(name).to_string(),
         points: (1..).map(f64::from).zip(history.iter().map(loss)).collect(),
     };
     Chart {

@@ -7,20 +7,18 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use super::earlier::Earlier;
-use super::load::{Source, recognise, reread};
+use super::load::{Source, recognise};
 use super::{Experiment, Override, Request};
 use crate::model::Arch;
 use crate::progress::Progress;
-use crate::run::Run;
 
 impl Experiment {
     /// The settings of the finished run in `folder`, with `request`'s data and overrides. A preset
     /// among those replaces the run's recipe.
     pub fn following(folder: &Path, request: &Request, progress: &dyn Progress) -> Result<Self> {
-        let record = Run::open(folder)?.record()?;
         let earlier = Earlier::open(folder)?;
-        let mut config = reread(&record.config, &[])?;
-        config.keep_split_of(&record);
+        let record = &earlier.record;
+        let mut config = earlier.config.clone();
 
         // Recognising the data anew finds the columns of new labels too.
         let mut answers = record.answers.clone();
@@ -61,7 +59,7 @@ impl Experiment {
             model.remove("weights");
         }
         overrides.extend(request.overrides.iter().cloned());
-        let source = Source::of_run(folder, record.origin, tables.to_string(), answers);
+        let source = Source::of_run(folder, record.origin.clone(), tables.to_string(), answers);
         let request = Request { overrides, ..request.clone() };
         Ok(Self { earlier: Some(Arc::new(earlier)), ..Self::read(source, &request, progress)? })
     }

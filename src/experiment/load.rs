@@ -2,15 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::document::Document;
+use super::survey::Survey;
 use super::{CONFIGS, Config, Experiment, Override, builtin, root};
 use crate::data::layout::{self, Answers, Recognised};
-use crate::data::{Shapes, TaskKind, read_text};
+use crate::data::{DataConfig, TaskKind, read_text};
 use crate::model::{HeadKind, WeightSource};
 use crate::progress::Progress;
+use crate::task::BadKey;
 
 /// The origin of a run that had no config.
 pub(super) const DEFAULT_ORIGIN: &str = "the default recipe";
@@ -53,12 +56,13 @@ impl Source {
         Document { name: self.label.clone(), text: self.text.clone(), overrides }
     }
 
-    /// The recipe for a config that names only its data, and otherwise nothing.
-    fn default_recipe(
+    /// The recipe for a config that names only its data, and otherwise nothing. With it comes the
+    /// `survey` that it was fitted to.
+    pub(super) fn default_recipe(
         &self,
         request: &Request,
-        shapes: impl FnOnce(&Config) -> Shapes,
-    ) -> Result<String> {
+        survey: impl FnOnce(&Config) -> Option<Survey>,
+    ) -> Result<(String, Option<Survey>)> {
         let document = self.document(&request.overrides);
         if !document.written()?.keys().all(|key| ["seed", "preset", "data"].contains(&key.as_str()))
         {
@@ -67,7 +71,7 @@ impl Source {
                               use one or the other";
                 return Err(document.blame("preset", reason));
             }
-            return Ok(String::new());
+            return Ok((String::new(), None));
         }
         // The other overrides may reach into stages that are not there yet.
         let choices = ["data", "seed", "preset", "model.arch", "model.head"];
@@ -79,7 +83,9 @@ impl Source {
             config.model.head = Some(HeadKind::HeatMap);
         }
         let arch = document.is_overridden("model.arch").then_some(config.model.arch);
-        Ok(config.default_recipe(arch, &shapes(&config)))
+        let survey = survey(&config);
+        let shapes = survey.as_ref().and_then(Survey::shapes).unwrap_or_default();
+        Ok((config.default_recipe(arch, &shapes), survey))
     }
 
     pub(super) fn read(path: &Path) -> Result<Self> {
@@ -133,11 +139,19 @@ impl Source {
         let path = Self::folder_of(data, progress)?;
         let found = recognise(&path, overrides)?;
         progress.note(&format!("recognised {}", found.description));
-        let table =
-            toml::Table::from_iter([("data".into(), toml::Value::try_from(&found.config)?)]);
+        Self::of_layout(&path, &found.config, overrides)
+    }
+
+    /// Names only the `data` that was recognised at `path`, with the help of `overrides`.
+    pub(super) fn of_layout(
+        path: &Path,
+        data: &DataConfig,
+        overrides: &[Override],
+    ) -> Result<Self> {
+        let table = toml::Table::from_iter([("data".into(), toml::Value::try_from(data)?)]);
         Ok(Self {
             label: DEFAULT_ORIGIN.into(),
-            name: stem(&path),
+            name: stem(path),
             origin: DEFAULT_ORIGIN.into(),
             base: ".".into(),
             text: table.to_string(),
@@ -149,7 +163,7 @@ impl Source {
 }
 
 /// The layout of the data at `path`, with those of `overrides` that are about data as answers.
-pub fn recognise(path: &Path, overrides: &[Override]) -> Result<Recognised> {
+pub(super) fn recognise(path: &Path, overrides: &[Override]) -> Result<Recognised> {
     let overrides: Vec<_> = overrides.iter().filter(|it| it.is_of_data()).cloned().collect();
     let unanswered = BTreeMap::from([("data", Answers::default().config)]);
     let document = Document {
@@ -173,28 +187,22 @@ impl Experiment {
 
     /// The config of `request`, for those who only need its data.
     pub(super) fn load_unfitted(request: &Request, progress: &dyn Progress) -> Result<Self> {
-        Self::read_with(Source::of(request, progress)?, request, |_| Shapes::default(), progress)
-    }
-
-    /// The commented tables, all but `[data]`, that `request` would be trained with. Empty if it
-    /// has a recipe of its own.
-    pub fn default_recipe(request: &Request, progress: &dyn Progress) -> Result<String> {
-        let source = Source::of(request, progress)?;
-        source.default_recipe(request, |config| config.shapes(progress))
+        Self::read_with(Source::of(request, progress)?, request, |_| None, progress)
     }
 
     pub(super) fn read(source: Source, request: &Request, progress: &dyn Progress) -> Result<Self> {
-        Self::read_with(source, request, |config| config.shapes(progress), progress)
+        Self::read_with(source, request, |config| Survey::of(config, progress), progress)
     }
 
     fn read_with(
         source: Source,
         request: &Request,
-        shapes: impl FnOnce(&Config) -> Shapes,
+        survey: impl FnOnce(&Config) -> Option<Survey>,
         progress: &dyn Progress,
     ) -> Result<Self> {
         let mut document = source.document(&request.overrides);
-        document.text += &format!("\n{}", source.default_recipe(request, shapes)?);
+        let (recipe, survey) = source.default_recipe(request, survey)?;
+        document.text += &format!("\n{recipe}");
         let mut config = resolve(&document, &source.base, request.data.as_deref())?;
         round_sizes(&mut config).iter().for_each(|note| progress.note(note));
         Ok(Self {
@@ -203,6 +211,7 @@ impl Experiment {
             origin: source.origin,
             answers: source.answers,
             earlier: None,
+            survey: survey.map(Arc::new),
         })
     }
 }
@@ -268,11 +277,8 @@ fn resolve(document: &Document, base: &Path, data: Option<&str>) -> Result<Confi
         };
         reason.map_or(Ok(()), |reason| Err(document.blame("augment.window", reason)))?;
     }
-    (config.task.check(config.data.task)).map_err(|error| {
-        // The message begins with its key.
-        let message = error.to_string();
-        document.blame(message.split(' ').next().unwrap_or_default(), &message)
-    })?;
+    let blame = |table, bad: BadKey| document.blame(&format!("{table}.{}", bad.key), bad.reason);
+    config.task.check(config.data.task).map_err(|bad| blame("task", bad))?;
     // Whoever gives a stage its length on the command line wants it to run.
     for position in 0..config.train.stages.len() {
         let key = format!("train.stages.{position}.epochs");
@@ -282,8 +288,7 @@ fn resolve(document: &Document, base: &Path, data: Option<&str>) -> Result<Confi
             config.train.insist_on(position);
         }
     }
-    (config.train.resolve(config.model.arch, head))
-        .map_err(|bad| document.blame(&format!("train.{}", bad.key), bad.reason))?;
+    config.train.resolve(config.model.arch, head).map_err(|bad| blame("train", bad))?;
     Ok(config)
 }
 

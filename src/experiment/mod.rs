@@ -21,6 +21,7 @@ mod comparison;
 mod config;
 mod default_body;
 mod document;
+mod draft;
 mod earlier;
 mod ensemble;
 mod finish;
@@ -32,6 +33,9 @@ mod newest;
 mod out;
 mod overrides;
 mod point_recipe;
+mod preset;
+mod provenance;
+mod recipe;
 mod report;
 mod root;
 mod scoring_data;
@@ -39,6 +43,9 @@ mod settings;
 mod setup;
 mod shareable;
 mod shared;
+mod summary;
+mod survey;
+mod tables;
 mod thresholds;
 mod trained;
 mod training;
@@ -46,7 +53,8 @@ mod training;
 #[cfg(test)]
 mod tests;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 
@@ -54,17 +62,20 @@ use crate::data::{Dataset, Keep, TaskKind, Transforms};
 use crate::progress::Progress;
 use crate::train::Stage;
 
-pub use builtin::{CONFIGS, Preset};
+pub use builtin::{CONFIGS, is_config};
 pub use comparison::{Comparison, Row};
 pub use config::Config;
 pub use default_body::default_body;
+pub use draft::Draft;
 pub use earlier::Change;
 pub use ensemble::runs_in;
-pub use finish::{Outcome, Summary};
+pub use finish::Outcome;
 pub use grid::{Axis, Grid, Shard, Trial};
-pub use load::{Request, recognise};
+pub use load::Request;
 pub use overrides::Override;
+pub use preset::Preset;
 pub use root::{DEMO, DEMO_FOLDER};
+pub use summary::Summary;
 pub use trained::{Selection, Trained};
 pub use training::{Claim, Resumption, Training};
 
@@ -78,13 +89,17 @@ pub struct Experiment {
     origin: String,
     /// Where the data's layout was recognised, the `key=value` settings that helped.
     answers: Option<Vec<String>>,
-    earlier: Option<std::sync::Arc<earlier::Earlier>>,
+    earlier: Option<Arc<earlier::Earlier>>,
+    survey: Option<Arc<survey::Survey>>,
 }
 
 impl Experiment {
     /// Reads and audits the data. Problems are left in the result for the caller to judge.
     pub fn open_data(&self, keep: Keep, progress: &dyn Progress) -> Result<Dataset> {
-        self.config.open_data(keep, progress)
+        match self.survey.as_ref().and_then(|survey| survey.dataset_for(&self.config, &keep)) {
+            Some(dataset) => Ok(dataset),
+            None => self.config.open_data(keep, progress),
+        }
     }
 
     /// Whether training on `dataset` takes every image, and is scored by cross-validation.
@@ -137,6 +152,11 @@ impl Experiment {
     /// data, the folder above the data.
     pub fn output_folder(&self) -> PathBuf {
         out::default_folder(&self.config.data.root)
+    }
+
+    /// Refuses a place for results that lies within the data.
+    pub fn require_outside_data(&self, out: &Path) -> Result<()> {
+        out::require_outside(&self.config.data, out)
     }
 
     fn configured_transforms(&self) -> Transforms {

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::load::reread;
 use super::setup::note_warnings;
-use super::{Experiment, Request, Trained, root};
+use super::{Experiment, Override, Request, Trained, root};
 use crate::data::{Dataset, Exposure, Keep, SplitVersion, TaskKind, layout};
 use crate::progress::Progress;
 use crate::run::{Record, Run, tensor_file};
@@ -20,6 +20,13 @@ impl Trained {
         kept: Option<&(Validation, Record)>,
         progress: &dyn Progress,
     ) -> Result<Dataset> {
+        let is_idle = |setting: &&Override| !setting.is_of_data() && !setting.covers("seed");
+        if let Some(setting) = self.request.overrides.iter().find(is_idle) {
+            bail!(
+                "{setting} would do nothing: the model is trained already, and only `seed` and the \
+                 keys of [data] change what it is scored on"
+            );
+        }
         let config = (self.request.config.clone()).or(self.run.as_ref().map(Run::config));
         if config.is_none() && self.request.data.is_none() {
             bail!("a model file holds no images: name them with --data or --config");

@@ -9,7 +9,7 @@ use super::shared::Shared;
 use super::{Config, Experiment};
 use crate::data::{Dataset, Transforms};
 use crate::kernels::{Compute, Starting};
-use crate::model::{HeadKind, Model, ModelConfig, ModelSpec, Pretrained, Tensors, WeightSource};
+use crate::model::{Model, ModelConfig, ModelSpec, Pretrained, Tensors, WeightSource};
 use crate::net::hub;
 use crate::progress::{Progress, Silent};
 use crate::task::{Task, TaskSpec};
@@ -83,13 +83,6 @@ impl Experiment {
     ) -> Result<Setup<'a>> {
         let earlier = self.earlier.as_deref();
         earlier.inspect(|earlier| earlier.keep_sides(&mut dataset));
-        if self.config.model.head == Some(HeadKind::HeatMap)
-            && let count @ 1.. = dataset.leave_out_pointless()
-        {
-            progress.note(&format!(
-                "{count} training images have no point, and are taken to be unlabelled"
-            ));
-        }
         if self.cross_validates(&dataset) {
             // Each fold of a recipe that teaches the body takes nearly as long as the model itself.
             let teaches = self.config.train.stages(None).iter().any(|stage| !stage.probe);

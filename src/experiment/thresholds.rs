@@ -30,7 +30,7 @@ impl Trained {
         if saved.is_ok() {
             // On the run's own images and as it computed, whatever the sweep was made on.
             let hardware = Hardware { precision: None, kernels: None, ..hardware };
-            let again = Self::find(Selection { model: Some(path), ..Selection::default() });
+            let again = Self::find(Selection::of(&path));
             progress.note(&match again.and_then(|model| model.report(None, hardware, progress)) {
                 Ok(report) => format!("rewrote {}", report.display()),
                 Err(error) => format!("warning: the report is out of date: {error:#}"),

@@ -1,23 +1,29 @@
 //! Finding a trained model, and its outputs on validation data.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::Request;
 use super::newest::newest;
+use super::{Request, provenance};
 use crate::kernels::Compute;
 use crate::progress::Progress;
 use crate::run::{Hardware, Record, Run, tensor_file};
+use crate::task::Provenance;
 use crate::train::{ModelFile, Predictor, Validation};
 
-/// With neither `run` nor `model`, `request` chooses among the runs under `runs/`.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
-    pub run: Option<PathBuf>,
+    /// A run's folder or a model file. Without one, `request` chooses among the runs under `runs/`.
     pub model: Option<PathBuf>,
     pub request: Request,
+}
+
+impl Selection {
+    pub fn of(model: &Path) -> Self {
+        Self { model: Some(model.to_owned()), request: Request::default() }
+    }
 }
 
 pub struct Trained {
@@ -32,9 +38,10 @@ pub struct Trained {
 
 impl Trained {
     pub fn find(selection: Selection) -> Result<Self> {
-        let Selection { run, model, mut request } = selection;
-        let (run, model) = match (run, model) {
-            (_, Some(model)) if !model.is_dir() => {
+        let Selection { model, mut request } = selection;
+        let (run, model) = match model {
+            Some(model) if !model.is_dir() => {
+                ensure!(model.exists(), "there is no run or model file {}", model.display());
                 // A link stands for the file that it leads to, and for that file's run.
                 let target = model.canonicalize().ok().filter(|_| model.is_symlink());
                 let run = target
@@ -43,7 +50,7 @@ impl Trained {
                     .find_map(|path| Run::open(&path.with_file_name(".")).ok());
                 (run, model)
             }
-            (_, Some(folder)) | (Some(folder), None) => {
+            Some(folder) => {
                 let run = Run::open(&folder)?;
                 ensure!(
                     run.is_finished(),
@@ -52,7 +59,7 @@ impl Trained {
                 );
                 (Some(run.clone()), run.model())
             }
-            (None, None) => {
+            None => {
                 let run = newest(&mut request)?;
                 (Some(run.clone()), run.model())
             }
@@ -76,9 +83,24 @@ impl Trained {
         let validation = self.validation_on(compute, tta, hardware, progress)?;
         if validation.is_kept {
             // Scores say nothing of a file that has been damaged since.
-            tensor_file::verify(&self.file.path, "model")?;
+            self.verify()?;
         }
         Ok(validation)
+    }
+
+    /// Reads all of the model's file, only to see that it is undamaged.
+    pub fn verify(&self) -> Result<()> {
+        tensor_file::verify(&self.file.path, "model")
+    }
+
+    /// A file of release 0.1 has none of its own, but its run knows most of it.
+    pub fn provenance(&self) -> Result<Option<Provenance>> {
+        let card = self.file.card();
+        if card.provenance.is_some() {
+            return Ok(card.provenance.clone());
+        }
+        let Some((kept, record)) = self.kept()? else { return Ok(None) };
+        provenance::of(&record, &kept, &kept.assess(&card.task.without_needs())?).map(Some)
     }
 
     /// `compute` is called only for a new pass.
@@ -133,7 +155,7 @@ impl Trained {
     }
 
     /// The data, config or settings that the user named to score on.
-    pub(super) fn other_data(&self) -> Option<String> {
+    pub fn other_data(&self) -> Option<String> {
         let Request { config, data, overrides, .. } = &self.request;
         let config = config.as_ref().map(|config| config.display().to_string());
         data.clone().or(config).or((!overrides.is_empty()).then(|| "other settings".into()))

@@ -11,7 +11,7 @@ use super::load::reread;
 use super::settings::FREE_KEYS;
 use super::setup::Setup;
 use super::shared::Shared;
-use super::{Config, Experiment, Outcome, Request, Summary, out};
+use super::{Experiment, Outcome, Request, Summary, shareable};
 use crate::data::{DataDigest, SplitVersion};
 use crate::model::{Model, Tensors};
 use crate::progress::{Progress, Silent};
@@ -54,7 +54,7 @@ impl Training {
         let record = new_record(&experiment, hardware)?;
         let run = match out {
             Some(folder) => {
-                out::require_outside(&experiment.config.data, folder)?;
+                experiment.require_outside_data(folder)?;
                 LockedRun::create(folder, &record)?
             }
             None => LockedRun::create_numbered(
@@ -237,15 +237,6 @@ impl Training {
     }
 }
 
-impl Config {
-    /// A run keeps the split that it began with, even if the rules have changed since.
-    pub(super) fn keep_split_of(&mut self, record: &Record) {
-        if record.split_version != SplitVersion::default() {
-            self.data.split.version = record.split_version;
-        }
-    }
-}
-
 fn announce(setup: &Setup, progress: &dyn Progress) {
     let (learner, config) = (setup.learner(), setup.config);
     progress.note(&format!(
@@ -280,6 +271,7 @@ fn new_record(experiment: &Experiment, hardware: Hardware) -> Result<Record> {
         hardware,
         config: experiment.config.to_toml()?,
         data: None,
+        data_name: Some(shareable::source(&experiment.config.data.root)),
         in_grid: Some(false),
         split_version: SplitVersion::default(),
         answers: experiment.answers.clone(),

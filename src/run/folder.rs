@@ -29,6 +29,9 @@ pub struct Record {
     pub config: String,
     /// `None` until the data has been read.
     pub data: Option<DataDigest>,
+    /// What the model's file is to call the data, wherever that moves before the run is finished.
+    #[serde(default)]
+    pub data_name: Option<String>,
     /// Whether it is one of a grid's runs. Release 0.1 did not record this.
     #[serde(default)]
     pub in_grid: Option<bool>,

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use anyhow::{Context, Error, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::BadKey;
 use crate::data::TaskKind;
 use crate::model::HeadKind;
 
@@ -48,28 +49,27 @@ impl TaskConfig {
     }
 
     /// Checks that the settings fit a task of this kind.
-    pub fn check(&self, kind: TaskKind) -> Result<()> {
+    pub fn check(&self, kind: TaskKind) -> Result<(), BadKey> {
         use TaskKind::*;
+        const ADVICE: &str = "remove the key, or change data.task";
         let fitting = self.fitting_loss(kind);
-        if let Some(loss) = self.loss {
-            ensure!(
-                loss == fitting,
-                "task.loss = \"{loss}\" does not fit this {kind} task, which trains with \"{fitting}\": \
-                 remove the key, or change data.task"
+        if let Some(loss) = self.loss.filter(|&loss| loss != fitting) {
+            let reason = format!(
+                "\"{loss}\" does not fit this {kind} task, which trains with \"{fitting}\": {ADVICE}"
             );
+            return Err(BadKey::new("loss", reason));
         }
         let settings = [
             ("threshold", self.threshold.is_some(), kind == MultiLabel),
             ("label_smoothing", self.label_smoothing.is_some(), kind == SingleLabel),
             ("y_range", self.y_range.is_some(), matches!(kind, Points | Values)),
         ];
-        for (key, set, fits) in settings {
-            ensure!(
-                fits || !set,
-                "task.{key} has no meaning for a {kind} task: remove the key, or change data.task"
-            );
+        match settings.into_iter().find(|&(_, is_set, fits)| is_set && !fits) {
+            Some((key, ..)) => {
+                Err(BadKey::new(key, format!("has no meaning for a {kind} task: {ADVICE}")))
+            }
+            None => Ok(()),
         }
-        Ok(())
     }
 }
 

@@ -50,6 +50,11 @@ impl Counts {
         ratio(self.true_positives, self.true_positives + self.false_positives)
     }
 
+    /// `None` for a label that is never given.
+    pub fn defined_precision(self) -> Option<f64> {
+        (self.true_positives + self.false_positives > 0.0).then(|| self.precision())
+    }
+
     pub fn recall(self) -> f64 {
         ratio(self.true_positives, self.support())
     }

@@ -50,7 +50,7 @@ impl<'a> Evidence<'a> {
                 FOLDS.min(self.groups.count())
             ));
         }
-        scores.notes.extend(spec.needs().iter().map(|need| need.note(self)));
+        scores.notes.extend(spec.needs().iter().map(|need| need.note(&self.id)));
         scores.notes.extend(self.groups.caveat());
         scores.verdicts = verdict::of(&scores, spec.kind(), all.len(), self.groups.count());
 

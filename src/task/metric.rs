@@ -1,5 +1,7 @@
 //! What each figure is called, what it means and how it is written.
 
+use std::fmt;
+
 use crate::format::{number, percent};
 
 #[derive(Clone, Copy)]
@@ -59,5 +61,23 @@ impl<'a> Metric<'a> {
     /// A share has a digit more than in [`Self::text`]: as many as the commands print.
     pub fn exact_text(self, value: f64) -> String {
         if self.is_share { percent(value, 2) } else { number(value) }
+    }
+
+    /// Such as "accuracy 97.52%".
+    pub fn with_value(self, value: f64) -> String {
+        format!("{self} {}", self.exact_text(value))
+    }
+}
+
+/// The title as it stands within a sentence, where only an abbreviation keeps its capital.
+impl fmt::Display for Metric<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut letters = self.title.chars();
+        match (letters.next(), letters.as_str()) {
+            (Some(first), rest) if rest.starts_with(char::is_lowercase) => {
+                write!(f, "{}{rest}", first.to_lowercase())
+            }
+            _ => f.write_str(self.title),
+        }
     }
 }

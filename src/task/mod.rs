@@ -2,6 +2,7 @@
 //!
 //! The training loop knows only [`Task`]. A [`TaskSpec`] is what a model file keeps of one.
 
+mod bad_key;
 mod bootstrap;
 mod config;
 mod counts;
@@ -17,6 +18,7 @@ mod need;
 mod paired;
 mod points;
 mod prediction;
+mod provenance;
 mod ranking;
 mod review;
 mod scores;
@@ -38,6 +40,7 @@ use rayon::prelude::*;
 
 use crate::data::{Annotation, View};
 
+pub use bad_key::BadKey;
 pub use config::{Loss, Smoothing, TaskConfig, Threshold, YRange};
 pub use counts::{Counts, accuracy_multi, f1_macro};
 pub use distances::CONFIDENT;
@@ -49,6 +52,7 @@ pub use metric::Metric;
 pub use need::{Effect, Need, NeedSweep, NeedThreshold, Share, Shortfall};
 pub use paired::{Lead, ScoredRun};
 pub use prediction::Prediction;
+pub use provenance::Provenance;
 pub use review::{Review, Suspect, threshold_at};
 pub use scores::{Baseline, Breakdown, Confusion, Metrics, Scores, Unseen};
 pub use spec::TaskSpec;

@@ -48,7 +48,8 @@ impl Prediction {
         match self {
             Self::Labels { labels, probabilities } => {
                 let probabilities = probabilities.iter().map(|(_, p)| format!("{p:.6}"));
-                [labels.join(";")].into_iter().chain(probabilities).collect()
+                let confidence = self.confidence().map(|it| format!("{it:.6}"));
+                [labels.join(";")].into_iter().chain(probabilities).chain(confidence).collect()
             }
             Self::Points { points, confidences, .. } => {
                 let coordinates = points.iter().flatten().map(|x| format!("{x:.2}"));
@@ -93,6 +94,15 @@ impl Prediction {
             Self::Labels { probabilities, .. } => probabilities,
             _ => &[],
         }
+    }
+
+    /// The probability of the least sure of the answers "has it" and "has it not", one for each
+    /// label. For one class of many, that is the probability of the class that was chosen.
+    pub fn confidence(&self) -> Option<f32> {
+        let of_answer = |(label, probability): &(String, f32)| {
+            if self.chosen().contains(label) { *probability } else { 1.0 - probability }
+        };
+        self.probabilities().iter().map(of_answer).reduce(f32::min)
     }
 
     /// How far the answer is from being another one, from 0 to 1. For one class of many, that is

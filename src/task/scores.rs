@@ -68,6 +68,16 @@ pub struct Breakdown {
 }
 
 impl Breakdown {
+    /// The metric called `name`, unless it is a share of no images, which `metrics` has as 0.
+    pub fn defined(&self, name: &str) -> Option<f64> {
+        let value = self.metrics.get(name)?;
+        match name {
+            "precision" => self.counts.defined_precision(),
+            "recall" if self.support == 0 => None,
+            _ => Some(value),
+        }
+    }
+
     pub(super) fn of_label(
         name: &str,
         outcomes: &Outcomes,

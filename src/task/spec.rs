@@ -66,7 +66,7 @@ impl TaskSpec {
         columns: &[String],
         training: &[&Annotation],
     ) -> Result<Self> {
-        config.check(kind)?;
+        config.check(kind).map_err(|bad| anyhow!("task.{bad}"))?;
         let first = training.first().context("there is no training image")?;
         let training = training.iter().copied();
         Ok(match kind {

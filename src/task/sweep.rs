@@ -130,7 +130,7 @@ impl Sweep {
             current: evidence
                 .assess(&spec.without_needs())?
                 .metrics
-                .get(metric.name())
+                .get(metric.metric().name)
                 .unwrap_or(0.0),
             untuned: scores[scores.len() / 2],
             recall: recall.filter(|_| metric == SweepMetric::Accuracy),

@@ -2,17 +2,15 @@
 //! choice can be scored on images that had no part in it.
 
 use std::array;
-use std::fmt;
-use std::str::FromStr;
 
-use anyhow::{Error, Result, bail};
+use clap::ValueEnum;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::counts::{Counts, accuracy_multi, as_threshold_rises, f1_macro};
 use super::loss::sigmoid;
 use super::scores::largest;
-use super::{Groups, Threshold};
+use super::{Groups, Metric, Threshold};
 
 pub(super) const CANDIDATES: usize = 29;
 pub(super) const FOLDS: usize = 10;
@@ -39,23 +37,25 @@ pub struct Tuning {
     pub per_label: Option<Vec<Threshold>>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum SweepMetric {
-    /// `accuracy_multi`.
+    /// The share of right answers, one for each image and label (also accuracy_multi)
     #[default]
+    #[value(aliases = ["accuracy_multi", "accuracy-multi"])]
     Accuracy,
-    /// `f1_macro`.
+    /// The mean F1, in which a rare label counts as much as a common one (also f1_macro)
+    #[value(aliases = ["f1_macro", "f1-macro"])]
     F1,
 }
 
 impl SweepMetric {
-    /// As the scores call it.
-    pub(super) fn name(self) -> &'static str {
-        match self {
+    /// The score that it stands for.
+    pub fn metric(self) -> Metric<'static> {
+        Metric::named(match self {
             Self::Accuracy => "accuracy_multi",
             Self::F1 => "f1_macro",
-        }
+        })
     }
 
     pub(super) fn of(self, labels: impl Iterator<Item = Counts>) -> f64 {
@@ -78,24 +78,6 @@ impl SweepMetric {
         let variance =
             (positives.abs() + 1.0) * worth * worth + (negatives.abs() + 1.0) * cost * cost;
         positives * worth - negatives * cost - CAUTION * variance.sqrt()
-    }
-}
-
-impl FromStr for SweepMetric {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text {
-            "accuracy" => Ok(Self::Accuracy),
-            "f1" => Ok(Self::F1),
-            _ => bail!("expected accuracy or f1"),
-        }
-    }
-}
-
-impl fmt::Display for SweepMetric {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(f)
     }
 }
 

@@ -1,7 +1,7 @@
 //! What the scores mean for someone who wants to rely on the model.
 
 use super::vocabulary::list;
-use super::{Metrics, Scores};
+use super::{Metric, Metrics, Scores};
 use crate::data::TaskKind;
 
 /// With fewer independent images, even a perfect accuracy may truly be under 86%.
@@ -50,12 +50,13 @@ fn against_baseline(scores: &Scores, name: &str) -> Option<String> {
     let baseline = scores.baseline.metrics.get(name)?;
     let beats =
         |value: f64| if Metrics::is_error(name) { value < baseline } else { value > baseline };
+    let metric = Metric::named(name);
     let trivial = &scores.baseline.description;
     if !beats(scores.metrics.get(name)?) {
-        return Some(format!("by {name}, the model is no better than {trivial}"));
+        return Some(format!("by {metric}, the model is no better than {trivial}"));
     }
     let is_doubtful = !scores.intervals.get(name)?.into_iter().all(beats);
     is_doubtful.then(|| {
-        format!("by {name}, the model may be no better than {trivial}: its lead is within chance")
+        format!("by {metric}, the model may be no better than {trivial}: its lead is within chance")
     })
 }

@@ -53,7 +53,7 @@ impl Vocabulary {
 
     pub fn csv_header(&self, first: &str) -> Vec<String> {
         let probabilities = self.names.iter().map(|name| format!("p({name})"));
-        [first.to_owned()].into_iter().chain(probabilities).collect()
+        [first.to_owned()].into_iter().chain(probabilities).chain(["confidence".into()]).collect()
     }
 }
 

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::stage::{Divisor, Rate, Rates, Share, Stage};
 use crate::model::{Arch, HeadKind};
 use crate::optim::Constants;
+use crate::task::BadKey;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -61,16 +62,8 @@ impl Default for TrainConfig {
     }
 }
 
-/// What is wrong with a key of `[train]`.
-#[derive(Debug)]
-pub struct BadKey {
-    /// Dotted, below `train`.
-    pub key: String,
-    pub reason: &'static str,
-}
-
 fn require(holds: bool, key: &str, reason: &'static str) -> Result<(), BadKey> {
-    holds.ok_or_else(|| BadKey { key: key.into(), reason })
+    holds.ok_or_else(|| BadKey::new(key, reason))
 }
 
 /// The shorthand with its defaults filled in.

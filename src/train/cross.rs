@@ -115,9 +115,10 @@ impl Observer for Quiet<'_> {
     fn event(&self, event: Event) {
         match event {
             Event::Started { .. } => self.observer.event(Event::Started { history: &[] }),
-            Event::Batch { stage, epoch, train_loss, done } => {
-                let done = (self.fold as f64 + done) / self.count as f64;
-                self.observer.event(Event::Batch { stage, epoch, train_loss, done });
+            Event::Batch { stage, epoch, train_loss, work } => {
+                // The model that learns from every image comes last.
+                let work = work.of_fit(self.fold, self.count + 1);
+                self.observer.event(Event::Batch { stage, epoch, train_loss, work });
             }
             Event::Epoch(_) => {}
         }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Epoch, Stage};
+use super::{Epoch, Stage, Work};
 use crate::progress::{Progress, Silent};
 
 pub enum Event<'a> {
@@ -14,11 +14,11 @@ pub enum Event<'a> {
     /// A batch has been trained on or validated.
     Batch {
         stage: &'a Stage,
-        epoch: u32,
+        /// Counted from 1 through the whole run.
+        epoch: usize,
         /// Smoothed. A stage has none before its first step.
         train_loss: Option<f64>,
-        /// The share of the whole run's work that is behind it, from 0 to 1.
-        done: f64,
+        work: Work,
     },
     Epoch(&'a Epoch),
 }

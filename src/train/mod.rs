@@ -13,7 +13,6 @@ mod fit;
 mod history;
 mod inputs;
 mod learner;
-mod pace;
 mod payoff;
 mod plan;
 mod predict;
@@ -25,10 +24,11 @@ mod state;
 mod step;
 mod survey;
 mod trial;
+mod work;
 
 pub use aside::Aside;
 pub use checkpoint::Checkpoint;
-pub use config::{BadKey, Schedule, TrainConfig};
+pub use config::{Schedule, TrainConfig};
 pub use cross::{CrossValidation, cross_validate};
 pub use events::{Event, Interrupted, Observer};
 pub use feasible::require_feasible;
@@ -43,5 +43,6 @@ pub use predict::{
 };
 pub use rate_finder::{RateCurve, RatePoint, find_rate};
 pub use stage::{Divisor, Rate, Rates, Share, Stage};
+pub use work::Work;
 
 use state::State;

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::trial::SOLVED;
 use super::{Epoch, Learner, Stage, State, Validation};
+use crate::task::Metric;
 
 /// `latest` are the outputs behind the last row of the history, if this process made them.
 pub(super) fn reason_to_skip(
@@ -44,7 +45,9 @@ fn judge_last_stage(
         return Some("there is hardly anything left to learn".into());
     }
     (before - after < wanted * (before - least)).then(|| {
-        format!("the last one gained little, with valid_loss from {before:.4} to {after:.4}")
+        let loss = Metric::named("valid_loss");
+        let [before, after] = [before, after].map(|value| loss.exact_text(value));
+        format!("the last one gained little, with a {loss} from {before} to {after}")
     })
 }
 

@@ -64,11 +64,6 @@ impl<'a> Plan<'a> {
     pub fn describe(&self) -> String {
         self.0.iter().map(Planned::describe).collect::<Vec<_>>().join(", then ")
     }
-
-    /// The work of the stages before `end`.
-    pub(super) fn work_before(&self, end: usize) -> f64 {
-        self.0[..end].iter().map(|it| f64::from(it.stage.rows()) * it.work_per_row()).sum()
-    }
 }
 
 impl<'a> Planned<'a> {

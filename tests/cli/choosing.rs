@@ -49,7 +49,7 @@ fn a_threshold_that_is_no_better_is_not_saved_and_accuracy_says_what_it_costs() 
     let before = sandbox.model("runs/quick-1");
     let ran = sandbox.ok("sweep-threshold --save").says(&["nothing was saved"]);
     assert!(sandbox.model("runs/quick-1") == before);
-    assert!(ran.stdout.contains("their mean recall is 0.0000"), "{}", ran.stdout);
+    assert!(ran.stdout.contains("their mean recall is 0.00%"), "{}", ran.stdout);
     assert!(number(&sandbox.json("sweep-threshold"), "/recall/by_f1") > 0.5);
 
     // By F1, finding the label at all is better than never.

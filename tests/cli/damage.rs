@@ -44,9 +44,14 @@ fn any_damage_to_a_model_is_refused_by_every_command() {
         edited(&holed(&model), "tensors_digest", "tensors_digesu"),
     ] {
         sandbox.write(MODEL, damaged);
-        for command in
-            ["predict data", "export --onnx a.onnx", "validate", "report", "sweep-threshold"]
-        {
+        for command in [
+            "predict data",
+            "export --onnx a.onnx",
+            "info",
+            "validate",
+            "report",
+            "sweep-threshold",
+        ] {
             assert_eq!(sandbox.run(command).exits(1).says(&["damaged"]).stdout, "");
         }
     }

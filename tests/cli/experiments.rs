@@ -16,7 +16,7 @@ fn rows(table: &Value) -> &[Value] {
 }
 
 fn trained(ran: &Ran) -> usize {
-    ran.stderr.lines().filter(|line| line.starts_with("training in")).count()
+    ran.stderr.lines().filter(|line| line.contains(", trained in ")).count()
 }
 
 #[test]
@@ -31,7 +31,9 @@ fn a_grid_of_folds_is_trained_once_and_ends_in_the_table_of_compare() {
         "{first:?}"
     );
     assert_eq!(sandbox.ok("compare").stdout, first.stdout);
-    assert!(image::open(sandbox.path("compare.png")).is_ok());
+    assert!(!sandbox.path("compare.png").exists());
+    sandbox.ok("compare --plot curves.png");
+    assert!(image::open(sandbox.path("curves.png")).is_ok());
 
     let table = sandbox.json("compare runs");
     let [best, other] = rows(&table) else { panic!("{table}") };
@@ -109,7 +111,7 @@ fn an_interrupted_grid_goes_on_where_it_stopped() {
     let child = spawn_until(&sandbox, &grid, &format!("runs/{first}/history.csv"));
     send("INT", &child);
     Ran::from(child.wait_with_output().unwrap()).exits(130).says(&["same command again"]);
-    sandbox.ok(&grid).says(&[&format!("resuming in runs/{first}")]);
+    sandbox.ok(&grid).says(&[&format!("resumed in runs/{first}")]);
     for run in &runs {
         assert!(sandbox.model(&format!("runs/{run}")) == sandbox.model(&format!("whole/{run}")));
     }

@@ -83,6 +83,22 @@ fn a_run_resumes_and_validates_on_the_split_that_it_drew() {
 }
 
 #[test]
+fn a_released_model_is_described_as_far_as_it_or_its_run_knows() {
+    let (sandbox, _) = unpack();
+    let lone = sandbox.json("info single-label.safetensors");
+    assert_eq!([&lone["task"], &lone["provenance"]], [&"single-label".into(), &Value::Null]);
+    assert!(sandbox.ok("info single-label.safetensors").stdout.contains("not known"));
+
+    sandbox.ok("train --resume run data");
+    let known = sandbox.json("info run")["provenance"].clone();
+    sandbox.edit_card(|card| drop(card.as_object_mut().unwrap().remove("provenance")));
+    let from_run = &sandbox.json("info run")["provenance"];
+    for key in ["data", "images", "scored_images", "score", "interval"] {
+        assert!(!known[key].is_null() && from_run[key] == known[key], "{key} in {from_run}");
+    }
+}
+
+#[test]
 fn damage_is_found_without_the_digests_too() {
     let (sandbox, _) = unpack();
     for (file, command) in [

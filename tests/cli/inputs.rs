@@ -2,6 +2,10 @@
 
 use std::fs;
 
+use dicom_core::value::PixelFragmentSequence;
+use dicom_core::{DataElement, PrimitiveValue, VR};
+use dicom_dictionary_std::{tags, uids};
+use dicom_object::{FileMetaTableBuilder, InMemDicomObject};
 use serde_json::{Value, json};
 
 use crate::fixtures::TINY;
@@ -121,4 +125,39 @@ fn init_prints_the_config_that_data_alone_stands_for() {
         assert_eq!(report["task"], task);
         assert_eq!(report["digest"], sandbox.json("check --data data")["digest"]);
     }
+}
+
+/// Run-length encoded, with a segment that is said to begin far beyond the pixels' end.
+fn damaged_dicom() -> Vec<u8> {
+    let mut fragment = vec![0; 68];
+    fragment[0] = 1;
+    fragment[5] = 9;
+    let number = |tag, number: u16| DataElement::new(tag, VR::US, PrimitiveValue::from(number));
+    let pixels = PixelFragmentSequence::new_fragments(vec![fragment]);
+    let object = InMemDicomObject::from_element_iter([
+        number(tags::SAMPLES_PER_PIXEL, 1),
+        DataElement::new(tags::PHOTOMETRIC_INTERPRETATION, VR::CS, "MONOCHROME2"),
+        number(tags::ROWS, 2),
+        number(tags::COLUMNS, 2),
+        number(tags::BITS_ALLOCATED, 8),
+        number(tags::BITS_STORED, 8),
+        number(tags::HIGH_BIT, 7),
+        number(tags::PIXEL_REPRESENTATION, 0),
+        DataElement::new(tags::PIXEL_DATA, VR::OB, pixels),
+    ]);
+    let meta = FileMetaTableBuilder::new()
+        .transfer_syntax(uids::RLE_LOSSLESS)
+        .media_storage_sop_class_uid(uids::CT_IMAGE_STORAGE)
+        .media_storage_sop_instance_uid("1.2");
+    let mut bytes = Vec::new();
+    object.with_meta(meta).unwrap().write_all(&mut bytes).unwrap();
+    bytes
+}
+
+#[test]
+fn a_file_that_makes_its_codec_panic_is_named_like_any_other() {
+    let sandbox = Sandbox::with_classes(12);
+    sandbox.write("data/train/red/scan.dcm", damaged_dicom());
+    let ran = sandbox.run("check data").exits(1).says(&["scan.dcm", "pixels cannot be decoded"]);
+    assert!(!ran.stderr.contains("panicked"), "{}", ran.stderr);
 }

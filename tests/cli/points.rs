@@ -100,7 +100,9 @@ fn a_row_without_points_is_not_trained_on_and_new_points_end_the_flips() {
     let brief = "--set model.weights=none --set model.layers=1 --set images.size=32 --epochs 1 \
                  --set train.stages.0.min_steps=1";
     let ran = sandbox.ok(&format!("train --data data --out first {brief}"));
-    ran.says(&["1 training images have no point", "9 training and"]);
+    ran.says(&["`skipped.png` has no point", "9 training and"]);
+    let checked = sandbox.json("check data");
+    assert_eq!([&checked["train"], &checked["unlabelled"]], [9, 1]);
     sandbox.write("data/train.csv", sandbox.read("data/train.csv").replace("right_ear", "tail"));
     sandbox.ok("train --from first --out second").says(&["not flipped"]);
 }

@@ -31,7 +31,7 @@ impl Sandbox {
     }
 
     /// Changes what the model in `run/` says beside its weights.
-    fn edit_card(&self, edit: impl FnOnce(&mut Value)) {
+    pub fn edit_card(&self, edit: impl FnOnce(&mut Value)) {
         let path = self.path("run/model.safetensors");
         let mut file = TensorFile::<Value>::open(&path, "model").unwrap();
         let weights = file.tensors().unwrap();
@@ -62,7 +62,7 @@ fn strangers_are_marked_and_sorted_apart_if_the_model_knows_its_images() {
     assert_eq!([row.get("novelty"), row.get("unfamiliar")], [Some(&Value::Null); 2]);
     let table = sandbox.ok(&predict).stdout;
     let lines: Vec<_> = table.lines().collect();
-    assert_eq!(lines[0], "path,label,p(blue),p(green),p(red),novelty,unfamiliar");
+    assert_eq!(lines[0], "path,label,p(blue),p(green),p(red),confidence,novelty,unfamiliar");
     assert!(lines[1].ends_with(",,"), "{table}");
 
     sandbox.ok(&format!("embed --run run {RED} --out red.npy"));

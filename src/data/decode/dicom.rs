@@ -4,7 +4,6 @@
 use std::error::Error;
 use std::fs::File;
 use std::io::BufReader;
-use std::panic::catch_unwind;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -19,7 +18,7 @@ use dicom_transfer_syntax_registry::{TransferSyntaxIndex, TransferSyntaxRegistry
 use image::metadata::Orientation;
 
 use super::raster::{Alpha, Depth, Raster};
-use super::{Contrast, Decoded, TRUNCATED, as_size, check_size, damaged, room};
+use super::{Contrast, Decoded, TRUNCATED, as_size, check_size, damaged, panics, room};
 
 /// For the frame, its calibrated levels and its picture.
 const BYTES_A_PIXEL: u64 = 24;
@@ -27,8 +26,8 @@ const BYTES_A_PIXEL: u64 = 24;
 pub fn decode(path: &Path, contrast: Contrast) -> Result<Decoded> {
     ensure!(overruns(path).is_none(), damaged("one of its values is longer than the file"));
     // Some of the library's codecs panic on damaged pixels.
-    catch_unwind(|| first_frame(path, contrast))
-        .unwrap_or_else(|_| Err(damaged("its pixels cannot be decoded")))
+    panics::contain(|| first_frame(path, contrast))
+        .unwrap_or_else(|| Err(damaged("its pixels cannot be decoded")))
 }
 
 /// `Some` if a value claims more bytes than the file has. The library would set aside all of them,

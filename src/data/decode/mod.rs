@@ -8,6 +8,7 @@ mod format;
 mod heic;
 mod jpeg;
 mod orientation;
+mod panics;
 mod raster;
 mod room;
 #[cfg(test)]

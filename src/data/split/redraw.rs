@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 
 use super::units::{self, Units};
 use super::{Folds, Place};
-use crate::data::{Dataset, ProblemKind};
+use crate::data::{Dataset, Item, ProblemKind};
 
 impl Dataset {
     /// Whether chance chose the validation side, and neither the data nor folds did.
@@ -85,14 +85,17 @@ impl Dataset {
         self.set_sides(train, valid);
     }
 
-    /// Takes the images whose points are all blank off the training side, and counts them. They may
-    /// well show the subject, and would teach that it is absent.
-    pub fn leave_out_pointless(&mut self) -> usize {
-        let has_point =
-            |&item: &usize| self.items[item].annotation.points().iter().any(Option::is_some);
-        let (kept, left): (_, Vec<_>) = self.train.iter().copied().partition(has_point);
-        self.train = kept;
-        left.len()
+    /// Takes the training images whose points are all blank to be unlabelled. They may well show
+    /// the subject, and would teach a head with confidences that it is absent.
+    pub fn leave_out_pointless(&mut self) {
+        let is_pointless =
+            |item: &mut usize| self.items[*item].annotation.points().iter().all(Option::is_none);
+        for item in self.train.extract_if(.., is_pointless) {
+            let Item { name, origin, .. } = &self.items[item];
+            let cause = format!("`{name}` has no point");
+            self.problems.push(ProblemKind::Unlabelled.warning(origin, cause));
+            self.unlabelled += 1;
+        }
     }
 
     /// The images of both sides, ascending.

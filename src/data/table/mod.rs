@@ -25,8 +25,7 @@ use super::text::Text;
 use super::{Origin, Problem, ProblemKind, TableConfig, TaskKind};
 pub use flags::flag;
 pub use header::{key, words};
-pub use outputs::PREDICTED_BY;
-use outputs::is_own_output;
+pub use outputs::{PREDICTED_BY, is_own_output};
 
 /// A header and at least one row.
 pub struct Table {

@@ -11,7 +11,7 @@ pub const PREDICTED_BY: &str = "predicted_by";
 /// Enough for the header of thousands of values.
 const HEADER_BYTES: u64 = 1 << 20;
 
-/// Whether `table` holds predictions, or a run's scores or history, even if a spreadsheet or a
+/// Whether `table` holds predictions, a run's scores or history, or a comparison, even if a spreadsheet or a
 /// shell has saved it again in its own way.
 pub fn is_own_output(table: &Path) -> bool {
     let text = start_of(table, HEADER_BYTES);
@@ -19,7 +19,9 @@ pub fn is_own_output(table: &Path) -> bool {
     let names: Vec<_> = header.split([',', ';', '\t']).map(|name| name.trim_matches('"')).collect();
     match names[..] {
         ["path", "label" | "labels", probability, ..] if probability.starts_with("p(") => true,
-        ["image", "loss", "target", ..] | ["stage", "phase", "epoch", ..] => true,
+        ["image", "loss", target, ..] if target.starts_with("target") => true,
+        ["image", "labelled", "doubt", ..] => true,
+        ["stage", "phase", "epoch", ..] | ["run", "set", "rank", ..] => true,
         // What `--json` prints, whatever the file was called.
         [first, ..] if first.starts_with("{\"path\":") => true,
         _ => names.iter().any(|name| key(name) == key(PREDICTED_BY)),

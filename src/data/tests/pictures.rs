@@ -44,7 +44,7 @@ fn deep_images_get_full_contrast_from_one_range() {
 
         transforms.images.range = dataset.range;
         let batch =
-            Loader::new(&dataset.store, transforms.clone(), 0).batch(&[1, 6], Pass::Valid).unwrap();
+            Loader::of(&dataset, transforms.clone(), 0).batch(&[1, 6], Pass::Valid).unwrap();
         for (item, sample) in [1, 6].into_iter().zip(batch.samples()) {
             assert_eq!([sample[0], sample[3 * 31]], [0, 255]);
             let mut predicted = vec![0; sample.len()];

@@ -1,27 +1,24 @@
 //! Finished runs side by side, the folds of one config as one row.
 
+mod entry;
 mod ranking;
+mod row;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
-use toml::Value;
 
 use super::newest::finished_runs;
-use super::settings::{self, FOLD, FOLDS, FREE_KEYS, ROOT, Settings};
-use super::thresholds::untuned;
-use super::{Summary, out};
-use crate::data::{DataDigest, Exposure};
+use super::settings::{self, FOLDS, FREE_KEYS, ROOT};
 use crate::progress::Progress;
-use crate::run::{RUNS, Record, Run};
-use crate::task::{Intervals, Metrics, ScoredRun, Task};
-use crate::train::{ModelFile, Validation};
+use crate::run::{RUNS, Run};
+use entry::Entry;
 use ranking::Contender;
+use row::HEADLINES;
 
-/// What each task is ranked by.
-const HEADLINES: [&str; 4] = ["map", "accuracy", "mse", "rmse"];
+pub use row::Row;
 
 #[derive(Serialize)]
 pub struct Comparison {
@@ -29,49 +26,6 @@ pub struct Comparison {
     pub rows: Vec<Row>,
     /// What a reader must know before trusting the order.
     pub notes: Vec<String>,
-    /// Where a plot of them may go.
-    #[serde(skip)]
-    pub output_folder: PathBuf,
-}
-
-/// One run, or the folds of one config.
-#[derive(Serialize)]
-pub struct Row {
-    /// The run's folder. Folds have what their folders begin with, and a `*`.
-    pub name: String,
-    /// What the table, the notes and the plot call it, such as `#2` or `b1`.
-    pub label: String,
-    /// Rows of one set share validation images, and only they are ranked against each other.
-    pub set: usize,
-    /// Within its set, from 1. `None` if it shares no images with any other row.
-    pub rank: Option<usize>,
-    /// Of its set's best row and the one above it, the names of those whose lead may be chance.
-    pub too_close_to: Vec<String>,
-    pub runs: Vec<String>,
-    /// How many folds the data was divided into, which is more than `runs` if some are missing.
-    pub folds: Option<usize>,
-    /// Only those that are not the same in every row.
-    pub settings: BTreeMap<String, Value>,
-    /// Means over `runs`, as are `seconds` and `epochs`.
-    pub metrics: Metrics,
-    pub intervals: Intervals,
-    /// The sample standard deviations. Empty for one run.
-    pub spread: Metrics,
-    pub seconds: f64,
-    /// The metrics after each epoch that all of `runs` have.
-    #[serde(skip)]
-    pub epochs: Vec<Metrics>,
-}
-
-/// A finished run, as far as it is compared.
-struct Entry {
-    summary: Summary,
-    fold: Option<Value>,
-    /// Without the fold.
-    settings: Settings,
-    data: Option<DataDigest>,
-    /// `None` if the run has lost the files.
-    kept: Option<(Validation, Box<dyn Task>)>,
 }
 
 impl Comparison {
@@ -127,9 +81,20 @@ impl Comparison {
             );
         }
         notes.extend(ranking_notes);
-        let roots = firsts.iter().filter_map(|entry| entry.settings.get(ROOT)?.as_str());
-        let output_folder = roots.map(out::default_folder).find(|folder| folder != Path::new(""));
-        Ok(Self { rows, notes, output_folder: output_folder.unwrap_or_default() })
+        Ok(Self { rows, notes })
+    }
+
+    /// The keys of the settings that differ, sorted.
+    pub fn setting_keys(&self) -> Vec<&str> {
+        let keys = self.rows.iter().flat_map(|row| row.settings.keys()).map(String::as_str);
+        BTreeSet::from_iter(keys).into_iter().collect()
+    }
+
+    /// The metrics that any row has, in the rows' own order.
+    pub fn metric_names(&self) -> Vec<&str> {
+        let mut seen = BTreeSet::new();
+        let names = self.rows.iter().flat_map(|row| row.metrics.iter()).map(|(name, _)| name);
+        names.filter(|&name| seen.insert(name)).collect()
     }
 
     /// The metric that ranks every row, or the loss for rows of different tasks.
@@ -137,113 +102,6 @@ impl Comparison {
         let is_common = |name: &&str| self.rows.iter().all(|row| row.metrics.get(name).is_some());
         HEADLINES.into_iter().find(is_common).unwrap_or("valid_loss")
     }
-}
-
-impl Entry {
-    fn read(run: &Run) -> Result<Self> {
-        let record = run.record()?;
-        let mut settings = settings::of(&record.config)?;
-        let options = record.hardware.options();
-        settings.insert("--precision".into(), Value::try_from(options.precision)?);
-        settings.insert("--kernels".into(), Value::try_from(options.kernels)?);
-        let mut summary = Summary::load(run)?;
-        Ok(Self {
-            kept: Self::score_again(run, &record, &mut summary).ok(),
-            summary,
-            fold: settings.remove(FOLD),
-            settings,
-            data: record.data,
-        })
-    }
-
-    /// Scores the kept outputs as training does today, so that runs of any release compare.
-    fn score_again(
-        run: &Run,
-        record: &Record,
-        summary: &mut Summary,
-    ) -> Result<(Validation, Box<dyn Task>)> {
-        let spec = untuned(&ModelFile::open(&run.model())?.card().task, Some(record))?;
-        let validation = Validation::load(&run.validation())?;
-        let scores = validation.assess(&spec)?;
-        summary.metrics = scores.metrics;
-        summary.intervals = scores.intervals;
-        // A grid may have a thousand runs, and comparing needs nothing of their training images.
-        let validation =
-            Validation { trained_on: Vec::new(), exposure: Exposure::default(), ..validation };
-        Ok((validation, spec.build()?))
-    }
-
-    fn scored(&self) -> Option<ScoredRun<'_>> {
-        let (validation, task) = self.kept.as_ref()?;
-        let digests = validation.images.iter().map(|image| image.digest).collect();
-        Some(ScoredRun { task: &**task, evidence: validation.evidence(), digests })
-    }
-
-    /// A resumed run's last command did only a part of the work.
-    fn seconds(&self) -> f64 {
-        self.summary.seconds.max(self.summary.history.iter().map(|epoch| epoch.seconds).sum())
-    }
-}
-
-impl Row {
-    fn new(group: &[Entry], differing: &BTreeSet<String>) -> Self {
-        let runs: Vec<_> = group.iter().map(|entry| entry.summary.run.clone()).collect();
-        let mut settings = group[0].settings.clone();
-        let folds = settings.get(FOLDS).and_then(|folds| folds.as_integer()?.try_into().ok());
-        settings.retain(|key, _| differing.contains(key));
-        let finals: Vec<_> = group.iter().map(|entry| &entry.summary.metrics).collect();
-        let epoch = |index: usize| {
-            let epochs = group.iter().map(|entry| Some(&entry.summary.history.get(index)?.metrics));
-            Some(summarise(&epochs.collect::<Option<Vec<_>>>()?, mean))
-        };
-        Self {
-            name: common_name(&runs),
-            label: String::new(),
-            set: 0,
-            rank: None,
-            too_close_to: Vec::new(),
-            runs,
-            folds,
-            settings,
-            metrics: summarise(&finals, mean),
-            intervals: pooled_intervals(group),
-            spread: if group.len() > 1 {
-                summarise(&finals, deviation)
-            } else {
-                Metrics::default()
-            },
-            seconds: mean(&group.iter().map(Entry::seconds).collect::<Vec<_>>()),
-            epochs: (0..).map_while(epoch).collect(),
-        }
-    }
-
-    /// The metric that ranks it.
-    pub fn headline(&self) -> &'static str {
-        HEADLINES.into_iter().find(|name| self.metrics.get(name).is_some()).unwrap_or("valid_loss")
-    }
-
-    /// A figure that is lower for a better row.
-    fn standing(&self) -> f64 {
-        let value = self.metrics.get(self.headline()).unwrap_or_default();
-        if Metrics::is_error(self.headline()) { value } else { -value }
-    }
-}
-
-/// For the means over folds, which validate on different images and so err independently.
-fn pooled_intervals(group: &[Entry]) -> Intervals {
-    let pooled = |name| {
-        let mut sum = 0.0;
-        let mut squares = [0.0; 2];
-        for Entry { summary, .. } in group {
-            let value = summary.metrics.get(name)?;
-            sum += value;
-            let ends = summary.intervals.get(name)?;
-            squares = [0, 1].map(|end| squares[end] + (ends[end] - value).powi(2));
-        }
-        let [below, above] = squares.map(f64::sqrt);
-        Some((name, [sum - below, sum + above].map(|end| end / group.len() as f64)))
-    };
-    group[0].summary.metrics.iter().filter_map(|(name, _)| pooled(name)).collect()
 }
 
 /// The folds of one config on the same data come together. A fold that was trained twice starts
@@ -259,28 +117,4 @@ fn gather_folds(entries: Vec<Entry>) -> Result<Vec<Vec<Entry>>> {
         }
     }
     Ok(by_config.into_values().flatten().collect())
-}
-
-fn common_name(runs: &[String]) -> String {
-    let mut name = runs[0].clone();
-    while !runs.iter().all(|run| run.starts_with(&name)) {
-        name.pop();
-    }
-    if runs.len() > 1 { name + "*" } else { name }
-}
-
-/// `statistic` of each metric over `runs`.
-fn summarise(runs: &[&Metrics], statistic: fn(&[f64]) -> f64) -> Metrics {
-    let values = |name| runs.iter().filter_map(|run| run.get(name)).collect::<Vec<_>>();
-    Metrics::new(runs[0].iter().map(|(name, _)| (name, statistic(&values(name)))))
-}
-
-fn mean(values: &[f64]) -> f64 {
-    values.iter().sum::<f64>() / values.len() as f64
-}
-
-fn deviation(values: &[f64]) -> f64 {
-    let centre = mean(values);
-    let squares: f64 = values.iter().map(|value| (value - centre).powi(2)).sum();
-    (squares / (values.len() - 1) as f64).sqrt()
 }

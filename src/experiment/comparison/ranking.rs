@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::{Entry, Row};
-use crate::task::{Lead, ScoredRun};
+use super::entry::Entry;
+use super::row::Row;
+use crate::task::{Lead, Metric, ScoredRun};
 
 /// A row, with the validations behind it.
 pub(super) struct Contender<'a> {
@@ -27,7 +28,7 @@ impl<'a> Contender<'a> {
 /// The rows in their order, and what to say of it. Those that share images are ranked, the best
 /// first. Such sets follow each other by name, which says nothing of their scores.
 pub(super) fn rank(mut contenders: Vec<Contender>) -> (Vec<Row>, Vec<String>) {
-    contenders.sort_by(|a, b| a.row.name.cmp(&b.row.name));
+    contenders.sort_by(|a, b| alphanumeric_sort::compare_str(&a.row.name, &b.row.name));
     let mut sets: Vec<Vec<Contender>> = Vec::new();
     for contender in contenders {
         match sets.iter_mut().find(|set| set.iter().all(|member| member.meets(&contender))) {
@@ -63,16 +64,17 @@ fn judge(set: &mut [Contender]) -> Vec<String> {
     let mut notes = Vec::new();
     for lower in 1..set.len() {
         let name = set[lower].row.headline();
+        let metric = Metric::named(name);
         for upper in (0..lower).filter(|&upper| upper == 0 || upper + 1 == lower) {
             let Some(lead) = Lead::of(&set[upper].runs, &set[lower].runs, name) else { continue };
             let [above, below] = [upper, lower].map(|at| set[at].row.label.clone());
             let shared = format!("on the {} images that both validate", lead.images);
             if !lead.is_clear {
-                notes.push(format!("{above} and {below} are too close to call: {shared}, chance explains their {name}"));
+                notes.push(format!("{above} and {below} are too close to call: {shared}, chance explains their {metric}"));
                 let name = set[upper].row.name.clone();
                 set[lower].row.too_close_to.push(name);
             } else if lead.amount < 0.0 {
-                notes.push(format!("{shared}, {below} has the better {name}, and not {above}"));
+                notes.push(format!("{shared}, {below} has the better {metric}, and not {above}"));
             }
         }
     }

@@ -13,9 +13,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use xxhash_rust::xxh3::Xxh3;
 
+use super::settings::ROOT;
 use super::shared::Shared;
 use super::training::Claim;
-use super::{Comparison, Experiment, Override, Request, Training, out, settings};
+use super::{Comparison, Experiment, Override, Request, Training, settings};
 use crate::data::DataDigest;
 use crate::kernels::Starting;
 use crate::model::WeightSource;
@@ -97,7 +98,7 @@ impl Grid {
         out: Option<&Path>,
         progress: &dyn Progress,
     ) -> Result<(PathBuf, DataDigest)> {
-        out.iter().try_for_each(|out| out::require_outside(&experiment.config.data, out))?;
+        out.iter().try_for_each(|out| experiment.require_outside_data(out))?;
         let compute = self.shared.compute(self.hardware.options())?;
         let setup = experiment.set_up(compute, &self.shared, progress)?;
         let data = setup.dataset.digest();
@@ -116,6 +117,21 @@ impl Grid {
 impl Trial {
     pub fn finished(&self) -> Option<Run> {
         finished(&self.folder)
+    }
+
+    /// For each of `trials`, whether the features of the one before it will not serve it.
+    pub fn need_own_features<'a>(trials: impl Iterator<Item = &'a Self>) -> Result<Vec<bool>> {
+        let shapes_features =
+            |key: &String| ["model.", "images.", ROOT].iter().any(|table| key.starts_with(table));
+        let mut before = None;
+        let mut needs = Vec::new();
+        for Self { experiment, .. } in trials {
+            needs.push(match before.replace(&experiment.config) {
+                Some(before) => experiment.config.differences(before)?.iter().any(shapes_features),
+                None => true,
+            });
+        }
+        Ok(needs)
     }
 }
 
@@ -143,7 +159,9 @@ fn load(
         let overrides = [request.overrides.clone(), settings].concat();
         // What loading has to say is the same each time.
         let progress = if experiments.is_empty() { progress } else { &Muted(progress) };
-        let experiment = Experiment::load(&Request { overrides, ..request.clone() }, progress)?;
+        let mut experiment = Experiment::load(&Request { overrides, ..request.clone() }, progress)?;
+        // A thousand runs must not each hold the data, and they share their images anyway.
+        experiment.survey = None;
         let description = words.join(", ");
         if let Some(earlier) = seen.insert(experiment.config.to_toml()?, description.clone()) {
             bail!("--grid: {earlier} and {description} come to the same config");
@@ -197,7 +215,7 @@ pub(super) fn is_folder_name(folder: &Path) -> bool {
     digest.len() == 10 && digest.chars().all(|letter| letter.is_ascii_hexdigit())
 }
 
-/// Shows the work and drops the notes, which each run gives again as it begins.
+/// Shows the work and drops the notes, whose warnings each run gives again as it begins.
 struct Muted<'a>(&'a dyn Progress);
 
 impl Progress for Muted<'_> {

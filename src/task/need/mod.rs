@@ -74,20 +74,23 @@ pub struct NeedThreshold {
 }
 
 impl NeedThreshold {
-    /// What a reader of the scores on `evidence` must know.
-    pub(super) fn note(&self, evidence: &Evidence) -> String {
+    /// What a reader of the scores on the images with this id must know.
+    pub(super) fn note(&self, images: &str) -> String {
+        match self.images == images {
+            true => format!("{self}; these images chose that threshold, so they flatter it"),
+            false => self.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for NeedThreshold {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { label, threshold, need, .. } = self;
-        let purpose = match self.promised {
-            true => format!("for {need}"),
-            false => format!("aiming at {need}, which could not be promised"),
-        };
-        let flattery = match self.images == evidence.id {
-            true => "; these images chose that threshold, so they flatter it",
-            false => "",
-        };
-        format!(
-            "the model answers {label:?} above a probability of {threshold}, {purpose}{flattery}"
-        )
+        write!(f, "the model answers {label:?} above a probability of {threshold}, ")?;
+        match self.promised {
+            true => write!(f, "for {need}"),
+            false => write!(f, "aiming at {need}, which could not be promised"),
+        }
     }
 }
 

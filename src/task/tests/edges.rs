@@ -53,7 +53,7 @@ fn bce_is_finite_for_any_logit_and_smooth_at_zero() {
 #[test]
 fn labels_are_sorted_by_code_point() {
     let task = fit(MultiLabel, "", &labelled(&["猫 b", "", "B 007 b"])).unwrap().build().unwrap();
-    assert_eq!(task.csv_header(), ["labels", "p(007)", "p(B)", "p(b)", "p(猫)"]);
+    assert_eq!(task.csv_header(), ["labels", "p(007)", "p(B)", "p(b)", "p(猫)", "confidence"]);
 }
 
 #[test]

@@ -92,8 +92,8 @@ fn the_confusion_matrix_matches_scikit_learn() {
 #[test]
 fn the_sweep_matches_scikit_learn_and_takes_the_first_maximum() {
     let case = &cases()["multi-label"];
-    for metric in [SweepMetric::Accuracy, SweepMetric::F1] {
-        let expected = &case.sweep[&metric.to_string()];
+    for (name, metric) in [("accuracy", SweepMetric::Accuracy), ("f1", SweepMetric::F1)] {
+        let expected = &case.sweep[name];
         let images = case.images();
         let sweep = Sweep::new(&case.spec, &images.evidence(&case.outputs), metric, false).unwrap();
         assert_eq!(sweep.curve.len(), 29);

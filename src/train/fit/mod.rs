@@ -12,14 +12,13 @@ use super::activations::KeptActivations;
 use super::ahead::ahead;
 use super::checkpoint::Writer;
 use super::inputs::Inputs;
-use super::pace::{Pace, Work};
 use super::plan::{Plan, Planned};
 use super::schedule::one_cycle;
 use super::state::{SmoothedLoss, Taken, UNDONE};
 use super::step::take_step;
 use super::{
     Checkpoint, CrossValidation, Epoch, Event, Interrupted, Learner, Observer, Stage, State,
-    Validation, payoff, probe,
+    Validation, Work, payoff, probe,
 };
 use crate::kernels::Backlog;
 use crate::model::{Adjustment, Model, Tensors};
@@ -87,7 +86,6 @@ pub fn fit(
         run,
         writer: Writer::new(run.checkpoint(), learner.config.checkpoint_seconds),
         clock: Instant::now(),
-        pace: Pace::default(),
         observer,
     };
     fit.all_stages(model, moments)
@@ -112,13 +110,17 @@ struct Fit<'a> {
     run: &'a LockedRun,
     writer: Writer,
     clock: Instant,
-    pace: Pace,
     observer: &'a dyn Observer,
 }
 
 impl<'a> Fit<'a> {
     fn planned(&self) -> &'a Planned<'a> {
         &self.plan.0[self.state.stage]
+    }
+
+    /// Of the epoch that is under way, counted from 1 through the whole run.
+    fn epoch_number(&self) -> usize {
+        self.state.history.len() + 1
     }
 
     fn note(&self, message: &str) {
@@ -280,11 +282,11 @@ impl<'a> Fit<'a> {
             let loss = loss[0];
             ensure!(
                 loss.is_finite(),
-                "the loss is not finite ({loss}) at step {} of {} epoch {}, where the learning \
+                "the loss is not finite ({loss}) at step {} of epoch {} ({}), where the learning \
                  rate was {:.1e}. {}",
                 taken.batch,
+                self.epoch_number(),
                 self.planned().stage.phase(),
-                self.state.epoch,
                 taken.lr,
                 self.divergence_advice(),
             );
@@ -297,17 +299,14 @@ impl<'a> Fit<'a> {
     /// in this epoch, `forward` images have gone through the body without training.
     fn after_batch(&mut self, model: &Model, optimiser: &AdamW, forward: usize) -> Result<()> {
         let started = std::mem::replace(&mut self.clock, Instant::now());
-        let lasted = (self.clock - started).as_secs_f64();
-        self.state.seconds += lasted;
-        let work = Work::new(self.plan, &self.state, forward);
-        if let Some(estimate) = self.pace.estimate(&work, lasted) {
-            self.note(&estimate);
-        }
+        self.state.seconds += (self.clock - started).as_secs_f64();
+        // This fit comes after those of any folds.
+        let folds = self.learner.dataset.folds.len();
         self.observer.event(Event::Batch {
             stage: &self.planned().stage,
-            epoch: self.state.epoch,
+            epoch: self.epoch_number(),
             train_loss: Some(self.state.loss.get()).filter(|loss| !loss.is_nan()),
-            done: work.share_done(),
+            work: Work::new(self.plan, &self.state, forward).of_fit(folds, folds + 1),
         });
         let interrupted = self.observer.interrupted();
         if interrupted || !self.writer.is_busy() {
@@ -352,10 +351,10 @@ impl<'a> Fit<'a> {
             }
         }
         bail!(
-            "the validation loss is not finite after {} epoch {}, where the learning rate peaks \
+            "the validation loss is not finite after epoch {} ({}), where the learning rate peaks \
              at {:.1e}. {}",
+            self.epoch_number(),
             stage.phase(),
-            self.state.epoch,
             stage.rates()[2],
             self.divergence_advice(),
         )
@@ -373,7 +372,7 @@ impl<'a> Fit<'a> {
         let stalled = patience.filter(|&patience| self.state.is_stalled(patience));
         if let Some(patience) = stalled {
             self.note(&format!(
-                "the {} stage stops early: valid_loss has not improved, with a patience of {patience}",
+                "the {} stage stops early: the validation loss has not improved, with a patience of {patience}",
                 stage.phase()
             ));
         }

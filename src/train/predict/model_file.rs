@@ -12,7 +12,7 @@ use crate::data::Transforms;
 use crate::kernels::Compute;
 use crate::model::{Model, ModelSpec, Tensors};
 use crate::run::tensor_file::{self, TensorFile};
-use crate::task::{Task, TaskSpec};
+use crate::task::{Provenance, Task, TaskSpec};
 
 const KIND: &str = "model";
 
@@ -30,6 +30,9 @@ pub struct ModelCard {
     /// Models of release 0.1 have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub familiar: Option<Familiar>,
+    /// Nor do they have this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provenance: Option<Provenance>,
 }
 
 impl ModelCard {

@@ -11,7 +11,6 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::data::{Annotation, Dataset, Exposure, Item, View};
 use crate::model::Tensors;
-use crate::run::sheet;
 use crate::run::tensor_file::{self, TensorFile};
 use crate::task::{Evidence, Groups, Sample, Scores, Task, TaskSpec};
 
@@ -186,47 +185,4 @@ impl Validation {
         let outputs = outputs.with_context(|| format!("{} holds no outputs", path.display()))?;
         Ok(Self { outputs: outputs.flatten_all()?.to_vec1()?, is_kept: true, ..file.description })
     }
-
-    /// Writes a row per image, worst first. `losses` are those of [`Self::score`].
-    pub fn save_table(&self, path: &Path, task: &dyn Task, losses: &[Option<f32>]) -> Result<()> {
-        let mut rows: Vec<_> =
-            (losses.iter().zip(&self.images)).zip(self.outputs.chunks(task.outputs())).collect();
-        rows.sort_by(|((a, _), _), ((b, _), _)| b.unwrap_or(-1.0).total_cmp(&a.unwrap_or(-1.0)));
-        let header = [["image", "loss", "target"].map(String::from).to_vec(), task.csv_header()];
-        let rows = rows.into_iter().map(|((loss, image), outputs)| {
-            let loss = loss.map_or(String::new(), |loss| loss.to_string());
-            let known = vec![image.name.clone(), loss, target_cell(&image.annotation)];
-            [known, task.predict(outputs, &image.view).cells()].concat()
-        });
-        sheet::save(path, [header.concat()].into_iter().chain(rows))
-    }
-
-    /// Writes a row for each doubted label, if any were looked for. `labels` are the model's.
-    pub fn save_doubted(&self, path: &Path, labels: &[String]) -> Result<()> {
-        let Some(doubted) = &self.doubted else { return Ok(()) };
-        let header = ["image", "labelled", "doubt", "about", "probability"].map(String::from);
-        let rows = doubted.iter().map(|Doubted { image, label, is_given, probability }| {
-            let doubt = if *is_given { "may not show" } else { "may show" };
-            let given = target_cell(&image.annotation);
-            vec![
-                image.name.clone(),
-                given,
-                doubt.into(),
-                labels[*label].clone(),
-                format!("{probability:.4}"),
-            ]
-        });
-        sheet::save(path, [header.to_vec()].into_iter().chain(rows))
-    }
-}
-
-fn target_cell(annotation: &Annotation) -> String {
-    let point =
-        |point: &Option<[f32; 2]>| point.map_or(String::new(), |[x, y]| format!("{x:.2} {y:.2}"));
-    let parts = match annotation {
-        Annotation::Labels(_) | Annotation::PartlyKnown { .. } => annotation.spelt_labels(),
-        Annotation::Points(points) => points.iter().map(point).collect(),
-        Annotation::Values(values) => values.iter().map(f64::to_string).collect(),
-    };
-    parts.join(";")
 }

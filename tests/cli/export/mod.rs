@@ -137,8 +137,11 @@ fn an_export_describes_its_model_and_replaces_only_an_export() {
 
     sandbox.ok("export --run run --onnx model.onnx").says(&["replaced the earlier model.onnx"]);
     let before = (sandbox.model("run"), sandbox.list("run"));
-    for taken in ["run/model.safetensors", "run/config.toml", "run"] {
-        sandbox.fails(&format!("export --run run --onnx {taken}"), &["not an earlier export"]);
+    for taken in ["run/model.safetensors", "run/config.toml"] {
+        sandbox.run(&format!("export --run run --onnx {taken}")).exits(2).says(&[".onnx"]);
     }
+    sandbox.write("theirs.onnx", "another program's");
+    sandbox.fails("export run --out theirs.onnx", &["not an earlier export"]);
+    assert_eq!(sandbox.read("theirs.onnx"), "another program's");
     assert!((sandbox.model("run"), sandbox.list("run")) == before);
 }

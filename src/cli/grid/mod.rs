@@ -1,16 +1,23 @@
 //! `onecycle train --grid` and `--folds`.
 
+mod watcher;
+
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::ArgGroup;
 use onecycle::experiment::{Axis, Claim, Grid, Request, Shard, Trial};
+use onecycle::format::duration;
 use onecycle::progress::Progress;
+use onecycle::task::{Metric, headline};
 use onecycle::train::Interrupted;
 
+use super::compare;
+use super::context::Context;
+use super::full_disk::is_out_of_space;
 use super::output::quoted;
-use super::watcher::Watcher;
-use super::{Context, compare, is_out_of_space};
+use watcher::GridWatcher;
 
 const AGAIN: &str = "run the same command again to continue";
 
@@ -24,7 +31,7 @@ pub struct GridArgs {
     /// Cross-validate: train K times, each validating on another part of the training images
     #[arg(long, value_name = "K", value_parser = clap::value_parser!(u8).range(2..=100))]
     folds: Option<u8>,
-    /// Train only every Nth of the runs, beginning with the Ith
+    /// Train only every Nth of the runs of --grid or --folds, beginning with the Ith
     #[arg(long, value_name = "I/N", requires = "many")]
     shard: Option<Shard>,
 }
@@ -48,35 +55,15 @@ pub fn run(
         Grid::plan(request, &args.grid, folds, out, (context.hardware, args.shard), terminal)?;
     let total = grid.trials.len();
 
-    let mut failed = Vec::new();
-    for (number, trial) in (1..).zip(&grid.trials) {
-        if args.shard.is_some_and(|shard| !shard.takes(number)) {
-            continue;
-        }
-        terminal.note(&format!("\nrun {number} of {total}: {}", trial.description));
-        match train(&grid, trial, context) {
-            Ok(()) => {}
-            Err(error) if error.is::<Interrupted>() => {
-                return Err(error.context(context.interrupt.farewell().to_owned()));
-            }
-            Err(error) if is_out_of_space(&error) => {
-                anyhow::bail!("{error:#}\nMake room on the disk, then {AGAIN}");
-            }
-            // A rate that diverges is a finding, and no reason to lose the other runs.
-            Err(error) => {
-                terminal.note(&format!("error: {error:#}"));
-                failed.push(trial.description.as_str());
-            }
-        }
-    }
+    let is_ours = |(number, _): &(usize, _)| args.shard.is_none_or(|shard| shard.takes(*number));
+    let trials: Vec<_> = (1..).zip(&grid.trials).filter(is_ours).collect();
+    let failed = train_all(&grid, &trials, context);
+    terminal.finish();
+    let failed = failed?;
 
     let finished = grid.trials.iter().filter_map(Trial::finished).count();
     terminal.note(&format!("\n{finished} of {total} runs are finished"));
     let comparison = grid.comparison()?;
-    // A shard leaves the plot to the last one that ends.
-    if finished == total || (finished > 0 && args.shard.is_none()) {
-        compare::draw(&comparison, out.unwrap_or(&comparison.output_folder), context);
-    }
     if finished > 0 || context.json {
         compare::print(&comparison, context)?;
     }
@@ -112,22 +99,67 @@ fn command(mut arguments: impl Iterator<Item = String>, settings: &[String]) -> 
     words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
 }
 
-fn train(grid: &Grid, trial: &Trial, context: &Context) -> Result<()> {
-    let (terminal, folder) = (&context.terminal, trial.folder.display());
+/// Prints a line for each of the numbered `trials`, and gives the descriptions of those that failed.
+fn train_all<'a>(
+    grid: &Grid,
+    trials: &[(usize, &'a Trial)],
+    context: &Context,
+) -> Result<Vec<&'a str>> {
+    let is_pending: Vec<_> = trials.iter().map(|(_, trial)| trial.finished().is_none()).collect();
+    let pending = trials.iter().zip(&is_pending).filter(|pair| *pair.1).map(|((_, it), _)| *it);
+    let mut watcher = GridWatcher::new(context, Trial::need_own_features(pending)?);
+    let mut failed = Vec::new();
+    for (&(number, trial), is_pending) in trials.iter().zip(is_pending) {
+        let place = format!("run {number} of {}", grid.trials.len());
+        watcher.begin_run(place.clone());
+        let (result, time) = match train(grid, trial, &watcher, context) {
+            Ok(trained) => trained,
+            Err(error) if error.is::<Interrupted>() => {
+                return Err(error.context(context.interrupt.farewell().to_owned()));
+            }
+            Err(error) if is_out_of_space(&error) => {
+                anyhow::bail!("{error:#}\nMake room on the disk, then {AGAIN}");
+            }
+            // A rate that diverges is a finding, and no reason to lose the other runs.
+            Err(error) => {
+                failed.push(trial.description.as_str());
+                (format!("failed: {error:#}"), None)
+            }
+        };
+        context.terminal.note(&format!("{place} ({}): {result}", trial.description));
+        if is_pending {
+            watcher.end_run(time);
+        }
+    }
+    Ok(failed)
+}
+
+/// What became of the trial, and how long it took if all of it was trained just now.
+fn train(
+    grid: &Grid,
+    trial: &Trial,
+    watcher: &GridWatcher,
+    context: &Context,
+) -> Result<(String, Option<Duration>)> {
     // After the first run's loop, a signal no longer ends the process by itself.
     if context.interrupt.is_raised() {
         return Err(Interrupted.into());
     }
-    match grid.claim(trial)? {
-        Claim::Finished => terminal.note(&format!("{folder} is already finished")),
-        Claim::Busy => terminal.note(&format!("another process is training in {folder}")),
-        Claim::Ours(training) => {
-            let verb = if training.is_new() { "training" } else { "resuming" };
-            terminal.note(&format!("{verb} in {folder}"));
-            let outcome = training.run(&Watcher { context, has_table: false });
-            terminal.finish();
-            outcome?;
-        }
-    }
-    Ok(())
+    let folder = trial.folder.display();
+    let training = match grid.claim(trial)? {
+        Claim::Finished => return Ok((format!("already finished in {folder}"), None)),
+        Claim::Busy => return Ok((format!("another process is training in {folder}"), None)),
+        Claim::Ours(training) => training,
+    };
+    let is_new = training.is_new();
+    let metric = Metric::named(headline(training.experiment().config.data.task));
+    let summary = training.run(watcher)?.summary;
+    let score = summary.metrics.get(metric.name).map(|score| metric.with_value(score));
+    let result = format!(
+        "{} after {}, {} in {folder}",
+        score.unwrap_or("no score".into()),
+        duration(summary.seconds),
+        if is_new { "trained" } else { "resumed" }
+    );
+    Ok((result, is_new.then(|| Duration::from_secs_f64(summary.seconds))))
 }
