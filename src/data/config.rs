@@ -6,6 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::TaskKind;
 
+/// The group that is an image's own folder, where no column has this name.
+pub const FOLDER: &str = "folder";
+
+/// The group that an image's path names, where no column has this name.
+pub const PATH: &str = "paths";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct DataConfig {

@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use encoding_rs::UTF_8;
+use unicode_normalization::UnicodeNormalization;
 use walkdir::{DirEntry, WalkDir};
 
-use super::decode;
+use super::format;
 
 /// Those from `avif` on cannot be decoded. They count, so that they are reported and not lost.
 const IMAGE_EXTENSIONS: &[&str] = &[
@@ -131,6 +132,11 @@ pub(super) fn file_stem(path: &Path) -> String {
     legible(path.file_stem().unwrap_or_default())
 }
 
+/// `name` as it compares where neither case nor the composition of accents matters.
+pub(super) fn loose(name: &str) -> String {
+    name.nfc().flat_map(char::to_lowercase).collect()
+}
+
 /// `name` with `\xe9` for each byte that is not UTF-8, so that different names stay different.
 fn legible(name: &OsStr) -> String {
     let chunks = name.as_encoded_bytes().utf8_chunks();
@@ -178,5 +184,5 @@ pub(super) fn is_image(path: &Path) -> bool {
         || (!has_extension(path, OTHER_EXTENSIONS)
             // The index of a DICOM disc is a DICOM file without pixels.
             && !path.ends_with("DICOMDIR")
-            && decode::is_image(&first_bytes(path, decode::SIGNATURE_BYTES)))
+            && format::is_image(&first_bytes(path, format::SIGNATURE_BYTES)))
 }

@@ -9,10 +9,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::{Context, Result, anyhow, ensure};
 use rayon::prelude::*;
 
-use super::decode::{Contrast, ImageInfo, Picture, SKETCH_SOURCE, decode};
+use super::decode::{Contrast, ImageInfo, SKETCH_SOURCE, decode};
 use super::geometry::View;
 use super::inspection::Inspection;
 use super::likeness::Fingerprint;
+use super::picture::Picture;
 use super::range::Range;
 use super::stamp::Stamp;
 use super::transform::{Pass, Transforms};

@@ -9,7 +9,7 @@ use rand::RngExt;
 use rand_distr::Exp1;
 use rayon::prelude::*;
 
-use super::intervals::student;
+use super::statistics::student;
 use super::{Groups, Metrics};
 use crate::random::{Purpose, generator};
 

@@ -6,7 +6,7 @@ use std::ops::{Add, Sub};
 
 use super::bootstrap::{LANES, Weights};
 use super::intervals::{Trial, of_share};
-use super::scores::{mean, ratio};
+use super::statistics::{mean, ratio};
 use super::{Groups, Intervals};
 
 /// Numbers of images or, in a resample, their weights.

@@ -1,7 +1,7 @@
 //! The scores of points, from how far each prediction lies from its target.
 
 use super::intervals::{Trial, of_share};
-use super::scores::mean;
+use super::statistics::mean;
 use super::{Breakdown, Counts, Groups, Intervals, Metrics};
 use crate::quantile::quantile;
 

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 
-use super::multi_label::MultiLabel;
-use super::tuning::{FOLDS, HeldOut};
+use super::multi_label::{Columns, MultiLabel};
+use super::tuning::{FOLDS, HeldOut, Tuner};
 use super::vocabulary::Vocabulary;
-use super::{Groups, Sample, Scores, TaskSpec, Unseen, sweep, verdict};
+use super::{Groups, Sample, Scores, TaskSpec, Unseen, check_outputs, verdict};
 
 /// A smaller share of images from training's groups cannot move a score much.
 const MANY_SEEN: f64 = 0.05;
@@ -31,7 +31,7 @@ impl<'a> Evidence<'a> {
             TaskSpec::MultiLabel { labels, tuning: Some(tuning), .. }
                 if tuning.images == self.id =>
             {
-                let tuner = sweep::tuner(&Vocabulary::new(labels)?, self)?;
+                let tuner = self.tuner(labels)?;
                 let mut held_out = tuner.hold_out(tuning.metric, tuning.per_label.is_some());
                 for (label, threshold) in spec.need_thresholds()? {
                     held_out.fix(label, threshold);
@@ -73,6 +73,13 @@ impl<'a> Evidence<'a> {
                 });
         }
         Ok(scores)
+    }
+
+    /// Chooses thresholds for a multi-label model of these `labels`.
+    pub(super) fn tuner(&self, labels: &[String]) -> Result<Tuner> {
+        check_outputs(self.outputs, self.samples.len(), labels.len())?;
+        let columns = Columns::new(&Vocabulary::new(labels)?, self.outputs, &self.samples)?;
+        Ok(Tuner::new(columns.labels(), &self.groups))
     }
 
     /// The outputs and samples of some of the images.

@@ -9,10 +9,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::bootstrap::{LANES, Resamples, Weights};
+use super::statistics::{Z, student, variance};
 use super::{Groups, Metrics};
 
-/// The normal distribution's quantile at 97.5%.
-const Z: f64 = 1.96;
 /// What the imagined groups of a share weigh, one all right and one all wrong, in real groups.
 const IMAGINED_WEIGHT: f64 = 0.5;
 /// An imagined group's squared distance from the mean error, in squares of that mean.
@@ -180,15 +179,4 @@ pub(super) fn wilson(share: f64, count: f64) -> [f64; 2] {
         let root = (count * corrected * (1.0 - corrected) + Z * Z / 4.0).sqrt();
         (count * corrected + Z * Z / 2.0 + side * Z * root) / (count + Z * Z)
     })
-}
-
-/// Student's quantile at 97.5% for the mean of `count` terms, by its series.
-pub(super) fn student(count: f64) -> f64 {
-    let freedom = (count - 1.0).max(1.0);
-    Z * (1.0 + 1.21 / freedom + 1.44 / freedom.powi(2))
-}
-
-pub(super) fn variance(values: &[f64]) -> f64 {
-    let mean = values.iter().sum::<f64>() / values.len() as f64;
-    values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / values.len() as f64
 }

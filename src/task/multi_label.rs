@@ -11,7 +11,8 @@ use super::counts::{Counts, Outcomes, accuracy_multi, f1_macro};
 use super::intervals::{Trial, of_share, wilson};
 use super::loss::{binary_cross_entropy, sigmoid};
 use super::ranking::Ranking;
-use super::scores::{absent, mean};
+use super::scores::absent;
+use super::statistics::mean;
 use super::tuning::HeldOut;
 use super::vocabulary::{Vocabulary, labels_of};
 use super::{

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::intervals::{student, variance};
+use super::statistics::{student, variance};
 use super::{Evidence, Groups, Metrics, Task};
 
 const BLOCKS: usize = 20;

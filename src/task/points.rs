@@ -6,7 +6,7 @@ use candle_core::Tensor;
 
 use super::distances::{Miss, Misses};
 use super::loss::{answer, squared_error};
-use super::scores::mean;
+use super::statistics::mean;
 use super::{Baseline, Groups, Prediction, Sample, Scores, Task, YRange};
 use crate::data::View;
 

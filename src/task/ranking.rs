@@ -3,7 +3,7 @@
 use std::array;
 
 use super::bootstrap::{LANES, Weights};
-use super::scores::ratio;
+use super::statistics::ratio;
 
 /// One label's images, the highest score first.
 pub struct Ranking {

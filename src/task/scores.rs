@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use super::counts::{Counts, Outcomes};
 use super::vocabulary::list;
-use super::{Groups, Intervals};
+use super::{Groups, Intervals, Metrics};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Scores {
@@ -105,49 +104,6 @@ pub(super) fn absent(breakdown: &[Breakdown]) -> Option<String> {
     (!absent.is_empty()).then(|| list(&absent))
 }
 
-/// Named figures in the order in which they are shown.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Metrics(Vec<(String, f64)>);
-
-impl Metrics {
-    pub fn new<'a>(figures: impl IntoIterator<Item = (&'a str, f64)>) -> Self {
-        Self(figures.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&str, f64)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), *value))
-    }
-
-    pub fn get(&self, name: &str) -> Option<f64> {
-        self.iter().find(|figure| figure.0 == name).map(|figure| figure.1)
-    }
-
-    /// Whether less of the metric called `name` is better.
-    pub fn is_error(name: &str) -> bool {
-        matches!(name, "valid_loss" | "mse" | "rmse") || name.ends_with("_error")
-    }
-
-    pub(super) fn prepend(&mut self, name: &str, value: f64) {
-        self.0.insert(0, (name.to_owned(), value));
-    }
-}
-
-impl Serialize for Metrics {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.iter())
-    }
-}
-
-impl<'de> Deserialize<'de> for Metrics {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // This map keeps its order.
-        let figures = serde_json::Map::deserialize(deserializer)?.into_iter();
-        let figures = figures
-            .map(|(name, value)| Ok((name, f64::deserialize(value).map_err(D::Error::custom)?)));
-        figures.collect::<Result<_, _>>().map(Self)
-    }
-}
-
 /// Image counts by actual and then predicted class. Sparse, since classes may be thousands.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Confusion(BTreeMap<String, BTreeMap<String, usize>>);
@@ -180,20 +136,4 @@ impl Confusion {
             row.iter().map(move |(predicted, &count)| (&**actual, &**predicted, count))
         })
     }
-}
-
-/// 0 where it is undefined.
-pub(super) fn ratio(part: f64, whole: f64) -> f64 {
-    if whole > 0.0 { part / whole } else { 0.0 }
-}
-
-/// The index of the first maximum.
-pub(super) fn largest<T: PartialOrd>(values: &[T]) -> usize {
-    (1..values.len()).fold(0, |best, i| if values[i] > values[best] { i } else { best })
-}
-
-/// `None` for no values.
-pub(super) fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = values.fold((0.0, 0_usize), |(sum, count), x| (sum + x, count + 1));
-    (count > 0).then(|| sum / count as f64)
 }

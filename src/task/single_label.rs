@@ -8,7 +8,8 @@ use super::counts::{Outcomes, recall_macro};
 use super::intervals::{Trial, of_share};
 use super::loss::{cross_entropy, log_sum_exp, softmax};
 use super::ranking::Ranking;
-use super::scores::{absent, largest};
+use super::scores::absent;
+use super::statistics::largest;
 use super::vocabulary::{Vocabulary, labels_of};
 use super::{
     Baseline, Breakdown, Confusion, Groups, Metrics, Prediction, Sample, Scores, Smoothing, Task,

@@ -4,10 +4,8 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::counts::{Counts, recall_macro};
-use super::multi_label::Columns;
-use super::scores::largest;
-use super::tuning::{self, Curve, Tuner, candidate};
-use super::vocabulary::Vocabulary;
+use super::statistics::largest;
+use super::tuning::{self, Curve, candidate};
 use super::{Evidence, SweepMetric, TaskSpec, Threshold, Tuning};
 
 /// A label on a smaller share of the images is rare.
@@ -96,7 +94,7 @@ impl Sweep {
         let TaskSpec::MultiLabel { labels, .. } = spec else {
             return Err(spec.no_threshold());
         };
-        let tuner = tuner(&Vocabulary::new(labels)?, evidence)?;
+        let tuner = evidence.tuner(labels)?;
         let curves = tuner.curves(|_| true);
         let scores = tuning::shared_scores(&curves, metric);
         let point = |index| SweepPoint { threshold: candidate(index), score: scores[index] };
@@ -160,10 +158,4 @@ impl PerLabel {
     fn thresholds(&self) -> Result<Vec<Threshold>> {
         self.labels.iter().map(|label| label.threshold.try_into()).collect()
     }
-}
-
-pub(super) fn tuner(vocabulary: &Vocabulary, evidence: &Evidence) -> Result<Tuner> {
-    let Evidence { outputs, samples, groups, .. } = evidence;
-    super::check_outputs(outputs, samples.len(), vocabulary.names().len())?;
-    Ok(Tuner::new(Columns::new(vocabulary, outputs, samples)?.labels(), groups))
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::counts::{Counts, accuracy_multi, as_threshold_rises, f1_macro};
 use super::loss::sigmoid;
-use super::scores::largest;
+use super::statistics::largest;
 use super::{Groups, Metric, Threshold};
 
 pub(super) const CANDIDATES: usize = 29;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bootstrap::{LANES, Weights};
 use super::loss::{answer, squared_error};
-use super::scores::mean;
+use super::statistics::mean;
 use super::vocabulary::list;
 use super::{
     Baseline, Breakdown, Counts, Groups, Intervals, Metrics, Prediction, Sample, Scores, Task,

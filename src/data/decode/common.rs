@@ -7,11 +7,10 @@ use anyhow::Result;
 use image::metadata::Orientation;
 use image::{ColorType, DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits};
 
+use super::faults::{MAX_MEGAPIXELS, check_size, damaged, explain_io, unsupported};
 use super::raster::{Alpha, Depth, Raster};
-use super::{
-    Contrast, Decoded, MAX_MEGAPIXELS, as_size, check_size, damaged, explain_io, is_sideways,
-    orientation, room, unsupported,
-};
+use super::{Contrast, Decoded, orientation, room};
+use crate::data::picture::{as_size, is_sideways};
 
 /// `turn` is the orientation, if the caller has found one.
 pub fn decode(

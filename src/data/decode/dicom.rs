@@ -17,8 +17,10 @@ use dicom_pixeldata::{
 use dicom_transfer_syntax_registry::{TransferSyntaxIndex, TransferSyntaxRegistry};
 use image::metadata::Orientation;
 
+use super::faults::{TRUNCATED, check_size, damaged};
 use super::raster::{Alpha, Depth, Raster};
-use super::{Contrast, Decoded, TRUNCATED, as_size, check_size, damaged, panics, room};
+use super::{Contrast, Decoded, panics, room};
+use crate::data::picture::as_size;
 
 /// For the frame, its calibrated levels and its picture.
 const BYTES_A_PIXEL: u64 = 24;

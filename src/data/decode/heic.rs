@@ -12,7 +12,9 @@ use heic_rs::{Error, MatrixCoefficients, Nclx, PixelLayout, Range, color, grid, 
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageBuffer};
 
-use super::{Decoded, MAX_MEGAPIXELS, as_size, check_size, room};
+use super::faults::{MAX_MEGAPIXELS, check_size};
+use super::{Decoded, room};
+use crate::data::picture::as_size;
 
 const MAX_PIXELS: u64 = MAX_MEGAPIXELS * 1_000_000;
 /// For the tiles, the picture that they are joined into, and its turned copy.

@@ -10,11 +10,10 @@ use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 use zune_jpeg::{JpegDecoder, JpegScale};
 
-use super::{
-    Decoded, ImageInfo, Picture, SKETCH_SOURCE, TRUNCATED, as_size, check_size, damaged,
-    is_sideways, orientation, room,
-};
+use super::faults::{TRUNCATED, check_size, damaged};
+use super::{Decoded, ImageInfo, SKETCH_SOURCE, orientation, room};
 use crate::data::geometry::Rect;
+use crate::data::picture::{Picture, as_size, is_sideways};
 use crate::size::Size;
 
 const END_OF_IMAGE: [u8; 2] = [0xFF, 0xD9];

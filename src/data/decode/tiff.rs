@@ -11,10 +11,10 @@ use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::tags::Tag;
 use tiff::{ColorType, TiffError};
 
+use super::faults::{check_size, damaged, explain_io, unsupported};
 use super::raster::{Alpha, Depth, Raster};
-use super::{
-    Contrast, Decoded, as_size, check_size, common, damaged, explain_io, orientation, room,
-};
+use super::{Contrast, Decoded, common, orientation, room};
+use crate::data::picture::as_size;
 
 const XMP: Tag = Tag::Unknown(700);
 /// The values of `ExtraSamples` for alpha, and that of `SampleFormat` for unsigned numbers.
@@ -144,7 +144,7 @@ fn first(tiff: &mut Tiff, tag: Tag) -> Option<u16> {
 fn explain(error: TiffError) -> anyhow::Error {
     match error {
         TiffError::IoError(error) => explain_io(error),
-        TiffError::UnsupportedError(error) => super::unsupported(error),
+        TiffError::UnsupportedError(error) => unsupported(error),
         error => damaged(error),
     }
 }

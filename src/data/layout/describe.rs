@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use super::weigh::classes;
+use crate::data::config::PATH;
 use crate::data::files::{Contents, file_name};
 use crate::data::side::Side;
 use crate::data::source::{Listing, annotates};
-use crate::data::split::{self, Plan};
+use crate::data::split::Plan;
 use crate::data::table::{self, quoted, roles};
 use crate::data::{DataConfig, Source, TaskKind};
 
@@ -87,7 +88,7 @@ pub fn split_and_rest(
 ) -> Vec<String> {
     let group = plan.group(config, listing);
     let group_name = group.as_deref().map(|name| match name {
-        split::PATH => "group that the paths name".into(),
+        PATH => "group that the paths name".into(),
         name => format!("`{name}`"),
     });
     let columns = plan.columns(listing);

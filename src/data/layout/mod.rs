@@ -1,5 +1,6 @@
 //! Recognising the source and the task of data that comes without a config.
 
+mod answers;
 mod describe;
 mod task;
 mod weigh;
@@ -8,31 +9,10 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::DataConfig;
 use super::source::Listing;
 use super::split::Plan;
-use super::{DataConfig, Source, TaskKind};
-
-/// What the user has said of the data, which recognition need not ask.
-#[derive(Clone)]
-pub struct Answers {
-    /// Its task and its source count only where the next two say so.
-    pub config: DataConfig,
-    pub has_task: bool,
-    pub has_source: bool,
-}
-
-impl Default for Answers {
-    fn default() -> Self {
-        let config = DataConfig::new("", TaskKind::MultiLabel, Source::Table);
-        Self { config, has_task: false, has_source: false }
-    }
-}
-
-impl Answers {
-    fn task(&self) -> Option<TaskKind> {
-        self.has_task.then_some(self.config.task)
-    }
-}
+pub use answers::Answers;
 
 pub struct Recognised {
     /// Holds the choices that were made. What opening the data finds by itself is left out.

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::data::decode::Picture;
+use crate::data::picture::Picture;
 use crate::data::{Size, resample};
 
 /// The cells along each side.

@@ -7,20 +7,13 @@ use fast_image_resize::images::{TypedImage, TypedImageRef};
 use fast_image_resize::pixels::U8x3;
 use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 
-use super::decode::Picture;
 use super::geometry::{Matrix, Rect, View};
+use super::picture::Picture;
 use crate::size::Size;
+pub(super) use warp::Beyond;
 
 /// A warp that steps over more of the picture's pixels than this would alias.
 const LONGEST_STEP: f64 = 1.4;
-
-/// What lies beyond an image's edges.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Beyond {
-    Reflection,
-    /// The outermost pixels, repeated.
-    Edge,
-}
 
 /// Writes what `view` shows of an image to `out` (`size` x 3). The image's full size is `source`,
 /// and `picture` holds it at any scale.

@@ -8,9 +8,16 @@ use std::ops::RangeInclusive;
 use image::RgbImage;
 use pulp::{Simd, WithSimd};
 
-use super::Beyond;
 use crate::data::geometry::Matrix;
 use crate::kernels::VECTORS;
+
+/// What lies beyond an image's edges.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Beyond {
+    Reflection,
+    /// The outermost pixels, repeated.
+    Edge,
+}
 
 /// The lengths that a side of the image may have: a pixel needs a neighbour, and a position in
 /// 256ths of a pixel must fit the mantissa of an `f32`.

@@ -8,9 +8,9 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::Listing;
+use crate::data::config::FOLDER;
 use crate::data::files::{Contents, file_name, name_below};
 use crate::data::side::Side;
-use crate::data::split::FOLDER;
 use crate::data::{Annotation, Item, Origin, Problem, ProblemKind, read_text};
 
 const CALIBRATION: &str = "rgb.cal";

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 
-use super::finder::loose;
-use crate::data::files::{has_image_extension, name_below};
+use crate::data::files::{has_image_extension, loose, name_below};
 use crate::data::image_files;
 
 /// No more files than this are given for one name.

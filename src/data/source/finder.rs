@@ -4,10 +4,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use unicode_normalization::UnicodeNormalization;
 
 use super::ends::{self, Ends};
-use crate::data::files::{Contents, file_name, file_stem, is_image, name_below};
+use crate::data::files::{Contents, file_name, file_stem, is_image, loose, name_below};
 use crate::data::question::{Question, Reading};
 use crate::data::side::Side;
 use crate::data::table::quoted;
@@ -208,8 +207,4 @@ impl Finder {
         });
         index.get(&loose(name)).map_or(&[], Vec::as_slice)
     }
-}
-
-pub fn loose(name: &str) -> String {
-    name.nfc().flat_map(char::to_lowercase).collect()
 }

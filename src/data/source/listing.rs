@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Sheet, lost_image};
+use super::Sheet;
 use crate::data::files::name_below;
 use crate::data::side::Side;
 use crate::data::{DataConfig, Item, Origin, Problem, ProblemKind};
@@ -112,4 +112,13 @@ impl Listing {
 fn retain<T>(list: &mut Vec<T>, is_kept: &[bool]) {
     let mut is_kept = is_kept.iter();
     list.retain(|_| is_kept.next() == Some(&true));
+}
+
+/// An image that is missing or unreadable stops training, unless the config skips it.
+pub fn lost_image(config: &DataConfig, kind: ProblemKind, origin: &Origin, cause: &str) -> Problem {
+    if config.skip_unreadable {
+        kind.warning(origin, format!("{cause}; skipped"))
+    } else {
+        kind.error(origin, cause)
+    }
 }

@@ -10,7 +10,9 @@ mod masks;
 mod objects;
 mod outliers;
 pub mod parts;
+mod place;
 mod rows;
+mod sheet;
 pub mod table;
 pub mod targets;
 pub mod voc;
@@ -23,19 +25,10 @@ use anyhow::{Result, bail, ensure};
 use super::files::{Contents, below, file_name, has_extension, is_image};
 use super::side::Side;
 use super::table::{is_separated, is_structured};
-use super::{DataConfig, Origin, Problem, ProblemKind, Source, TaskKind};
-pub use listing::Listing;
-pub use table::Sheet;
-
-/// Where a source is to look.
-pub struct Place {
-    /// The folder that the config's paths are relative to.
-    pub root: PathBuf,
-    /// The file of annotations, if the user named one.
-    pub file: Option<PathBuf>,
-    /// Whether that file was named as the data itself, so that no file of another side joins it.
-    pub is_alone: bool,
-}
+use super::{DataConfig, Source, TaskKind};
+pub use listing::{Listing, lost_image};
+pub use place::Place;
+pub use sheet::Sheet;
 
 impl Place {
     /// `path` is a folder, or the file of annotations itself.
@@ -111,14 +104,5 @@ impl Listing {
             Source::Coco => coco::read(config, &place),
             Source::Yolo => yolo::read(config, &place),
         }
-    }
-}
-
-/// An image that is missing or unreadable stops training, unless the config skips it.
-pub fn lost_image(config: &DataConfig, kind: ProblemKind, origin: &Origin, cause: &str) -> Problem {
-    if config.skip_unreadable {
-        kind.warning(origin, format!("{cause}; skipped"))
-    } else {
-        kind.error(origin, cause)
     }
 }

@@ -5,42 +5,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::finder::{Finder, loose};
+use super::finder::Finder;
 use super::parts::{self, Family, Part};
 use super::targets::Targets;
-use super::{Listing, Place, outliers, rows};
-use crate::data::files::{Contents, below, file_name};
+use super::{Listing, Place, Sheet, outliers, rows};
+use crate::data::config::FOLDER;
+use crate::data::files::{Contents, below, file_name, loose};
 use crate::data::side::Side;
-use crate::data::split::FOLDER;
 use crate::data::table::{self, Table, deeplabcut, number, points};
 use crate::data::{DataConfig, Item, Origin, Problem, ProblemKind, TaskKind};
-
-/// The tables behind a listing, whose other columns the split may need.
-pub struct Sheet {
-    tables: Vec<Table>,
-    /// A column of the first table, as are the `targets`.
-    pub image: usize,
-    pub targets: Targets,
-    /// The table and the row of each item.
-    pub(super) rows: Vec<[usize; 2]>,
-}
-
-impl Sheet {
-    /// The training side's, or the only one.
-    pub fn table(&self) -> &Table {
-        &self.tables[0]
-    }
-
-    /// Each item's cell in the column called `name`, which is blank where a later table lacks it.
-    pub fn cells(&self, name: &str) -> Result<Vec<&str>> {
-        self.table().column(name)?;
-        let columns: Vec<_> = self.tables.iter().map(|table| table.column(name).ok()).collect();
-        let cell = |&[table, row]: &[usize; 2]| {
-            columns[table].map_or("", |column| self.tables[table].rows[row].cell(column))
-        };
-        Ok(self.rows.iter().map(cell).collect())
-    }
-}
 
 pub fn read(config: &DataConfig, place: &Place) -> Result<Listing> {
     let (settings, root) = (&config.table, &place.root);

@@ -8,7 +8,7 @@ use crate::data::table::flags::Flags;
 use crate::data::table::label_studio::ANNOTATION_ID;
 use crate::data::table::number::{self, Numbers};
 use crate::data::table::roles::{self, Candidates};
-use crate::data::table::{Row, Table, flag, labels, long, points, quoted, readings};
+use crate::data::table::{Row, Table, flag, labels, points, quoted, readings};
 use crate::data::{Annotation, DataConfig, TaskKind};
 
 /// Stands for a column that a later table lacks. Every cell of it is blank.
@@ -122,7 +122,7 @@ impl Targets {
             (TaskKind::Values, _) => Form::Values(numbers()),
             (_, None) => Form::Flags(Flags::new(table, &columns)),
             (_, Some(delimiter)) => {
-                qualifiers.extend(long::presence(table, image).filter(|&it| it != columns[0]));
+                qualifiers.extend(roles::presence(table, image).filter(|&it| it != columns[0]));
                 Form::Labels { delimiter, presence: Flags::new(table, &qualifiers) }
             }
         };

@@ -5,16 +5,12 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Result, bail, ensure};
 
 use super::paths;
+use crate::data::config::{FOLDER, PATH};
 use crate::data::files::name_below;
 use crate::data::question::{Question, Reading};
 use crate::data::source::{Listing, Sheet};
 use crate::data::table::{Table, labels, roles};
 use crate::data::{DataConfig, Item, Problem, ProblemKind, Source, SplitVersion};
-
-/// The group that is an image's own folder, where no column has this name.
-pub const FOLDER: &str = "folder";
-/// The group that an image's path names, where no column has this name.
-pub const PATH: &str = "paths";
 
 /// A column with fewer values, such as the `study_id` of two trials, yields to a finer one.
 const FEW_GROUPS: usize = 5;

@@ -19,7 +19,6 @@ use super::{DataConfig, Item, Problem, SplitConfig, SplitVersion};
 use draw::Draw;
 use folds::Folds;
 pub use folds::Place;
-pub use groups::{FOLDER, PATH};
 pub use plan::Plan;
 use units::Units;
 

@@ -155,6 +155,16 @@ pub const EXPORTED: &[&str] =
 pub const QUANTITY: &[&str] =
     &["count", "age", "price", "score", "value", "weight", "size", "angle", "amount", "year"];
 
+/// Label Studio's column that says whose annotation a row is.
+pub const ANNOTATOR: &str = "annotator";
+
+/// Whether `name` is one of `words` with one of `additions` after or before it.
+pub(super) fn is_word_with(name: &str, words: &[&str], additions: &[&str]) -> bool {
+    let key = key(name);
+    let mut rests = words.iter().flat_map(|word| [key.strip_prefix(word), key.strip_suffix(word)]);
+    rests.any(|rest| rest.is_some_and(|rest| additions.contains(&rest)))
+}
+
 /// `name` without what varies in writing it: `Is Valid`, `is_valid` and `isValid` have one key.
 pub fn key(name: &str) -> String {
     // Normalising is slow, and changes nothing in ASCII.

@@ -3,15 +3,16 @@
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::records::Record;
+use super::header::ANNOTATOR;
 use super::{Table, long};
+
+/// One JSON object of a file of records.
+pub type Record = Map<String, Value>;
 
 /// The column that is blank for a task that nobody has annotated.
 pub const ANNOTATION_ID: &str = "annotation_id";
-/// The column that says whose annotation a row is.
-pub const ANNOTATOR: &str = "annotator";
 
 const KEY_POINTS: &str = "keypointlabels";
 

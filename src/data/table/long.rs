@@ -5,36 +5,13 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Result, ensure};
 
 use super::parse::MAX_COLUMNS;
-use super::{Table, flag, header, key, label_studio, points, roles};
-
-/// Where fewer than one image in so many has rows that differ, those rows are slips.
-const ONE_IN: usize = 10;
-
-/// The column that says whether a row's label is on its image, as Open Images' `Confidence` does.
-pub fn presence(table: &Table, image: usize) -> Option<usize> {
-    let is_presence = |&column: &usize| {
-        let has_zero = || table.filled(column).any(|cell| flag(cell) == Some(false));
-        // Other confidences beside a 0 are then refused row by row, rather than taken for a 1.
-        roles::is_flags(table, column)
-            || (key(&table.names[column]).starts_with("conf") && has_zero())
-    };
-    let presence = table.called(header::PRESENCE).into_iter().find(is_presence)?;
-    let images = roles::distinct(table, image);
-    let varies = |column: usize| {
-        let pairs = table.rows.iter().map(|row| [image, column].map(|it| row.cell(it)));
-        ONE_IN * (pairs.collect::<HashSet<_>>().len().saturating_sub(images)) >= images
-    };
-    let is_of_labels = |&column: &usize| {
-        column != presence
-            && (roles::is_class_name(table, column) || !roles::is_numbers(table, column))
-    };
-    (0..table.names.len()).filter(is_of_labels).any(varies).then_some(presence)
-}
+use super::roles::{ONE_IN, presence};
+use super::{Table, flag, header, key, points};
 
 /// Whether images get several labels by having a row for each.
 pub fn has_row_per_label(table: &Table, image: usize, labels: usize) -> bool {
     // There the rows of an image are opinions.
-    if table.column(label_studio::ANNOTATOR).is_ok() {
+    if table.column(header::ANNOTATOR).is_ok() {
         return false;
     }
     let presence = presence(table, image);

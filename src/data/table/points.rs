@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
 
-use super::roles::is_word_with;
-use super::{Table, header, key};
+use super::header::{self, is_word_with};
+use super::{Table, key};
 
 /// What the points of these x and y columns are called. Empty for a lone `x,y`.
 pub fn names(columns: &[String]) -> Vec<String> {

@@ -4,13 +4,12 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
+use super::label_studio::{self, Record};
 use super::parse::require_within_limits;
-use super::{Row, Table, label_studio};
+use super::{Row, Table};
 use crate::data::{Origin, read_text};
-
-pub type Record = Map<String, Value>;
 
 /// So many of the problems in a file of lines are listed.
 const SHOWN: usize = 100;

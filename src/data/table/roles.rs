@@ -5,10 +5,14 @@ use std::collections::HashSet;
 use anyhow::{Context, Result};
 
 use super::flags::is_minus_one;
-use super::{Table, flag, header, key, long, number, outputs, points, words};
+use super::header::{self, is_word_with};
+use super::{Table, flag, key, number, outputs, points, words};
 use crate::data::SplitConfig;
 use crate::data::files::has_image_extension;
 use crate::data::side::Side;
+
+/// Where fewer than one image in so many has rows that differ, those rows are slips.
+pub(super) const ONE_IN: usize = 10;
 
 /// A column with at most this many different whole numbers may hold the codes of classes.
 pub const FEW_CODES: usize = 20;
@@ -104,11 +108,23 @@ pub fn is_group_word(word: &str) -> bool {
     is_subject(word) || is_occasion(word) || header::OCCASION.contains(&key(word).as_str())
 }
 
-/// Whether `name` is one of `words` with one of `additions` after or before it.
-pub(super) fn is_word_with(name: &str, words: &[&str], additions: &[&str]) -> bool {
-    let key = key(name);
-    let mut rests = words.iter().flat_map(|word| [key.strip_prefix(word), key.strip_suffix(word)]);
-    rests.any(|rest| rest.is_some_and(|rest| additions.contains(&rest)))
+/// The column that says whether a row's label is on its image, as Open Images' `Confidence` does.
+pub fn presence(table: &Table, image: usize) -> Option<usize> {
+    let is_presence = |&column: &usize| {
+        let has_zero = || table.filled(column).any(|cell| flag(cell) == Some(false));
+        // Other confidences beside a 0 are then refused row by row, rather than taken for a 1.
+        is_flags(table, column) || (key(&table.names[column]).starts_with("conf") && has_zero())
+    };
+    let presence = table.called(header::PRESENCE).into_iter().find(is_presence)?;
+    let images = distinct(table, image);
+    let varies = |column: usize| {
+        let pairs = table.rows.iter().map(|row| [image, column].map(|it| row.cell(it)));
+        ONE_IN * (pairs.collect::<HashSet<_>>().len().saturating_sub(images)) >= images
+    };
+    let is_of_labels = |&column: &usize| {
+        column != presence && (is_class_name(table, column) || !is_numbers(table, column))
+    };
+    (0..table.names.len()).filter(is_of_labels).any(varies).then_some(presence)
 }
 
 /// The columns that could be targets, by what they hold.
@@ -125,7 +141,7 @@ impl Candidates {
     pub fn of(table: &Table, image: usize, split: &SplitConfig) -> Self {
         let taken = split.column.iter().chain(&split.group);
         let taken: Vec<_> = taken.filter_map(|name| table.column(name).ok()).collect();
-        let parts = [splits(table), Vec::from_iter(long::presence(table, image))].concat();
+        let parts = [splits(table), Vec::from_iter(presence(table, image))].concat();
         let mut columns: Vec<_> = (0..table.names.len()).collect();
         columns.retain(|&column| {
             column != image

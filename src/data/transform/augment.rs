@@ -3,7 +3,8 @@
 
 use rand::RngExt;
 
-use super::{AugmentConfig, uniform, window};
+use super::AugmentConfig;
+use super::window::{self, uniform};
 use crate::data::geometry::{Matrix, Rect};
 use crate::random::Generator;
 use crate::size::Size;

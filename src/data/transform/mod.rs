@@ -13,8 +13,9 @@ use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 pub use self::config::{AugmentConfig, ImageConfig, Resize};
-use super::decode::{ImageInfo, Picture, decode_at_least};
+use super::decode::{ImageInfo, decode_at_least};
 use super::geometry::{Matrix, Rect, View};
+use super::picture::Picture;
 use super::resample::{self, Beyond};
 use crate::progress::Progress;
 use crate::random::{Generator, Purpose, generator};
@@ -304,8 +305,4 @@ fn scaled_to_show(source: Size, window: Rect, shown: [f64; 2]) -> Size {
         width: scaled(source.width, shown[0] / window.width),
         height: scaled(source.height, shown[1] / window.height),
     }
-}
-
-fn uniform(random: &mut Generator, low: f64, high: f64) -> f64 {
-    low + (high - low) * random.random::<f64>()
 }

@@ -3,7 +3,6 @@
 
 use rand::RngExt;
 
-use super::uniform;
 use crate::data::geometry::Rect;
 use crate::random::Generator;
 use crate::size::Size;
@@ -78,4 +77,8 @@ pub fn squashed_centre(source: Size, frame: Size) -> Rect {
     let width = source.width * frame.width / (frame.width + extra);
     let height = source.height * frame.height / (frame.height + extra);
     Rect { x: (source.width - width) / 2.0, y: (source.height - height) / 2.0, width, height }
+}
+
+pub(super) fn uniform(random: &mut Generator, low: f64, high: f64) -> f64 {
+    low + (high - low) * random.random::<f64>()
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::risk::{MOST_IMAGES, Record, fewest_images};
 use super::{Need, Share};
 use crate::task::Groups;
-use crate::task::scores::{largest, mean};
+use crate::task::statistics::{largest, mean};
 
 /// The chance that a new set of images may have of breaking a promise.
 const RISK: f64 = 0.05;

@@ -59,7 +59,7 @@ impl<Image: Fn(&mut Noise, &mut Vec<f32>) -> Annotation> Model<Image> {
     fn assert_covered(&self, what: &str) {
         let population = self.scores(0, POPULATION, 1, false);
         let recalls = population.breakdown.iter().filter_map(|row| row.metrics.get("recall"));
-        let balanced = ("balanced_accuracy", scores::mean(recalls).unwrap_or(0.0));
+        let balanced = ("balanced_accuracy", statistics::mean(recalls).unwrap_or(0.0));
         let mut failures = Vec::new();
         for (images, per_group) in SETS {
             let mut tallies = BTreeMap::<_, [f64; 3]>::new();

@@ -81,7 +81,7 @@ impl Trials {
             (f64::from(chosen.promised), new.counts(chosen.threshold))
         };
         let (promised, counts): (Vec<f64>, _) = (0..DRAWS).map(trial).unzip();
-        let trials = Self { promised: scores::mean(promised.into_iter()).unwrap(), counts };
+        let trials = Self { promised: statistics::mean(promised.into_iter()).unwrap(), counts };
         println!(
             "{need}, {groups} groups of {copies}: promised {:.2}, recall {:.3}, precision {:.3}",
             trials.promised,
@@ -92,7 +92,7 @@ impl Trials {
     }
 
     fn mean(&self, figure: impl Fn(Counts) -> f64) -> f64 {
-        scores::mean(self.counts.iter().copied().map(figure)).unwrap()
+        statistics::mean(self.counts.iter().copied().map(figure)).unwrap()
     }
 
     #[track_caller]

@@ -3,10 +3,13 @@ mod formats;
 use std::io::{Cursor, Write};
 
 use image::codecs::webp::WebPEncoder;
-use image::{GrayAlphaImage, ImageBuffer, ImageEncoder, Luma, LumaA, Rgb, Rgba, RgbaImage};
+use image::{
+    DynamicImage, GrayAlphaImage, ImageBuffer, ImageEncoder, Luma, LumaA, Rgb, Rgba, RgbaImage,
+};
 use jpeg_encoder::{ColorType, Encoder};
 
 use super::*;
+use crate::data::picture::as_size;
 
 const OTHER_FORMATS: [ImageFormat; 5] =
     [ImageFormat::Png, ImageFormat::WebP, ImageFormat::Bmp, ImageFormat::Tiff, ImageFormat::Gif];
