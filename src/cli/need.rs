@@ -33,7 +33,8 @@ impl NeedArgs {
 
 pub fn warnings(sweep: &NeedSweep) -> impl Iterator<Item = String> {
     let shortfall = sweep.shortfall.map(|Shortfall { independent, needed }| {
-        let (label, need) = (&sweep.chosen.label, sweep.chosen.need);
+        let label = &sweep.chosen.label;
+        let need = sweep.chosen.need;
         let reason = match needed {
             None => format!("any number of images is too few to promise {need}"),
             Some(needed) if independent < needed => format!(
@@ -79,7 +80,9 @@ pub fn as_json(sweep: &NeedSweep, saved: bool) -> Value {
 
 pub fn print(sweep: &NeedSweep) -> Result<()> {
     let chosen = &sweep.chosen;
-    let (label, need, threshold) = (&chosen.label, chosen.need, chosen.threshold);
+    let label = &chosen.label;
+    let need = chosen.need;
+    let threshold = chosen.threshold;
     output::line(match chosen.promised {
         true => format!(
             "threshold {threshold} gives {label:?} {need} in 19 of 20 new sets of images like these"

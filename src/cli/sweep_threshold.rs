@@ -169,7 +169,8 @@ fn save(trained: Trained, task: TaskSpec, context: &Context) -> Result<()> {
     trained.save_thresholds(task, context.hardware, &context.terminal)?;
     context.terminal.note(&done);
     for earlier in dropped {
-        let (label, need) = (earlier.label, earlier.need);
+        let label = earlier.label;
+        let need = earlier.need;
         context.terminal.note(&format!("it no longer has the threshold of {label:?} for {need}"));
     }
     Ok(())

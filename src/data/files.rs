@@ -96,7 +96,8 @@ impl Contents {
             if is_junk(&entry.file_name()) {
                 continue;
             }
-            let (kind, path) = (entry.file_type().with_context(cannot_list)?, entry.path());
+            let kind = entry.file_type().with_context(cannot_list)?;
+            let path = entry.path();
             if kind.is_dir() || (kind.is_symlink() && path.is_dir()) {
                 contents.folders.push(path);
             } else {

@@ -175,7 +175,8 @@ fn side_of(name: &str) -> Option<(bool, String)> {
             let rest = word.strip_prefix(side).or_else(|| word.strip_suffix(side));
             Some((index, if *word == side[..1] { "" } else { rest? }))
         })?;
-        let (before, after) = (parts[..index].concat(), parts[index + 1..].concat());
+        let before = parts[..index].concat();
+        let after = parts[index + 1..].concat();
         Some((is_left, format!("{before}{rest}{after}{}", String::from_iter(digits.clone()))))
     })
 }

@@ -191,7 +191,8 @@ impl ImageStore {
         for paths in paths.chunks(CHUNK) {
             let stamps: Vec<_> = paths.par_iter().map(|path| Stamp::of(path)).collect();
             let slots: Vec<_> = paths.iter().map(|_| Slot::default()).collect();
-            let (first, decoded) = (entries.len(), AtomicUsize::new(0));
+            let first = entries.len();
+            let decoded = AtomicUsize::new(0);
             let found = Inspection::recall_or(keep.database.as_deref(), &stamps, |file| {
                 decoded.fetch_add(1, Relaxed);
                 progress.advance(1);

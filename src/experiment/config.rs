@@ -58,7 +58,8 @@ impl Config {
 
     /// The dotted keys whose values are not the same in `other`.
     pub fn differences(&self, other: &Self) -> Result<Vec<String>> {
-        let (ours, theirs) = (settings::of(&self.to_toml()?)?, settings::of(&other.to_toml()?)?);
+        let ours = settings::of(&self.to_toml()?)?;
+        let theirs = settings::of(&other.to_toml()?)?;
         Ok(settings::differing(&[&ours, &theirs]).into_iter().collect())
     }
 }

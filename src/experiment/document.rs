@@ -40,7 +40,8 @@ impl Document<'_> {
                 Ok(config) => return Ok(config),
                 Err(refusal) => refusal,
             };
-            let (key, message) = (dotted(refusal.path()), refusal.inner().message());
+            let key = dotted(refusal.path());
+            let message = refusal.inner().message();
             let culprit = self.overrides.iter().rposition(|setting| setting.covers(&key));
             match (culprit, first_refusal.take()) {
                 (Some(index), _) if !as_text[index] && message.starts_with("invalid type") => {
@@ -85,7 +86,8 @@ impl Document<'_> {
     /// Where `key` is written, or else the innermost table on the way to it.
     fn locate(&self, key: &str) -> Option<usize> {
         let root = DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner());
-        let (mut value, mut offset) = (&root, None);
+        let mut value = &root;
+        let mut offset = None;
         for part in key.split('.') {
             let inner = (value.get(part)).or_else(|| value.get(part.parse::<usize>().ok()?));
             let Some(inner) = inner else { break };

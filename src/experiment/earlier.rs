@@ -114,7 +114,8 @@ impl Earlier {
         compute: &Compute,
         seed: u64,
     ) -> Result<Model> {
-        let (ours, theirs) = (task.answer_names(), self.file.card().task.answer_names());
+        let ours = task.answer_names();
+        let theirs = self.file.card().task.answer_names();
         let places: BTreeMap<_, _> = theirs.iter().zip(0..).collect();
         let rows: Vec<_> = ours.iter().map(|name| places.get(name).copied()).collect();
         // The outputs of other points say nothing of these.
@@ -131,7 +132,8 @@ impl Earlier {
         transforms: &mut Transforms,
         progress: &dyn Progress,
     ) {
-        let (theirs, augment) = (self.file.card(), &mut transforms.augment);
+        let theirs = self.file.card();
+        let augment = &mut transforms.augment;
         let is_inherited = augment.flip_pairs.is_some()
             && augment.flip_pairs == theirs.transforms.augment.flip_pairs;
         if augment.flip && is_inherited && task.answer_names() != theirs.task.answer_names() {
@@ -148,7 +150,8 @@ impl Earlier {
         dataset: &Dataset,
         labels: &[String],
     ) {
-        let (taught, theirs) = (self.taught(), self.file.card().task.labels());
+        let taught = self.taught();
+        let theirs = self.file.card().task.labels();
         let training =
             dataset.train.iter().filter_map(|&item| Some((dataset.digest_of(item)?, item)));
         let training: BTreeMap<_, _> =

@@ -27,7 +27,8 @@ impl<'a> Unknown<'a> {
         let Self { name, valid, .. } = self;
         let similarity = |other: &str| strsim::jaro_winkler(&name.to_lowercase(), other);
         let nearest = (valid.iter()).max_by(|a, b| similarity(a).total_cmp(&similarity(b)));
-        let (nearest, valid) = (nearest.unwrap_or(&""), valid.join(", "));
+        let nearest = nearest.unwrap_or(&"");
+        let valid = valid.join(", ");
         if !self.is_key {
             return format!(
                 "unknown value `{name}`; did you mean `{nearest}`? The choices: {valid}"
@@ -87,8 +88,10 @@ mod tests {
 
     #[track_caller]
     fn assert_documents<'a>(heading: &str, keys: impl IntoIterator<Item = &'a str>) {
-        let (keys, listed) = (BTreeSet::from_iter(keys), documented(heading).into_keys().collect());
-        let (missing, stale) = (&keys - &listed, &listed - &keys);
+        let keys = BTreeSet::from_iter(keys);
+        let listed = documented(heading).into_keys().collect();
+        let missing = &keys - &listed;
+        let stale = &listed - &keys;
         assert!(missing.is_empty() && stale.is_empty(), "add {missing:?}, remove {stale:?}");
     }
 

@@ -104,7 +104,8 @@ impl Experiment {
 
     /// Whether training on `dataset` takes every image, and is scored by cross-validation.
     pub fn cross_validates(&self, dataset: &Dataset) -> bool {
-        let (split, limit) = (&self.config.data.split, self.config.train.cross_validate_below);
+        let split = &self.config.data.split;
+        let limit = self.config.train.cross_validate_below;
         let is_small = |limit: usize| {
             limit > 0 && dataset.valid.len() < limit.max(dataset.label_counts().len())
         };

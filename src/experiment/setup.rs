@@ -143,7 +143,8 @@ impl Setup<'_> {
 
     /// The model that training starts from, once it is known to fit in memory.
     pub(super) fn new_model(&self, progress: &dyn Progress) -> Result<Model> {
-        let (spec, seed) = (self.model_spec(), self.config.seed);
+        let spec = self.model_spec();
+        let seed = self.config.seed;
         let model = if let Some(parent) = self.parent {
             parent.model(spec, &self.spec, &self.compute, seed)?
         } else {

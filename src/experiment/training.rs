@@ -98,7 +98,8 @@ impl Training {
     }
 
     fn new(experiment: Experiment, run: LockedRun, record: Record, hardware: Hardware) -> Self {
-        let (shared, clock) = (Arc::default(), Instant::now());
+        let shared = Arc::default();
+        let clock = Instant::now();
         Self { experiment, run, record, hardware, shared, is_new: true, clock }
     }
 
@@ -162,7 +163,8 @@ impl Training {
     /// Trains to the end and writes the results. A new run that fails before its first step
     /// leaves no folder.
     pub fn run(mut self, observer: &dyn Observer) -> Result<Outcome> {
-        let (experiment, shared) = (self.experiment.clone(), self.shared.clone());
+        let experiment = self.experiment.clone();
+        let shared = self.shared.clone();
         let prepared = shared
             .compute(self.hardware.options())
             .and_then(|compute| experiment.set_up(compute, &shared, observer.progress()))
@@ -238,7 +240,8 @@ impl Training {
 }
 
 fn announce(setup: &Setup, progress: &dyn Progress) {
-    let (learner, config) = (setup.learner(), setup.config);
+    let learner = setup.learner();
+    let config = setup.config;
     progress.note(&format!(
         "{}: {} training and {} validation images, {} outputs; {} on {}",
         config.data.task,

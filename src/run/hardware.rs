@@ -27,7 +27,8 @@ impl Hardware {
 
     /// Whether this asks for no other precision or kernels than `earlier` did.
     pub fn computes_as(self, earlier: Self) -> bool {
-        let (now, then) = (self.or(earlier).options(), earlier.options());
+        let now = self.or(earlier).options();
+        let then = earlier.options();
         now.precision == then.precision && now.kernels == then.kernels
     }
 

@@ -171,7 +171,8 @@ fn read_header(mut file: File) -> Result<(Metadata, u64)> {
     let header = BufReader::new(file.take(header_bytes));
     // Deserialising checks that shapes and offsets agree and leave no gap.
     let layout: Metadata = serde_json::from_reader(header).context(FOREIGN)?;
-    let (expected, found) = (layout.data_len() as u64, file_bytes - data_start);
+    let expected = layout.data_len() as u64;
+    let found = file_bytes - data_start;
     ensure!(found >= expected, "{CUT}: it holds {found} of {expected} bytes");
     ensure!(found == expected, "the file is damaged: it is longer than its header says");
     Ok((layout, data_start))

@@ -25,7 +25,8 @@ impl TaskConfig {
     /// The head for a task of this kind, given the one that was `asked` for. Any head on points
     /// that pools needs a range, and gets the image's unless it has one.
     pub fn choose_head(&mut self, kind: TaskKind, asked: Option<HeadKind>) -> Result<HeadKind> {
-        let (points, ranged) = (kind == TaskKind::Points, self.y_range.is_some());
+        let points = kind == TaskKind::Points;
+        let ranged = self.y_range.is_some();
         let squared = self.loss == Some(Loss::Mse);
         let usual =
             if points && !ranged && !squared { HeadKind::SoftArgmax } else { HeadKind::Book };
@@ -43,8 +44,8 @@ impl TaskConfig {
         match kind {
             TaskKind::MultiLabel => Loss::Bce,
             TaskKind::SingleLabel => Loss::CrossEntropy,
-            TaskKind::Points if self.y_range.is_none() => Loss::L1,
-            TaskKind::Points | TaskKind::Values => Loss::Mse,
+            TaskKind::Points => Readout::of(self.y_range).loss(),
+            TaskKind::Values => Loss::Mse,
         }
     }
 
@@ -87,6 +88,29 @@ pub enum Loss {
 impl fmt::Display for Loss {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.serialize(f)
+    }
+}
+
+/// How a head's outputs become the positions of points.
+#[derive(Clone, Copy)]
+pub(super) enum Readout {
+    /// The head finds points, and its outputs are their positions.
+    Direct,
+    /// The head pools, and a sigmoid presses its outputs into this range.
+    Bounded(YRange),
+}
+
+impl Readout {
+    /// Configs and model files have a range for just the heads that pool.
+    pub fn of(y_range: Option<YRange>) -> Self {
+        y_range.map_or(Self::Direct, Self::Bounded)
+    }
+
+    fn loss(self) -> Loss {
+        match self {
+            Self::Direct => Loss::L1,
+            Self::Bounded(_) => Loss::Mse,
+        }
     }
 }
 

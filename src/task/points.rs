@@ -4,17 +4,17 @@
 use anyhow::{Result, bail, ensure};
 use candle_core::Tensor;
 
+use super::config::Readout;
 use super::distances::{Miss, Misses};
 use super::loss::{answer, squared_error};
 use super::statistics::mean;
-use super::{Baseline, Groups, Prediction, Sample, Scores, Task, YRange};
+use super::{Baseline, Groups, Prediction, Sample, Scores, Task};
 use crate::data::View;
 
-pub struct Points {
+pub(super) struct Points {
     /// Numbers stand in where the data named none.
     pub names: Vec<String>,
-    /// What a sigmoid presses the outputs into, unless they are positions already.
-    pub range: Option<YRange>,
+    pub readout: Readout,
     pub has_confidences: bool,
 }
 
@@ -34,10 +34,10 @@ impl Task for Points {
     }
 
     fn loss_terms(&self, outputs: &Tensor, targets: &Tensor) -> Result<Tensor> {
-        match self.range {
-            Some(_) => squared_error(outputs, targets, self.range),
+        match self.readout {
+            Readout::Bounded(range) => squared_error(outputs, targets, Some(range)),
             // Squares would stop pulling on a point once it is roughly right.
-            None => Ok((outputs - targets)?.abs()?),
+            Readout::Direct => Ok((outputs - targets)?.abs()?),
         }
     }
 
@@ -121,7 +121,10 @@ impl Points {
 
     /// In the network's image, from that image's `outputs`.
     fn position(&self, outputs: &[f32], point: usize) -> [f32; 2] {
-        let answer = |output| self.range.map_or(output, |_| answer(output, self.range) as f32);
+        let answer = |output| match self.readout {
+            Readout::Direct => output,
+            Readout::Bounded(range) => answer(output, Some(range)) as f32,
+        };
         outputs.as_chunks().0[point].map(answer)
     }
 

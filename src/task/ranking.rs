@@ -52,7 +52,8 @@ impl Ranking {
 
     /// (recall, precision) each time that a falling threshold reaches a positive.
     pub fn curve(&self) -> impl Iterator<Item = (f64, f64)> {
-        let (mut hits, mut admitted) = (0.0, 0.0);
+        let mut hits = 0.0;
+        let mut admitted = 0.0;
         self.steps().map(move |(positives, negatives)| {
             hits += positives.len() as f64;
             admitted += (positives.len() + negatives.len()) as f64;
@@ -66,7 +67,8 @@ impl Ranking {
         let [mut hits, mut sum] = [[0.0; LANES]; 2];
         let mut admitted = [f32::MIN_POSITIVE; LANES];
         for (positives, negatives) in self.steps() {
-            let (found, others) = (total(positives), total(negatives));
+            let found = total(positives);
+            let others = total(negatives);
             for lane in 0..LANES {
                 hits[lane] += found[lane];
                 admitted[lane] += found[lane] + others[lane];

@@ -56,7 +56,8 @@ impl Task for SingleLabel {
         let mut actual = Vec::with_capacity(samples.len());
         let mut predicted = Vec::with_capacity(samples.len());
         for (logits, &sample) in outputs.chunks(names.len()).zip(samples) {
-            let (name, choice) = (class_of(sample)?, self.answer(logits));
+            let name = class_of(sample)?;
+            let choice = self.answer(logits);
             confusion.add(name, &names[choice]);
             actual.push(self.vocabulary.index(name));
             predicted.push(choice);
@@ -121,7 +122,8 @@ impl Task for SingleLabel {
 
     /// The entropy of a smoothed target.
     fn least_loss(&self) -> f64 {
-        let (others, spread) = (self.outputs() as f64 - 1.0, self.spread());
+        let others = self.outputs() as f64 - 1.0;
+        let spread = self.spread();
         let term = |share: f64| if share > 0.0 { -share * share.ln() } else { 0.0 };
         term(1.0 - others * spread) + others * term(spread)
     }

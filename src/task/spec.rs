@@ -3,6 +3,7 @@
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::config::Readout;
 use super::multi_label::MultiLabel;
 use super::points::Points;
 use super::single_label::SingleLabel;
@@ -143,7 +144,11 @@ impl TaskSpec {
                     names.len() == usize::from(count),
                     "the model's names do not match its points"
                 );
-                Box::new(Points { names, range: y_range, has_confidences: confidences })
+                Box::new(Points {
+                    names,
+                    readout: Readout::of(y_range),
+                    has_confidences: confidences,
+                })
             }
             Self::Values { columns, bounded } => Box::new(Values::new(columns, *bounded)?),
         };

@@ -143,7 +143,8 @@ impl Tuner {
             let mut is_counted = vec![false; groups.count()];
             for (((logit, has_label), &fold), &group) in images.zip(&folds).zip(groups.of_image()) {
                 let Some(has_label) = has_label else { continue };
-                let (histogram, probability) = (&mut histograms[fold], sigmoid(logit));
+                let histogram = &mut histograms[fold];
+                let probability = sigmoid(logit);
                 let passed = candidates.partition_point(|&threshold| probability > threshold);
                 if has_label {
                     histogram.positives[passed] += 1;

@@ -94,8 +94,11 @@ impl Task for Values {
         groups: Option<&Groups>,
     ) -> Result<Scores> {
         let truths = by_column(samples.iter().map(|sample| sample.annotation), self.outputs())?;
-        let (mut residuals, mut fits, mut trivial) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut breakdown, mut constant) = (Vec::new(), Vec::new());
+        let mut residuals = Vec::new();
+        let mut fits = Vec::new();
+        let mut trivial = Vec::new();
+        let mut breakdown = Vec::new();
+        let mut constant = Vec::new();
         for (i, (column, truths)) in self.columns.iter().zip(&truths).enumerate() {
             let outputs = outputs[i..].iter().step_by(self.outputs());
             let Spread { mean, variance } = Spread::of(truths);

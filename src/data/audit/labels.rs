@@ -76,7 +76,8 @@ fn look_alikes<'a>(counts: &Counts<'a>) -> Vec<(&'a str, &'a str)> {
     labels.sort_by_key(|label| std::cmp::Reverse(images(label)));
 
     // Two words are one slip apart when dropping at most a letter from each makes them equal.
-    let (mut by_key, mut by_shortening) = (HashMap::new(), HashMap::new());
+    let mut by_key = HashMap::new();
+    let mut by_shortening = HashMap::new();
     let mut pairs = Vec::new();
     for label in labels {
         let key = key(label);

@@ -37,7 +37,8 @@ pub fn decode(
     let Some(words) = image.as_flat_samples_u16() else {
         return Ok(Decoded::of(image, orientation));
     };
-    let (colour, bands) = (image.color(), usize::from(image.color().channel_count()));
+    let colour = image.color();
+    let bands = usize::from(image.color().channel_count());
     let raster = Raster {
         size,
         colours: if colour.has_color() { 3 } else { 1 },

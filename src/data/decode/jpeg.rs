@@ -23,7 +23,8 @@ pub fn decode(mut bytes: Vec<u8>, needed: impl FnOnce(Size) -> Size) -> Result<D
     let length = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
     bytes.truncate(length);
     bytes.extend(END_OF_IMAGE);
-    let (file, closed_file) = (&bytes[..length], &bytes[..]);
+    let file = &bytes[..length];
+    let closed_file = &bytes[..];
 
     let header = open(file)?;
     let coded = header.info().context("the JPEG has no frame header")?;

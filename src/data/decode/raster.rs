@@ -123,7 +123,8 @@ impl Raster<'_> {
             );
             bytes.extend(alpha.map(|alpha| opaque.byte(alpha)));
         }
-        let (width, height) = (self.size.width as u32, self.size.height as u32);
+        let width = self.size.width as u32;
+        let height = self.size.height as u32;
         let image = match (self.colours, has_alpha) {
             (1, false) => ImageBuffer::from_raw(width, height, bytes).map(DynamicImage::ImageLuma8),
             (1, true) => ImageBuffer::from_raw(width, height, bytes).map(DynamicImage::ImageLumaA8),

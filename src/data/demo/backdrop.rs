@@ -14,7 +14,8 @@ pub fn draw(pen: &mut Pen, random: &mut Generator) {
 fn meadow(pen: &mut Pen, random: &mut Generator) {
     pen.wash(hsl(random.random_range(195.0..220.0), 0.75, 0.72), hsl(180.0, 0.6, 0.93));
     for _ in 0..3 {
-        let (x, y) = (random.random_range(-1.0..1.0), random.random_range(-0.9..0.0));
+        let x = random.random_range(-1.0..1.0);
+        let y = random.random_range(-0.9..0.0);
         for (offset, radius) in [(-0.16, 0.08), (0.0, 0.13), (0.17, 0.09)] {
             pen.ellipse((x + offset, y - radius), (1.3 * radius, radius), Color::WHITE);
         }
@@ -44,7 +45,8 @@ fn sea(pen: &mut Pen, random: &mut Generator) {
     let hue = random.random_range(170.0..210.0);
     pen.wash(hsl(hue, 0.6, 0.88), hsl(45.0, 0.8, 0.92));
     for (level, lightness) in [(-0.1, 0.74), (0.3, 0.67), (0.7, 0.6)] {
-        let (phase, pace) = (random.random_range(0.0..7.0), random.random_range(8.0..14.0));
+        let phase = random.random_range(0.0..7.0);
+        let pace = random.random_range(8.0..14.0);
         ground(pen, |x| level + 0.035 * (pace * x + phase).sin(), hsl(hue, 0.55, lightness));
     }
 }
@@ -66,7 +68,8 @@ fn wallpaper(pen: &mut Pen, random: &mut Generator) {
 /// Hills one before the other, around `level`.
 fn ridges(pen: &mut Pen, random: &mut Generator, level: f32, colours: [Color; 3]) {
     for (offset, colour) in [-0.25, 0.0, 0.25].into_iter().zip(colours) {
-        let (phase, pace) = (random.random_range(0.0..7.0), random.random_range(1.5..4.0));
+        let phase = random.random_range(0.0..7.0);
+        let pace = random.random_range(1.5..4.0);
         ground(pen, |x| level + offset + 0.12 * (pace * x + phase).sin(), colour);
     }
 }

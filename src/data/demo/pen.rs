@@ -44,7 +44,8 @@ impl Pen<'_> {
     /// A polygon with its corners rounded off. A corner that is given twice stays sharp.
     pub fn blob(&mut self, corners: &[Point], colour: Color) {
         let between = |i: usize| {
-            let (a, b) = (corners[i % corners.len()], corners[(i + 1) % corners.len()]);
+            let a = corners[i % corners.len()];
+            let b = corners[(i + 1) % corners.len()];
             (a.0.midpoint(b.0), a.1.midpoint(b.1))
         };
         let mut path = through(&[between(corners.len() - 1)]);
@@ -65,7 +66,8 @@ impl Pen<'_> {
     /// Covers everything with a gradient.
     pub fn wash(&mut self, top: Color, bottom: Color) {
         let stops = vec![GradientStop::new(0.0, top), GradientStop::new(1.0, bottom)];
-        let (from, to) = ((0.0, -1.0).into(), (0.0, 0.6).into());
+        let from = (0.0, -1.0).into();
+        let to = (0.0, 0.6).into();
         let shader = LinearGradient::new(from, to, stops, SpreadMode::Pad, Transform::identity());
         if let Some((shader, all)) = shader.zip(Rect::from_ltrb(-1.0, -1.0, 1.0, 1.0)) {
             self.pixmap.fill_rect(all, &Paint { shader, ..Paint::default() }, self.transform, None);

@@ -123,7 +123,8 @@ mod tests {
             for object in scene.0.iter().rev() {
                 let mut alone = blank();
                 object.draw(&mut alone);
-                let (mut area, mut hidden) = (0, 0);
+                let mut area = 0;
+                let mut hidden = 0;
                 for (_, covered) in
                     alone.pixels().iter().zip(&mut covered).filter(|pair| pair.0.alpha() > 0)
                 {

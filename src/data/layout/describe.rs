@@ -14,7 +14,8 @@ use crate::data::{DataConfig, Source, TaskKind};
 
 /// The task and the images.
 pub fn source(config: &DataConfig, listing: &Listing) -> Vec<String> {
-    let (task, images) = (config.task, listing.items.len());
+    let task = config.task;
+    let images = listing.items.len();
     let read = |kind: &str| {
         let first =
             listing.read.iter().find(|(path, _)| path.is_dir() == (config.source == Source::Voc));

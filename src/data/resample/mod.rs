@@ -87,8 +87,10 @@ fn resize(
 fn inside(window: Rect, bounds: Size) -> Option<Rect> {
     // Multiples of a power of two add up exactly.
     let snap = |edge: f64| (edge * 65536.0).round() / 65536.0;
-    let (x, right) = (snap(window.x), snap(window.x + window.width));
-    let (y, bottom) = (snap(window.y), snap(window.y + window.height));
+    let x = snap(window.x);
+    let right = snap(window.x + window.width);
+    let y = snap(window.y);
+    let bottom = snap(window.y + window.height);
     let bounds = Rect::covering(bounds);
     (x >= 0.0 && y >= 0.0 && right <= bounds.width && bottom <= bounds.height).then_some(Rect {
         x,

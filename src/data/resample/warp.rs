@@ -159,7 +159,8 @@ mod tests {
         let neighbours = |position: f64, pixels: u32| {
             let last = f64::from(pixels - 1);
             let folded = last - ((position - 0.5).rem_euclid(2.0 * last) - last).abs();
-            let (first, weight) = (folded as u32, folded.fract());
+            let first = folded as u32;
+            let weight = folded.fract();
             [(first, 1.0 - weight), ((first + 1).min(pixels - 1), weight)]
         };
         let mut sum = 0.0;
@@ -175,9 +176,11 @@ mod tests {
     fn matches_plain_bilinear_sampling_with_reflection() {
         for seed in 0..100 {
             let random = &mut generator(seed, Purpose::Demo, [0, 0]);
-            let (width, height) = (random.random_range(2..50), random.random_range(2..50));
+            let width = random.random_range(2..50);
+            let height = random.random_range(2..50);
             let image = RgbImage::from_fn(width, height, |_, _| image::Rgb(random.random()));
-            let (columns, rows) = (random.random_range(1..80), random.random_range(1..20));
+            let columns = random.random_range(1..80);
+            let rows = random.random_range(1..20);
             let mut within = |limit: f64| random.random_range(-limit..limit);
             let matrix = Matrix([
                 [within(2.0), within(2.0), within(100.0)],

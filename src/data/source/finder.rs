@@ -102,7 +102,8 @@ impl Finder {
     }
 
     pub fn find(&mut self, name: &str) -> Result<PathBuf> {
-        let (name, folder) = (name.replace('\\', "/"), self.folder.clone());
+        let name = name.replace('\\', "/");
+        let folder = self.folder.clone();
         let mut found = self.within(&folder, &name);
         let is_by_end = found.is_empty();
         if is_by_end {

@@ -35,7 +35,8 @@ pub fn is_generic(name: &str) -> bool {
 pub fn read(config: &DataConfig, root: &Path) -> Result<Listing> {
     let mut listing = Listing::at(root);
     let top = Contents::of(root)?;
-    let (mut sides, mut others) = (Vec::new(), Vec::new());
+    let mut sides = Vec::new();
+    let mut others = Vec::new();
     for (folder, side) in top.folders.iter().zip(sides_of(&top.folders)?) {
         match side {
             Some(side) => sides.push((folder, side, unwrapped(folder)?)),
@@ -126,7 +127,8 @@ fn unwrapped(side: &Path) -> Result<Contents> {
 
 /// A test side often comes without its answers. No other side can do without them.
 fn add_unsorted_side(config: &DataConfig, folder: &Path, side: Side, listing: &mut Listing) {
-    let (origin, images) = (Origin::file(folder), image_files(folder).count());
+    let origin = Origin::file(folder);
+    let images = image_files(folder).count();
     let cause = format!("{}/ has no class folders for its {images} images", listing.name(folder));
     let is_replaced = config.split.fraction.is_some() || config.split.is_given();
     if images == 0 {

@@ -76,7 +76,8 @@ fn wrapped(folder: &Path) -> Result<Option<PathBuf>> {
 impl Listing {
     /// `path` is a folder, or the file of annotations itself.
     pub fn read(config: &DataConfig, path: &Path) -> Result<Self> {
-        let (place, task) = (Place::of(config, path)?, config.task);
+        let place = Place::of(config, path)?;
+        let task = config.task;
         let of_labels = matches!(task, TaskKind::SingleLabel | TaskKind::MultiLabel);
         match config.source {
             Source::Table => table::read(config, &place),

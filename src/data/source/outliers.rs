@@ -66,7 +66,8 @@ fn usual(mut values: Vec<f64>) -> Option<[f64; 2]> {
 /// How many of the ascending `values` are left without the outliers at their top. They have been
 /// multiplied by `sign`.
 fn without_top(values: &[f64], sign: f64) -> usize {
-    let (count, top) = (values.len(), values[values.len() - 1]);
+    let count = values.len();
+    let top = values[values.len() - 1];
     // The other end may have outliers too.
     let bottom = values[count / ONE_IN];
     let is_gap =

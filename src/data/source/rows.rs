@@ -46,7 +46,8 @@ pub fn add(
     let mut places = HashMap::new();
     let mut listed = Vec::new();
     for (index, row) in table.rows.iter().enumerate() {
-        let (origin, name) = (table.origin_of(row), row.cell(image));
+        let origin = table.origin_of(row);
+        let name = row.cell(image);
         let fault = |cause: anyhow::Error| match origin.line {
             Some(_) => ProblemKind::BadRow.error(&origin, cause),
             None => ProblemKind::BadRow.error(&origin, cause.context(format!("`{name}`"))),

@@ -16,7 +16,8 @@ use crate::data::table::{self, Table, deeplabcut, number, points};
 use crate::data::{DataConfig, Item, Origin, Problem, ProblemKind, TaskKind};
 
 pub fn read(config: &DataConfig, place: &Place) -> Result<Listing> {
-    let (settings, root) = (&config.table, &place.root);
+    let settings = &config.table;
+    let root = &place.root;
     let family = locate(config, place)?.with_context(|| {
         format!(
             "{} holds no table{}; name one with data.table.file, or choose another data.source",

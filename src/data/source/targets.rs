@@ -161,7 +161,8 @@ impl Targets {
             }
             Form::Flags(flags) if flags.is_unlabelled(row, &self.columns) => return Ok(None),
             Form::Flags(flags) => {
-                let (mut labels, mut unknown) = (Vec::new(), Vec::new());
+                let mut labels = Vec::new();
+                let mut unknown = Vec::new();
                 for (cell, name) in cells() {
                     match flags.read(cell).with_context(|| format!("column `{name}`"))? {
                         Some(true) => labels.push(name.clone()),

@@ -248,7 +248,8 @@ impl Description {
     fn objects(&self, file: &Path) -> Result<Vec<Object<'_>>, Vec<Problem>> {
         let origin = Origin::file(file);
         let text = small_text(file).map_err(|it| vec![ProblemKind::BadRow.error(&origin, it)])?;
-        let (mut objects, mut problems) = (Vec::new(), Vec::new());
+        let mut objects = Vec::new();
+        let mut problems = Vec::new();
         for (line, text) in (1..).zip(text.lines()).filter(|(_, text)| !text.trim().is_empty()) {
             match self.object(text) {
                 Ok(object) => objects.push(object),

@@ -19,7 +19,8 @@ const FEW_GROUPS: usize = 5;
 pub fn recognise(config: &DataConfig, listing: &Listing) -> Result<Option<String>> {
     let version = config.split.version;
     if let Some(sheet) = &listing.sheet {
-        let (table, columns) = (sheet.table(), candidates(sheet, version));
+        let table = sheet.table();
+        let columns = candidates(sheet, version);
         if !columns.iter().all(|&finer| lies_within(table, finer, columns[0])) {
             let names = table.list(columns.iter().copied());
             let reading = |&column: &usize| {

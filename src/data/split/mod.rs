@@ -58,7 +58,9 @@ pub struct Split {
 
 impl Splitter {
     pub fn new(data: &DataConfig, plan: &Plan, listing: &Listing, seed: u64) -> Result<Self> {
-        let (split, items, mut problems) = (&plan.config, &listing.items, Vec::new());
+        let split = &plan.config;
+        let items = &listing.items;
+        let mut problems = Vec::new();
         let rule = if let Some(sides) = &plan.sides {
             Rule::Given(sides.iter().map(|side| side.map(|side| side != Side::Train)).collect())
         } else if let Some(fraction) = split.fraction.filter(|it| it.get() > 0.0) {

@@ -40,7 +40,8 @@ impl Flags {
         const MANY: usize = 3;
         let cells = || columns.iter().flat_map(|&column| table.filled(column));
         let has_zeros = cells().any(|cell| flag(cell) == Some(false));
-        let (mut blank, mut partly_blank) = (0, 0);
+        let mut blank = 0;
+        let mut partly_blank = 0;
         for row in &table.rows {
             match columns.iter().filter(|&&column| row.cell(column).is_empty()).count() {
                 0 => {}

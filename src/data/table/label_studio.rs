@@ -103,7 +103,8 @@ pub fn unfold_points(table: &mut Table) -> Result<()> {
         }
         let mut points = long::Points::new(&["x", "y"], table.rows.len());
         for (index, row) in table.rows.iter().enumerate() {
-            let (origin, name) = (table.origin_of(row), &table.names[column]);
+            let origin = table.origin_of(row);
+            let name = &table.names[column];
             let cell = Some(row.cell(column)).filter(|cell| !cell.is_empty()).unwrap_or("[]");
             let marks: Vec<KeyPoint> = serde_json::from_str(cell)
                 .with_context(|| format!("{origin}: cannot read the key points in `{name}`"))?;

@@ -49,7 +49,8 @@ pub fn gather_points(table: &mut Table, image: usize) -> Result<()> {
     }
     let mut points = Points::new(&["x", "y", "visible"][..columns.len()], places.len());
     for row in &table.rows {
-        let (file, point) = (row.cell(image), row.cell(name));
+        let file = row.cell(image);
+        let point = row.cell(name);
         let cells = columns.iter().map(|&column| row.cell(column).to_owned()).collect();
         let origin = table.origin_of(row);
         ensure!(!point.is_empty(), "{origin}: column {} names no point", table.list([name]));

@@ -53,7 +53,8 @@ impl Table {
             "{} is a document of Numbers; export it as CSV or for Excel",
             path.display()
         );
-        let (text, file) = (Text::read(path)?, Origin::file(path));
+        let text = Text::read(path)?;
+        let file = Origin::file(path);
         let warn = |(line, doubt)| ProblemKind::GuessedEncoding.warning(&file.at(line), doubt);
         Ok(Self { warning: text.doubt().map(warn), ..Self::parse(&text.content, file)? })
     }

@@ -65,7 +65,8 @@ pub fn whole(cell: &str) -> Option<&str> {
 
 fn infer_mark(table: &Table, columns: &[usize]) -> Option<DecimalMark> {
     let cells = || columns.iter().flat_map(|&column| table.filled(column));
-    let (mut points, mut commas) = (false, false);
+    let mut points = false;
+    let mut commas = false;
     for [point, comma] in cells().map(readings) {
         points |= point.is_some() && comma.is_none();
         commas |= comma.is_some() && point.is_none();

@@ -68,7 +68,8 @@ fn coordinate(name: &str) -> Option<(&str, usize)> {
             a.is_alphabetic() && b.is_alphabetic() && !(a.is_lowercase() && b.is_uppercase())
         })
     };
-    let (first, last) = (name.chars().next(), name.chars().next_back());
+    let first = name.chars().next();
+    let last = name.chars().next_back();
     [['x', 'X'], ['y', 'Y']].into_iter().enumerate().find_map(|(axis, letter)| {
         let after =
             name.strip_prefix(letter).filter(|rest| !is_one_word(first, rest.chars().next()));

@@ -15,7 +15,8 @@ use crate::data::{Origin, read_text};
 const SHOWN: usize = 100;
 
 pub fn read(path: &Path) -> Result<Table> {
-    let (text, file) = (read_text(path)?, Origin::file(path));
+    let text = read_text(path)?;
+    let file = Origin::file(path);
     let mut columns = Columns::default();
     let mut rows = Vec::new();
     let mut add = |line: Option<usize>, record: Record| {

@@ -219,7 +219,8 @@ impl Transforms {
     }
 
     fn train_view(&self, source: Size, draw: Draw, random: &mut Generator) -> View {
-        let (config, frame) = (&self.augment, self.frame());
+        let config = &self.augment;
+        let frame = self.frame();
         let window = match self.resize() {
             Resize::RandomCrop => window::random_crop(source, self.images.min_scale, random),
             resize => self.fixed_window(resize, source, random.random()),
@@ -273,7 +274,8 @@ impl Transforms {
     /// The shares of the height and width that validation sees of an image of the frame's shape.
     /// Under `RandomCrop` and `Squish` they hold for every shape.
     pub fn valid_shares(&self) -> [f64; 2] {
-        let (window, whole) = (self.valid_window(self.frame()), Rect::covering(self.frame()));
+        let window = self.valid_window(self.frame());
+        let whole = Rect::covering(self.frame());
         [window.height / whole.height, window.width / whole.width]
     }
 

@@ -88,7 +88,8 @@ fn random_transforms(random: &mut Generator) -> Transforms {
 
 #[test]
 fn a_bright_dot_lands_within_half_a_pixel_of_its_point() {
-    let (mut checked, mut errors) = (0, 0.0);
+    let mut checked = 0;
+    let mut errors = 0.0;
     for seed in 0..300 {
         let random = &mut generator(seed, Purpose::Demo, [0, 0]);
         let transforms = random_transforms(random);
@@ -170,7 +171,8 @@ fn random_crops_span_their_areas_and_shapes() {
 
 #[test]
 fn the_perspective_sends_its_corners_to_the_squares() {
-    let (a, b) = (0.15, -0.1);
+    let a = 0.15;
+    let b = -0.1;
     let matrix = augment::perspective(a, b);
     for [x, y] in [[-1.0, -1.0], [-1.0, 1.0], [1.0, -1.0], [1.0, 1.0]] {
         let [u, v] = matrix.apply([x - x * y * b, y - x * y * a]);

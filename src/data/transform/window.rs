@@ -23,7 +23,8 @@ pub fn pad(source: Size, frame: Size, position: [f64; 2]) -> Rect {
 }
 
 fn fitted(source: Size, frame: Size, position: [f64; 2], choose: fn(f64, f64) -> f64) -> Rect {
-    let (source, frame) = (Rect::covering(source), Rect::covering(frame));
+    let source = Rect::covering(source);
+    let frame = Rect::covering(frame);
     let scale = choose(source.width / frame.width, source.height / frame.height);
     // The side that set the scale must come out whole despite rounding.
     let side = |length: f64| (scale * length + 1e-6).trunc().max(1.0);
@@ -51,7 +52,8 @@ pub fn random_crop(source: Size, min_scale: f64, random: &mut Generator) -> Rect
     for _ in 0..10 {
         let area = uniform(random, min_scale, 1.0) * source.width * source.height;
         let ratio = uniform(random, -WIDEST.ln(), WIDEST.ln()).exp();
-        let (width, height) = ((area * ratio).sqrt().round(), (area / ratio).sqrt().round());
+        let width = (area * ratio).sqrt().round();
+        let height = (area / ratio).sqrt().round();
         if (1.0..=source.width).contains(&width) && (1.0..=source.height).contains(&height) {
             return anywhere(source, width, height, random);
         }
@@ -73,7 +75,8 @@ pub fn smallest_random_crop(source: Size, min_scale: f64) -> Rect {
 /// the frame, and the frame is cut from the middle.
 pub fn squashed_centre(source: Size, frame: Size) -> Rect {
     let extra = 8.0 * (0.14 * frame.width.max(frame.height) as f64 / 8.0).ceil();
-    let (source, frame) = (Rect::covering(source), Rect::covering(frame));
+    let source = Rect::covering(source);
+    let frame = Rect::covering(frame);
     let width = source.width * frame.width / (frame.width + extra);
     let height = source.height * frame.height / (frame.height + extra);
     Rect { x: (source.width - width) / 2.0, y: (source.height - height) / 2.0, width, height }

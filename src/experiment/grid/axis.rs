@@ -32,8 +32,10 @@ impl FromStr for Axis {
 
 /// At the commas that are within no list, table or quoted string.
 fn split(text: &str) -> Result<Vec<&str>> {
-    let (mut values, mut start) = (Vec::new(), 0);
-    let (mut depth, mut quote) = (0, None);
+    let mut values = Vec::new();
+    let mut start = 0;
+    let mut depth = 0;
+    let mut quote = None;
     for (at, letter) in text.char_indices() {
         match letter {
             _ if quote.is_some() => quote = quote.filter(|&quote| quote != letter),

@@ -153,7 +153,8 @@ fn load(
     let runs = axes.iter().fold(folds.unwrap_or(1), |runs, axis| runs.saturating_mul(axis.0.len()));
     ensure!(runs <= MAX_RUNS, "that would be {runs} runs, and the limit is {MAX_RUNS}");
 
-    let (mut experiments, mut seen) = (Vec::new(), HashMap::new());
+    let mut experiments = Vec::new();
+    let mut seen = HashMap::new();
     for settings in combinations(axes) {
         let words: Vec<_> = settings.iter().map(Override::assignment).collect();
         let overrides = [request.overrides.clone(), settings].concat();

@@ -43,7 +43,8 @@ fn bce_is_finite_for_any_logit_and_smooth_at_zero() {
     let spec = cats_and_dogs(MultiLabel);
     for logit in [0.0, -0.0, 1e-30, 17.5, -17.5, 89.0, -104.0, 1e30, f32::MAX, f32::MIN] {
         let (loss, gradient) = labelled(&["cat"]).loss_and_gradient(&spec, &[logit; 2]);
-        let (x, p) = (f64::from(logit).abs(), loss::sigmoid(logit));
+        let x = f64::from(logit).abs();
+        let p = loss::sigmoid(logit);
         assert_close("loss", loss, x / 2.0 + (-x).exp().ln_1p());
         assert_close("present", gradient[0], (p - 1.0) / 2.0);
         assert_close("absent", gradient[1], p / 2.0);

@@ -116,7 +116,8 @@ fn a_label_with_few_independent_images_keeps_the_shared_threshold() {
 
 #[test]
 fn a_threshold_chosen_from_noise_is_not_flattered() {
-    let (mut best, mut cross_validated) = (0.0, 0.0);
+    let mut best = 0.0;
+    let mut cross_validated = 0.0;
     for seed in 0..50 {
         let mut random = random(seed);
         let noise =
@@ -180,7 +181,8 @@ fn the_other_tasks_have_the_intervals_of_theory() {
     const IMAGES: usize = 1600;
     let mut random = random(0);
     let mut normal = || (0..IMAGES).map(|_| random.sample(StandardNormal)).collect::<Vec<f64>>();
-    let (truths, errors) = (normal(), normal());
+    let truths = normal();
+    let errors = normal();
     let check = |spec: TaskSpec, images: Images, outputs: Vec<f32>, name, deviation: f64| {
         let scores = images.evidence(&outputs).assess(&spec).unwrap();
         let [low, high] = scores.intervals.get(name).unwrap();

@@ -52,7 +52,8 @@ fn each_verdict_has_its_own_cause() {
 
 #[test]
 fn pairing_sees_a_lead_that_the_two_intervals_hide() {
-    let (images, task) = (images(400), spec().build().unwrap());
+    let images = images(400);
+    let task = spec().build().unwrap();
     let lead = |ours: &dyn Fn(usize) -> bool, theirs: &dyn Fn(usize) -> bool| {
         let outputs = [outputs(400, ours), outputs(400, theirs)];
         let runs = outputs.each_ref().map(|outputs| ScoredRun {

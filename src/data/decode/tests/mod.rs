@@ -86,12 +86,14 @@ fn formats_are_read_by_content() {
 
 #[test]
 fn every_exif_orientation_comes_out_upright() {
-    let (width, height) = (40, 24);
+    let width = 40;
+    let height = 24;
     let upright = scene(width, height);
     for orientation in 1..=8 {
         let (columns, rows) = if orientation < 5 { (width, height) } else { (height, width) };
         let stored = RgbImage::from_fn(columns, rows, |x, y| {
-            let (back_x, back_y) = (columns - 1 - x, rows - 1 - y);
+            let back_x = columns - 1 - x;
+            let back_y = rows - 1 - y;
             let seen_at = [
                 (x, y),
                 (back_x, y),
@@ -234,7 +236,8 @@ fn a_file_cut_anywhere_fails_or_loses_no_pixel() {
 #[test]
 fn a_jpeg_whose_end_is_lost_is_not_filled_in() {
     let file = jpeg(&scene(40, 24), |_| {});
-    let (start, end) = (&file[..file.len() - 50], &file[file.len() - 2..]);
+    let start = &file[..file.len() - 50];
+    let end = &file[file.len() - 2..];
     for filler in [&[0; 5000], end] {
         assert!(cause(&[start, filler].concat()).contains("truncated"));
     }
