@@ -1,18 +1,25 @@
 //! Gathers what a report tells, for a run that is finishing and for any saved model alike.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use candle_core::{Device, Tensor};
+use rayon::prelude::*;
 
 use super::load::reread;
 use super::{Summary, Trained, shareable};
-use crate::kernels::Compute;
+use crate::data::Pass;
+use crate::kernels::{Compute, Images};
 use crate::model::Model;
 use crate::progress::Progress;
-use crate::report::page::{DataCheck, History, Image, Page, Round, TrainingDoubts};
+use crate::report::page::{self, DataCheck, HeatMap, History, Image, Page, TrainingDoubts};
 use crate::run::{Hardware, Run, atomic, json};
 use crate::task::{Scores, Suspect};
 use crate::train::{Doubted, Epoch, ModelCard, Scored, Validation};
+
+/// The heat maps are made in batches that fit any machine that could train the model.
+const HEAT_BATCH: usize = 8;
 
 pub(super) struct Report<'a> {
     /// The model's file or its run's folder, which names the page.
@@ -76,7 +83,9 @@ impl Report<'_> {
         let check: Option<DataCheck> =
             run.and_then(|run| optional(json::load(&run.check()), progress));
         let page = Page {
+            path: typed(subject).unwrap_or_else(|| name.clone()),
             title: name,
+            has_run: run.is_some(),
             arch: card.network.arch,
             spec: &card.task,
             task: &*card.task.build()?,
@@ -86,15 +95,43 @@ impl Report<'_> {
             is_cross_validated: validation.is_cross_validated,
             outputs: &validation.outputs,
             scores,
-            is_held_out: run.is_some(),
             other_data: other_data.as_deref().map(shareable::source),
             history: run.and_then(|run| optional(Summary::load(run), progress)).map(history),
             check: check
                 .map(|check| check.reworded(|text| shareable::message(text, folder.as_deref()))),
             config: config.as_deref().map(shareable::config),
         };
-        atomic::write_text(path, &page.html(model, progress)?)
+        atomic::write_text(path, &page.html(&heat_maps(&page, model)?, progress)?)
     }
+}
+
+/// Those that `page` wants. It tells the user itself of any image that cannot be read.
+fn heat_maps(page: &Page, model: &mut Model) -> Result<BTreeMap<usize, HeatMap>> {
+    let size = page.transforms.images.size;
+    let render = |(image, direction): (usize, Vec<f32>)| {
+        let mut pixels = vec![0; size.area() * 3];
+        page.transforms.render_file(page.images[image].path, Pass::Valid, &mut pixels).ok()?;
+        Some((image, direction, pixels))
+    };
+    let rendered: Vec<_> = page.wanted_heat_maps().into_par_iter().filter_map(render).collect();
+    let mut maps = BTreeMap::new();
+    for batch in rendered.chunks(HEAT_BATCH) {
+        let count = batch.len();
+        let pixels: Vec<_> = batch.iter().flat_map(|(.., pixels)| pixels).copied().collect();
+        let directions = batch.iter().flat_map(|(_, direction, _)| direction).copied();
+        let directions = Tensor::from_vec(directions.collect(), (count, ()), &Device::Cpu)?;
+        let heat = model.heat_maps(Images { pixels: &pixels, count, size }, &directions)?;
+        maps.extend(batch.iter().map(|&(image, ..)| image).zip(heat.to_vec3()?));
+    }
+    Ok(maps)
+}
+
+/// The way to `subject` from the current folder. One that lies elsewhere has none, since the page
+/// is to hold no absolute path.
+fn typed(subject: &Path) -> Option<String> {
+    let whole = std::path::absolute(subject).ok()?;
+    let way = whole.strip_prefix(std::env::current_dir().ok()?).ok()?;
+    way.to_str().filter(|way| !way.is_empty()).map(str::to_owned)
 }
 
 fn shown(image: &Scored) -> Image<'_> {
@@ -127,7 +164,7 @@ fn data_folder(config: &str) -> Option<PathBuf> {
 }
 
 fn history(summary: Summary) -> History {
-    let round = |epoch: Epoch| Round {
+    let row = |epoch: Epoch| page::Epoch {
         stage: epoch.stage,
         rates: epoch.curve.iter().map(|step| step.lr.into()).collect(),
         losses: epoch.curve.iter().map(|step| step.loss.into()).collect(),
@@ -136,5 +173,5 @@ fn history(summary: Summary) -> History {
         metrics: epoch.metrics,
         seconds: epoch.seconds,
     };
-    History { rounds: summary.history.into_iter().map(round).collect(), kept: summary.kept }
+    History { epochs: summary.history.into_iter().map(row).collect(), kept: summary.kept }
 }

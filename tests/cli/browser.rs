@@ -1,9 +1,11 @@
-//! Headless Chromium, driven through `chromedriver` by the WebDriver protocol.
+//! Headless Chromium or Firefox, driven by the WebDriver protocol. `ONECYCLE_BROWSER` chooses.
 
-use std::io::{BufRead, BufReader, Lines};
+use std::io::{self, BufRead, BufReader};
 use std::path::Path;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Child, Command, Stdio};
+use std::{env, fs, thread};
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use ureq::Agent;
 
@@ -11,9 +13,10 @@ use ureq::Agent;
 const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
 /// WebDriver's codes for keys.
 pub const HOME: &str = "\u{e011}";
+pub const END: &str = "\u{e010}";
 pub const RIGHT: &str = "\u{e014}";
 
-const FLAGS: [&str; 7] = [
+const CHROMIUM_FLAGS: [&str; 7] = [
     "--headless",
     "--disable-gpu",
     "--disable-quic",
@@ -23,54 +26,83 @@ const FLAGS: [&str; 7] = [
     "--disable-sync",
 ];
 
+/// Firefox's driver gives no log, so the page is made to keep one.
+const KEEP_ERRORS: &str = "(window.errors = []) && ['error', 'unhandledrejection', \
+    'securitypolicyviolation'].forEach(kind => addEventListener(kind, it => errors.push(it.message ?? kind)))";
+
 pub struct Browser {
     driver: Child,
-    /// Kept open, so that the driver can go on writing.
-    _output: Lines<BufReader<ChildStdout>>,
+    is_firefox: bool,
     agent: Agent,
-    /// Of the session, once there is one.
+    /// That of the session, once there is one.
     address: String,
 }
 
 impl Browser {
     pub fn start() -> Self {
-        let mut command = Command::new("chromedriver");
-        let driver = command.arg("--port=0").stdout(Stdio::piped()).spawn();
-        let mut driver = driver.expect("this test needs chromedriver on the PATH");
-        let mut output = BufReader::new(driver.stdout.take().unwrap()).lines();
-        let port = output.find_map(|line| {
-            let (_, port) = line.as_ref().unwrap().split_once("started successfully on port ")?;
+        let is_firefox = match env::var("ONECYCLE_BROWSER").as_deref() {
+            Ok("firefox") => true,
+            Ok("chromium") | Err(_) => false,
+            Ok(other) => panic!("ONECYCLE_BROWSER is chromium or firefox, and not {other}"),
+        };
+        let (program, flags, greeting) = match is_firefox {
+            true => ("geckodriver", &["--port=0", "--websocket-port=0"][..], "Listening on 127.0.0.1:"),
+            false => ("chromedriver", &["--port=0"][..], "started successfully on port "),
+        };
+        let driver = Command::new(program).args(flags).stdout(Stdio::piped()).spawn();
+        let mut driver = driver.unwrap_or_else(|_| panic!("this test needs {program} on the PATH"));
+        let mut output = BufReader::new(driver.stdout.take().unwrap());
+        let port = (&mut output).lines().find_map(|line| {
+            let (_, port) = line.as_ref().unwrap().split_once(greeting)?;
             Some(port.trim_end_matches('.').to_owned())
         });
+        // A full pipe would stop the driver.
+        thread::spawn(move || io::copy(&mut output, &mut io::sink()));
         let address = format!("http://127.0.0.1:{}/session", port.expect("the driver has a port"));
         let agent = Agent::config_builder().proxy(None).http_status_as_error(false).build().into();
-        let mut browser = Self { driver, _output: output, agent, address };
-
-        // Chromium does not start as root with its sandbox on.
-        let is_root = Command::new("id").arg("-u").output().is_ok_and(|id| id.stdout == b"0\n");
-        let flags: Vec<_> = FLAGS.into_iter().chain(is_root.then_some("--no-sandbox")).collect();
-        let wishes =
-            json!({"goog:chromeOptions": {"args": flags}, "goog:loggingPrefs": {"browser": "ALL"}});
-        let session = browser.post("", json!({"capabilities": {"alwaysMatch": wishes}}));
+        let mut browser = Self { driver, is_firefox, agent, address };
+        let session = browser.post("", json!({"capabilities": {"alwaysMatch": browser.wishes()}}));
         browser.address += &format!("/{}", session["sessionId"].as_str().unwrap());
+        browser.post("/window/rect", json!({"width": 1300, "height": 1000}));
         browser
     }
 
-    pub fn open(&self, file: &Path) {
-        self.post("/url", json!({"url": format!("file://{}", file.display())}));
+    fn wishes(&self) -> Value {
+        if self.is_firefox {
+            return json!({"moz:firefoxOptions": {"args": ["-headless"]}});
+        }
+        // Chromium does not start as root with its sandbox on.
+        let is_root = Command::new("id").arg("-u").output().is_ok_and(|id| id.stdout == b"0\n");
+        let flags: Vec<_> =
+            CHROMIUM_FLAGS.into_iter().chain(is_root.then_some("--no-sandbox")).collect();
+        json!({"goog:chromeOptions": {"args": flags}, "goog:loggingPrefs": {"browser": "ALL"}})
     }
 
-    /// Shows pages `width` pixels wide, in the "light" or "dark" `scheme`.
+    /// Shows the file `page` under `folder` as a laptop would. It is shown in a frame, since
+    /// Firefox's window cannot be made as narrow as a phone.
+    pub fn open(&self, folder: &Path, page: &str) {
+        let parts = page.split('/').map(|part| utf8_percent_encode(part, NON_ALPHANUMERIC).to_string());
+        let source = parts.collect::<Vec<_>>().join("/");
+        let frame = folder.join("frame.html");
+        let markup = format!("<!doctype html><iframe width=1200 height=720 src='{source}'></iframe>");
+        fs::write(&frame, markup).unwrap();
+        self.post("/url", json!({"url": format!("file://{}", frame.display())}));
+        self.emulate(1200, "light");
+        self.evaluate(KEEP_ERRORS);
+    }
+
+    /// Shows the page `width` pixels wide, in the "light" or "dark" `scheme`.
     pub fn emulate(&self, width: u32, scheme: &str) {
-        let screen =
-            json!({"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false});
-        let media = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
-        for (name, params) in [("setDeviceMetricsOverride", screen), ("setEmulatedMedia", media)] {
-            self.post(
-                "/goog/cdp/execute",
-                json!({"cmd": format!("Emulation.{name}"), "params": params}),
-            );
-        }
+        self.post("/frame", json!({"id": null}));
+        self.each("iframe", &format!("element.style = 'width:{width}px;color-scheme:{scheme}'"));
+        self.settle();
+        self.post("/frame", json!({"id": 0}));
+        self.settle();
+    }
+
+    /// Waits until the page has been laid out and drawn again.
+    fn settle(&self) {
+        self.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))");
     }
 
     /// The value of a JavaScript expression, after any promise has settled.
@@ -96,7 +128,8 @@ impl Browser {
     #[track_caller]
     pub fn click(&self, selector: &str) {
         // The driver would click on what lies under the page's sticky bar.
-        self.evaluate(&format!("document.querySelector({}).scrollIntoView()", json!(selector)));
+        let element = format!("document.querySelector({})", json!(selector));
+        self.evaluate(&format!("{element}.scrollIntoView({{block: 'center'}})"));
         self.post(&format!("{}/click", self.element(selector)), json!({}));
     }
 
@@ -105,9 +138,11 @@ impl Browser {
         self.post(&format!("{}/value", self.element(selector)), json!({"text": keys}));
     }
 
-    /// What the console has logged since the last call.
-    pub fn console(&self) -> Value {
-        self.post("/se/log", json!({"type": "browser"}))
+    /// The page's errors since it was opened. Chromium adds all that its console has logged.
+    pub fn errors(&self) -> Vec<Value> {
+        let logged = (!self.is_firefox).then(|| self.post("/se/log", json!({"type": "browser"})));
+        let lists = [self.evaluate("errors")].into_iter().chain(logged);
+        lists.flat_map(|list| serde_json::from_value::<Vec<Value>>(list).unwrap()).collect()
     }
 
     #[track_caller]

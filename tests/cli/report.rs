@@ -2,10 +2,14 @@
 
 use std::fs;
 
+use image::imageops::{self, FilterType};
 use onecycle::data::{Annotation, Size, View};
+use onecycle::random::{Purpose, generator};
 use onecycle::task::{Review, Sample, TaskSpec, threshold_at};
+use rand::RngExt;
 use serde_json::json;
 
+use crate::photos::{photo, png};
 use crate::sandbox::Sandbox;
 
 const TRAIN: &str = "train --config colours.toml --set train.epochs=0 --out run";
@@ -40,6 +44,7 @@ fn the_command_writes_the_page_that_training_did_and_follows_the_model() {
     sandbox.ok("report --model shipped.safetensors --data data");
     let lone = sandbox.read("shipped.report.html");
     assert!(pictures(&lone) == 4 && !lone.contains("Learning rate"));
+    assert!(lone.contains("--model") && !lone.contains("--run") && !lone.contains("--from"));
     assert!(page.contains("did not train on") && !lone.contains("did not train on"));
 }
 
@@ -72,6 +77,32 @@ fn a_report_that_cannot_be_written_does_not_cost_the_model() {
     sandbox.ok("train --resume run").says(&["warning: there is no report", "onecycle report"]);
     assert!(sandbox.model("run") == model);
     sandbox.fails("report --run run", &["cannot write"]);
+}
+
+#[test]
+fn a_report_of_a_thousand_classes_keeps_its_size_and_a_picture_behind_every_link() {
+    let sandbox = Sandbox::quick();
+    // Grain makes a JPEG several times as large as a photo's. Whole, these would take 15 MB.
+    let grainy = |index: usize| {
+        let mut random = generator(3, Purpose::Demo, [index as u64, 0]);
+        let mut picture = imageops::resize(&photo(index), 160, 120, FilterType::Nearest);
+        picture.iter_mut().for_each(|level| *level = *level / 2 + random.random_range(0..128));
+        picture
+    };
+    let row = |index: usize| {
+        let is_valid = index >= 1000;
+        let picture = if is_valid { grainy(index) } else { photo(index) };
+        (format!("{index}.png"), png(&picture), format!("species_{},{is_valid}", index % 1000))
+    };
+    sandbox.lay_out("data", "label,is_valid", (0..2000).map(row));
+    sandbox.train_quickly("--set train.batch_size=64 --out run");
+
+    let page = sandbox.read(REPORT);
+    assert!((5_000_000..=10_000_000).contains(&page.len()), "{}", page.len());
+    assert!(pictures(&page) > 900, "{}", pictures(&page));
+    let subsets: Vec<_> = page.split("id=\"subset-").skip(1).collect();
+    assert!(subsets.len() > 1000);
+    assert!(subsets.iter().all(|subset| subset.contains("data-keys=\"a")));
 }
 
 /// Sixty images that take turns at the labels "0", "1" and "2". The data has the wrong one for

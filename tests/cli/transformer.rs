@@ -59,7 +59,7 @@ fn each_task_is_learnt_by_the_default_body_and_scored_as_the_saved_model_scores(
         let kept = number(&summary, "/metrics/valid_loss");
         let again = number(&sandbox.json("validate --run run --data data"), "/metrics/valid_loss");
         assert!((again - kept).abs() < 1e-3 * kept + 1e-6, "{again} is not {kept}");
-        assert!(sandbox.read("run/report.html").contains("heat map"));
+        assert!(sandbox.read("run/report.html").contains("Enlarge the heat map"));
     }
 }
 

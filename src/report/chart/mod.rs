@@ -1,60 +1,21 @@
-//! Line charts, as a picture and as text for the terminal.
+//! Charts for a terminal, for a PNG file and for the report.
+//!
+//! All three share their axes, their ticks and the placing of points, in `axis` and `plane`.
+//! Only the drawing is apart, because each medium lays out its words in its own way. `text` has a
+//! grid of characters. `picture` sets type itself, so that the file needs no browser. `svg` leaves
+//! its words and colours to the page, so that they keep their size on a phone and follow dark mode.
 
-pub(super) mod axis;
+mod axis;
+mod lines;
 mod picture;
+mod plane;
+mod svg;
 mod text;
 
-use axis::Axis;
-
-/// Points that are not finite, or that a logarithmic axis cannot show, are left out.
-#[derive(Clone, Debug, Default)]
-pub struct Chart {
-    pub title: String,
-    pub x_label: String,
-    pub y_label: String,
-    pub log_x: bool,
-    pub series: Vec<Series>,
-    pub marks: Vec<Mark>,
-}
-
-/// A line through `points`, in their order.
-#[derive(Clone, Debug)]
-pub struct Series {
-    pub name: String,
-    pub points: Vec<(f64, f64)>,
-}
-
-/// One point to draw attention to. The legend shows its name and nothing else.
-#[derive(Clone, Debug)]
-pub struct Mark {
-    pub name: String,
-    pub point: (f64, f64),
-}
-
-/// Where a chart's points fall: from (0, 0) at the lower left to (1, 1).
-struct Plane {
-    x: Axis,
-    y: Axis,
-}
-
-impl Plane {
-    fn of(chart: &Chart) -> Self {
-        let lines = chart.series.iter().flat_map(|series| &series.points);
-        let points = lines.chain(chart.marks.iter().map(|mark| &mark.point));
-        Self {
-            x: Axis::around(points.clone().map(|point| point.0), chart.log_x),
-            y: Axis::around(points.map(|point| point.1), false),
-        }
-    }
-
-    fn place(&self, (x, y): (f64, f64)) -> Option<(f64, f64)> {
-        self.x.place(x).zip(self.y.place(y))
-    }
-
-    fn line(&self, series: &Series) -> Vec<(f64, f64)> {
-        series.points.iter().filter_map(|&point| self.place(point)).collect()
-    }
-}
+pub(super) use axis::Axis;
+pub use lines::{Chart, Mark, Series};
+pub(super) use plane::Point;
+pub(super) use svg::Plot;
 
 #[cfg(test)]
 mod tests {
@@ -108,7 +69,7 @@ mod tests {
 
     #[test]
     fn epochs_get_whole_ticks() {
-        let ticks = Plane::of(&chart(&[(1.0, 0.5), (3.0, 0.2)])).x.ticks(12);
+        let ticks = chart(&[(1.0, 0.5), (3.0, 0.2)]).plane().x.ticks(12);
         let labels: Vec<_> = ticks.into_iter().map(|tick| tick.label).collect();
         assert_eq!(labels, ["1", "2", "3"]);
     }

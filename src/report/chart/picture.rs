@@ -8,7 +8,8 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use super::{Chart, Plane};
+use super::lines::Chart;
+use super::plane::Plane;
 use crate::report::font;
 
 /// Plotters does not smooth thick lines, so all is drawn at twice the file's size and reduced.
@@ -44,7 +45,7 @@ impl Chart {
     }
 
     fn draw(&self, canvas: &Canvas) -> Result<()> {
-        let plane = Plane::of(self);
+        let plane = self.plane();
         canvas.fill(&WHITE)?;
         canvas.draw_text(&self.title, &style(44.0, HPos::Left), (LEFT, 65))?;
         self.draw_axes(canvas, &plane)?;
@@ -52,7 +53,7 @@ impl Chart {
         let mut colours = COLOURS.into_iter().cycle();
         let mut legend = Legend { canvas, x: LEFT };
         for (series, colour) in self.series.iter().zip(&mut colours) {
-            let line: Vec<_> = plane.line(series).into_iter().map(pixel).collect();
+            let line: Vec<_> = plane.line(&series.points).into_iter().map(pixel).collect();
             draw_line(canvas, &line, colour)?;
             let (x, y) = legend.add(&series.name)?;
             draw_line(canvas, &[(x - 16, y), (x + 16, y)], colour)?;

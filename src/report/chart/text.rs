@@ -1,6 +1,7 @@
 //! A chart in characters. The first line is drawn in Braille dots, 2 x 4 to a character.
 
-use super::{Chart, Plane};
+use super::lines::Chart;
+use super::plane::Plane;
 
 const BRAILLE: u32 = 0x2800;
 /// A Braille character's bit for each dot, by row and column.
@@ -13,7 +14,7 @@ const TICK_ROOM: (usize, usize) = (7, 2);
 impl Chart {
     /// `columns` wide, with `rows` for the plot itself and a few more for its title and legend.
     pub fn text(&self, columns: usize, rows: usize) -> String {
-        let plane = Plane::of(self);
+        let plane = self.plane();
         let rows = rows.max(4);
         let y_ticks = plane.y.ticks(rows / TICK_ROOM.1);
         let gutter = y_ticks.iter().map(|tick| tick.label.len()).max().unwrap_or(0);
@@ -22,7 +23,7 @@ impl Chart {
         let mut legend = Vec::new();
         for (i, series) in self.series.iter().enumerate() {
             let symbol = i.checked_sub(1).map(|i| SYMBOLS[i % SYMBOLS.len()]);
-            canvas.line(&plane.line(series), symbol);
+            canvas.line(&plane.line(&series.points), symbol);
             if self.series.len() > 1 {
                 legend.push(format!("{} {}", symbol.unwrap_or('⠒'), series.name));
             }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use maud::html;
 use serde::{Deserialize, Serialize};
 
-use super::Section;
+use super::section::Section;
 use crate::data::{Dataset, ProblemGroup};
 use crate::format::counted;
 

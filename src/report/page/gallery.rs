@@ -1,129 +1,91 @@
-//! The images worth a look: the worst, and some typical ones.
+//! The images worth a look: the worst, and some from the middle.
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
-use candle_core::{Device, Tensor};
 use maud::{Markup, html};
-use rayon::prelude::*;
 
-use super::photo::Photo;
-use super::{Page, Section, answer};
-use crate::data::{Pass, TaskKind};
+use super::album::Album;
+use super::card::{Card, Drawn};
+use super::command;
+use super::content::{HeatMap, Page};
+use super::section::Section;
+use super::words::Word;
+use crate::data::TaskKind;
 use crate::format::counted;
-use crate::kernels::Images;
-use crate::model::Model;
+use crate::progress::Progress;
 
-// Each of the worst and the typical costs a pass through the network.
+// Each of these costs a pass through the network, for its heat map.
 const WORST: usize = 12;
-const TYPICAL: usize = 3;
-/// Small enough for any machine that could train the model.
-const BATCH: usize = 8;
+const MIDDLING: usize = 3;
 
-/// Images are named by their index among the page's.
-pub struct Gallery<'a> {
-    page: &'a Page<'a>,
-    worst: Vec<usize>,
-    typical: Vec<usize>,
-    photos: BTreeMap<usize, Photo>,
-    /// Why some photos are missing.
-    pub trouble: Option<String>,
+/// The indices of the worst images, and then of those from the middle of the ranking by loss.
+pub fn chosen(page: &Page) -> Vec<usize> {
+    let losses = page.scores.losses.iter().enumerate();
+    let mut ranked: Vec<_> = losses.filter_map(|(image, &loss)| Some((image, loss?))).collect();
+    ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let middle = ranked.iter().skip((ranked.len() / 2).max(WORST)).take(MIDDLING);
+    ranked.iter().take(WORST).chain(middle).map(|&(image, _)| image).collect()
 }
 
-impl<'a> Gallery<'a> {
-    pub fn new(page: &'a Page, model: &mut Model) -> Result<Self> {
-        let losses = &page.scores.losses;
-        let mut ranked: Vec<_> =
-            (0..losses.len()).filter(|&image| losses[image].is_some()).collect();
-        ranked.sort_by(|&a, &b| losses[b].unwrap_or(0.0).total_cmp(&losses[a].unwrap_or(0.0)));
-        let worst: Vec<_> = ranked.iter().copied().take(WORST).collect();
-        let middle = (ranked.len() / 2).max(WORST);
-        let typical: Vec<_> = ranked.iter().copied().skip(middle).take(TYPICAL).collect();
-
-        let wanted = [&worst[..], &typical].concat();
-        let range = page.transforms.images.range;
-        let read: Vec<_> = (wanted.par_iter())
-            .map(|&image| Photo::read(&page.images[image], range).map(|photo| (image, photo)))
-            .collect();
-        let lost = read.iter().filter(|photo| photo.is_err()).count();
-        let trouble = read.iter().find_map(|photo| photo.as_ref().err()).map(|cause| {
-            format!(
-                "{} of the report's {} cannot be shown, such as {cause:#}",
-                lost,
-                counted(wanted.len(), "picture")
-            )
-        });
-        let photos = read.into_iter().flatten().collect();
-        let mut gallery = Self { page, worst, typical, photos, trouble };
-        let found: Vec<_> =
-            wanted.into_iter().filter(|image| gallery.photos.contains_key(image)).collect();
-        for images in found.chunks(BATCH) {
-            gallery.add_heat(images, model)?;
-        }
-        Ok(gallery)
+pub fn section(
+    page: &Page,
+    heat_maps: &BTreeMap<usize, HeatMap>,
+    album: &mut Album,
+    progress: &dyn Progress,
+) -> Section {
+    let card = |image| (Card::Answer(image), heat_maps.get(&image));
+    let cards = album.show(&Vec::from_iter(chosen(page).into_iter().map(card)));
+    let trouble = trouble(&cards);
+    if let Some(trouble) = &trouble {
+        progress.note(&format!("warning: {trouble}; if the data has moved, name it with --data"));
     }
-
-    fn add_heat(&mut self, images: &[usize], model: &mut Model) -> Result<()> {
-        let page = self.page;
-        let size = page.transforms.images.size;
-        let mut pixels = vec![0; images.len() * size.area() * 3];
-        pixels.par_chunks_mut(size.area() * 3).zip(images).try_for_each(|(out, &image)| {
-            page.transforms.render_file(page.images[image].path, Pass::Valid, out).map(drop)
-        })?;
-        let direction: Vec<_> =
-            images.iter().flat_map(|&image| answer::direction(page, image)).collect();
-        let direction = Tensor::from_vec(direction, (images.len(), ()), &Device::Cpu)?;
-        let maps =
-            model.heat_maps(Images { pixels: &pixels, count: images.len(), size }, &direction)?;
-        for (image, rows) in images.iter().zip(maps.to_vec3()?) {
-            self.photos.get_mut(image).map(|photo| photo.set_heat(&rows)).transpose()?;
-        }
-        Ok(())
-    }
-
-    pub fn images_section(&self) -> Section {
-        let has_points = self.page.spec.kind() == TaskKind::Points;
-        let card = |image| self.card(image);
-        let cards = |images: &[usize]| {
-            html! { .cards.pairs.large[has_points] { @for &image in images { (card(image)) } } }
-        };
-        let body = html! {
-            p {
-                "The images with the highest loss show what the model finds hard, or where the "
-                "data is wrong. Beside each is the part of it that the network was shown, with a "
-                "heat map that is brightest where it looked. "
-                code { "valid.csv" } " in the run's folder ranks all of its validation images."
+    let has_points = page.spec.kind() == TaskKind::Points;
+    let (worst, middling) = cards.split_at(WORST.min(cards.len()));
+    let grid = |cards: &[Drawn]| {
+        html! { .cards.pairs.large[has_points] { @for card in cards { (card.markup) } } }
+    };
+    let body = html! {
+        p {
+            "The images with the highest " (Word::Loss) " show what the model finds hard, or where "
+            "a label is wrong. Beside each is the part of it that the network was shown, under a "
+            (Word::HeatMap) ". Choose a picture to enlarge it."
+            @if page.has_run && page.other_data.is_none() {
+                " " code { "valid.csv" } " in the run's folder ranks all the images."
             }
-            @if let Some(trouble) = &self.trouble {
-                p.notice {
-                    strong { "Pictures are missing: " } (trouble) ". If the data has moved, run "
-                    code { "onecycle report --data FOLDER" } "."
+        }
+        @if let Some(trouble) = &trouble {
+            .notice {
+                p {
+                    strong { "Pictures are missing: " } (trouble) ". If the data has moved, this "
+                    "writes a report with them. Put its new folder in place of DATA."
                 }
-            }
-            @if has_points {
-                p.keys { span.key.target { "target" } " " span.key.prediction { "prediction" } }
-            }
-            h3 { "The worst" }
-            (cards(&self.worst))
-            @if !self.typical.is_empty() {
-                h3 { "Typical ones, from the middle of the ranking" }
-                (cards(&self.typical))
-            }
-        };
-        Section { id: "images", title: "Images", body }
-    }
-
-    fn card(&self, image: usize) -> Markup {
-        let (shown, prediction) = (&self.page.images[image], self.page.prediction(image));
-        let id = format!("photo-{image}");
-        html! {
-            figure.card {
-                @if let Some(photo) = self.photos.get(&image) {
-                    (photo.whole(shown, Some(&prediction), Some(&id)))
-                    (photo.heat_map(shown, &id))
-                }
-                figcaption { (answer::markup(self.page, image)) p.file { (shown.name) } }
+                (command::with_model(page, "report", &["--data DATA"]))
             }
         }
+        @if has_points { (key()) }
+        h3 { "The worst" }
+        (grid(worst))
+        @if !middling.is_empty() {
+            h3 { "From the middle of the ranking" }
+            (grid(middling))
+        }
+    };
+    Section { id: "images", title: "Images", body }
+}
+
+/// What the dots on a picture stand for.
+pub fn key() -> Markup {
+    html! {
+        p.keys {
+            span.key.target { "labelled" } " " span.key.prediction { "predicted" }
+        }
     }
+}
+
+/// Why some pictures are missing.
+fn trouble(cards: &[Drawn]) -> Option<String> {
+    let causes: Vec<_> = cards.iter().filter_map(|card| card.trouble.as_ref()).collect();
+    let cause = causes.first()?;
+    let all = counted(cards.len(), "picture");
+    Some(format!("{} of the report's {all} cannot be shown, such as {cause:#}", causes.len()))
 }

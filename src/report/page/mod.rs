@@ -1,116 +1,113 @@
 //! `report.html`: one file that needs no network, with a module for each of its sections.
 //!
-//! The whole page is rendered here, where `maud` escapes every piece of text. `page.js` only
-//! sorts, searches and moves the slider, and the page can be read without it.
+//! The whole page is rendered here, where `maud` escapes every piece of text. `page.js` only sorts,
+//! searches, moves the slider and opens pictures, and the page can be read without it.
 
-mod answer;
+mod album;
+mod caption;
+mod card;
 mod check;
+mod command;
 mod confusion;
+mod content;
 mod doubts;
-mod errors;
 mod gallery;
 mod labels;
+mod marks;
+mod mistakes;
+mod next;
 mod photo;
-mod plot;
+mod points;
 mod result;
+mod section;
+mod spread;
 mod table;
+mod text;
 mod threshold;
 mod tile;
 mod training;
+mod values;
+mod words;
 
-use std::path::Path;
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use crate::data::{TaskKind, Transforms};
+use crate::data::TaskKind;
 use crate::format;
-use crate::model::{Arch, Model};
 use crate::progress::Progress;
-use crate::task::{Prediction, Review, Sample, Scores, Task, TaskSpec, headline};
-use gallery::Gallery;
+use crate::task::{Review, headline};
+use album::Album;
+use doubts::Doubts;
+use section::{Findings, Section};
 
 pub use check::DataCheck;
-pub use doubts::TrainingDoubts;
-pub use training::{History, Round};
+pub use content::{HeatMap, Image, Page, TrainingDoubts};
+pub use training::{Epoch, History};
+
+/// The size that the file keeps within, so that it can be mailed. Pictures take what the text
+/// leaves, and the text of a thousand labels takes about a quarter.
+pub const MOST_BYTES: usize = 10_000_000;
 
 /// The page can load nothing from anywhere.
 const POLICY: &str =
     "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
-/// What a report tells. A model outside its run has no history, check or config.
-pub struct Page<'a> {
-    pub title: String,
-    pub arch: Arch,
-    pub spec: &'a TaskSpec,
-    pub task: &'a dyn Task,
-    pub transforms: &'a Transforms,
-    pub images: Vec<Image<'a>>,
-    /// `None` if the training labels were not looked into.
-    pub doubted: Option<TrainingDoubts<'a>>,
-    /// Whether `images` are training images, each scored by a model that left it out.
-    pub is_cross_validated: bool,
-    /// Raw, a row for each of `images`.
-    pub outputs: &'a [f32],
-    pub scores: &'a Scores,
-    /// Whether it is known that the model was trained on none of `images`.
-    pub is_held_out: bool,
-    /// Where `images` come from, if they are not the run's own.
-    pub other_data: Option<String>,
-    pub history: Option<History>,
-    pub check: Option<DataCheck>,
-    pub config: Option<String>,
-}
-
-/// A validation image.
-pub struct Image<'a> {
-    pub name: &'a str,
-    pub path: &'a Path,
-    /// Of the picture that was scored.
-    pub digest: u128,
-    pub sample: Sample<'a>,
-}
-
-struct Section {
-    id: &'static str,
-    title: &'static str,
-    body: Markup,
-}
-
 impl Page<'_> {
-    /// `model` draws the heat maps. Pictures that cannot be read are left out, with a warning.
-    pub fn html(&self, model: &mut Model, progress: &dyn Progress) -> Result<String> {
+    /// The images that get a heat map, by their index. Each has a weight for every output, which
+    /// says what its map is to explain.
+    pub fn wanted_heat_maps(&self) -> Vec<(usize, Vec<f32>)> {
+        let images = gallery::chosen(self).into_iter();
+        images.map(|image| (image, caption::direction(self, image))).collect()
+    }
+
+    /// `heat_maps` are those of [`Self::wanted_heat_maps`] that could be made. Pictures that cannot
+    /// be read are left out, with a warning.
+    pub fn html(
+        &self,
+        heat_maps: &BTreeMap<usize, HeatMap>,
+        progress: &dyn Progress,
+    ) -> Result<String> {
+        let kind = self.spec.kind();
         let samples: Vec<_> = self.images.iter().map(|image| image.sample).collect();
         let review = Review::of(self.spec, self.outputs, &samples)?;
-        let gallery = Gallery::new(self, model)?;
-        if let Some(trouble) = &gallery.trouble {
-            progress
-                .note(&format!("warning: {trouble}; if the data has moved, name it with --data"));
-        }
-        let (kind, review) = (self.spec.kind(), review.as_ref());
-        let sections = [
-            Some(result::section(self)),
-            self.history.as_ref().and_then(|history| training::section(history, headline(kind))),
-            review.and_then(|review| threshold::section(self, review)),
-            review.map(|review| labels::section(self, review)),
-            self.scores.confusion.as_ref().map(confusion::section),
-            (kind == TaskKind::Points).then(|| errors::of_points(self)),
-            (kind == TaskKind::Values).then(|| errors::of_values(self)),
-            Some(gallery.images_section()),
-            review.map(|review| doubts::section(self, &review.suspects)),
-            self.check.as_ref().map(DataCheck::section),
-            self.config.as_deref().map(config_section),
-        ];
-        let sections: Vec<_> = sections.into_iter().flatten().collect();
-        Ok(self.document(&self.facts(), &sections).into_string())
+        let doubts = review.as_ref().map(|review| Doubts::new(self, &review.suspects));
+        let mut album = Album::new(self);
+        let Findings { mut sections, weakest } = match &review {
+            Some(review) => labels::findings(self, review, &mut album),
+            None if kind == TaskKind::Points => points::findings(self, &mut album),
+            None => values::findings(self, &mut album),
+        };
+        sections
+            .insert(0, result::section(self, weakest, doubts.as_ref().map_or(0, Doubts::count)));
+        sections.push(gallery::section(self, heat_maps, &mut album, progress));
+        sections.extend(doubts.map(|doubts| doubts.section(&mut album)));
+        sections.extend(self.history.as_ref().and_then(|it| training::section(it, headline(kind))));
+        sections.extend(self.check.as_ref().map(DataCheck::section));
+        sections.extend(self.config.as_deref().map(config_section));
+        sections.push(words::section(kind, self.history.is_some()));
+
+        let room = MOST_BYTES.saturating_sub(self.document(&sections, html! {}).0.len());
+        Ok(self.document(&sections, album.template(room)).into_string())
     }
 
     fn facts(&self) -> String {
-        let seconds = |history: &History| history.rounds.iter().map(|round| round.seconds).sum();
+        let seconds = |history: &History| history.epochs.iter().map(|epoch| epoch.seconds).sum();
+        let task = match self.spec.kind() {
+            TaskKind::SingleLabel => {
+                format!("one of {} classes", format::count(self.task.outputs()))
+            }
+            TaskKind::MultiLabel => {
+                format!("any of {}", format::counted(self.task.outputs(), "label"))
+            }
+            TaskKind::Points => format::counted(self.scores.breakdown.len(), "point"),
+            TaskKind::Values => format::counted(self.task.outputs(), "value"),
+        };
         let facts = [
-            Some(self.spec.kind().to_string()),
-            Some(format!("{} at {} px", self.arch, self.transforms.images.size)),
+            Some(format!("{task} for each image")),
             self.check.as_ref().map(|check| format::counted(check.train, "training image")),
+            Some(format!("the network {} at {} px", self.arch, self.transforms.images.size)),
             (self.history.as_ref())
                 .map(|history| format!("{} of training", format::duration(seconds(history)))),
             self.other_data.as_ref().map(|data| format!("scored on {data}")),
@@ -118,7 +115,7 @@ impl Page<'_> {
         facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
     }
 
-    fn document(&self, facts: &str, sections: &[Section]) -> Markup {
+    fn document(&self, sections: &[Section], album: Markup) -> Markup {
         html! {
             (DOCTYPE)
             html lang="en" {
@@ -131,7 +128,7 @@ impl Page<'_> {
                     style { (PreEscaped(include_str!("page.css"))) }
                 }
                 body {
-                    header { h1 { (self.title) } p.quiet { (facts) } }
+                    header { h1 { (text::name(&self.title)) } p.quiet { (self.facts()) } }
                     nav aria-label="Sections" {
                         @for section in sections { a href={ "#" (section.id) } { (section.title) } }
                     }
@@ -140,19 +137,34 @@ impl Page<'_> {
                             section #(id) { h2 { (title) } (body) }
                         }
                     }
-                    footer.quiet { "Written by onecycle " (env!("CARGO_PKG_VERSION")) }
+                    footer.quiet {
+                        "Written by onecycle " (env!("CARGO_PKG_VERSION")) ". This file holds some "
+                        "of your pictures, with their names and labels."
+                    }
+                    (self.dialog("subset", html! {}))
+                    (self.dialog("enlarged", html! {
+                        button #previous { "Previous" } button #following { "Next" }
+                    }))
+                    (album)
                     script type="module" { (PreEscaped(include_str!("page.js"))) }
                 }
             }
         }
     }
 
-    fn outputs_of(&self, image: usize) -> &[f32] {
-        &self.outputs[image * self.task.outputs()..][..self.task.outputs()]
-    }
-
-    fn prediction(&self, image: usize) -> Prediction {
-        self.task.predict(self.outputs_of(image), self.images[image].sample.view)
+    /// An empty window over the page, which `page.js` fills with cards.
+    fn dialog(&self, id: &str, buttons: Markup) -> Markup {
+        html! {
+            dialog #(id) closedby="any" aria-labelledby={ (id) "-title" } {
+                .toolbar {
+                    h3 #{ (id) "-title" } {}
+                    (buttons)
+                    button.close autofocus { "Close" }
+                }
+                @if self.spec.kind() == TaskKind::Points { (gallery::key()) }
+                .content {}
+            }
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! A validation image as the page embeds it, with its heat map and points.
+//! An image as the page embeds it, and its heat map.
 
 use std::io::Cursor;
 
@@ -8,14 +8,13 @@ use image::imageops::{self, FilterType};
 use image::{DynamicImage, GrayImage, ImageFormat, Rgba, RgbaImage};
 use maud::{Markup, html};
 
-use super::Image;
+use super::content::{HeatMap, Image};
 use crate::data::{Range, Size, thumbnail};
-use crate::format::chance;
-use crate::report::grid::opacity;
-use crate::task::Prediction;
 
-/// The longer side of an embedded picture.
-const SIDE: usize = 360;
+/// About what a photo takes in the page, for each pixel of the square on its longer side.
+const BYTES_PER_PIXEL: f64 = 0.2;
+/// A picture is not shrunk below this side, where its JPEG is mostly headers.
+const LEAST_SIDE: u32 = 32;
 /// The longer side of a heat map, which the browser stretches further.
 const HEAT_SIDE: u32 = 56;
 /// From where the network did not look to where it looked most. They grow lighter, so the map
@@ -28,108 +27,94 @@ const HEAT_COLOURS: [[f32; 4]; 4] = [
 ];
 
 pub struct Photo {
-    /// Of the upright file.
-    size: Size,
+    /// The size of the upright file, in whose pixels everything over the picture is drawn.
+    pub size: Size,
     address: String,
-    heat_address: Option<String>,
 }
 
 impl Photo {
-    pub fn read(image: &Image, range: Option<Range>) -> Result<Self> {
+    /// The picture is as large as fits into `bytes` of the page.
+    pub fn read(image: &Image, range: Option<Range>, bytes: usize) -> Result<Self> {
         let attempt = || {
-            let (info, pixels) = thumbnail(image.path, SIDE, range)?;
+            let side = (bytes as f64 / BYTES_PER_PIXEL).sqrt() as usize;
+            let (info, pixels) = thumbnail(image.path, side.max(LEAST_SIDE as usize), range)?;
             ensure!(info.digest == image.digest, "it has changed since it was scored");
-            let address = data_address(pixels.into(), ImageFormat::Jpeg)?;
-            Ok(Self { size: info.size(), address, heat_address: None })
+            Ok(Self { size: info.size(), address: jpeg_within(pixels.into(), bytes)? })
         };
         attempt().with_context(|| image.name.to_owned())
     }
 
-    /// `attention` holds rows of numbers from 0 to 1, over what the network was shown.
-    pub fn set_heat(&mut self, attention: &[Vec<f32>]) -> Result<()> {
-        let (width, height) = (attention[0].len() as u32, attention.len() as u32);
-        let level = |x, y| [(255.0 * attention[y as usize][x as usize]) as u8].into();
-        let zoom = HEAT_SIDE.div_ceil(width.max(height));
-        let coarse = GrayImage::from_fn(width, height, level);
-        let smooth = imageops::resize(&coarse, width * zoom, height * zoom, FilterType::CatmullRom);
-        let heat =
-            RgbaImage::from_fn(smooth.width(), smooth.height(), |x, y| colour(smooth[(x, y)].0[0]));
-        self.heat_address = Some(data_address(heat.into(), ImageFormat::Png)?);
-        Ok(())
-    }
-
-    /// The whole picture. `id` lets [`Self::heat_map`] show it again without embedding it twice.
-    pub fn whole(&self, image: &Image, predicted: Option<&Prediction>, id: Option<&str>) -> Markup {
-        let (width, height) = (self.size.width as f32, self.size.height as f32);
+    /// The whole picture under `overlay`. With an `id`, [`heat_map`] can show it again without
+    /// embedding it twice.
+    pub fn whole(&self, id: Option<&str>, overlay: Markup) -> Markup {
+        let width = self.size.width as f32;
+        let height = self.size.height as f32;
         let content = html! {
             image id=[id] href=(self.address) width=(width) height=(height)
                 preserveAspectRatio="none" {}
-            @if let Some(predicted) = predicted { (points(image.sample.annotation.points(), predicted)) }
+            (overlay)
         };
-        framed([0.0, 0.0, width, height], image.name, content)
-    }
-
-    /// The part of the picture `id` that the network was shown, under its heat map.
-    pub fn heat_map(&self, image: &Image, id: &str) -> Markup {
-        let [[left, top], [right, bottom]] =
-            [-1.0, 1.0].map(|corner| image.sample.view.to_source([corner; 2]));
-        let (width, height) = (right - left, bottom - top);
-        let content = html! {
-            use href={ "#" (id) } {}
-            image href=[&self.heat_address] x=(left) y=(top) width=(width) height=(height)
-                preserveAspectRatio="none" {}
-        };
-        framed([left, top, width, height], "its heat map", content)
+        framed([0.0, 0.0, width, height], "Enlarge the picture", content)
     }
 }
 
-/// A window onto `content`, which is SVG in the file's pixels, fitted into a square.
+/// The part of the picture `id` that the network was shown, under its heat map.
+pub fn heat_map(image: &Image, id: &str, heat: &HeatMap) -> Result<Markup> {
+    let [[left, top], [right, bottom]] =
+        [-1.0, 1.0].map(|corner| image.sample.view.to_source([corner; 2]));
+    let width = right - left;
+    let height = bottom - top;
+    let address = data_address(&painted(heat).into(), ImageFormat::Png)?;
+    let content = html! {
+        use href={ "#" (id) } {}
+        image href=(address) x=(left) y=(top) width=(width) height=(height)
+            preserveAspectRatio="none" {}
+    };
+    Ok(framed([left, top, width, height], "Enlarge the heat map", content))
+}
+
+/// A window onto `content`, which is SVG in the file's pixels.
 fn framed([left, top, width, height]: [f32; 4], label: &str, content: Markup) -> Markup {
-    let fit = 100.0 * (width / height).min(1.0);
     html! {
-        .photo {
-            svg viewBox=(format!("{left} {top} {width} {height}")) role="img" aria-label=(label)
-                style=(format!("width:{fit:.1}%;aspect-ratio:{width}/{height}")) { (content) }
+        button.photo aria-label=(label) {
+            svg viewBox=(format!("{left} {top} {width} {height}"))
+                style=(format!("--ratio:{:.4}", width / height)) { (content) }
         }
     }
 }
 
-/// In the file's pixels. A line ties each prediction to its target, and each dot tells its name.
-fn points(targets: &[Option<[f32; 2]>], predicted: &Prediction) -> Markup {
-    let Prediction::Points { points, names, confidences } = predicted else { return html! {} };
-    let dot = |class: &str, [x, y]: [f32; 2], name: &str, confidence: Option<f32>| {
-        let path = format!("M{x:.1},{y:.1}h.01");
-        html! {
-            g.(class) opacity=[confidence.map(|it| format!("{:.2}", opacity(it)))] {
-                title { (name) @if let Some(confidence) = confidence { ", " (chance(confidence.into())) } }
-                path.outline d=(path) {} path d=(path) {}
-            }
-        }
-    };
-    let tie = |(from, [x, y]): (&Option<[f32; 2]>, &[f32; 2])| {
-        from.map(|[from_x, from_y]| format!("M{from_x:.1},{from_y:.1}L{x:.1},{y:.1}"))
-    };
-    let ties: String = targets.iter().zip(points).filter_map(tie).collect();
-    html! {
-        g.points.crowded[points.len() > 10] {
-            path.tie d=(ties) {}
-            @for (target, name) in targets.iter().zip(names) {
-                @if let &Some(target) = target { (dot("target", target, name, None)) }
-            }
-            @for (index, (&point, name)) in points.iter().zip(names).enumerate() {
-                (dot("prediction", point, name, confidences.get(index).copied()))
-            }
-        }
-    }
+fn painted(heat: &HeatMap) -> RgbaImage {
+    let width = heat[0].len() as u32;
+    let height = heat.len() as u32;
+    let level = |x, y| [(255.0 * heat[y as usize][x as usize]) as u8].into();
+    let zoom = HEAT_SIDE.div_ceil(width.max(height));
+    let coarse = GrayImage::from_fn(width, height, level);
+    let smooth = imageops::resize(&coarse, width * zoom, height * zoom, FilterType::CatmullRom);
+    RgbaImage::from_fn(smooth.width(), smooth.height(), |x, y| colour(smooth[(x, y)].0[0]))
 }
 
 fn colour(level: u8) -> Rgba<u8> {
     let place = f32::from(level) / 256.0 * (HEAT_COLOURS.len() - 1) as f32;
-    let (below, above) = (HEAT_COLOURS[place as usize], HEAT_COLOURS[place as usize + 1]);
+    let below = HEAT_COLOURS[place as usize];
+    let above = HEAT_COLOURS[place as usize + 1];
     Rgba(std::array::from_fn(|i| (below[i] + (above[i] - below[i]) * place.fract()) as u8))
 }
 
-fn data_address(image: DynamicImage, format: ImageFormat) -> Result<String> {
+/// A picture with much fine detail takes more bytes than was reckoned, and is shrunk until it fits.
+fn jpeg_within(mut picture: DynamicImage, bytes: usize) -> Result<String> {
+    loop {
+        let address = data_address(&picture, ImageFormat::Jpeg)?;
+        let side = picture.width().max(picture.height());
+        if address.len() <= bytes || side <= LEAST_SIDE {
+            return Ok(address);
+        }
+        let shrink = 0.95 * (bytes as f64 / address.len() as f64).sqrt();
+        let side = LEAST_SIDE.max((f64::from(side) * shrink) as u32);
+        picture = picture.thumbnail(side, side);
+    }
+}
+
+fn data_address(image: &DynamicImage, format: ImageFormat) -> Result<String> {
     let mut bytes = Cursor::new(Vec::new());
     image.write_to(&mut bytes, format)?;
     Ok(format!("data:{};base64,{}", format.to_mime_type(), BASE64_STANDARD.encode(bytes.get_ref())))

@@ -1,65 +1,58 @@
-//! The result in plain words, and each metric beside what takes no model to score.
+//! The first screen: how good the model is, how far to trust that, its weakest spot and what to do
+//! next. Each metric then stands beside what takes no model to score.
 
 use maud::{Markup, html};
 
-use super::{Page, Section};
+use super::content::Page;
+use super::section::Section;
+use super::words::Word;
+use super::{next, text, tile};
 use crate::data::TaskKind;
-use crate::format::{counted, number, percent};
+use crate::format::{count, counted, number, percent};
 use crate::task::{Counts, Metric, Metrics, Scores, headline};
 
 /// With fewer validation images, the reader is told how little the figures prove.
 const FEW_IMAGES: usize = 100;
+/// The headline names this many values, and counts the rest.
+const NAMED_VALUES: usize = 3;
 
-pub fn section(page: &Page) -> Section {
-    let (scores, kind) = (page.scores, page.spec.kind());
-    let headline = headline(kind);
+/// `doubts` is how many labels are likely to be wrong.
+pub fn section(page: &Page, weakest: Markup, doubts: usize) -> Section {
+    let scores = page.scores;
+    let leading = leading_metric(page);
     let others = scores.baseline.metrics.iter().map(|(name, _)| name);
-    let names = [headline].into_iter().chain(others.filter(|&name| name != headline));
+    let names = [leading].into_iter().chain(others.filter(|&name| name != leading));
     let body = html! {
         p.lead { (sentence(page)) }
-        @if !scores.verdicts.is_empty() {
-            p.notice {
-                strong { "Do not rely on this model yet." }
-                @for verdict in &scores.verdicts { " " (capitalised(verdict)) "." }
-            }
-        }
-        @if let Some(unseen) = &scores.unseen {
-            @let metric = Metric::named(headline);
-            p {
-                (metric.title) " on the " (counted(unseen.images, "image"))
-                " of groups that training does not have: "
-                strong { (metric.text(unseen.metrics.get(headline).unwrap_or_default())) }
-                @if let Some([low, high]) = unseen.intervals.get(headline) {
-                    ", likely " (metric.text(low)) " to " (metric.text(high))
+        .answers {
+            div {
+                #trust.warned[!scores.verdicts.is_empty()] {
+                    h3 { "How far to trust it" }
+                    (trust(page))
                 }
-                "."
+                #weakest { h3 { "Its weakest spot" } p { (weakest) } }
             }
+            #next { h3 { "What to do next" } (next::steps(page, doubts)) }
         }
-        .tiles { @for name in names { (tile(scores, Metric::named(name))) } }
-        ul.quiet {
+        .tiles { @for name in names { (versus(scores, Metric::named(name))) } }
+        ul #notes.quiet {
             li {
-                "The baseline never looks at the image: it scores by "
+                "The " (Word::Baseline) " never looks at the image: it scores by "
                 (scores.baseline.description) "."
-            }
-            @if scores.intervals.get(headline).is_some() {
-                li {
-                    "The likely range (a 95% interval) is how far a figure could move with "
-                    "other validation images of the same kind."
-                }
-            }
-            @if !page.is_held_out {
-                li {
-                    "A model outside its run does not know its training images. "
-                    "Any that are among these flatter it."
-                }
-            }
-            @if page.images.len() < FEW_IMAGES {
-                li { "With so few validation images, every figure is rough." }
             }
             @for note in &scores.notes { li { "Note: " (note) "." } }
         }
     };
     Section { id: "result", title: "Result", body }
+}
+
+fn has_several_values(page: &Page) -> bool {
+    page.spec.kind() == TaskKind::Values && page.scores.breakdown.len() > 1
+}
+
+/// Several values may each have their own unit, and then only R² means the same for all.
+fn leading_metric(page: &Page) -> &'static str {
+    if has_several_values(page) { "r2" } else { headline(page.spec.kind()) }
 }
 
 /// The model's figure and the baseline's.
@@ -68,22 +61,22 @@ fn figures(scores: &Scores, name: &str) -> [f64; 2] {
 }
 
 fn sentence(page: &Page) -> Markup {
-    let (scores, kind) = (page.scores, page.spec.kind());
-    let [model, baseline] = figures(scores, headline(kind));
+    let scores = page.scores;
+    let [model, baseline] = figures(scores, leading_metric(page));
     let trivial = &scores.baseline.description;
     html! {
         "On " (counted(page.images.len(), "image"))
         @if page.is_cross_validated { ", each left out of training in turn" }
-        @else if page.is_held_out { " that it did not train on" }
+        @else if page.has_run { " that it did not train on" }
         ", the model "
-        @match kind {
+        @match page.spec.kind() {
             TaskKind::SingleLabel => {
                 "names the right class " strong { (percent(model, 1)) } " of the time, where "
                 (trivial) " would be right " (percent(baseline, 1)) " of the time."
             }
             TaskKind::MultiLabel => {
                 @let all: Counts = scores.breakdown.iter().map(|label| label.counts).sum();
-                @if all.true_positives + all.false_positives == 0.0 {
+                @if all.defined_precision().is_none() {
                     "gives " strong { "no label at all" }
                 } @else {
                     "finds " strong { (percent(all.recall(), 1)) } " of the labels, and "
@@ -96,33 +89,81 @@ fn sentence(page: &Page) -> Markup {
                 "misses a point by " strong { (number(model)) " pixels" } " on average, where "
                 (trivial) " would miss it by " (number(baseline)) "."
             }
-            // The values may each have their own unit.
-            TaskKind::Values if scores.breakdown.len() > 1 => {
-                "explains on average " strong { (percent(figures(scores, "r2")[0].max(0.0), 1)) }
-                " of how the " (scores.breakdown.len()) " values vary, where " (trivial)
-                " would explain nothing."
+            TaskKind::Values if has_several_values(page) => {
+                "explains on average " strong { (percent(model.max(0.0), 1)) } " of how "
+                (value_names(scores)) " vary, where " (trivial) " would explain nothing."
             }
             TaskKind::Values => {
-                "is typically off by " strong { (number(model)) } ", where " (trivial)
-                " would be off by " (number(baseline)) "."
+                "predicts " (value_names(scores)) " with a " (Word::TypicalError) " of "
+                strong { (number(model)) } ", where " (trivial) " has one of " (number(baseline)) "."
             }
         }
     }
 }
 
-fn capitalised(text: &str) -> String {
-    let mut letters = text.chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+/// Such as "length, width and mass".
+fn value_names(scores: &Scores) -> Markup {
+    let values = &scores.breakdown;
+    let named = values.iter().take(NAMED_VALUES).map(|value| text::mention(&value.name));
+    let rest = values.len().saturating_sub(NAMED_VALUES);
+    let items: Vec<_> = named.chain((rest > 0).then(|| html! { (count(rest)) " more" })).collect();
+    html! {
+        @for (index, item) in items.iter().enumerate() {
+            @if index > 0 { (if index + 1 == items.len() { " and " } else { ", " }) }
+            (item)
+        }
+    }
 }
 
-fn tile(scores: &Scores, metric: Metric) -> Markup {
+fn trust(page: &Page) -> Markup {
+    let scores = page.scores;
+    let metric = Metric::named(leading_metric(page));
+    let is_points = page.spec.kind() == TaskKind::Points;
+    let subject = if is_points { "its mean error".into() } else { format!("its {metric}") };
+    let unit = if is_points { " pixels" } else { "" };
+    let range =
+        |[low, high]: [f64; 2]| format!("{} to {}{unit}", metric.text(low), metric.text(high));
+    html! {
+        @if !scores.verdicts.is_empty() {
+            p {
+                strong { "Do not rely on this model yet." }
+                @for verdict in &scores.verdicts { " " (text::sentence(verdict)) }
+            }
+        }
+        p {
+            @if let Some(ends) = scores.intervals.get(metric.name) {
+                "On more images like these, " (subject) " is " (Word::Likely) " to be "
+                strong { (range(ends)) } ". "
+            }
+            @if page.images.len() < FEW_IMAGES { "With so few images, every figure is rough. " }
+            @if page.is_cross_validated { "The score is " (Word::CrossValidated) ". " }
+            @if !page.has_run {
+                "A model outside its run does not know its training images, and any that are "
+                "among these flatter it. "
+            }
+            "Images from another camera, place or time may score worse."
+            @if !scores.notes.is_empty() { " Read the " a href="#notes" { "notes" } " too." }
+        }
+        @if let Some(unseen) = &scores.unseen {
+            p {
+                "On the " (counted(unseen.images, "image")) " of groups that training does not "
+                "have, " (subject) " is "
+                strong { (metric.text(unseen.metrics.get(metric.name).unwrap_or_default())) (unit) }
+                @if let Some(ends) = unseen.intervals.get(metric.name) { ", likely " (range(ends)) }
+                "."
+            }
+        }
+    }
+}
+
+fn versus(scores: &Scores, metric: Metric) -> Markup {
     let [model, baseline] = figures(scores, metric.name);
     let largest = model.max(baseline).max(f64::MIN_POSITIVE);
     let full = if Metrics::is_error(metric.name) { largest } else { 1.0 };
     let width = |value: f64| format!("width:{}", percent((value / full).max(0.0), 1));
     let details = html! {
         @if let Some([low, high]) = scores.intervals.get(metric.name) {
-            p.range { "likely " (metric.text(low)) " to " (metric.text(high)) }
+            p.range { (Word::Likely) " " (metric.text(low)) " to " (metric.text(high)) }
         }
         .versus {
             @for (side, value) in [("model", model), ("baseline", baseline)] {
@@ -132,5 +173,5 @@ fn tile(scores: &Scores, metric: Metric) -> Markup {
             }
         }
     };
-    super::tile::figure(metric, model, details)
+    tile::figure(metric, scores.metrics.get(metric.name), details)
 }

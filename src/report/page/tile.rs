@@ -2,14 +2,17 @@
 
 use maud::{Markup, html};
 
+use super::table::UNDEFINED;
 use crate::task::Metric;
 
 /// The figure stands above `details` and its meaning.
-pub fn figure(metric: Metric, value: f64, details: Markup) -> Markup {
+pub fn figure(metric: Metric, value: Option<f64>, details: Markup) -> Markup {
     html! {
         .tile data-metric=(metric.name) {
             h3 { (metric.title) }
-            data value=(value) { (metric.exact_text(value)) }
+            p.figure data-value=[value] {
+                (value.map_or(UNDEFINED.into(), |value| metric.exact_text(value)))
+            }
             (details)
             p.quiet { (metric.meaning) }
         }

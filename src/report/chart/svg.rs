@@ -3,7 +3,8 @@
 
 use maud::{Markup, Render, html};
 
-use crate::report::chart::axis::Axis;
+use super::axis::Axis;
+use super::plane::{Plane, Point};
 
 /// The side of the SVG's own square.
 const EXTENT: f64 = 1000.0;
@@ -11,12 +12,11 @@ const TICKS: usize = 5;
 /// A scatter shows an even sample of at most this many points.
 const MOST_DOTS: usize = 2000;
 
-pub type Point = (f64, f64);
-
 pub struct Plot {
     title: String,
-    x: (String, Axis),
-    y: (String, Axis),
+    x_label: String,
+    y_label: String,
+    plane: Plane,
     /// The names of the series, which take the stylesheet's colours in turn.
     legend: Vec<String>,
     drawn: Vec<Markup>,
@@ -26,8 +26,15 @@ pub struct Plot {
 impl Plot {
     /// `x` and `y` are each a label and an axis.
     pub fn new(title: &str, x: (&str, Axis), y: (&str, Axis)) -> Self {
-        let [x, y] = [x, y].map(|(label, axis)| (label.to_owned(), axis));
-        Self { title: title.into(), x, y, legend: vec![], drawn: vec![], written: vec![] }
+        Self {
+            title: title.into(),
+            x_label: x.0.into(),
+            y_label: y.0.into(),
+            plane: Plane { x: x.1, y: y.1 },
+            legend: vec![],
+            drawn: vec![],
+            written: vec![],
+        }
     }
 
     pub fn line(mut self, name: &str, points: &[Point]) -> Self {
@@ -63,9 +70,15 @@ impl Plot {
 
     /// Names the part of the plot from `start` to `end`.
     pub fn band(self, name: &str, start: f64, end: f64) -> Self {
-        let [start, end] = [start, end].map(|x| 100.0 * self.x.1.place(x).unwrap_or(0.0));
+        let [start, end] = [start, end].map(|x| 100.0 * self.plane.x.place(x).unwrap_or(0.0));
         let style = format!("left:{start:.1}%;width:{:.1}%", end - start);
         self.written(html! { span.band style=(style) { (name) } })
+    }
+
+    /// Draws a named line up the plot at `x`.
+    pub fn flag(self, name: &str, x: f64) -> Self {
+        let style = format!("left:{:.1}%", 100.0 * self.plane.x.place(x).unwrap_or(0.0));
+        self.written(html! { span.flag style=(style) { span { (name) } } })
     }
 
     /// Adds SVG, for which [`Self::path`] gives coordinates.
@@ -91,10 +104,8 @@ impl Plot {
     }
 
     fn places(&self, points: &[Point]) -> impl Iterator<Item = String> {
-        points.iter().filter_map(|&(x, y)| {
-            let (x, y) = (self.x.1.place(x)?, self.y.1.place(y)?);
-            Some(format!("{:.0},{:.0}", EXTENT * x, EXTENT * (1.0 - y)))
-        })
+        let places = self.plane.line(points).into_iter();
+        places.map(|(x, y)| format!("{:.0},{:.0}", EXTENT * x, EXTENT * (1.0 - y)))
     }
 
     fn next_series(&mut self, name: &str) -> String {
@@ -109,8 +120,9 @@ fn series_class(index: usize) -> String {
 
 impl Render for Plot {
     fn render(&self) -> Markup {
-        let ((x_label, x), (y_label, y)) = (&self.x, &self.y);
-        let (x_ticks, y_ticks) = (x.ticks(TICKS), y.ticks(TICKS));
+        let Self { x_label, y_label, plane, .. } = self;
+        let x_ticks = plane.x.ticks(TICKS);
+        let y_ticks = plane.y.ticks(TICKS);
         let rules = y_ticks.iter().map(|tick| EXTENT * (1.0 - tick.position));
         let grid: String = rules.map(|y| format!("M0,{y:.0}H{EXTENT}")).collect();
         let at = |side: &str, position: f64| format!("{side}:{:.1}%", 100.0 * position);
