@@ -28,7 +28,11 @@ const SHARES: [(&str, &str, &str); 11] = [
         "Yes-or-no accuracy",
         "One answer for each image and label. With rare labels most are an easy no, so it is high.",
     ),
-    ("precision", "Precision", "Of the times that the model gives a label, the share that are right."),
+    (
+        "precision",
+        "Precision",
+        "Of the times that the model gives a label, the share that are right.",
+    ),
     ("recall", "Recall", "Of the times that a label is there, the share that the model finds."),
     ("f1", "F1", "Precision and recall in one figure."),
     ("ap", "AP", "Average precision: the area under the precision-recall curve."),
@@ -37,12 +41,24 @@ const SHARES: [(&str, &str, &str); 11] = [
 ];
 
 const AMOUNTS: [(&str, &str, &str); 8] = [
-    ("pixel_error", "Error in pixels", "The mean distance from a predicted point to the labelled one."),
+    (
+        "pixel_error",
+        "Error in pixels",
+        "The mean distance from a predicted point to the labelled one.",
+    ),
     ("median_error", "Median error", "Half of the points are off by no more than this, in pixels."),
     ("confident_error", "Error when confident", "The mean distance among the confident points."),
     ("mse", "Mean squared error", "Measured with the image running from -1 to 1. Lower is better."),
-    ("rmse", "Typical error", "How far off a prediction is, in the value's own unit: the root of the mean squared error."),
-    ("r2", "R²", "The share of the variation that the model explains. 1 is perfect, and 0 is no better than predicting the mean."),
+    (
+        "rmse",
+        "Typical error",
+        "How far off a prediction is, in the value's own unit: the root of the mean squared error.",
+    ),
+    (
+        "r2",
+        "R²",
+        "The share of the variation that the model explains. 1 is perfect, and 0 is no better than predicting the mean.",
+    ),
     ("train_loss", "Training loss", "The error on the images that the model learns from."),
     ("valid_loss", "Validation loss", "The error on images that the model does not learn from."),
 ];

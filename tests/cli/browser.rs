@@ -46,7 +46,9 @@ impl Browser {
             Ok(other) => panic!("ONECYCLE_BROWSER is chromium or firefox, and not {other}"),
         };
         let (program, flags, greeting) = match is_firefox {
-            true => ("geckodriver", &["--port=0", "--websocket-port=0"][..], "Listening on 127.0.0.1:"),
+            true => {
+                ("geckodriver", &["--port=0", "--websocket-port=0"][..], "Listening on 127.0.0.1:")
+            }
             false => ("chromedriver", &["--port=0"][..], "started successfully on port "),
         };
         let driver = Command::new(program).args(flags).stdout(Stdio::piped()).spawn();
@@ -81,10 +83,12 @@ impl Browser {
     /// Shows the file `page` under `folder` as a laptop would. It is shown in a frame, since
     /// Firefox's window cannot be made as narrow as a phone.
     pub fn open(&self, folder: &Path, page: &str) {
-        let parts = page.split('/').map(|part| utf8_percent_encode(part, NON_ALPHANUMERIC).to_string());
+        let parts =
+            page.split('/').map(|part| utf8_percent_encode(part, NON_ALPHANUMERIC).to_string());
         let source = parts.collect::<Vec<_>>().join("/");
         let frame = folder.join("frame.html");
-        let markup = format!("<!doctype html><iframe width=1200 height=720 src='{source}'></iframe>");
+        let markup =
+            format!("<!doctype html><iframe width=1200 height=720 src='{source}'></iframe>");
         fs::write(&frame, markup).unwrap();
         self.post("/url", json!({"url": format!("file://{}", frame.display())}));
         self.emulate(1200, "light");
@@ -102,7 +106,9 @@ impl Browser {
 
     /// Waits until the page has been laid out and drawn again.
     fn settle(&self) {
-        self.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))");
+        self.evaluate(
+            "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))",
+        );
     }
 
     /// The value of a JavaScript expression, after any promise has settled.
