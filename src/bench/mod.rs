@@ -47,7 +47,7 @@ impl Bench {
     pub fn new(
         compute: &Compute,
         arch: Arch,
-        (count, size): (usize, Size),
+        count: usize, size: Size,
         phase: Phase,
     ) -> Result<Self> {
         let spec =
@@ -59,8 +59,8 @@ impl Bench {
     /// Refuses a batch that would not fit in memory.
     pub fn require_room(&self) -> Result<()> {
         let bytes = |count| self.model.bytes(count, self.size, Learning::of(self.phase));
-        let available = (self.model.compute().free_memory()?, self.model.compute());
-        require_room(self.count, self.size, available, "--batch-size ", bytes)
+        let compute = self.model.compute();
+        require_room(self.count, self.size, compute.free_memory()?, compute, "--batch-size ", bytes)
     }
 
     /// Forward, and when training also the loss, backward and AdamW. A step lasts from one result
@@ -113,7 +113,7 @@ impl Bench {
 
     /// Compares each of the model's kernels with the reference, and then whole steps.
     pub fn verify(&self) -> impl Iterator<Item = Result<Check>> {
-        let kernels = verify::kernels(&self.model, (self.size, self.phase));
+        let kernels = verify::kernels(&self.model, self.size, self.phase);
         kernels.chain(verify::steps(self.arch, self.model.compute(), self.phase))
     }
 }

@@ -41,7 +41,7 @@ pub fn run(mut args: Args, context: &Context) -> Result<()> {
     args.arch.round(&mut args.size).inspect(|note| context.terminal.note(note));
     let count = usize::from(args.batch_size);
     context.terminal.note(&format!("{} at {}, batch {count}, on {compute}", args.arch, args.size));
-    let mut bench = Bench::new(&compute, args.arch, (count, args.size), args.phase)?;
+    let mut bench = Bench::new(&compute, args.arch, count, args.size, args.phase)?;
     bench.require_room()?;
     let verified = args.verify.then(|| verify(&bench, context)).transpose()?;
     let speed = bench.speed(false)?;

@@ -120,7 +120,7 @@ fn heat_maps(page: &Page, model: &mut Model) -> Result<BTreeMap<usize, HeatMap>>
         let pixels: Vec<_> = batch.iter().flat_map(|(.., pixels)| pixels).copied().collect();
         let directions = batch.iter().flat_map(|(_, direction, _)| direction).copied();
         let directions = Tensor::from_vec(directions.collect(), (count, ()), &Device::Cpu)?;
-        let heat = model.heat_maps(Images { pixels: &pixels, count, size }, &directions)?;
+        let heat = model.saliency(Images { pixels: &pixels, count, size }, &directions)?;
         maps.extend(batch.iter().map(|&(image, ..)| image).zip(heat.to_vec3()?));
     }
     Ok(maps)

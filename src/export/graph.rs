@@ -8,6 +8,15 @@ use candle_core::Tensor;
 use super::proto::{self, Attribute, Node, ValueInfo};
 use crate::model::Tensors;
 
+/// The attributes of a square window that is padded by half its side.
+pub fn window(side: usize, stride: usize) -> [Attribute; 3] {
+    [
+        Attribute::ints("kernel_shape", &[side; 2]),
+        Attribute::ints("strides", &[stride; 2]),
+        Attribute::ints("pads", &[side / 2; 4]),
+    ]
+}
+
 pub struct Graph {
     /// The model's tensors that no node has taken yet.
     weights: Tensors,

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::Graph;
+use super::graph::{Graph, window};
 use super::proto::Attribute;
 use crate::kernels::{Layer, Norm, Unit};
 use crate::model::{HeadKind, Model, ModelSpec, cell_centres};
@@ -66,16 +66,16 @@ impl Graph {
                     .map(|it| self.slice(outputs, 1, it))
                     .into();
             }
-            TaskSpec::Points { y_range: Some(range), .. } => self.press(outputs, *range),
+            TaskSpec::Points { y_range: Some(range), .. } => self.sigmoid_range(outputs, *range),
             TaskSpec::Points { y_range: None, .. } => outputs.into(),
             TaskSpec::Values { columns, bounded } => {
-                let unit = match bounded {
-                    true => self.press(outputs, YRange::UNIT),
+                let scaled = match bounded {
+                    true => self.sigmoid_range(outputs, YRange::UNIT),
                     false => self.with_constant("Mul", outputs, &[], &[UNBOUNDED_GAIN as f32]),
                 };
                 let (scales, centres): (Vec<_>, Vec<_>) =
                     columns.iter().map(|c| (c.scale as f32, c.centre as f32)).unzip();
-                self.affine(&unit, &scales, &centres)
+                self.affine(&scaled, &scales, &centres)
             }
         };
         vec![answers]
@@ -92,7 +92,7 @@ impl Graph {
             map = self.node("Relu", &[&map], &[]);
         }
         if unit.pool {
-            map = self.node("MaxPool", &[&map], &window(Unit::POOL.0, Unit::POOL.1));
+            map = self.node("MaxPool", &[&map], &window(Unit::POOL_WINDOW, Unit::POOL_STRIDE));
         }
         Ok(map)
     }
@@ -154,8 +154,7 @@ impl Graph {
         self.node("Flatten", &[&both], &[])
     }
 
-    /// Presses `input` into `range`.
-    fn press(&mut self, input: &str, range: YRange) -> String {
+    fn sigmoid_range(&mut self, input: &str, range: YRange) -> String {
         let shares = self.node("Sigmoid", &[input], &[]);
         self.affine(&shares, &[range.width() as f32], &[range.low() as f32])
     }
@@ -167,11 +166,3 @@ impl Graph {
     }
 }
 
-/// A square window, padded by half its side.
-pub(super) fn window(side: usize, stride: usize) -> [Attribute; 3] {
-    [
-        Attribute::ints("kernel_shape", &[side; 2]),
-        Attribute::ints("strides", &[stride; 2]),
-        Attribute::ints("pads", &[side / 2; 4]),
-    ]
-}

@@ -3,8 +3,7 @@
 use anyhow::Result;
 use candle_core::Tensor;
 
-use super::Graph;
-use super::network::window;
+use super::graph::{Graph, window};
 use super::proto::Attribute;
 use crate::model::{REACH, cell_centres};
 use crate::size::Size;

@@ -9,15 +9,14 @@ use candle_core::Device;
 use super::cpu::{CACHES, Target};
 use super::cuda::Gpu;
 use super::reference::Reference;
-use super::{ComputeOptions, Format, KernelChoice, Kernels, Precision, Starting};
+use super::{ComputeOptions, Format, KernelChoice, Kernels, Precision};
 use crate::memory::Memory;
-use crate::progress::{Progress, Silent};
 
 /// Where and how the arithmetic runs. A GPU serves one thread of a process at a time: the clones
 /// share one queue of work, and opening or closing another would break a graph's recording.
 #[derive(Clone)]
 pub struct Compute {
-    hardware: Hardware,
+    processor: Processor,
     tuned: bool,
     /// Whether the user left the precision to us.
     may_quantise: bool,
@@ -27,7 +26,7 @@ pub struct Compute {
 }
 
 #[derive(Clone)]
-enum Hardware {
+enum Processor {
     Cpu(Target),
     Gpu(Arc<Gpu>),
 }
@@ -40,26 +39,9 @@ pub(super) struct Faults {
 }
 
 impl Compute {
-    pub fn new(options: ComputeOptions) -> Result<Self> {
-        Self::start(options)?.wait(&Silent)
-    }
-
-    /// [`Self::new`], which says so if it takes a GPU.
-    pub fn announced(options: ComputeOptions, progress: &dyn Progress) -> Result<Self> {
-        let compute = Self::start(options)?.wait(progress)?;
-        if !compute.device().is_cpu() {
-            progress.note(&format!("computing on {compute}"));
-        }
-        Ok(compute)
-    }
-
-    /// Refuses at once what cannot work, and leaves the slow part to [`Starting::wait`].
-    pub fn start(options: ComputeOptions) -> Result<Starting> {
-        Starting::new(options, 0)
-    }
 
     pub(super) fn cpu(options: ComputeOptions) -> Result<Self> {
-        Ok(Self::on(Hardware::Cpu(Target::choose(options.precision)?), options))
+        Ok(Self::on(Processor::Cpu(Target::choose(options.precision)?), options))
     }
 
     pub(super) fn gpu(gpu: Arc<Gpu>, faults: &Faults, options: ComputeOptions) -> Result<Self> {
@@ -68,13 +50,13 @@ impl Compute {
         Ok(Self {
             resnets_on: faults.resnet.as_ref().map(stand_in).transpose()?,
             fails_transformers: faults.transformer.is_some(),
-            ..Self::on(Hardware::Gpu(gpu), options)
+            ..Self::on(Processor::Gpu(gpu), options)
         })
     }
 
-    fn on(hardware: Hardware, options: ComputeOptions) -> Self {
+    fn on(processor: Processor, options: ComputeOptions) -> Self {
         Self {
-            hardware,
+            processor,
             tuned: options.kernels == KernelChoice::Tuned,
             may_quantise: options.precision == Precision::Auto,
             resnets_on: None,
@@ -91,7 +73,7 @@ impl Compute {
     pub fn all() -> impl Iterator<Item = Self> {
         let tuned = |target| Self {
             may_quantise: false,
-            ..Self::on(Hardware::Cpu(target), ComputeOptions::default())
+            ..Self::on(Processor::Cpu(target), ComputeOptions::default())
         };
         let all = move || Target::available().map(tuned);
         all().take(1).map(|first| first.reference()).chain(all())
@@ -105,18 +87,18 @@ impl Compute {
     /// What a ResNet runs on.
     pub fn for_resnet(&self) -> Self {
         match self.resnets_on.filter(|_| self.tuned) {
-            Some(target) => Self { hardware: Hardware::Cpu(target), ..self.clone() },
+            Some(target) => Self { processor: Processor::Cpu(target), ..self.clone() },
             None => self.clone(),
         }
     }
 
     /// What a transformer runs on. A CPU adds 8-bit products if it may.
     pub fn for_transformer(&self) -> Self {
-        match &self.hardware {
-            Hardware::Cpu(target) if self.may_quantise => {
-                Self { hardware: Hardware::Cpu(target.quantising()), ..self.clone() }
+        match &self.processor {
+            Processor::Cpu(target) if self.may_quantise => {
+                Self { processor: Processor::Cpu(target.quantising()), ..self.clone() }
             }
-            Hardware::Gpu(_) if self.fails_transformers => self.reference(),
+            Processor::Gpu(_) if self.fails_transformers => self.reference(),
             _ => self.clone(),
         }
     }
@@ -128,20 +110,20 @@ impl Compute {
 
     /// Whether a transformer multiplies bytes wherever it does not learn.
     pub fn quantises(&self) -> bool {
-        self.tuned && matches!(&self.hardware, Hardware::Cpu(target) if target.quantises)
+        self.tuned && matches!(&self.processor, Processor::Cpu(target) if target.quantises)
     }
 
     pub fn device(&self) -> &Device {
-        match &self.hardware {
-            Hardware::Cpu(_) => &Device::Cpu,
-            Hardware::Gpu(gpu) => gpu.device(),
+        match &self.processor {
+            Processor::Cpu(_) => &Device::Cpu,
+            Processor::Gpu(gpu) => gpu.device(),
         }
     }
 
     pub fn format(&self) -> Format {
-        match &self.hardware {
-            Hardware::Cpu(target) if self.tuned => target.format,
-            Hardware::Gpu(gpu) if self.tuned && gpu.is_bf16() => Format::Bf16,
+        match &self.processor {
+            Processor::Cpu(target) if self.tuned => target.format,
+            Processor::Gpu(gpu) if self.tuned && gpu.is_bf16() => Format::Bf16,
             _ => Format::F32,
         }
     }
@@ -154,7 +136,7 @@ impl Compute {
     /// All that decides how inference rounds, where neither the batch nor the number of threads
     /// has a say in that. Only the tuned CPU kernels promise it.
     pub fn exact_arithmetic(&self) -> Option<String> {
-        let Hardware::Cpu(Target { name, format, quantises, .. }) = &self.hardware else {
+        let Processor::Cpu(Target { name, format, quantises, .. }) = &self.processor else {
             return None;
         };
         self.tuned.then(|| format!("{name} {format:?} {quantises} {} {}", CACHES.l1, CACHES.l2))
@@ -162,10 +144,10 @@ impl Compute {
 
     /// A fresh back end, for one model.
     pub fn kernels(&self) -> Box<dyn Kernels> {
-        let tuned = match &self.hardware {
+        let tuned = match &self.processor {
             _ if !self.tuned => None,
-            Hardware::Cpu(target) => (target.kernels)(),
-            Hardware::Gpu(gpu) => Some(gpu.kernels()),
+            Processor::Cpu(target) => (target.kernels)(),
+            Processor::Gpu(gpu) => Some(gpu.kernels()),
         };
         tuned.unwrap_or_else(|| Box::new(Reference::new(self.device().clone())))
     }
@@ -188,32 +170,32 @@ impl Compute {
 
     /// The bytes that the device has.
     pub fn total_memory(&self) -> u64 {
-        match &self.hardware {
-            Hardware::Cpu(_) => Memory::now().total,
-            Hardware::Gpu(gpu) => gpu.total_memory(),
+        match &self.processor {
+            Processor::Cpu(_) => Memory::now().total,
+            Processor::Gpu(gpu) => gpu.total_memory(),
         }
     }
 
     /// The bytes that the device can still give.
     pub fn free_memory(&self) -> Result<u64> {
-        match &self.hardware {
-            Hardware::Cpu(_) => Ok(Memory::now().available),
-            Hardware::Gpu(gpu) => gpu.free_memory(),
+        match &self.processor {
+            Processor::Cpu(_) => Ok(Memory::now().available),
+            Processor::Gpu(gpu) => gpu.free_memory(),
         }
     }
 }
 
 impl fmt::Display for Compute {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match &self.hardware {
-            Hardware::Cpu(target) => {
+        match &self.processor {
+            Processor::Cpu(target) => {
                 let threads = rayon::current_num_threads();
                 write!(f, "cpu, {threads} thread{}, ", if threads == 1 { "" } else { "s" })?;
                 if self.tuned {
                     write!(f, "{}, ", target.name)?;
                 }
             }
-            Hardware::Gpu(gpu) => write!(f, "{}, ", gpu.name())?,
+            Processor::Gpu(gpu) => write!(f, "{}, ", gpu.name())?,
         }
         let kernels = if self.tuned { "" } else { "candle's kernels, " };
         let bytes = if self.quantises() { " and i8" } else { "" };

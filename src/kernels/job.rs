@@ -55,7 +55,7 @@ pub enum JobKind {
     /// From images to what the head reads.
     Features,
     /// From there to outputs.
-    Answer,
+    Head,
     Learn {
         /// One of the optimiser's moments. No two tensors ever have the same id.
         optimiser: Option<TensorId>,

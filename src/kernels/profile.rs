@@ -81,7 +81,7 @@ impl Profile {
         &mut self,
         layer: &Layer,
         phase: Phase,
-        (count, size): (usize, Size),
+        count: usize, size: Size,
         started: Instant,
     ) {
         if let Some(timings) = &mut self.0 {

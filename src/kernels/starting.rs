@@ -8,7 +8,27 @@ use anyhow::{Context, Result, ensure};
 
 use super::cuda::{self, Gpu};
 use super::{Compute, ComputeOptions, DeviceChoice, Faults, KernelChoice, Precision};
-use crate::progress::Progress;
+use crate::progress::{Progress, Silent};
+
+impl Compute {
+    pub fn new(options: ComputeOptions) -> Result<Self> {
+        Self::start(options)?.wait(&Silent)
+    }
+
+    /// Like [`Self::new`], but it tells `progress` when it takes a GPU.
+    pub fn announced(options: ComputeOptions, progress: &dyn Progress) -> Result<Self> {
+        let compute = Self::start(options)?.wait(progress)?;
+        if !compute.device().is_cpu() {
+            progress.note(&format!("computing on {compute}"));
+        }
+        Ok(compute)
+    }
+
+    /// Refuses at once what cannot work, and leaves the slow part to [`Starting::wait`].
+    pub fn start(options: ComputeOptions) -> Result<Starting> {
+        Starting::new(options, 0)
+    }
+}
 
 type Opened = Result<(Arc<Gpu>, Faults)>;
 

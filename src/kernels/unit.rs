@@ -72,14 +72,14 @@ pub struct Unit {
 }
 
 impl Unit {
-    /// The max pool's window and stride.
-    pub const POOL: (usize, usize) = (3, 2);
+    pub const POOL_WINDOW: usize = 3;
+    pub const POOL_STRIDE: usize = 2;
 
     pub fn output_size(&self, input: Size) -> Size {
         self.pooled_size(self.conv.output_size(input))
     }
 
     pub(super) fn pooled_size(&self, convolved: Size) -> Size {
-        convolved.divided(if self.pool { Self::POOL.1 } else { 1 })
+        convolved.divided(if self.pool { Self::POOL_STRIDE } else { 1 })
     }
 }

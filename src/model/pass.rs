@@ -7,12 +7,10 @@ use anyhow::{Context, Result};
 use candle_core::Tensor;
 
 use super::body::Midway;
-use super::{Activations, Batch, Learning, Model, parameters_mut};
+use super::{Activations, Batch, Learning, Loss, Model, parameters_mut};
 use crate::kernels::{Images, Input, Job, JobKind, Layer, Pending, Phase, Work, on_pool};
 use crate::random::{Purpose, generator};
 
-/// Takes outputs and targets to the loss. It must be the same in all of an optimiser's steps.
-pub type Loss<'a> = dyn Fn(&Tensor, &Tensor) -> Result<Tensor> + Sync + 'a;
 
 /// What one step learns from.
 pub struct Labelled<'a> {
@@ -45,7 +43,7 @@ impl Model {
     /// [`Self::infer`] on any batch.
     pub fn outputs(&mut self, batch: &Batch) -> Result<Pending> {
         let kind =
-            if matches!(batch, Batch::Features(_)) { JobKind::Answer } else { JobKind::Infer };
+            if matches!(batch, Batch::Features(_)) { JobKind::Head } else { JobKind::Infer };
         self.run(batch, kind)
     }
 
@@ -65,7 +63,7 @@ impl Model {
         let repeats = self.repeats();
         let Self { kernels, body, head, .. } = self;
         let work: &mut Work = &mut |kernels, inputs| {
-            let features = if kind == JobKind::Answer {
+            let features = if kind == JobKind::Head {
                 inputs[0].clone()
             } else {
                 let (pass, size) = batch.enter(kernels, &inputs[0], norm, Phase::Infer)?;
@@ -96,16 +94,16 @@ impl Model {
 
     /// Where the network looked: N x H x W over the body's map, with 1 where an image speaks most
     /// for the outputs that `direction` (N x outputs) weighs.
-    pub fn heat_maps(&mut self, images: Images, direction: &Tensor) -> Result<Tensor> {
+    pub fn saliency(&mut self, images: Images, direction: &Tensor) -> Result<Tensor> {
         let (norm, batch) = (self.pixel_norm, Batch::Images(images));
         let (kernels, device) = (&mut *self.kernels, self.compute.device());
         on_pool(|| {
             let (pass, size) =
                 batch.enter(kernels, &batch.input().to_tensor(device)?, norm, Phase::Infer)?;
             let (output, _) = self.body.finish(kernels, pass, size, Phase::Infer)?;
-            let evidence = self.head.evidence(kernels, &output, &direction.to_device(device)?)?;
-            let peaks = evidence.max_keepdim(2)?.max_keepdim(1)?.maximum(f32::MIN_POSITIVE)?;
-            Ok(evidence.broadcast_div(&peaks)?)
+            let saliency = self.head.saliency(kernels, &output, &direction.to_device(device)?)?;
+            let peaks = saliency.max_keepdim(2)?.max_keepdim(1)?.maximum(f32::MIN_POSITIVE)?;
+            Ok(saliency.broadcast_div(&peaks)?)
         })
     }
 
@@ -136,13 +134,12 @@ impl Model {
         let work: &mut Work = &mut move |kernels, inputs| {
             let ([input, targets, updates], masks) =
                 inputs.split_first_chunk().context("an input is missing")?;
-            let loss = (loss, targets);
             let loss = if learning.phase == Phase::Infer {
-                head.learn(kernels, input, masks, loss)?.0
+                head.learn(kernels, input, masks, loss, targets)?.0
             } else {
                 let (pass, size) = batch.enter(kernels, input, norm, learning.phase)?;
                 let (output, tape) = body.finish(kernels, pass, size, learning.phase)?;
-                let (loss, gradient) = head.learn_through(kernels, output, masks, loss)?;
+                let (loss, gradient) = head.learn_through(kernels, output, masks, loss, targets)?;
                 body.backward(kernels, learning.fixed_blocks, tape, gradient)?;
                 loss
             };

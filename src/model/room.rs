@@ -9,7 +9,7 @@ use crate::size::Size;
 pub(crate) fn require_room(
     batch: usize,
     size: Size,
-    (available, compute): (u64, &Compute),
+    available: u64, compute: &Compute,
     flag: &str,
     bytes: impl Fn(usize) -> u64,
 ) -> Result<()> {
@@ -47,7 +47,7 @@ mod tests {
     fn a_refusal_names_a_batch_that_fits() {
         let (size, cpu) = (Size::square(8), Compute::all().next().unwrap());
         let attempt = |batch, available| {
-            require_room(batch, size, (available, &cpu), "train.batch_size=", |n| {
+            require_room(batch, size, available, &cpu, "train.batch_size=", |n| {
                 100 + 10 * n as u64
             })
         };

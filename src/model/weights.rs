@@ -65,7 +65,7 @@ pub fn he_normal(fan: usize) -> Init {
 pub fn variable(
     source: &VarBuilder,
     shape: impl Into<Shape>,
-    (name, role): (&str, Role),
+    name: &str, role: Role,
     init: Init,
     device: &Device,
 ) -> Result<Parameter> {
@@ -76,7 +76,7 @@ pub fn variable(
 
 pub fn norm(source: &VarBuilder, channels: usize, shift: f64, device: &Device) -> Result<Norm> {
     let load =
-        |name, start| variable(source, channels, (name, Role::Norm), Init::Const(start), device);
+        |name, start| variable(source, channels, name, Role::Norm, Init::Const(start), device);
     Ok(Norm {
         scale: load("weight", 1.0)?,
         shift: load("bias", shift)?,

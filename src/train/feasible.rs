@@ -40,7 +40,7 @@ pub fn require_feasible(learner: &Learner, model: &Model) -> Result<()> {
         });
         let available = available.saturating_sub(kept + activations);
         let flag = "--set train.batch_size=";
-        require_room(learner.batch_size(), size, (available, learner.compute), flag, bytes)?;
+        require_room(learner.batch_size(), size, available, learner.compute, flag, bytes)?;
     }
     Ok(())
 }

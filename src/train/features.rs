@@ -10,7 +10,7 @@ use crate::data::View;
 /// The features of the latest probe. Runs that are given the same one share them, as long as
 /// their bodies, images and preprocessing are equal.
 #[derive(Default)]
-pub struct KeptFeatures(Mutex<Option<(u128, Arc<Features>)>>);
+pub struct KeptFeatures(Mutex<Option<(u128, Arc<FeatureTable>)>>);
 
 impl KeptFeatures {
     /// `key` is a digest of all that the features depend on. Those of another key are freed before
@@ -18,8 +18,8 @@ impl KeptFeatures {
     pub(super) fn get_or_extract(
         &self,
         key: u128,
-        extract: impl FnOnce() -> Result<Features>,
-    ) -> Result<Arc<Features>> {
+        extract: impl FnOnce() -> Result<FeatureTable>,
+    ) -> Result<Arc<FeatureTable>> {
         let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         kept.take_if(|(kept_key, _)| *kept_key != key);
         match &*kept {
@@ -30,14 +30,14 @@ impl KeptFeatures {
 }
 
 /// The features of the training and the validation images, each as validation shows it.
-pub(super) struct Features {
+pub(super) struct FeatureTable {
     /// Ascending, with a view and a row for each.
     pub items: Vec<usize>,
     pub views: Vec<View>,
     pub rows: Tensor,
 }
 
-impl Features {
+impl FeatureTable {
     pub(super) fn len(&self) -> usize {
         self.items.len()
     }

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::activations::{Cut, KeptActivations};
 use super::ahead::ahead;
-use super::features::Features;
+use super::features::FeatureTable;
 use super::predict::feature_store::{Extracted, FeatureStore, extraction_digest};
 use super::{Learner, Stage, Validation};
 use crate::data::{self, Loader, Pass, View};
@@ -23,7 +23,7 @@ pub(super) enum Inputs<'a> {
         /// Serves the plain images, where some blocks do not learn.
         activations: Option<Arc<KeptActivations>>,
     },
-    Features(Arc<Features>),
+    Features(Arc<FeatureTable>),
 }
 
 /// A batch, as far as it is made without the device.
@@ -36,7 +36,7 @@ enum Source<'a> {
     Images(data::Batch),
     /// With the pixels of the images that are not kept.
     Activations(&'a KeptActivations, data::Batch),
-    Features(&'a Features),
+    Features(&'a FeatureTable),
 }
 
 impl<'a> Inputs<'a> {
@@ -103,7 +103,7 @@ impl<'a> Inputs<'a> {
         model: &mut Model,
         stage: &Stage,
         mut report: impl FnMut(&Model, usize) -> Result<()>,
-    ) -> Result<Arc<Features>> {
+    ) -> Result<Arc<FeatureTable>> {
         let mut items = [&learner.dataset.train[..], &learner.dataset.valid].concat();
         items.sort_unstable();
         let size = learner.size(stage);
@@ -138,7 +138,7 @@ impl<'a> Inputs<'a> {
                 }
                 anyhow::Ok(())
             })?;
-            Ok(Features { items, views, rows })
+            Ok(FeatureTable { items, views, rows })
         })
     }
 

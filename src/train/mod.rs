@@ -13,6 +13,7 @@ mod fit;
 mod history;
 mod inputs;
 mod learner;
+mod link;
 mod payoff;
 mod plan;
 mod predict;

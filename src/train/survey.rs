@@ -7,7 +7,8 @@ use anyhow::Result;
 use candle_core::Tensor;
 
 use super::inputs::Inputs;
-use super::probe::{Doubt, Link, targets_or_nan};
+use super::link::Link;
+use super::probe::{Doubt, targets_or_nan};
 use super::{Doubted, Familiar, Learner, Scored};
 use crate::data::Pass;
 use crate::model::{HeadKind, Model};

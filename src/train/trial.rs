@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::Learner;
 use super::inputs::Inputs;
-use super::probe::Link;
+use super::link::Link;
 use crate::model::Model;
 use crate::task::Sample;
 

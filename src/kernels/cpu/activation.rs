@@ -14,10 +14,10 @@ use crate::kernels::Map;
 /// What a [`Map`] holds.
 pub enum Activation<E> {
     Images(Shape, Buffer<Row<E>>),
-    Features(Features<E>),
+    Maps(FeatureMaps<E>),
 }
 
-pub struct Features<E> {
+pub struct FeatureMaps<E> {
     pub planes: Arc<Planes<E>>,
     /// The normalisation and ReLU, where they are left to the reader.
     pub pending: Option<Affine>,
@@ -38,7 +38,7 @@ pub struct Tape<E> {
 
 /// What a [`crate::kernels::Gradient`] holds. Unless it is a share, it has been through the ReLU, and comes with
 /// the sums of [`Finish::Gradient`].
-pub struct Flow<E> {
+pub struct MapGradient<E> {
     pub planes: Arc<Planes<E>>,
     pub sums: Totals,
 }
@@ -47,21 +47,21 @@ impl<E: Element> Activation<E> {
     pub fn source(&self) -> Source<'_, E> {
         match self {
             Self::Images(shape, values) => Source::Images(*shape, bytemuck::cast_slice(values)),
-            Self::Features(features) => Source::Map(features.term()),
+            Self::Maps(maps) => Source::Map(maps.term()),
         }
     }
 }
 
-impl<E: Element> Features<E> {
+impl<E: Element> FeatureMaps<E> {
     pub fn of(map: &Map) -> Result<&Self> {
         match map.open() {
-            Activation::Features(features) => Ok(features),
+            Activation::Maps(maps) => Ok(maps),
             Activation::Images(..) => anyhow::bail!("only a convolution can read the images"),
         }
     }
 
     pub fn into_map(self) -> Map {
-        Map::new(Activation::Features(self))
+        Map::new(Activation::Maps(self))
     }
 
     pub fn term(&self) -> Term<'_, E> {
@@ -75,14 +75,14 @@ impl<E: Element> Features<E> {
     /// How to complete this map's gradient.
     pub fn gradient(&self, shared: bool) -> Result<Finish<'_, E>> {
         let tape = self.tape()?;
-        let own = if self.pending.is_some() { &self.planes } else { &tape.convolved };
+        let normalised = if self.pending.is_some() { &self.planes } else { &tape.convolved };
         let skip = tape.skip.as_ref().map(Self::of).transpose()?;
         // A shortcut has no ReLU of its own, so it shares this map's gradient.
         let shortcut = skip.filter(|skip| skip.tape.as_ref().is_some_and(|tape| !tape.relu));
         Ok(Finish::Gradient {
             shared,
             gate: tape.relu.then(|| self.term()),
-            normalised: (own, shortcut.map(|shortcut| &*shortcut.planes)),
+            normalised, shortcut: shortcut.map(|shortcut| &*shortcut.planes),
         })
     }
 }

@@ -36,7 +36,7 @@ unsafe impl Zeroable for Tile {}
 unsafe impl Pod for Tile {}
 
 /// What one thread works in. Making it sets up that thread's tiles.
-struct Bench {
+struct Workspace {
     /// For each run of 16 steps, the bytes to its words in a row of the left operand.
     offsets: Vec<usize>,
     /// The same in `copies`.
@@ -87,14 +87,14 @@ impl Amx {
         product: Product,
         ahead: &mut Ahead,
     ) {
-        thread_local!(static BENCH: RefCell<Bench> = RefCell::new(Bench::new(Amx(()))));
-        BENCH.with_borrow_mut(|bench| {
+        thread_local!(static WORKSPACE: RefCell<Workspace> = RefCell::new(Workspace::new(Amx(()))));
+        WORKSPACE.with_borrow_mut(|workspace| {
             vectorised!(isa, move || {
-                bench.plan(&left, right);
+                workspace.plan(&left, right);
                 for (rows, out) in left.rows.chunks(2 * SIDE).zip(product.rows.chunks_mut(2 * SIDE))
                 {
                     unsafe {
-                        bench.multiply(
+                        workspace.multiply(
                             isa,
                             Left::<_, STRIDE> { rows, ..left },
                             out,
@@ -121,7 +121,7 @@ fn is_granted() -> bool {
     false
 }
 
-impl Bench {
+impl Workspace {
     fn new(_: Amx) -> Self {
         // Palette 1, then each tile's bytes in a row as 16 bits, then each one's rows.
         let mut shapes = [0u8; 64];
@@ -255,7 +255,7 @@ unsafe fn copy<I: Isa, const STRIDE: usize>(
             }
             let from =
                 cast_slice(&data[left.rows[0]..][..((steps - 1) * STRIDE + SIDE) * I::PER_WORD]);
-            transpose(isa, (from, STRIDE), (tile.as_flattened_mut(), SIDE), [steps, SIDE]);
+            transpose(isa, from, STRIDE, tile.as_flattened_mut(), SIDE, steps, SIDE);
             continue;
         }
         for (out, &row) in tile.iter_mut().zip(left.rows) {

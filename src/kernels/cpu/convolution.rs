@@ -76,16 +76,16 @@ impl<I: Isa> Convolutions<I> {
         if is_map && isa.amx().is_none() && winograd::pays::<I>(conv, shape, self.phase) {
             Plan::Winograd(Winograd::new(isa, conv, direction, source))
         } else if is_map {
-            Plan::Direct(Direct::new((isa, isa.multiplier()), conv, direction, source))
+            Plan::Direct(Direct::new(isa, isa.multiplier(), conv, direction, source))
         } else {
-            Plan::Stem(Direct::new((isa, isa), conv, direction, source))
+            Plan::Stem(Direct::new(isa, isa, conv, direction, source))
         }
     }
 
     /// Convolves `source` into `sink`, and returns the sink's sums for each channel.
     pub fn convolve(
         &mut self,
-        (unit, direction): (&Unit, Direction),
+        unit: &Unit, direction: Direction,
         source: Source<I::Element>,
         sink: Sink<I::Element>,
     ) -> Result<Totals> {

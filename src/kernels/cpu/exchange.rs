@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::isa::{Isa, vectorised};
 use super::memory::{Buffer, Pool};
 use super::planes::{PLANE, Row};
-use super::share::sweep;
+use super::share::{Lines, sweep};
 use super::sink::{Sink, Totals};
 use super::source::Term;
 use crate::kernels::PixelNorm;
@@ -62,7 +62,8 @@ pub fn export<I: Isa>(isa: I, map: Term<I::Element>) -> Vec<f32> {
 pub fn import<I: Isa>(isa: I, values: &[f32], sink: &Sink<I::Element>) -> Totals {
     const PIXELS_AT_ONCE: usize = 16;
     let channels = sink.shape.channels;
-    sweep((sink.shape.pixels(), PIXELS_AT_ONCE), sink.shape.planes(), |task, sums| {
+    let lines = Lines { total: sink.shape.pixels(), per_band: PIXELS_AT_ONCE };
+sweep(lines, sink.shape.planes(), |task, sums| {
         let mut rows = [Row::zero(); PIXELS_AT_ONCE];
         for (pixels, _) in task.bands() {
             let pixels: Vec<_> = pixels.collect();
@@ -71,7 +72,7 @@ pub fn import<I: Isa>(isa: I, values: &[f32], sink: &Sink<I::Element>) -> Totals
                     *row = Row::padded(&values[pixel * channels..][plane * PLANE..channels]);
                 }
                 // SAFETY: no other task has these pixels of this plane.
-                unsafe { sink.write(isa, (plane, &pixels), &rows, &mut sums[plane]) };
+                unsafe { sink.write(isa, plane, &pixels, &rows, &mut sums[plane]) };
             }
         }
     })

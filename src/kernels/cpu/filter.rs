@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::memory::{Buffer, Pool};
 use super::planes::{PLANE, Row};
-use super::share::{Task, piece};
+use super::share::{Lines, Task, piece};
 
 /// 64 channels that are read by 64 that are written.
 type Block = [Row<f32>; PLANE];
@@ -41,7 +41,7 @@ impl Filter {
         &self,
         weights: &[f32],
         direction: Direction,
-        [tap, read, written]: [usize; 3],
+        tap: usize, read: usize, written: usize,
         block: &mut Block,
     ) {
         let (input, output) = match direction {
@@ -77,7 +77,7 @@ impl Filter {
     pub fn gradient(
         &self,
         pool: &Pool,
-        (lines, lines_per_band): (usize, usize),
+        lines: Lines,
         pixels: usize,
         gradient: &mut [f32],
         work: impl Fn(&Task, &mut [Row<f32>]) + Sync,
@@ -91,14 +91,14 @@ impl Filter {
         let copies_input = |groups: usize| groups * pixels * per_plane / 2;
         let groups = (1..=planes.min(threads)).filter(|&n| threads.is_multiple_of(n));
         let groups = groups.min_by_key(|&n| copies_sums(n) + copies_input(n)).unwrap_or(1);
-        let runs = (threads / groups).min(lines);
+        let runs = (threads / groups).min(lines.total);
 
         let mut sums: Buffer<Row<f32>> = pool.take(runs * planes * per_plane);
         let mut rest = &mut sums[..];
         let tasks = (0..runs * groups).map(|index| {
             let planes = piece(&(0..planes), groups, index % groups);
             let sums = rest.split_off_mut(..planes.len() * per_plane).expect("a place for each");
-            (Task::new((lines, lines_per_band), (index / groups, runs), planes), sums)
+            (Task::new(lines, index / groups, runs, planes), sums)
         });
         let tasks: Vec<_> = tasks.collect();
         tasks.into_par_iter().with_max_len(1).for_each(|(task, sums)| work(&task, sums));

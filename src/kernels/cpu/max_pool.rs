@@ -11,8 +11,8 @@ use super::planes::{Planes, Row, Shape};
 use super::source::Affine;
 use crate::kernels::Unit;
 
-const KERNEL: usize = Unit::POOL.0;
-const STRIDE: usize = Unit::POOL.1;
+const KERNEL: usize = Unit::POOL_WINDOW;
+const STRIDE: usize = Unit::POOL_STRIDE;
 
 /// The taps of the window at `place` that fall inside a side, each with the row or column it sees.
 #[inline(always)]
@@ -31,7 +31,7 @@ pub struct Pooled<E> {
 pub fn forward<I: Isa>(
     isa: I,
     pool: &Pool,
-    (input, affine): (&Planes<I::Element>, &Affine),
+    input: &Planes<I::Element>, affine: &Affine,
     remember: bool,
 ) -> Pooled<I::Element> {
     let from = input.shape.size;

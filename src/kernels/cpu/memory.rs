@@ -8,7 +8,6 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytemuck::Pod;
 
-use super::planes::Row;
 
 /// A cache line, which is also the most that any buffer's values need.
 const ALIGNMENT: usize = 64;
@@ -40,12 +39,17 @@ impl Chunk {
 /// In unit tests each buffer is an allocation of its own, whose ends a sanitizer guards, and starts
 /// as NaNs, so that reading what was never written shows in the result.
 #[cfg(test)]
-struct Chunk(Vec<Row<u8>>);
+struct Chunk(Vec<Line>);
+
+#[cfg(test)]
+#[derive(Clone)]
+#[repr(C, align(64))]
+struct Line([u8; ALIGNMENT]);
 
 #[cfg(test)]
 impl Chunk {
     fn new(bytes: usize, _: usize) -> (Self, Range<usize>) {
-        let mut chunk = Self(vec![Row::padded(&[0xff; ALIGNMENT]); bytes / ALIGNMENT]);
+        let mut chunk = Self(vec![Line([0xff; ALIGNMENT]); bytes / ALIGNMENT]);
         let start = chunk.0.as_mut_ptr().expose_provenance();
         (chunk, start..start + bytes)
     }
@@ -88,7 +92,7 @@ pub struct Pool(Arc<Mutex<Vec<Region>>>);
 impl Pool {
     /// A buffer with arbitrary contents.
     pub fn take<T: Pod>(&self, len: usize) -> Buffer<T> {
-        const { assert!(align_of::<T>() <= ALIGNMENT && align_of::<Row<u8>>() == ALIGNMENT) };
+        const { assert!(align_of::<T>() <= ALIGNMENT ) };
         let layout = std::alloc::Layout::array::<T>(len).expect("a size that can be addressed");
         let bytes = layout.size().max(1).next_multiple_of(ALIGNMENT);
         let mut regions = self.regions();

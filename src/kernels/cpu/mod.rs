@@ -43,7 +43,7 @@ use super::{
     host,
 };
 use crate::size::Size;
-use activation::{Activation, Features, Flow};
+use activation::{Activation, FeatureMaps, MapGradient};
 use convolution::Convolutions;
 use isa::Isa;
 use memory::Pool;
@@ -57,7 +57,8 @@ pub struct Cpu<I: Isa, Q> {
     convolutions: Convolutions<I>,
     transformer: Transformer<I, Q>,
     /// How many images the latest pass began from, and their size. Only the profile needs them.
-    batch: (usize, Size),
+    count: usize,
+    size: Size,
     /// For activations, their gradients and packed weights.
     pool: Pool,
     profile: Profile,
@@ -72,7 +73,7 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Cpu<I, Q> {
             isa,
             convolutions,
             transformer,
-            batch: (0, Size::square(0)),
+            count: 0, size: Size::square(0),
             pool,
             profile: Profile::default(),
         }
@@ -88,7 +89,8 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Kernels for Cpu<I, Q> {
         let (count, height, width, channels) = images.dims4()?;
         let shape = Shape { count, size: Size::new(height, width), channels };
         self.convolutions.begin(phase);
-        self.batch = (count, shape.size);
+        self.count = count;
+        self.size = shape.size;
         let values =
             host::read(images, |bytes| exchange::normalise(self.isa, &self.pool, norm, bytes))?;
         Ok(Map::new(Activation::Images(shape, values)))
@@ -102,7 +104,7 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Kernels for Cpu<I, Q> {
             Layer::Branch(branch) => self.transformer.branch(branch, input, phase),
             Layer::Norm(norm) => self.transformer.normalise(norm, input, phase),
         };
-        self.profile.record_layer(layer, Phase::Infer, self.batch, started);
+        self.profile.record_layer(layer, Phase::Infer, self.count, self.size, started);
         output
     }
 
@@ -110,7 +112,7 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Kernels for Cpu<I, Q> {
         if let Some(tokens) = map.get::<Tokens<I::Element>>() {
             return tokens.stream.export(self.isa);
         }
-        let map = Features::of(map)?.term();
+        let map = FeatureMaps::of(map)?.term();
         let Shape { count, size, channels } = map.planes.shape;
         let values = exchange::export(self.isa, map);
         Ok(Tensor::from_vec(values, (count, size.height, size.width, channels), &Device::Cpu)?)
@@ -129,11 +131,11 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Kernels for Cpu<I, Q> {
         if map.get::<Tokens<I::Element>>().is_some() {
             return Ok(Gradient::new(Stream::import(self.isa, &self.pool, gradient)?));
         }
-        let map = Features::<I::Element>::of(map)?;
+        let map = FeatureMaps::<I::Element>::of(map)?;
         let mut planes = Planes::new(&self.pool, map.planes.shape);
         let sink = Sink::new(&mut planes, map.gradient(false)?);
         let sums = host::read(gradient, |values| exchange::import(self.isa, values, &sink))?;
-        Ok(Gradient::new(Flow { planes: Arc::new(planes), sums }))
+        Ok(Gradient::new(MapGradient { planes: Arc::new(planes), sums }))
     }
 
     fn backward(
@@ -161,7 +163,7 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Kernels for Cpu<I, Q> {
             }
             Gradient::new(gradient)
         });
-        self.profile.record_layer(layer, phase, self.batch, started);
+        self.profile.record_layer(layer, phase, self.count, self.size, started);
         Ok(Gradients { input, skip: None })
     }
 

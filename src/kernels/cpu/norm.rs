@@ -14,7 +14,7 @@ pub struct Statistics(Vec<Channel>);
 struct Channel {
     mean: f64,
     /// One over the standard deviation.
-    precision: f64,
+    rstd: f64,
     /// That, times the learned scale.
     gain: f64,
 }
@@ -23,8 +23,8 @@ impl Statistics {
     fn new(norm: &Norm, moments: impl Iterator<Item = (f64, f64)>) -> Result<Self> {
         let channels =
             moments.zip(norm.scale.value.to_vec1::<f32>()?).map(|((mean, variance), scale)| {
-                let precision = (variance + Norm::EPSILON).sqrt().recip();
-                Channel { mean, precision, gain: precision * f64::from(scale) }
+                let rstd = (variance + Norm::EPSILON).sqrt().recip();
+                Channel { mean, rstd, gain: rstd * f64::from(scale) }
             });
         Ok(Self(channels.collect()))
     }
@@ -82,8 +82,8 @@ impl Statistics {
         // Each pixel's part in the statistics.
         let part = if norm.pinned { 0.0 } else { 1.0 / count as f64 };
         let channels = self.0.iter().zip(sums).map(|(channel, &[of_shift, products, _])| {
-            let of_scale = (products - channel.mean * of_shift) * channel.precision;
-            let slope = -channel.gain * channel.precision * of_scale * part;
+            let of_scale = (products - channel.mean * of_shift) * channel.rstd;
+            let slope = -channel.gain * channel.rstd * of_scale * part;
             let offset = -channel.gain * of_shift * part - slope * channel.mean;
             [of_scale, of_shift, slope, offset, channel.gain].map(|value| value as f32)
         });

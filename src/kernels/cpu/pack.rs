@@ -49,7 +49,7 @@ pub fn rows<I: Isa>(isa: I, values: &[Row<f32>]) -> (Buffer<Row<I::Element>>, Bu
 /// Packs rows of 64 values as the terms of 64 sums, and returns each column's scale. The rows lie
 /// at `offsets` in `data`, in the format of `from`. An odd row out is paired with zeros.
 pub fn columns<I: Isa, From: Isa<Simd = I::Simd>>(
-    (isa, from): (I, From),
+    isa: I, from: From,
     data: &[From::Element],
     offsets: &[usize],
     words: &mut [Row<f32>],
@@ -112,7 +112,7 @@ mod tests {
         let (mut right, mut out) = ([Row::zero(); PLANE / 2], [Row::zero()]);
         let offsets = consecutive(terms.len());
         let scales =
-            columns((I16, I16.float()), bytemuck::cast_slice(&terms), &offsets, &mut right);
+            columns(I16, I16.float(), bytemuck::cast_slice(&terms), &offsets, &mut right);
         let left = Along { data: &left[..], rows: &[0], segments: &[0], steps: PLANE / 2 };
         let product = Product { rows: &mut out, add: false, scales: Some((&[scale], &scales)) };
         multiply(I16, left, &right, product, &mut Ahead::default());

@@ -16,7 +16,14 @@ pub fn piece(whole: &Range<usize>, count: usize, index: usize) -> Range<usize> {
     edge(index)..edge(index + 1)
 }
 
-/// Some bands, for some of the planes that are written.
+/// The lines of a whole convolution, and the most that one band may have.
+#[derive(Clone, Copy)]
+pub struct Lines {
+    pub total: usize,
+    pub per_band: usize,
+}
+
+/// What one thread takes at a time: some bands, for some of the planes that are written.
 pub struct Task {
     lines: Range<usize>,
     bands: usize,
@@ -26,14 +33,13 @@ pub struct Task {
 }
 
 impl Task {
-    /// The `run`th of `runs` tasks that share `total` lines.
+    /// The `run`th of `runs` tasks that share `all` lines.
     pub fn new(
-        (total, lines_per_band): (usize, usize),
-        (run, runs): (usize, usize),
+        all: Lines, run: usize, runs: usize,
         planes: Range<usize>,
     ) -> Self {
-        let lines = piece(&(0..total), runs, run);
-        Self { bands: lines.len().div_ceil(lines_per_band), lines, total, planes }
+        let lines = piece(&(0..all.total), runs, run);
+        Self { bands: lines.len().div_ceil(all.per_band), lines, total: all.total, planes }
     }
 
     /// The plane that is written after `plane`, if it belongs to the same band.
@@ -52,24 +58,23 @@ impl Task {
 
 /// Runs `work` on tasks that cover each line of each plane once, and totals each channel's sums.
 pub fn sweep(
-    (lines, lines_per_band): (usize, usize),
+    lines: Lines,
     planes: usize,
     work: impl Fn(&Task, &mut [Sums]) + Sync,
 ) -> Totals {
     /// Many tasks for each thread let a faster core take more of them.
     const TASKS_PER_THREAD: usize = 16;
     let threads = rayon::current_num_threads();
-    let bands = lines.div_ceil(lines_per_band);
+    let bands = lines.total.div_ceil(lines.per_band);
     // With few lines the weights are the larger operand, so each thread takes some of those.
     let groups =
         (1..=planes.min(threads / bands)).rfind(|&n| threads.is_multiple_of(n)).unwrap_or(1);
     let runs = threads / groups * (bands / threads).clamp(1, TASKS_PER_THREAD);
-    let runs = runs.min(lines);
+    let runs = runs.min(lines.total);
 
     let tasks = (0..runs * groups).into_par_iter().with_max_len(1).map(|index| {
         let task = Task::new(
-            (lines, lines_per_band),
-            (index / groups, runs),
+            lines, index / groups, runs,
             piece(&(0..planes), groups, index % groups),
         );
         let mut sums = vec![[Row::zero(); 3]; planes];

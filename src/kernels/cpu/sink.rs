@@ -30,9 +30,11 @@ pub enum Finish<'a, E> {
         shared: bool,
         /// The unit's output if it was rectified: the gradient passes only where that is positive.
         gate: Option<Term<'a, E>>,
-        /// What the unit normalised, and what its shortcut did. The sums are of the gradient and
-        /// of its products with these.
-        normalised: (&'a Planes<E>, Option<&'a Planes<E>>),
+        /// The input of the layer's BatchNorm. The first sum is of the gradient, and the second of
+        /// its product with this.
+        normalised: &'a Planes<E>,
+        /// The input of the shortcut's BatchNorm, for the third sum.
+        shortcut: Option<&'a Planes<E>>,
     },
 }
 
@@ -64,7 +66,7 @@ impl<'a, E: Element> Sink<'a, E> {
     pub unsafe fn write<I: Isa<Element = E>>(
         &self,
         isa: I,
-        (plane, pixels): (usize, &[usize]),
+        plane: usize, pixels: &[usize],
         results: &[Row<f32>],
         sums: &mut Sums,
     ) {
@@ -106,14 +108,14 @@ impl<'a, E: Element> Sink<'a, E> {
                             isa.store(y, target(pixel), part);
                         }
                     }
-                    Finish::Gradient { shared, gate, normalised: (own, shortcut) } => {
+                    Finish::Gradient { shared, gate, normalised, shortcut } => {
                         let zero = isa.splat(0.0);
                         #[expect(clippy::manual_map, reason = "see `Term::lanes`")]
                         let gate = match gate {
                             Some(gate) => Some(gate.lanes(isa, plane, part)),
                             None => None,
                         };
-                        let own = own.plane(plane);
+                        let normalised = normalised.plane(plane);
                         let shortcut = shortcut.map(|planes| planes.plane(plane));
                         for (&pixel, result) in results.clone() {
                             let mut x = float.load(result, part);
@@ -124,7 +126,7 @@ impl<'a, E: Element> Sink<'a, E> {
                                 x = gate.at(pixel).if_greater(zero, x, zero);
                             }
                             totals[0] = totals[0] + x;
-                            totals[1] = x.mul_add(isa.load(&own[pixel], part), totals[1]);
+                            totals[1] = x.mul_add(isa.load(&normalised[pixel], part), totals[1]);
                             if let Some(shortcut) = shortcut {
                                 totals[2] = x.mul_add(isa.load(&shortcut[pixel], part), totals[2]);
                             }
@@ -144,8 +146,8 @@ impl<'a, E: Element> Sink<'a, E> {
         let mut operands = match self.finish {
             Finish::Store | Finish::Measure => Vec::new(),
             Finish::Activate(_, skip) => skip.iter().map(|skip| skip.planes).collect(),
-            Finish::Gradient { gate, normalised: (own, shortcut), .. } => {
-                [gate.map(|gate| gate.planes), Some(own), shortcut].into_iter().flatten().collect()
+            Finish::Gradient { gate, normalised, shortcut, .. } => {
+                [gate.map(|gate| gate.planes), Some(normalised), shortcut].into_iter().flatten().collect()
             }
         };
         operands.dedup_by(|a, b| std::ptr::eq(*a, *b));

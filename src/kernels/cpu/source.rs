@@ -129,7 +129,7 @@ impl<E: Element> Source<'_, E> {
         &self,
         isa: I,
         plane: usize,
-        (first, step): (usize, usize),
+        first: usize, step: usize,
         out: &mut [E],
     ) {
         match *self {
@@ -202,7 +202,7 @@ impl<E: Element> Source<'_, E> {
         let planes = out.rows.par_chunks_mut(out.shape.pixels()).enumerate();
         planes.for_each(|(plane, rows)| {
             rows.par_chunks_mut(PIXELS_AT_ONCE).enumerate().for_each(|(run, rows)| {
-                self.read(isa, plane, (run * PIXELS_AT_ONCE, 1), bytemuck::cast_slice_mut(rows));
+                self.read(isa, plane, run * PIXELS_AT_ONCE, 1, bytemuck::cast_slice_mut(rows));
             });
         });
     }

@@ -12,14 +12,12 @@ use super::isa::{Isa, Register};
 /// As many registers as the widest has lanes.
 const MOST: usize = 16;
 
-/// Fills `to` with the transpose of the first `rows` x `columns` words of `from`. Each comes with the
-/// words from one of its rows to the next.
+/// Fills `to` with the transpose of the first `rows` x `columns` words of `from`. A pitch is the
+/// distance in words from one row to the next.
 #[inline(always)]
 pub fn transpose<I: Isa>(
     isa: I,
-    (from, from_pitch): (&[f32], usize),
-    (to, to_pitch): (&mut [f32], usize),
-    [rows, columns]: [usize; 2],
+    from: &[f32], from_pitch: usize, to: &mut [f32], to_pitch: usize, rows: usize, columns: usize,
 ) {
     let side = I::Simd::F32_LANES;
     let [whole_rows, whole_columns] = [rows, columns].map(|count| count / side * side);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::activation::{Activation, Features, Flow, Tape};
+use super::activation::{Activation, FeatureMaps, MapGradient, Tape};
 use super::filter::Direction;
 use super::isa::Isa;
 use super::norm::Statistics;
@@ -21,7 +21,7 @@ impl<I: Isa, Q> Cpu<I, Q> {
         input: &Map,
         skip: Option<&Map>,
     ) -> Result<Map> {
-        let added = skip.map(Features::of).transpose()?.map(Features::term);
+        let added = skip.map(FeatureMaps::of).transpose()?.map(FeatureMaps::term);
         if self.convolutions.phase() == Phase::Infer {
             return self.infer(unit, input, added);
         }
@@ -32,7 +32,7 @@ impl<I: Isa, Q> Cpu<I, Q> {
         };
         let (convolved, affine) = (Arc::new(convolved), statistics.affine(&unit.norm, unit.relu)?);
         let (planes, pending, winners) = if unit.pool {
-            let pooled = self.max_pool(unit, (&convolved, &affine));
+            let pooled = self.max_pool(unit, &convolved, &affine);
             (Arc::new(pooled.values), Some(affine), pooled.winners)
         } else if let Some(added) = added {
             let mut sum = Planes::new(&self.pool, convolved.shape);
@@ -44,7 +44,7 @@ impl<I: Isa, Q> Cpu<I, Q> {
         };
         let (input, skip) = (input.clone(), skip.cloned());
         let tape = Some(Tape { input, convolved, statistics, relu: unit.relu, skip, winners });
-        Ok(Features { planes, pending, tape }.into_map())
+        Ok(FeatureMaps { planes, pending, tape }.into_map())
     }
 
     pub(super) fn unit_backward(
@@ -54,13 +54,13 @@ impl<I: Isa, Q> Cpu<I, Q> {
         gradient: Gradient,
         upstream: Upstream,
     ) -> Result<Gradients> {
-        let tape = Features::<I::Element>::of(output)?.tape()?;
-        let Flow { mut planes, sums } = gradient.open::<Flow<I::Element>>();
+        let tape = FeatureMaps::<I::Element>::of(output)?.tape()?;
+        let MapGradient { mut planes, sums } = gradient.open::<MapGradient<I::Element>>();
         let pixels = tape.convolved.shape.pixels();
         let mix = tape.statistics.backward(&mut unit.norm, &sums, pixels)?;
         let skip = tape.skip.is_some().then(|| {
             let sums = sums.iter().map(|&[sum, _, shortcut]| [sum, shortcut, 0.0]).collect();
-            Gradient::new(Flow { planes: planes.clone(), sums })
+            Gradient::new(MapGradient { planes: planes.clone(), sums })
         });
         if let Some(winners) = &tape.winners {
             let mut unpooled = Planes::new(&self.pool, tape.convolved.shape);
@@ -84,18 +84,18 @@ impl<I: Isa, Q> Cpu<I, Q> {
             Upstream::Share => (None, false),
             Upstream::Whole(share) => (share, true),
         };
-        let input = Features::of(&tape.input)?;
+        let input = FeatureMaps::of(&tape.input)?;
         let finish = if whole { input.gradient(share.is_some())? } else { Finish::Store };
         let mut planes = match share {
-            Some(share) => Arc::into_inner(share.open::<Flow<I::Element>>().planes)
+            Some(share) => Arc::into_inner(share.open::<MapGradient<I::Element>>().planes)
                 .context("a share of a gradient is still in use")?,
             None => Planes::new(&self.pool, input.planes.shape),
         };
         let sink = Sink::new(&mut planes, finish);
         let sums = self.profile.time(unit, Pass::DataGradient, pixels, || {
-            self.convolutions.convolve((unit, Direction::Backward), source, sink)
+            self.convolutions.convolve(unit, Direction::Backward, source, sink)
         })?;
-        let input = Some(Gradient::new(Flow { planes: Arc::new(planes), sums }));
+        let input = Some(Gradient::new(MapGradient { planes: Arc::new(planes), sums }));
         Ok(Gradients { input, skip })
     }
 
@@ -111,7 +111,7 @@ impl<I: Isa, Q> Cpu<I, Q> {
         let shape = Shape { size, channels: unit.conv.outputs, ..source.shape() };
         let mut result = Planes::new(&self.pool, shape);
         let sink = Sink::new(&mut result, finish);
-        let convolve = || self.convolutions.convolve((unit, Direction::Forward), source, sink);
+        let convolve = || self.convolutions.convolve(unit, Direction::Forward, source, sink);
         let sums = self.profile.time(unit, Pass::Forward, shape.pixels(), convolve)?;
         Ok((result, sums))
     }
@@ -119,11 +119,11 @@ impl<I: Isa, Q> Cpu<I, Q> {
     fn max_pool(
         &mut self,
         unit: &Unit,
-        input: (&Planes<I::Element>, &Affine),
+        input: &Planes<I::Element>, affine: &Affine,
     ) -> max_pool::Pooled<I::Element> {
         let remember = self.convolutions.phase() == Phase::Unfrozen;
         self.profile
-            .time(unit, Pass::Pool, 0, || max_pool::forward(self.isa, &self.pool, input, remember))
+            .time(unit, Pass::Pool, 0, || max_pool::forward(self.isa, &self.pool, input, affine, remember))
     }
 
     /// The statistics are known beforehand, so the whole unit is one pass.
@@ -131,10 +131,10 @@ impl<I: Isa, Q> Cpu<I, Q> {
         let affine = Statistics::running(&unit.norm)?.affine(&unit.norm, unit.relu)?;
         let (planes, pending) = if unit.pool {
             let (convolved, _) = self.convolve(unit, input, Finish::Store)?;
-            (self.max_pool(unit, (&convolved, &affine)).values, Some(affine))
+            (self.max_pool(unit, &convolved, &affine).values, Some(affine))
         } else {
             (self.convolve(unit, input, Finish::Activate(&affine, skip))?.0, None)
         };
-        Ok(Features { planes: Arc::new(planes), pending, tape: None }.into_map())
+        Ok(FeatureMaps { planes: Arc::new(planes), pending, tape: None }.into_map())
     }
 }

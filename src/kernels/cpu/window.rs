@@ -104,7 +104,7 @@ impl Window {
             let (data, spare) = data.split_at_mut(rows.len() * row_len);
             spare.fill(zero);
             if self.kernel == 1 && self.stride == 1 {
-                source.read(isa, plane, (lines.start * size.width, 1), data);
+                source.read(isa, plane, lines.start * size.width, 1, data);
                 continue;
             }
             for (row, data) in rows.clone().zip(data.chunks_exact_mut(row_len)) {
@@ -118,7 +118,7 @@ impl Window {
                 left.fill(zero);
                 right.fill(zero);
                 let first = row / padded.height * size.area() + y * size.width;
-                source.read(isa, plane, (first, step), data);
+                source.read(isa, plane, first, step, data);
             }
         }
 
@@ -131,6 +131,13 @@ impl Window {
     }
 }
 
+/// A square of rows within a slice. The row at (y, x) is `rows[y * down + x * across]`.
+pub struct Square<R> {
+    pub rows: R,
+    pub down: usize,
+    pub across: usize,
+}
+
 /// The staged input of some lines.
 pub struct Band<E> {
     pub data: Buffer<E>,
@@ -140,12 +147,12 @@ pub struct Band<E> {
 }
 
 impl<E: Element> Band<E> {
-    /// The rows from a position's top left tap on, and the rows from one tap to the next, down and
-    /// across. For maps, not images.
+    /// The taps of one position. The band must be of maps, since the images have no planes.
     #[inline(always)]
-    pub fn square(&self, plane: usize, position: usize) -> (&[Row<E>], [usize; 2]) {
+    pub fn square(&self, plane: usize, position: usize) -> Square<&[Row<E>]> {
         let rows: &[Row<E>] = bytemuck::cast_slice(&self.data);
-        (&rows[(position + self.tap(plane, 0, 0)) / PLANE..], [self.strides[1] / PLANE, 1])
+        let rows = &rows[(position + self.tap(plane, 0, 0)) / PLANE..];
+Square { rows, down: self.strides[1] / PLANE, across: 1 }
     }
 
     /// The offset of a tap from its position.

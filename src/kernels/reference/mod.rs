@@ -8,7 +8,6 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 use candle_core::{DType, Device, ModuleT, Tensor, TensorId, Var};
-use candle_nn::BatchNorm;
 
 use super::update::Factors;
 use super::{
@@ -50,7 +49,7 @@ fn track(tensor: &Tensor) -> Result<Tensor> {
 }
 
 pub fn normalise_features(norm: &Norm, input: &Tensor, training: bool) -> Result<Tensor> {
-    let norm = BatchNorm::new_with_momentum(
+    let norm = candle_nn::BatchNorm::new_with_momentum(
         input.dim(0)?,
         norm.running_mean.clone(),
         norm.running_variance.clone(),

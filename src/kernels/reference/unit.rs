@@ -75,7 +75,7 @@ fn taps(map: &Tensor, kernel: usize, stride: usize) -> Result<Vec<Tensor>> {
 /// The stem's pool, which candle cannot differentiate itself. The map is rectified, so padding
 /// with zeros changes nothing.
 fn max_pool(map: &Tensor) -> Result<Tensor> {
-    let taps = taps(map, Unit::POOL.0, Unit::POOL.1)?;
+    let taps = taps(map, Unit::POOL_WINDOW, Unit::POOL_STRIDE)?;
     let mut largest = taps[0].clone();
     for tap in &taps[1..] {
         largest = tap.gt(&largest)?.where_cond(tap, &largest)?;

@@ -1,7 +1,7 @@
 //! The heads, in ordinary candle under autograd.
 
 mod heat_map;
-mod layer;
+mod dense;
 mod place;
 mod soft_argmax;
 
@@ -14,15 +14,17 @@ use candle_core::{Device, Tensor, Var};
 use candle_nn::VarBuilder;
 use serde::{Deserialize, Serialize};
 
-use super::Loss;
 use super::body::{Body, Output};
 use crate::kernels::{Kernels, Norm, Parameter};
 use crate::random::Generator;
 use crate::size::Size;
 use heat_map::HeatMaps;
 pub use heat_map::REACH;
-use layer::Layer;
+use dense::Dense;
 pub use place::cell_centres;
+
+/// Takes outputs and targets to the loss. It must be the same in all of an optimiser's steps.
+pub type Loss<'a> = dyn Fn(&Tensor, &Tensor) -> Result<Tensor> + Sync + 'a;
 
 /// The width between the book's two layers.
 const HIDDEN: usize = 512;
@@ -93,7 +95,7 @@ pub struct Head {
     /// How many of the body's summaries it reads: all or none.
     summaries: usize,
     /// With a ReLU between any two.
-    layers: Vec<Layer>,
+    layers: Vec<Dense>,
 }
 
 impl Head {
@@ -110,18 +112,18 @@ impl Head {
             // Not normalised: good weights have channels that are nearly always zero, and dividing
             // by their deviation makes the rare image that lights one an outlier.
             HeadKind::Linear => {
-                Layer::affine(((POOLED + summaries) * channels, outputs), source, device)?
+                Dense::affine((POOLED + summaries) * channels, outputs, source, device)?
             }
             HeadKind::SoftArgmax => {
                 ensure!(outputs.is_multiple_of(2), "a soft-argmax head gives only points");
-                Layer::affine((channels, soft_argmax::VOTE * outputs / 2), source, device)?
+                Dense::affine(channels, soft_argmax::VOTE * outputs / 2, source, device)?
             }
             HeadKind::HeatMap => {
                 ensure!(
                     outputs.is_multiple_of(3),
                     "a heat-map head gives only points and confidences"
                 );
-                Layer::affine((channels, outputs), source, device)?
+                Dense::affine(channels, outputs, source, device)?
             }
         };
         let summaries = if kind == HeadKind::Linear { summaries } else { 0 };
@@ -135,7 +137,7 @@ impl Head {
         device: &Device,
     ) -> Result<Self> {
         let layers = (1..).zip(widths.windows(2)).zip(dropouts).map(|((number, pair), dropout)| {
-            Layer::normalised(number, (pair[0], pair[1]), dropout, source, device)
+            Dense::normalised(number, pair[0], pair[1], dropout, source, device)
         });
         Ok(Self {
             kind: HeadKind::Book,
@@ -206,18 +208,18 @@ impl Head {
 
     /// The mean of the map, beside the class token if it reads one. The two weigh the same.
     pub fn embedding(&self, features: &Tensor) -> Result<Tensor> {
-        let unit = |rows: Tensor| {
+        let normalise = |rows: Tensor| {
             rows.broadcast_div(&(rows.sqr()?.sum_keepdim(1)? + SUMMARY_EPSILON)?.sqrt()?)
         };
         let part = |index: usize| features.narrow(1, index * self.channels, self.channels);
-        let mut parts = vec![unit(match self.kind {
+        let mut parts = vec![normalise(match self.kind {
             HeadKind::Book | HeadKind::Linear => part(1)?,
             HeadKind::SoftArgmax | HeadKind::HeatMap => features.flatten(1, 2)?.mean(1)?,
         })?];
         if self.summaries > 0 {
-            parts.push(unit(part(POOLED + self.summaries - 1)?)?);
+            parts.push(normalise(part(POOLED + self.summaries - 1)?)?);
         }
-        Ok(unit(Tensor::cat(&parts, 1)?.contiguous()?)?)
+        Ok(normalise(Tensor::cat(&parts, 1)?.contiguous()?)?)
     }
 
     /// The shape of one image's [`Self::features`], from a map of so many `cells`.
@@ -258,7 +260,7 @@ impl Head {
         kernels: &dyn Kernels,
         features: &Tensor,
         masks: &[Tensor],
-        (loss, targets): (&Loss, &Tensor),
+        loss: &Loss, targets: &Tensor,
     ) -> Result<(Tensor, GradStore)> {
         let loss = if self.kind == HeadKind::HeatMap {
             let maps = self.heat_maps(kernels, features)?;
@@ -280,14 +282,14 @@ impl Head {
         kernels: &dyn Kernels,
         Output { map, summaries }: Output,
         masks: &[Tensor],
-        (loss, targets): (&Loss, &Tensor),
+        loss: &Loss, targets: &Tensor,
     ) -> Result<(Tensor, Output)> {
         let track = |tensor: &Tensor| Var::from_tensor(tensor).map(Var::into_inner);
         let features = track(&self.pool(kernels, &map)?)?;
         let summaries =
             summaries[..self.summaries].iter().map(track).collect::<Result<Vec<_>, _>>()?;
         let (loss, mut gradients) =
-            self.learn(kernels, &self.join(&features, &summaries)?, masks, (loss, targets))?;
+            self.learn(kernels, &self.join(&features, &summaries)?, masks, loss, targets)?;
         let mut take =
             |tensor: &Tensor| gradients.remove(tensor).context("the loss ignores the model");
         let gradient = take(&features)?;
@@ -309,7 +311,7 @@ impl Head {
     ///
     /// Grad-CAM cannot see a class token, which has no place. But a transformer's patches end in the
     /// same space as that token, so each is asked what the token's weights would make of it.
-    pub fn evidence(
+    pub fn saliency(
         &self,
         kernels: &dyn Kernels,
         output: &Output,
@@ -335,18 +337,18 @@ impl Head {
         let weights = Tensor::cat(&[centres.ones_like()?, centres], 0)?.narrow(0, 0, parts)?;
         let cells = map.flatten(1, 2)?;
         let by_part = cells.matmul(&gradient.t()?)?;
-        let mut evidence =
+        let mut saliency =
             by_part.narrow(2, 0, parts)?.broadcast_mul(&weights.t()?)?.sum_keepdim(2)?;
         if let Some(class) = output.summaries[..self.summaries].last() {
             let scale = (class.sqr()?.mean_keepdim(1)? + SUMMARY_EPSILON)?.sqrt()?.unsqueeze(1)?;
-            evidence =
-                (evidence + by_part.narrow(2, by_part.dim(2)? - 1, 1)?.broadcast_div(&scale)?)?;
+            saliency =
+                (saliency + by_part.narrow(2, by_part.dim(2)? - 1, 1)?.broadcast_div(&scale)?)?;
         }
         if !output.summaries.is_empty() {
             // Unlike a ReLU's, a token's zero does not mean that nothing is there.
-            evidence = evidence.broadcast_sub(&evidence.mean_keepdim(1)?)?;
+            saliency = saliency.broadcast_sub(&saliency.mean_keepdim(1)?)?;
         }
-        Ok(evidence.reshape((count, height, width))?.relu()?)
+        Ok(saliency.reshape((count, height, width))?.relu()?)
     }
 
     fn heat_maps(&self, kernels: &dyn Kernels, map: &Tensor) -> Result<HeatMaps> {
@@ -384,11 +386,11 @@ impl Head {
     }
 
     pub fn parameters(&self) -> impl Iterator<Item = &Parameter> {
-        self.layers.iter().flat_map(Layer::parameters)
+        self.layers.iter().flat_map(Dense::parameters)
     }
 
     pub fn parameters_mut(&mut self) -> impl Iterator<Item = &mut Parameter> {
-        self.layers.iter_mut().flat_map(Layer::parameters_mut)
+        self.layers.iter_mut().flat_map(Dense::parameters_mut)
     }
 }
 

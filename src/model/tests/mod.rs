@@ -267,7 +267,7 @@ fn fresh_weights_and_dropout_follow_the_seed() -> Result<()> {
             &*cpu(),
             output(map.copy()?),
             &masks,
-            (&|y, _| Ok(y.sqr()?.mean_all()?), &map),
+            &|y, _| Ok(y.sqr()?.mean_all()?), &map,
         )?;
         Ok(loss.to_scalar()?)
     };
@@ -299,7 +299,7 @@ fn each_head_gives_the_map_the_gradient_that_finite_differences_do() -> Result<(
                 &*cpu(),
                 output(moved),
                 &[],
-                (&|y, _| Ok(y.sqr()?.mean_all()?), &map),
+                &|y, _| Ok(y.sqr()?.mean_all()?), &map,
             )?;
             Ok((loss.to_scalar()?, gradient.map))
         };
@@ -320,7 +320,7 @@ fn a_fresh_linear_head_answers_the_prior() -> Result<()> {
 }
 
 #[test]
-fn evidence_lies_where_the_channel_behind_an_output_is_active() -> Result<()> {
+fn saliency_lies_where_the_channel_behind_an_output_is_active() -> Result<()> {
     // Output 0 reads the mean of channel 1, and output 1 channel 0 on the left.
     let head = Head::new(HeadKind::Linear, widths(2, 2), &weights::seeded(0), &Device::Cpu)?;
     let weight = &head.parameters().find(|p| p.value.rank() == 2).unwrap().value;
@@ -328,12 +328,12 @@ fn evidence_lies_where_the_channel_behind_an_output_is_active() -> Result<()> {
     weight.slice_set(&Tensor::new(&rows, &Device::Cpu)?, 0, 0)?;
     let map = Tensor::new(&[[[[5f32, 0.], [0., 0.], [1., 2.]]]], &Device::Cpu)?;
     for (direction, expected) in [([1f32, 0.], [0., 0., 2.]), ([-1., 1.], [10., 0., 0.])] {
-        let evidence = head.evidence(
+        let saliency = head.saliency(
             &*cpu(),
             &output(map.clone()),
             &Tensor::new(&[direction], &Device::Cpu)?,
         )?;
-        assert_eq!(evidence.round()?.to_vec3::<f32>()?, [[expected]]);
+        assert_eq!(saliency.round()?.to_vec3::<f32>()?, [[expected]]);
     }
     Ok(())
 }

@@ -216,7 +216,7 @@ impl<'a> Fit<'a> {
             }
             if let Some(calibration) = self.state.calibration.clone().filter(|_| stage.probe_loss) {
                 self.wait_for_writer();
-                probe::centre(learner, model, (&inputs, planned.items), &calibration)?;
+                probe::centre(learner, model, &inputs, planned.items, &calibration)?;
             }
             // Weights that are about to be thrown away are not worth a validation.
             if stage.rows() == 1 {

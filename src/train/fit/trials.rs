@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Fit;
 use crate::model::Model;
-use crate::train::features::Features;
+use crate::train::features::FeatureTable;
 use crate::train::inputs::Inputs;
 use crate::train::probe;
 use crate::train::state::UNDONE;
@@ -43,7 +43,7 @@ impl Fit<'_> {
     }
 
     /// Those of the solved probe that the model is, if it is one.
-    pub(super) fn solved_features(&self, model: &mut Model) -> Result<Option<Arc<Features>>> {
+    pub(super) fn solved_features(&self, model: &mut Model) -> Result<Option<Arc<FeatureTable>>> {
         let learner = self.learner;
         let stage =
             self.state.current_row().map(|row| &self.plan.0[self.state.history[row].stage].stage);

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Link;
 use crate::data::View;
+use crate::train::link::Link;
 
 /// Another class must lead the given one by this much, in scores that run from 0 to 1. Wrong labels
 /// make calibrated probabilities modest, so those would hide what is looked for.
@@ -27,8 +27,7 @@ pub struct Doubt {
 /// masked target is NaN.
 pub fn of_image(
     link: Link,
-    (item, view): (usize, &View),
-    [scores, outputs, targets]: [&[f32]; 3],
+    item: usize, view: &View, scores: &[f32], outputs: &[f32], targets: &[f32],
 ) -> Vec<Doubt> {
     let probabilities = link.answers(outputs);
     let is_given = |label: usize| targets[label] > 0.5;

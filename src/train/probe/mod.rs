@@ -3,7 +3,6 @@
 //! images that they did not learn from.
 
 mod doubts;
-mod link;
 mod ridge;
 
 use anyhow::Result;
@@ -11,11 +10,11 @@ use candle_core::{Device, Tensor};
 use serde::{Deserialize, Serialize};
 
 pub(super) use doubts::Doubt;
-pub(super) use link::Link;
 
 use super::aside::shuffled_units;
-use super::features::Features;
+use super::features::FeatureTable;
 use super::inputs::Inputs;
+use super::link::Link;
 use super::trial::errors;
 use super::{Aside, Learner};
 use crate::model::Model;
@@ -73,7 +72,7 @@ pub(super) fn offsets(outputs: &Tensor, wanted: &Tensor, weights: &Tensor) -> Re
 pub(super) fn centre(
     learner: &Learner,
     model: &mut Model,
-    (inputs, items): (&Inputs, &[usize]),
+    inputs: &Inputs, items: &[usize],
     calibration: &Calibration,
 ) -> Result<()> {
     /// The bias then errs by a sixteenth of an image's error.
@@ -92,7 +91,7 @@ pub(super) fn centre(
 pub(super) fn solve(
     learner: &Learner,
     model: &mut Model,
-    features: &Features,
+    features: &FeatureTable,
     items: &[usize],
 ) -> Result<Solution> {
     solve_with(learner, model, features, items, 1.0)
@@ -109,7 +108,7 @@ pub(super) fn wants_caution(learner: &Learner) -> bool {
 pub(super) fn solve_cautiously(
     learner: &Learner,
     model: &mut Model,
-    features: &Features,
+    features: &FeatureTable,
     items: &[usize],
 ) -> Result<Solution> {
     /// From 10 to 50 serve alike, and 250 does harm.
@@ -120,7 +119,7 @@ pub(super) fn solve_cautiously(
 fn solve_with(
     learner: &Learner,
     model: &mut Model,
-    features: &Features,
+    features: &FeatureTable,
     items: &[usize],
     caution: f32,
 ) -> Result<Solution> {
@@ -162,8 +161,7 @@ fn solve_with(
         for ((&item, outputs), (scores, targets)) in rows.filter(|((item, _), _)| is_new(item)) {
             doubts.extend(doubts::of_image(
                 link,
-                (item, &features.views(&[item])[0]),
-                [scores, &outputs, targets],
+                item, &features.views(&[item])[0], scores, &outputs, targets,
             ));
         }
     }

@@ -15,7 +15,7 @@ use super::memory::scratch;
 use super::multiply::{Along, Product, TILE, multiply, steps_in_cache};
 use super::pack;
 use super::planes::{PLANE, Row};
-use super::share::{Task, sweep};
+use super::share::{Lines, Task, sweep};
 use super::sink::{Sink, Sums, Totals};
 use super::source::Source;
 use super::window::Window;
@@ -62,7 +62,7 @@ pub struct Direct<'a, I: Isa, M> {
 
 impl<'a, I: Isa, M: Isa<Simd = I::Simd>> Direct<'a, I, M> {
     pub fn new(
-        (isa, multiplier): (I, M),
+        isa: I, multiplier: M,
         conv: Conv,
         direction: Direction,
         source: Source<'a, I::Element>,
@@ -86,9 +86,9 @@ impl<'a, I: Isa, M: Isa<Simd = I::Simd>> Direct<'a, I, M> {
             // With so few channels, a segment is a whole row of the kernel.
             plan.depth = kernel * inputs;
             plan.filter = Filter { taps: kernel, inputs: plan.depth, outputs };
-            plan.add_lattice((0, 0), (&straight, &[(0, 0)]), 1);
+            plan.add_lattice((0, 0), &straight, &[(0, 0)], 1);
         } else if direction == Direction::Forward {
-            plan.add_lattice((0, 0), (&straight, &straight), kernel);
+            plan.add_lattice((0, 0), &straight, &straight, kernel);
         } else {
             let before = padding / stride;
             plan.window = Window::new(&source, before + padding.div_ceil(stride) + 1, 1, before);
@@ -99,7 +99,7 @@ impl<'a, I: Isa, M: Isa<Simd = I::Simd>> Direct<'a, I, M> {
                 taps.map(|tap| (reach(tap) / stride, tap)).collect()
             };
             for (y, x) in (0..stride * stride).map(|corner| (corner / stride, corner % stride)) {
-                plan.add_lattice((y, x), (&reaching(y), &reaching(x)), kernel);
+                plan.add_lattice((y, x), &reaching(y), &reaching(x), kernel);
             }
         }
         plan
@@ -109,7 +109,7 @@ impl<'a, I: Isa, M: Isa<Simd = I::Simd>> Direct<'a, I, M> {
     fn add_lattice(
         &mut self,
         corner: (usize, usize),
-        (rows, columns): (&Taps, &Taps),
+        rows: &Taps, columns: &Taps,
         width: usize,
     ) {
         let start = self.segments.len();
@@ -142,7 +142,7 @@ impl<'a, I: Isa, M: Isa<Simd = I::Simd>> Direct<'a, I, M> {
 
     /// Returns the sink's sums for each channel.
     pub fn convolve(&self, packed: &[Row<f32>], sink: &Sink<I::Element>) -> Totals {
-        let lines = (self.window.lines(), self.lines_per_band());
+        let lines = Lines { total: self.window.lines(), per_band: self.lines_per_band() };
         sweep(lines, sink.shape.planes(), |task, sums| self.run(task, packed, sink, sums))
     }
 
@@ -182,13 +182,12 @@ impl<'a, I: Isa, M: Isa<Simd = I::Simd>> Direct<'a, I, M> {
                     for (rows, pixels) in positions.chunks(at_once).zip(pixels.chunks(at_once)) {
                         let left = Along { data, rows, segments, steps: self.steps() };
                         self.multiply(
-                            (left, scales),
-                            weights,
+                            left, scales, weights,
                             &mut results[..rows.len()],
                             &mut ahead,
                         );
                         // SAFETY: no other task has these lines of this plane.
-                        unsafe { sink.write(isa, (plane, pixels), &results, &mut sums[plane]) };
+                        unsafe { sink.write(isa, plane, pixels, &results, &mut sums[plane]) };
                     }
                 }
             }
@@ -199,7 +198,7 @@ impl<'a, I: Isa, M: Isa<Simd = I::Simd>> Direct<'a, I, M> {
     /// its own.
     fn multiply(
         &self,
-        (left, scales): (Along<M::Element>, &[f32]),
+        left: Along<M::Element>, scales: &[f32],
         weights: &[Row<f32>],
         results: &mut [Row<f32>],
         ahead: &mut Ahead,

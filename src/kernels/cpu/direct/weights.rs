@@ -2,14 +2,14 @@
 
 use rayon::prelude::*;
 
-use super::Direct;
+use super::{Direct, Segment};
 use crate::kernels::cpu::ahead::Ahead;
 use crate::kernels::cpu::isa::{Isa, vectorised};
 use crate::kernels::cpu::memory::{Buffer, Pool, scratch};
 use crate::kernels::cpu::multiply::{Across, Product, across, multiply, steps_in_cache};
 use crate::kernels::cpu::pack;
 use crate::kernels::cpu::planes::{PLANE, Row};
-use crate::kernels::cpu::share::Task;
+use crate::kernels::cpu::share::{Lines, Task};
 use crate::kernels::cpu::source::Source;
 
 /// Segments whose gradient is taken together: their rows fill a whole number of tiles.
@@ -25,12 +25,14 @@ impl<I: Isa, M: Isa<Simd = I::Simd>> Direct<'_, I, M> {
         packed.par_chunks_mut(self.block()).enumerate().for_each_init(
             empty,
             |block, (index, words)| {
-                let segment = &self.segments[index % self.segments.len()];
-                let place = [segment.tap, segment.plane, index / self.segments.len()];
-                vectorised!(isa, || self.filter.block(weights, self.direction, place, block));
+                let Segment { tap, plane, .. } = self.segments[index % self.segments.len()];
+let written = index / self.segments.len();
+vectorised!(isa, || {
+    self.filter.block(weights, self.direction, tap, plane, written, block)
+});
                 let (words, scales) = words.split_at_mut(self.steps());
                 scales.fill(pack::columns(
-                    (self.multiplier, isa.float()),
+                    self.multiplier, isa.float(),
                     bytemuck::cast_slice(block),
                     &rows,
                     words,
@@ -42,8 +44,9 @@ impl<I: Isa, M: Isa<Simd = I::Simd>> Direct<'_, I, M> {
 
     /// The weights' gradient, from a forward plan and the gradient of its result.
     pub fn weight_gradient(&self, pool: &Pool, gradient: Source<I::Element>, out: &mut [f32]) {
-        let lines_per_band = (steps_in_cache() * M::PER_WORD / self.window.grid.width).max(1);
-        let (lines, pixels) = ((self.window.lines(), lines_per_band), gradient.shape().pixels());
+        let per_band = (steps_in_cache() * M::PER_WORD / self.window.grid.width).max(1);
+        let lines = Lines { total: self.window.lines(), per_band };
+let pixels = gradient.shape().pixels();
         self.filter.gradient(pool, lines, pixels, out, |task, sums| {
             self.sum_gradient(task, gradient, sums)
         });
@@ -65,8 +68,8 @@ impl<I: Isa, M: Isa<Simd = I::Simd>> Direct<'_, I, M> {
             let mut staged = scratch::<I::Element>(pixels.len() * PLANE);
             let in_order = pack::consecutive(pixels.len());
             let columns = task.planes.clone().zip(right.chunks_mut(steps)).map(|(plane, words)| {
-                gradient.read(isa, plane, (pixels.start, 1), &mut staged);
-                pack::columns((multiplier, isa), &staged, &in_order, words)
+                gradient.read(isa, plane, pixels.start, 1, &mut staged);
+                pack::columns(multiplier, isa, &staged, &in_order, words)
             });
             let columns: Vec<_> = columns.collect();
 
@@ -77,7 +80,7 @@ impl<I: Isa, M: Isa<Simd = I::Simd>> Direct<'_, I, M> {
                 let places = left.chunks_mut(steps).zip(scales.chunks_mut(depth));
                 for (segment, (words, scales)) in segments.iter().zip(places) {
                     let data = &band.data[band.tap(segment.plane, segment.y, segment.x)..];
-                    let found = pack::columns((multiplier, isa), data, &band.positions, words);
+                    let found = pack::columns(multiplier, isa, data, &band.positions, words);
                     scales.copy_from_slice(&found[..depth]);
                 }
                 let rows = &rows[..segments.len() * depth];

@@ -4,8 +4,8 @@
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::layer_norm::Affine;
-use super::linear::{Sums, Weights};
+use super::layer_norm::ScaleShift;
+use super::linear::{GradientSums, Weights};
 use super::matrix::Matrix;
 use super::stream::{Stream, add};
 use super::{attention, gelu};
@@ -20,6 +20,13 @@ pub struct Kept<E> {
     expanded: Matrix<E>,
     /// The attention's output. GELU's is worked out again.
     attended: Option<Matrix<E>>,
+}
+
+/// What the forward pass left for the backward pass.
+pub struct Saved<'a, E> {
+    pub input: &'a Stream<E>,
+    /// There is one for each span.
+    pub kept: &'a [Kept<E>],
 }
 
 /// The rows of the stream that are taken together.
@@ -47,7 +54,7 @@ pub fn forward<I: Isa, M: Isa<Simd = I::Simd>>(
 ) -> Result<Forward<I::Element>> {
     let layers = [(&branch.expand, None), (&branch.project, Some(&branch.gain))];
     let [expand, project] = weights.get(layers, Direction::Forward)?;
-    let norm = Affine::of(&branch.norm)?;
+    let norm = ScaleShift::of(&branch.norm)?;
     let tape = (phase != Phase::Infer).then_some(pool);
     let length = span(branch, input, phase);
     let mut output = input.like(pool);
@@ -80,18 +87,18 @@ pub fn backward<I: Isa>(
     pool: &Pool,
     weights: &mut Weights<I::Multiplier>,
     branch: &mut Branch,
-    (input, kept): (&Stream<I::Element>, &[Kept<I::Element>]),
+    Saved { input, kept }: Saved<I::Element>,
     gradient: &mut Stream<I::Element>,
     phase: Phase,
 ) -> Result<()> {
     let layers = [(&branch.expand, None), (&branch.project, Some(&branch.gain))];
     let [expand, project] = weights.get(layers, Direction::Backward)?;
-    let norm = Affine::of(&branch.norm)?;
+    let norm = ScaleShift::of(&branch.norm)?;
     let length = span(branch, input, phase);
     let runs = gradient.runs(length).into_par_iter().with_max_len(1).map(|(spans, gradient)| {
         let mut of_norm = norm.zeros_like();
         let mut of_layers =
-            (phase == Phase::Unfrozen).then(|| layers.map(|(it, _)| Sums::new(pool, it)));
+            (phase == Phase::Unfrozen).then(|| layers.map(|(it, _)| GradientSums::new(pool, it)));
         for (span, gradient) in spans.zip(gradient.chunks_mut(length)) {
             let tokens = &input.rows[span * length..][..gradient.len()];
             let Kept { expanded, attended } = &kept[span];
@@ -120,12 +127,12 @@ pub fn backward<I: Isa>(
         (of_norm, of_layers)
     });
     let (of_norm, of_layers): (Vec<_>, Vec<_>) = runs.unzip();
-    Affine::finish(&Vec::from_iter(&of_norm), &mut branch.norm)?;
+    ScaleShift::finish(&Vec::from_iter(&of_norm), &mut branch.norm)?;
     if phase == Phase::Unfrozen {
         let sums =
             |layer: usize| Vec::from_iter(of_layers.iter().flatten().map(|sums| &sums[layer]));
-        Sums::finish(isa, &sums(0), &mut branch.expand, None)?;
-        Sums::finish(isa, &sums(1), &mut branch.project, Some(&mut branch.gain))?;
+        GradientSums::finish(isa, &sums(0), &mut branch.expand, None)?;
+        GradientSums::finish(isa, &sums(1), &mut branch.project, Some(&mut branch.gain))?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use bytemuck::cast_slice_mut;
 use candle_core::Var;
 use rayon::prelude::*;
 
-use super::linear::{Sums, Weights};
+use super::linear::{GradientSums, Weights};
 use super::matrix::Matrix;
 use super::stream::{Stream, add};
 use crate::kernels::Embedding;
@@ -15,10 +15,14 @@ use crate::kernels::cpu::memory::{Pool, scratch};
 use crate::kernels::cpu::planes::{Element, PLANE, Row, Shape};
 
 /// A batch's normalised pixels.
-pub type Images<'a, E> = (Shape, &'a [E]);
+#[derive(Clone, Copy)]
+pub struct Pixels<'a, E> {
+    pub shape: Shape,
+    pub values: &'a [E],
+}
 
 /// A vector for each patch of one image, padded with zeros to whole planes.
-fn patches<E: Element>((shape, pixels): Images<E>, image: usize) -> Matrix<E> {
+fn patches<E: Element>(Pixels { shape, values: pixels }: Pixels<E>, image: usize) -> Matrix<E> {
     const PATCH: usize = Embedding::PATCH;
     let grid = Embedding::grid(shape.size);
     let (line, run) = (shape.size.width * shape.channels, PATCH * shape.channels);
@@ -40,10 +44,10 @@ pub fn forward<I: Isa>(
     pool: &Pool,
     weights: &mut Weights<I::Multiplier>,
     embedding: &Embedding,
-    images: Images<I::Element>,
+    images: Pixels<I::Element>,
 ) -> Result<Stream<I::Element>> {
     let [project] = weights.get([(&embedding.patches, None)], Direction::Forward)?;
-    let grid = Embedding::grid(images.0.size);
+    let grid = Embedding::grid(images.shape.size);
     let planes = embedding.patches.outputs() / PLANE;
     let constant =
         Row::split(embedding.constant(grid)?.flatten_all()?.to_vec1::<f32>()?.into_iter());
@@ -51,7 +55,7 @@ pub fn forward<I: Isa>(
     let mut nothing = Matrix::new(None, Embedding::PREFIX, planes);
     nothing.rows.fill(Row::zero());
 
-    let mut output = Stream::new(pool, images.0.count, Embedding::tokens(grid), planes);
+    let mut output = Stream::new(pool, images.shape.count, Embedding::tokens(grid), planes);
     output.rows.par_chunks_mut(constant.len()).enumerate().for_each(|(image, tokens)| {
         let (first, rest) = tokens.split_at_mut(prefix.len());
         add(isa, isa.float(), prefix, &nothing, first);
@@ -65,14 +69,14 @@ pub fn backward<I: Isa>(
     isa: I,
     pool: &Pool,
     embedding: &mut Embedding,
-    images: Images<I::Element>,
+    images: Pixels<I::Element>,
     mut gradient: Stream<I::Element>,
 ) -> Result<()> {
     let Embedding { patches: linear, class, registers, positions } = embedding;
     let tracked = [&class, &registers, &positions].map(|it| Var::from_tensor(&it.value));
     let tracked = tracked.into_iter().collect::<Result<Vec<_>, _>>()?;
     let constant =
-        Embedding::constant_of([0, 1, 2].map(|it| &*tracked[it]), Embedding::grid(images.0.size))?;
+        Embedding::constant_of([0, 1, 2].map(|it| &*tracked[it]), Embedding::grid(images.shape.size))?;
     let mut found = (constant * gradient.export(isa)?.sum(0)?)?.sum_all()?.backward()?;
     for (parameter, tracked) in [class, registers, positions].into_iter().zip(&tracked) {
         parameter.gradient =
@@ -81,7 +85,7 @@ pub fn backward<I: Isa>(
 
     let (length, planes) = (gradient.rows_per_image(), gradient.planes);
     let runs = gradient.runs(length).into_par_iter().with_max_len(1).map(|(spans, gradient)| {
-        let mut sums = Sums::new(pool, linear);
+        let mut sums = GradientSums::new(pool, linear);
         for (image, gradient) in spans.zip(gradient.chunks(length)) {
             sums.add(
                 isa,
@@ -92,5 +96,5 @@ pub fn backward<I: Isa>(
         sums
     });
     let sums: Vec<_> = runs.collect();
-    Sums::finish(isa, &Vec::from_iter(&sums), linear, None)
+    GradientSums::finish(isa, &Vec::from_iter(&sums), linear, None)
 }

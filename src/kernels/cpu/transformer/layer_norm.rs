@@ -9,7 +9,7 @@ use crate::kernels::cpu::isa::{Isa, Wide, vectorised};
 use crate::kernels::cpu::planes::{PLANE, Row};
 
 /// A scale and a shift, or the sums for their gradients, with a row for each plane.
-pub struct Affine {
+pub struct ScaleShift {
     scale: Vec<Row<f32>>,
     shift: Vec<Row<f32>>,
 }
@@ -35,7 +35,7 @@ fn statistics<I: Isa>(isa: I, token: &[Row<I::Element>]) -> [Wide<I>; 2] {
     [mean, isa.splat((squares.sum() * share + LayerNorm::EPSILON as f32).sqrt().recip())]
 }
 
-impl Affine {
+impl ScaleShift {
     pub fn of(norm: &LayerNorm) -> Result<Self> {
         Ok(Self { scale: rows_of(&norm.scale)?, shift: rows_of(&norm.shift)? })
     }

@@ -187,7 +187,7 @@ impl<M: Isa> Weights<M> {
 }
 
 /// One thread's sums for a layer's gradient, as if no gain followed it.
-pub struct Sums {
+pub struct GradientSums {
     /// By input plane, then by output.
     weights: Buffer<Row<f32>>,
     bias: Vec<Row<f32>>,
@@ -195,7 +195,7 @@ pub struct Sums {
     started: bool,
 }
 
-impl Sums {
+impl GradientSums {
     pub fn new(pool: &Pool, linear: &Linear) -> Self {
         let weights = pool.take(linear.inputs().div_ceil(PLANE) * linear.outputs());
         Self { weights, bias: vec![Row::zero(); linear.outputs() / PLANE], started: false }

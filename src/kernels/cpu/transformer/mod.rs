@@ -22,7 +22,7 @@ use super::isa::Isa;
 use super::memory::Pool;
 use super::planes::{Element, Row};
 use crate::kernels::{Branch, Embedding, Gradient, LayerNorm, Map, Parameter, Phase};
-use layer_norm::Affine;
+use layer_norm::ScaleShift;
 use linear::Weights;
 use matrix::Matrix;
 
@@ -111,7 +111,7 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Transformer<I, Q> {
             &self.pool,
             &mut self.weights,
             branch,
-            (Tokens::of(input), kept),
+            branch::Saved { input: Tokens::of(input), kept },
             &mut gradient,
             phase,
         )?;
@@ -119,7 +119,7 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Transformer<I, Q> {
     }
 
     pub fn normalise(&self, norm: &LayerNorm, input: &Map, phase: Phase) -> Result<Map> {
-        let (isa, affine, tokens) = (self.isa, Affine::of(norm)?, Tokens::of(input));
+        let (isa, affine, tokens) = (self.isa, ScaleShift::of(norm)?, Tokens::of(input));
         let mut output = tokens.like(&self.pool);
         let length = tokens.rows_per_image();
         output.rows.par_chunks_mut(length).zip(tokens.rows.par_chunks(length)).for_each(
@@ -136,7 +136,7 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Transformer<I, Q> {
         output: &Map,
         gradient: Gradient,
     ) -> Result<Stream<I::Element>> {
-        let (isa, affine) = (self.isa, Affine::of(norm)?);
+        let (isa, affine) = (self.isa, ScaleShift::of(norm)?);
         let input = Tokens::of(&Tokens::<I::Element>::tape(output)?.0);
         let mut gradient: Stream<I::Element> = gradient.open();
         let length = input.rows_per_image();
@@ -157,15 +157,15 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Transformer<I, Q> {
                 sums
             });
         let sums: Vec<_> = runs.collect();
-        Affine::finish(&Vec::from_iter(&sums), norm)?;
+        ScaleShift::finish(&Vec::from_iter(&sums), norm)?;
         Ok(gradient)
     }
 }
 
-fn images<E: Element>(map: &Map) -> Result<embedding::Images<'_, E>> {
+fn images<E: Element>(map: &Map) -> Result<embedding::Pixels<'_, E>> {
     match map.open::<Activation<E>>() {
-        Activation::Images(shape, values) => Ok((*shape, bytemuck::cast_slice(values))),
-        Activation::Features(_) => bail!("patches are cut from the images"),
+        Activation::Images(shape, values) => Ok(embedding::Pixels { shape: *shape, values: bytemuck::cast_slice(values) }),
+        Activation::Maps(_) => bail!("patches are cut from the images"),
     }
 }
 

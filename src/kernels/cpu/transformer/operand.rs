@@ -114,7 +114,7 @@ impl<'a, M: Isa> Left<'a, M> {
             assert!(!add, "bytes serve only for whole products");
             let length = self.steps * M::PER_WORD;
             let left = &self.data()[vectors.start * length..vectors.end * length];
-            return short_sums::multiply(self.isa, left, [&right.words, &right.starts], out);
+            return short_sums::multiply(self.isa, left, &right.words, &right.starts, out);
         }
         let scales = M::FIXED_POINT.then(|| (&self.scales[vectors.clone()], &right.scales));
         let rows = &self.rows[vectors];
@@ -131,11 +131,14 @@ impl<'a, M: Isa> Left<'a, M> {
         }
         let source: &[f32] = cast_slice(self.data());
         let pitch = self.rows.get(1).map_or(0, |second| second / M::PER_WORD);
-        let (isa, shape, all) = (self.isa, [self.rows.len().min(PLANE), self.steps], &mut *words);
+        let isa = self.isa;
+let vectors = self.rows.len().min(PLANE);
+let columns = self.steps;
+let all = &mut *words;
         vectorised!(isa, move || {
             for (words, segment) in all.chunks_mut(self.steps).zip(&self.segments) {
-                let from = (&source[segment / M::PER_WORD..], pitch);
-                transpose(isa, from, (cast_slice_mut(words), PLANE), shape);
+                let from = &source[segment / M::PER_WORD..];
+                transpose(isa, from, pitch, cast_slice_mut(words), PLANE, vectors, columns);
             }
         });
         if M::IS_BYTES {
@@ -237,7 +240,7 @@ impl Right {
         let steps = steps(isa, terms);
         let mut words = pool.map_or_else(|| scratch(steps), |pool| pool.take(steps));
         let offsets = pack::consecutive(rows.len());
-        let scales = pack::columns((isa, from), cast_slice(rows), &offsets, &mut words);
+        let scales = pack::columns(isa, from, cast_slice(rows), &offsets, &mut words);
         Self { words, starts: Vec::new(), scales }
     }
 
@@ -256,13 +259,11 @@ impl Right {
         let (steps, pitch) =
             (self.words.len(), (self.words.len() * M::PER_WORD).div_ceil(PLANE) | 1);
         let mut vectors = scratch::<Row<M::Element>>(PLANE * pitch);
-        let to = (cast_slice_mut(&mut vectors), pitch * PLANE / M::PER_WORD);
-        vectorised!(isa, move || transpose(
-            isa,
-            (cast_slice(&self.words), PLANE),
-            to,
-            [steps, PLANE]
-        ));
+        let to = cast_slice_mut(&mut vectors);
+let to_pitch = pitch * PLANE / M::PER_WORD;
+vectorised!(isa, move || {
+    transpose(isa, cast_slice(&self.words), PLANE, to, to_pitch, steps, PLANE)
+});
         Left {
             isa,
             data: Data::Packed(vectors),

@@ -43,11 +43,11 @@ pub fn starts<M: Isa>(isa: M, words: &[Row<f32>]) -> Vec<Row<f32>> {
 pub fn multiply<M: Isa>(
     isa: M,
     left: &[M::Element],
-    right: [&[Row<f32>]; 2],
+    right: &[Row<f32>], starts: &[Row<f32>],
     out: &mut [Row<f32>],
 ) {
-    let (left, right, starts) =
-        (cast_slice::<_, [f32; RUN]>(left), right[0].as_chunks().0, right[1]);
+    let left = cast_slice::<_, [f32; RUN]>(left);
+let right = right.as_chunks().0;
     let runs = right.len();
     assert!(left.len() == out.len() * runs && starts.len() == runs);
     out.fill(Row::zero());

@@ -18,10 +18,10 @@ use super::memory::{Buffer, scratch};
 use super::multiply::{Along, Product, TILE, multiply};
 use super::pack;
 use super::planes::{PLANE, Row, Shape};
-use super::share::{Task, sweep};
+use super::share::{Lines, Task, sweep};
 use super::sink::{Sink, Sums, Totals};
 use super::source::Source;
-use super::window::Window;
+use super::window::{Square, Window};
 use crate::kernels::{Conv, Phase};
 use transforms::{Input, Output, POINTS, SIDE, Transform, points};
 
@@ -72,15 +72,16 @@ impl<'a, I: Isa> Winograd<'a, I> {
         Self { isa, source, direction, window, filter }
     }
 
-    /// The lines that come nearest to so many tiles.
-    fn lines(&self, tiles: usize) -> usize {
-        ((tiles + self.window.grid.width / 2) / self.window.grid.width).max(1)
+    /// Cuts the lines into bands of about so many `tiles`.
+    fn lines(&self, tiles: usize) -> Lines {
+        let width = self.window.grid.width;
+        Lines { total: self.window.lines(), per_band: ((tiles + width / 2) / width).max(1) }
     }
 
     /// Returns the sink's sums for each channel.
     pub fn convolve(&self, packed: &[Row<f32>], sink: &Sink<I::Element>) -> Totals {
         // Enough tiles to be worth reading the weights for; more would gain nothing.
-        let lines = (self.window.lines(), self.lines(8 * TILE));
+        let lines = self.lines(8 * TILE);
         sweep(lines, sink.shape.planes(), |task, sums| self.run(task, packed, sink, sums))
     }
 
@@ -117,7 +118,7 @@ impl<'a, I: Isa> Winograd<'a, I> {
                     }
                 }
                 // SAFETY: no other task has these lines of this plane.
-                unsafe { self.write((&products, pitch), &lines, (sink, plane), &mut sums[plane]) };
+                unsafe { self.write(&products, pitch, &lines, sink, plane, &mut sums[plane]) };
             }
         }
     }
@@ -137,7 +138,7 @@ impl<'a, I: Isa> Winograd<'a, I> {
             let mut transformed = [Row::zero(); POINTS];
             for plane in 0..planes {
                 for (tile, &position) in band.positions.iter().enumerate() {
-                    Input::square(isa, band.square(plane, position), (&mut transformed, points(1)));
+                    Input::square(isa, band.square(plane, position), points(&mut transformed, 1));
                     for (point, values) in transformed.iter().enumerate() {
                         let index = point * pitch + plane * count + tile;
                         scales[index] = pack::row(isa.precise(), values, &mut rows[index]);
@@ -154,18 +155,20 @@ impl<'a, I: Isa> Winograd<'a, I> {
     /// No other thread may be writing these lines of this plane.
     unsafe fn write(
         &self,
-        (products, pitch): (&[Row<f32>], usize),
+        products: &[Row<f32>], pitch: usize,
         lines: &Range<usize>,
-        (sink, plane): (&Sink<I::Element>, usize),
+        sink: &Sink<I::Element>, plane: usize,
         sums: &mut Sums,
     ) {
         let (float, grid, size) = (self.isa.float(), self.window.grid, sink.shape.size);
         let (mut results, mut pixels) = ([Row::zero(); SIDE * SIDE], [0; SIDE * SIDE]);
-        let mut tiles = (0..).map(|tile| (&products[tile..], points(pitch)));
+        let mut tiles = (0..).map(|tile| points(&products[tile..], pitch));
         for line in lines.clone() {
             let (image, top) = (line / grid.height, line % grid.height * SIDE);
             for (left, tile) in (0..size.width).step_by(SIDE).zip(&mut tiles) {
-                vectorised!(float, || Output::square(float, tile, (&mut results, [SIDE, 1])));
+                vectorised!(float, || {
+    Output::square(float, tile, Square { rows: &mut results, down: SIDE, across: 1 })
+});
                 // A tile at the edge reaches past the map; close the gaps that this leaves.
                 let mut count = 0;
                 for y in 0..SIDE.min(size.height - top) {
@@ -178,7 +181,7 @@ impl<'a, I: Isa> Winograd<'a, I> {
                     }
                 }
                 // SAFETY: passed on from the caller.
-                unsafe { sink.write(self.isa, (plane, &pixels[..count]), &results, sums) };
+                unsafe { sink.write(self.isa, plane, &pixels[..count], &results, sums) };
             }
         }
     }

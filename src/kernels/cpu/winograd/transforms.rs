@@ -5,6 +5,7 @@ use pulp::Simd;
 use crate::kernels::cpu::isa::Isa;
 use crate::kernels::cpu::lanes::Lanes;
 use crate::kernels::cpu::planes::{PLANE, Row};
+use crate::kernels::cpu::window::Square;
 
 /// The results along one side of a tile.
 pub const SIDE: usize = 4;
@@ -16,17 +17,15 @@ type One<S> = Lanes<S, 1>;
 pub trait Transform<const FROM: usize, const TO: usize> {
     fn apply<S: Simd>(line: [One<S>; FROM]) -> [One<S>; TO];
 
-    /// Transforms a square of rows along both of its axes. Each square comes with the distance from
-    /// one of its rows to the next, down and across.
+    /// Transforms a square of rows along both of its axes.
     #[inline(always)]
     fn square<I: Isa>(
         isa: I,
-        (from, [down, across]): (&[Row<I::Element>], [usize; 2]),
-        (to, [to_down, to_across]): (&mut [Row<f32>], [usize; 2]),
+        from: Square<&[Row<I::Element>]>, to: Square<&mut [Row<f32>]>,
     ) {
         assert!(
-            (FROM - 1) * (down + across) < from.len()
-                && (TO - 1) * (to_down + to_across) < to.len()
+            (FROM - 1) * (from.down + from.across) < from.rows.len()
+                && (TO - 1) * (to.down + to.across) < to.rows.len()
         );
         let zero = isa.splat(0.0);
         for part in 0..PLANE / I::Simd::F32_LANES {
@@ -35,7 +34,8 @@ pub trait Transform<const FROM: usize, const TO: usize> {
                 let mut line = [zero; FROM];
                 for (x, value) in line.iter_mut().enumerate() {
                     // SAFETY: the furthest corner is asserted above.
-                    *value = isa.load(unsafe { from.get_unchecked(y * down + x * across) }, part);
+                    let row = unsafe { from.rows.get_unchecked(y * from.down + x * from.across) };
+*value = isa.load(row, part);
                 }
                 *half = Self::apply(line);
             }
@@ -46,7 +46,7 @@ pub trait Transform<const FROM: usize, const TO: usize> {
                 }
                 for (y, value) in Self::apply(line).iter().enumerate() {
                     // SAFETY: as above.
-                    let row = unsafe { to.get_unchecked_mut(y * to_down + x * to_across) };
+                    let row = unsafe { to.rows.get_unchecked_mut(y * to.down + x * to.across) };
                     isa.float().store(*value, row, part);
                 }
             }
@@ -54,10 +54,10 @@ pub trait Transform<const FROM: usize, const TO: usize> {
     }
 }
 
-/// The distances within a square of points that lie `pitch` rows apart.
+/// The 6 x 6 points of one tile, which lie `pitch` rows apart.
 #[inline(always)]
-pub fn points(pitch: usize) -> [usize; 2] {
-    [6 * pitch, pitch]
+pub fn points<R>(rows: R, pitch: usize) -> Square<R> {
+Square { rows, down: 6 * pitch, across: pitch }
 }
 
 /// Of a tile of the input.

@@ -17,7 +17,7 @@ use crate::kernels::cpu::pack;
 use crate::kernels::cpu::planes::{PLANE, Row};
 use crate::kernels::cpu::share::Task;
 use crate::kernels::cpu::source::Source;
-use crate::kernels::cpu::window::{Band, Window};
+use crate::kernels::cpu::window::{Band, Square, Window};
 
 impl<I: Isa> Winograd<'_, I> {
     /// Transforms and packs the weights, as written plane x point x read plane x block.
@@ -33,11 +33,12 @@ impl<I: Isa> Winograd<'_, I> {
                 vectorised!(float, || {
                     for (tap, block) in taps.iter_mut().enumerate() {
                         let tap = if self.direction == Direction::Forward { tap } else { 8 - tap };
-                        self.filter.block(weights, self.direction, [tap, plane, written], block);
+                        self.filter.block(weights, self.direction, tap, plane, written, block);
                     }
                     for channel in 0..PLANE {
-                        let taps = (&taps.as_flattened()[channel..], [3 * PLANE, PLANE]);
-                        Weights::square(float, taps, (&mut transformed[channel..], points(pitch)));
+                        let rows = &taps.as_flattened()[channel..];
+let taps = Square { rows, down: 3 * PLANE, across: PLANE };
+                        Weights::square(float, taps, points(&mut transformed[channel..], pitch));
                     }
                 });
                 for (values, blocks) in
@@ -58,7 +59,7 @@ impl<I: Isa> Winograd<'_, I> {
         words: &mut [Row<f32>],
     ) -> Row<f32> {
         pack::columns(
-            (self.isa.precise(), self.isa.float()),
+            self.isa.precise(), self.isa.float(),
             bytemuck::cast_slice(rows),
             offsets,
             words,
@@ -69,20 +70,22 @@ impl<I: Isa> Winograd<'_, I> {
     /// forward pass's steps in reverse, each transposed.
     pub fn weight_gradient(&self, pool: &Pool, gradient: Source<I::Element>, out: &mut [f32]) {
         // Each band reads and writes all the sums, so these are larger than the forward pass's.
-        let (lines, input) = ((self.window.lines(), self.lines(16 * TILE)), self.window.input);
+        let lines = self.lines(16 * TILE);
+let input = self.window.input;
         self.filter.gradient(pool, lines, input.pixels() / (SIDE * SIDE), out, |task, sums| {
             let (float, inputs) = (self.isa.float(), self.filter.rows_per_tap());
             let pitch = pitch(task.planes.len() * inputs);
             let mut products = scratch(POINTS * pitch);
-            self.sum_products(task, gradient, (&mut products, pitch));
+            self.sum_products(task, gradient, &mut products, pitch);
             vectorised!(float, || {
                 for (plane, sums) in sums.chunks_mut(9 * inputs).enumerate() {
                     for input in 0..inputs {
-                        let products = (&products[plane * inputs + input..], points(pitch));
+                        let products = points(&products[plane * inputs + input..], pitch);
+let taps = Square { rows: &mut sums[input..], down: 3 * inputs, across: inputs };
                         WeightsTransposed::square(
                             float,
                             products,
-                            (&mut sums[input..], [3 * inputs, inputs]),
+                            taps,
                         );
                     }
                 }
@@ -95,7 +98,7 @@ impl<I: Isa> Winograd<'_, I> {
         &self,
         task: &Task,
         gradient: Source<I::Element>,
-        (sums, pitch): (&mut [Row<f32>], usize),
+        sums: &mut [Row<f32>], pitch: usize,
     ) {
         let (isa, window, inputs) = (self.isa, self.window, self.filter.rows_per_tap());
         let (planes, results) = (window.input.planes(), Window::new(&gradient, SIDE, SIDE, 0));
@@ -165,7 +168,7 @@ impl<I: Isa> Winograd<'_, I> {
         vectorised!(isa, move || {
             for (index, plane) in planes.enumerate() {
                 for (tile, &position) in band.positions.iter().enumerate() {
-                    let out = (&mut rows[index * count + tile..], points(pitch));
+                    let out = points(&mut rows[index * count + tile..], pitch);
                     T::square(isa, band.square(plane, position), out);
                 }
             }

@@ -10,18 +10,18 @@ use crate::model::weights::{he_normal, norm, variable};
 use crate::random::Generator;
 
 /// Its tensors are stored under `head.bnN` and `head.fcN`, for the layer numbered N.
-pub struct Layer {
+pub struct Dense {
     pub norm: Option<Norm>,
     dropout: f32,
     weight: Parameter,
     bias: Option<Parameter>,
 }
 
-impl Layer {
+impl Dense {
     /// The book's: it starts with random weights, and has no bias.
     pub fn normalised(
         number: usize,
-        (inputs, outputs): (usize, usize),
+        inputs: usize, outputs: usize,
         dropout: f32,
         source: &VarBuilder,
         device: &Device,
@@ -33,7 +33,7 @@ impl Layer {
             weight: variable(
                 &part("fc"),
                 (outputs, inputs),
-                ("weight", Role::Matrix),
+                "weight", Role::Matrix,
                 he_normal(inputs),
                 device,
             )?,
@@ -43,7 +43,7 @@ impl Layer {
 
     /// A head's only layer. It starts at zero, so it has no random answers to unlearn.
     pub fn affine(
-        (inputs, outputs): (usize, usize),
+        inputs: usize, outputs: usize,
         source: &VarBuilder,
         device: &Device,
     ) -> Result<Self> {
@@ -51,8 +51,8 @@ impl Layer {
         Ok(Self {
             norm: None,
             dropout: 0.0,
-            weight: variable(&source, (outputs, inputs), ("weight", Role::Matrix), zero, device)?,
-            bias: Some(variable(&source, outputs, ("bias", Role::Offset), zero, device)?),
+            weight: variable(&source, (outputs, inputs), "weight", Role::Matrix, zero, device)?,
+            bias: Some(variable(&source, outputs, "bias", Role::Offset, zero, device)?),
         })
     }
 
