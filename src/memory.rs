@@ -5,7 +5,7 @@ use std::path::Path;
 
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
-/// In bytes.
+/// Both amounts are in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Memory {
     pub total: u64,
@@ -16,7 +16,8 @@ pub struct Memory {
 impl Memory {
     const UNLIMITED: Self = Self { total: u64::MAX, available: u64::MAX };
 
-    /// The machine's, within the limit of any container, service or batch job around this process.
+    /// Reads the machine's memory, within the limit of any container, service or batch job around
+    /// this process.
     pub fn now() -> Self {
         let wanted = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
         let machine = match System::new_with_specifics(wanted) {
@@ -68,7 +69,7 @@ static HIERARCHIES: [Hierarchy; 2] = [
 ];
 
 impl Hierarchy {
-    /// `None` for a group that has no limit, or that a container hides.
+    /// Gives `None` for a group that has no limit, or that a container hides.
     fn limit(&self, root: &Path, group: &Path) -> Option<Memory> {
         let folder = root.join(self.mount).join(group);
         let read = |name| fs::read_to_string(folder.join(name)).ok();

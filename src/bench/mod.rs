@@ -19,7 +19,7 @@ use crate::random::{Purpose, generator};
 use crate::size::Size;
 use crate::task::binary_cross_entropy;
 
-/// As many as PASCAL VOC has.
+/// The head has as many outputs as PASCAL VOC has labels.
 const LABELS: usize = 20;
 /// The first steps allocate memory and pack weights.
 const WARM_UP_STEPS: usize = 2;
@@ -38,7 +38,7 @@ pub struct Bench {
 /// The step whose time was the median.
 pub struct Speed {
     pub seconds: f64,
-    /// What plain multiplication would spend on the step.
+    /// The step's floating-point operations, with every convolution counted as a direct one.
     pub flops: f64,
     pub timings: Vec<Timing>,
 }
@@ -47,7 +47,8 @@ impl Bench {
     pub fn new(
         compute: &Compute,
         arch: Arch,
-        count: usize, size: Size,
+        count: usize,
+        size: Size,
         phase: Phase,
     ) -> Result<Self> {
         let spec =
@@ -63,8 +64,9 @@ impl Bench {
         require_room(self.count, self.size, compute.free_memory()?, compute, "--batch-size ", bytes)
     }
 
-    /// Forward, and when training also the loss, backward and AdamW. A step lasts from one result
-    /// to the next, so on a GPU it includes whatever the uploads fail to hide.
+    /// Times the forward pass and, when training, the loss, the backward pass and AdamW. A step
+    /// lasts from one result to the next, so on a GPU it includes whatever the uploads fail to
+    /// hide.
     pub fn speed(&mut self, profile: bool) -> Result<Speed> {
         let Self { size, count, phase, ref mut model, .. } = *self;
         let mut pixels = vec![0; count * size.area() * 3];

@@ -19,7 +19,8 @@ pub type Check = (String, Difference);
 /// Each distinct kernel of `model`, at its real size.
 pub(super) fn kernels(
     model: &Model,
-    size: Size, phase: Phase,
+    size: Size,
+    phase: Phase,
 ) -> impl Iterator<Item = Result<Check>> {
     let mlp = model.layers(size).into_iter().find_map(|it| match it.layer {
         Layer::Branch(branch) if branch.mixer == Mixer::Gelu => Some(&branch.expand),

@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Database {
     path: PathBuf,
-    /// In bytes.
+    /// The most bytes that the file may take.
     limit: u64,
     /// Why reading has been given up, and with it writing.
     unreadable: OnceLock<String>,
@@ -29,7 +29,7 @@ impl Database {
         Self { path, limit, unreadable: OnceLock::new(), unwritable: OnceLock::new() }
     }
 
-    /// The value of each key that has a whole one.
+    /// Gives `None` for a key whose entry is missing or damaged.
     pub fn get(&self, keys: &[u128]) -> Vec<Option<Vec<u8>>> {
         let read = |connection: &mut Connection| {
             let transaction = connection.transaction()?;
@@ -114,7 +114,7 @@ impl Database {
     }
 }
 
-/// It covers the key, so that a damaged index cannot hand over another entry's value.
+/// The checksum covers the key, so that a damaged index cannot hand over another entry's value.
 fn checksum(key: u128, value: &[u8]) -> i64 {
     let mut digest = Xxh3::new();
     digest.update(&key.to_le_bytes());
@@ -157,7 +157,7 @@ mod tests {
         database.put(&Vec::from_iter(keys.map(|key| (key, value(key)))));
     }
 
-    /// Those of `keys` that it has. A wrong value fails the test.
+    /// Returns the `keys` that the database holds. A wrong value fails the test.
     fn held(database: &Database, keys: Range<u128>) -> Vec<u128> {
         let values = database.get(&Vec::from_iter(keys.clone()));
         let found = keys.zip(values).filter_map(|(key, found)| Some((key, found?)));

@@ -1,4 +1,4 @@
-//! Where things are kept that can be made again.
+//! The cache: files that save time, and can always be made again.
 
 mod database;
 
@@ -19,7 +19,7 @@ pub fn folder() -> Result<PathBuf> {
     Ok(cache.join("onecycle"))
 }
 
-/// What has been worked out from image files, unless nothing is to be kept.
+/// Opens the store of image features. It is `None` if it is switched off or has no folder.
 pub fn features() -> Result<Option<Database>> {
     let megabytes = match env::var_os(LIMIT).filter(|text| !text.is_empty()) {
         Some(text) => text.to_str().and_then(|text| text.parse().ok()).with_context(|| {

@@ -74,7 +74,7 @@ impl Graph {
         self.node("Softmax", &[input], &[Attribute::int("axis", axis)])
     }
 
-    /// A constant list, such as a shape.
+    /// Adds a constant list of integers, such as a shape.
     pub fn integers(&mut self, values: &[usize]) -> String {
         let values: Vec<_> = values.iter().map(|&value| value as i64).collect();
         let name = self.constant_name();
@@ -88,7 +88,8 @@ impl Graph {
         self.tensor(name, &tensor)
     }
 
-    /// One of the model's tensors, to be rearranged and then given to [`Self::tensor`].
+    /// Takes out one of the model's tensors, for the caller to rearrange and give to
+    /// [`Self::tensor`].
     pub fn take(&mut self, name: &str) -> Result<Tensor> {
         self.weights.remove(name).with_context(|| format!("the model has no tensor {name}"))
     }
@@ -99,7 +100,8 @@ impl Graph {
         Ok(name.into())
     }
 
-    /// Each of `outputs` takes the place of a result that no node reads.
+    /// Renames each result in `outputs` to the graph's output beside it. No node may read those
+    /// results.
     pub fn finish(
         mut self,
         name: String,

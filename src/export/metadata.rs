@@ -20,13 +20,13 @@ pub struct Metadata {
     /// The names of the points, each of which has two of those columns.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub points: Vec<String>,
-    /// Multi-label: the probability above which each label is predicted.
+    /// A multi-label model predicts each label above this probability.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thresholds: Option<Vec<f64>>,
     /// The thresholds that were chosen for a need. A single-label model has at most one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<NeedThreshold>,
-    /// Of the input.
+    /// The size of the graph's input.
     pub size: [usize; 2],
     /// Which window of an image is resized to `size`.
     pub resize: Resize,

@@ -10,7 +10,8 @@ use crate::size::Size;
 use crate::task::{TaskSpec, UNBOUNDED_GAIN, YRange};
 
 impl Graph {
-    /// From images of `size` to the N x outputs that [`Model::infer`] gives.
+    /// Adds the body and the head, which take images of `size` to the N x outputs of
+    /// [`Model::infer`].
     pub fn network(
         &mut self,
         model: &Model,
@@ -54,8 +55,8 @@ impl Graph {
         }
     }
 
-    /// From the head's outputs to probabilities, points from -1 to 1, or values in their own units.
-    /// Points may be followed by their confidences.
+    /// Turns the head's outputs into probabilities, points from -1 to 1, or values in their own
+    /// units. Points may be followed by their confidences.
     pub fn answers(&mut self, task: &TaskSpec, outputs: &str) -> Vec<String> {
         let answers = match task {
             TaskSpec::MultiLabel { .. } => self.node("Sigmoid", &[outputs], &[]),
@@ -97,7 +98,8 @@ impl Graph {
         Ok(map)
     }
 
-    /// Left apart from the convolution, under torchvision's names: runtimes fuse the two.
+    /// BatchNorm is not folded into the convolution: runtimes fuse the two themselves, and this way
+    /// the tensors keep torchvision's names.
     fn norm(&mut self, name: &str, input: &str) -> Result<String> {
         let parts = ["weight", "bias", "running_mean", "running_var"];
         let epsilon = Attribute::float("epsilon", Norm::EPSILON as f32);
@@ -114,7 +116,7 @@ impl Graph {
         self.layer("Gemm", input, name, parts, &[Attribute::int("transB", 1)])
     }
 
-    /// An operator that takes `input`, and then the model's tensors `NAME.PART`.
+    /// Adds an operator that takes `input`, and then the model's tensors `NAME.PART`.
     fn layer(
         &mut self,
         operator: &str,
@@ -135,7 +137,7 @@ impl Graph {
         self.side_by_side(&max, &mean)
     }
 
-    /// Each channel's mean when weighted by x, then by y.
+    /// Takes each channel's mean when weighted by x, and then by y.
     fn moments(&mut self, map: &str, cells: Size) -> String {
         let means = cell_centres(cells)
             .chunks(cells.area())
@@ -148,7 +150,7 @@ impl Graph {
         self.side_by_side(&means[0], &means[1])
     }
 
-    /// Two N x C x 1 x 1 as one N x 2C.
+    /// Joins two N x C x 1 x 1 results into one of N x 2C.
     fn side_by_side(&mut self, first: &str, second: &str) -> String {
         let both = self.node("Concat", &[first, second], &[Attribute::int("axis", 1)]);
         self.node("Flatten", &[&both], &[])
@@ -159,10 +161,9 @@ impl Graph {
         self.affine(&shares, &[range.width() as f32], &[range.low() as f32])
     }
 
-    /// With one scale and shift, or one for each column.
+    /// `scales` and `shifts` have one value in all, or one for each column.
     fn affine(&mut self, input: &str, scales: &[f32], shifts: &[f32]) -> String {
         let scaled = self.with_constant("Mul", input, &[scales.len()], scales);
         self.with_constant("Add", &scaled, &[shifts.len()], shifts)
     }
 }
-

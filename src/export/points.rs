@@ -9,7 +9,7 @@ use crate::model::{REACH, cell_centres};
 use crate::size::Size;
 
 impl Graph {
-    /// N x 2P.
+    /// Returns N x 2P coordinates, for P points.
     pub(super) fn soft_argmax(&mut self, map: &str, cells: Size, points: usize) -> Result<String> {
         let (logits, votes) = self.votes(map, cells, points, &cell_centres(cells))?;
         let shares = self.softmax(&logits, 2);
@@ -17,7 +17,8 @@ impl Graph {
         Ok(self.node("Flatten", &[&means], &[]))
     }
 
-    /// N x 3P. Lengths are in cells until the end.
+    /// Returns N x 3P: the coordinates of P points, and then their confidences. Lengths are in
+    /// cells until the end.
     pub(super) fn heat_map(&mut self, map: &str, cells: Size, points: usize) -> Result<String> {
         let area = cells.area();
         let half = [cells.width, cells.height].map(|side| side as f32 / 2.0);
@@ -25,7 +26,7 @@ impl Graph {
         centres.iter_mut().enumerate().for_each(|(index, centre)| *centre *= half[index / area]);
         let (logits, votes) = self.votes(map, cells, points, &centres)?;
 
-        // N x P x 1 x A: how much of a say each cell has, by its distance from the hottest.
+        // `near` will be N x P x 1 x A: the weight of each cell, by its distance from the hottest.
         let by_cell: Vec<_> =
             (0..area).flat_map(|cell| [centres[cell], centres[area + cell]]).collect();
         let by_cell = self.constant(&[area, 2, 1], &by_cell);
@@ -58,7 +59,8 @@ impl Graph {
         Ok(self.node("Concat", &[&parts[0], &parts[1]], &[Attribute::int("axis", 1)]))
     }
 
-    /// The N x P x A x 1 logits of A cells, and their N x P x 2 x A votes: `centres` plus offsets.
+    /// Returns the N x P x A x 1 logits of A cells, and their N x P x 2 x A votes, which are
+    /// `centres` plus offsets.
     fn votes(
         &mut self,
         map: &str,

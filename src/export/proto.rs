@@ -5,7 +5,7 @@
 
 use prost::Message;
 
-/// `TensorProto.DataType`
+/// These two are values of `TensorProto.DataType`.
 pub const FLOAT: i32 = 1;
 pub const INT64: i32 = 7;
 
@@ -27,7 +27,7 @@ pub struct Model {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct OperatorSet {
-    /// Empty for the standard operators.
+    /// The standard operators have the empty domain.
     #[prost(string, required, tag = "1")]
     pub domain: String,
     #[prost(int64, tag = "2")]
@@ -44,7 +44,7 @@ pub struct Entry {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Graph {
-    /// Each after those that it reads from.
+    /// ONNX requires each node to come after those that it reads from.
     #[prost(message, repeated, tag = "1")]
     pub node: Vec<Node>,
     #[prost(string, tag = "2")]
@@ -109,7 +109,7 @@ pub struct Tensor {
     pub data_type: i32,
     #[prost(string, tag = "8")]
     pub name: String,
-    /// Little-endian.
+    /// ONNX requires little-endian values.
     #[prost(bytes = "vec", tag = "9")]
     pub raw_data: Vec<u8>,
 }

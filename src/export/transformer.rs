@@ -50,7 +50,8 @@ impl Graph {
         Ok(self.node("Add", &[input, &update], &[]))
     }
 
-    /// Spelt out in the order that runtimes know and fuse, since this operator set has none.
+    /// This operator set has no LayerNorm, so it is spelt out in the order that runtimes recognise
+    /// and fuse.
     pub(super) fn layer_norm(&mut self, norm: &LayerNorm, input: &str) -> Result<String> {
         let mean = self.node("ReduceMean", &[input], &[Attribute::ints("axes", &[2])]);
         let centred = self.node("Sub", &[input, &mean], &[]);
@@ -67,7 +68,8 @@ impl Graph {
         self.reshape(&map, &[channels, grid.height, grid.width])
     }
 
-    /// What a linear head reads of the `tapped` blocks' tokens, and of the `last` one's class token.
+    /// Returns the summaries that a linear head reads: the mean patch of each `tapped` block, and
+    /// the class token of the `last`.
     pub(super) fn summaries(&mut self, tapped: &[String], last: &str, grid: Size) -> Vec<String> {
         let count = Embedding::tokens(grid);
         let mean = |tokens: &String| {

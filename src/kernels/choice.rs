@@ -51,11 +51,12 @@ pub enum KernelChoice {
     Candle,
 }
 
-/// What a [`Precision`] comes to on some hardware.
+/// The number format that a [`Precision`] resolves to on the hardware at hand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Bf16,
-    /// Maps in f32, multiplied as 16-bit integers with a scale for each short vector.
+    /// Maps are stored in f32, and multiplied as 16-bit integers with a scale for each short
+    /// vector.
     I16,
     F32,
 }

@@ -20,7 +20,8 @@ pub struct Compute {
     tuned: bool,
     /// Whether the user left the precision to us.
     may_quantise: bool,
-    /// What stands in for a GPU whose convolutions are wrong. Candle's are slower than a CPU.
+    /// ResNets run on this CPU if the GPU's convolutions failed their self-check. Candle's own
+    /// convolutions on the GPU would be slower still.
     resnets_on: Option<Target>,
     fails_transformers: bool,
 }
@@ -39,7 +40,6 @@ pub(super) struct Faults {
 }
 
 impl Compute {
-
     pub(super) fn cpu(options: ComputeOptions) -> Result<Self> {
         Ok(Self::on(Processor::Cpu(Target::choose(options.precision)?), options))
     }
@@ -64,12 +64,12 @@ impl Compute {
         }
     }
 
-    /// The same, but a GPU takes our kernels even if they failed its self-check.
+    /// Makes a GPU use our kernels even if they failed its self-check.
     pub fn despite_faults(self) -> Self {
         Self { resnets_on: None, fails_transformers: false, ..self }
     }
 
-    /// The reference, then every instruction set and precision that this processor has.
+    /// Lists the reference, and then every instruction set and precision that this processor has.
     pub fn all() -> impl Iterator<Item = Self> {
         let tuned = |target| Self {
             may_quantise: false,
@@ -84,7 +84,7 @@ impl Compute {
         Self { tuned: false, ..self.clone() }
     }
 
-    /// What a ResNet runs on.
+    /// A ResNet falls back to the CPU if the GPU failed its self-check on convolutions.
     pub fn for_resnet(&self) -> Self {
         match self.resnets_on.filter(|_| self.tuned) {
             Some(target) => Self { processor: Processor::Cpu(target), ..self.clone() },
@@ -92,7 +92,8 @@ impl Compute {
         }
     }
 
-    /// What a transformer runs on. A CPU adds 8-bit products if it may.
+    /// A transformer multiplies bytes on a CPU, unless the user chose a precision. It falls back to
+    /// the reference if the GPU failed its self-check on a block.
     pub fn for_transformer(&self) -> Self {
         match &self.processor {
             Processor::Cpu(target) if self.may_quantise => {
@@ -133,8 +134,9 @@ impl Compute {
         self.format() != Format::F32 || self.quantises()
     }
 
-    /// All that decides how inference rounds, where neither the batch nor the number of threads
-    /// has a say in that. Only the tuned CPU kernels promise it.
+    /// Describes all that decides how inference rounds, as part of a cache's key. It is `None` if
+    /// the batch or the number of threads might change a result, which only the tuned CPU kernels
+    /// rule out.
     pub fn exact_arithmetic(&self) -> Option<String> {
         let Processor::Cpu(Target { name, format, quantises, .. }) = &self.processor else {
             return None;
@@ -152,8 +154,8 @@ impl Compute {
         tuned.unwrap_or_else(|| Box::new(Reference::new(self.device().clone())))
     }
 
-    /// About the memory that training takes for each value that a convolution puts out: the value,
-    /// the blocks' sums, and the gradients in flight. A GPU keeps the normalised value too.
+    /// Estimates the bytes that training takes for each value that a convolution puts out: the
+    /// value, the blocks' sums, and the gradients in flight. A GPU keeps the normalised value too.
     pub fn bytes_per_activation(&self) -> usize {
         let copies = if self.device().is_cpu() { 2 } else { 3 };
         match self.tuned {

@@ -47,7 +47,7 @@ pub fn write(tensor: &Tensor, work: impl FnOnce(&mut [f32]) -> Result<()>) -> Re
 /// Copies an A x B x C tensor on the CPU into C x B x A order, which takes a convolution's weights
 /// between PyTorch's layout and ours. Candle's own strided copy takes ten times as long.
 pub fn transpose(tensor: &Tensor) -> Result<Tensor> {
-    /// Rows that are written together: one cache line of each row that is read.
+    /// This many rows are written together, which uses up one cache line of each row that is read.
     const STRIP: usize = 16;
     let (a, b, c) = tensor.dims3()?;
     let mut result = vec![0f32; a * b * c];

@@ -20,7 +20,7 @@ pub struct Images<'a> {
 #[derive(Clone)]
 pub enum Input<'a> {
     Images(Images<'a>),
-    /// In f32, on the CPU or on the back end's device.
+    /// An f32 tensor, on the CPU or on the back end's device.
     Numbers(Tensor),
 }
 
@@ -50,14 +50,15 @@ pub type Work<'a> = dyn FnMut(&mut dyn Kernels, &[Tensor]) -> Result<Tensor> + S
 /// All that decides what a model's job does, apart from its inputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum JobKind {
-    /// From images to outputs.
+    /// Runs the body and the head.
     Infer,
-    /// From images to what the head reads.
+    /// Runs the body, and pools its output into the features that the head reads.
     Features,
-    /// From there to outputs.
+    /// Runs the head alone, on features.
     Head,
     Learn {
-        /// One of the optimiser's moments. No two tensors ever have the same id.
+        /// The id of one of the optimiser's moments tells optimisers apart, since no two tensors
+        /// ever have the same id.
         optimiser: Option<TensorId>,
         /// Whether the body's statistics are pinned.
         pinned: bool,

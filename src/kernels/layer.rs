@@ -42,7 +42,7 @@ impl Layer {
         parameters!(self, mut)
     }
 
-    /// What its tensors' names begin with.
+    /// The prefix of its tensors' names.
     pub fn name(&self) -> &str {
         match self {
             Self::Conv(unit) => unit.weight.owner(),
@@ -103,7 +103,7 @@ impl Layer {
         }
     }
 
-    /// The numbers of one image that the forward pass keeps for the backward pass.
+    /// Counts the values of one image that the forward pass keeps for the backward pass.
     pub fn activations(&self, size: Size) -> usize {
         match self {
             Self::Conv(unit) => unit.conv.output_size(size).area() * unit.conv.outputs,
@@ -116,7 +116,8 @@ impl Layer {
         }
     }
 
-    /// The scores of one image, over all heads. Only the CPU's kernels do not hold them all at once.
+    /// Counts the attention scores of one image, over all heads. Every back end but the tuned CPU
+    /// one holds them all at once.
     pub fn attention_scores(&self, size: Size) -> usize {
         match self {
             Self::Branch(branch) if branch.mixer == Mixer::Attention => {

@@ -91,18 +91,20 @@ impl Gradient {
 
 /// What a layer's backward pass owes to the layer's input.
 pub enum Upstream {
-    /// Nothing, since nothing before this layer learns.
+    /// It owes nothing, since nothing before this layer learns.
     Nothing,
-    /// This layer's share of the gradient, which another layer will complete.
+    /// It owes its own share of the gradient, which another layer will complete.
     Share,
-    /// The whole gradient: this layer's share, plus that of the input's other reader if it has one.
+    /// It owes the whole gradient: its own share, plus that of the input's other reader if it has
+    /// one.
     Whole(Option<Gradient>),
 }
 
 /// The gradients of a layer's two inputs.
 pub struct Gradients {
     pub input: Option<Gradient>,
-    /// For the shortcut's layer or, where the skip is the block's own input, a share of its gradient.
+    /// This goes to the shortcut's layer. Where the skip is the block's own input, it is one share
+    /// of that input's gradient.
     pub skip: Option<Gradient>,
 }
 
@@ -121,12 +123,13 @@ pub trait Kernels: Send {
     /// Hands a map over to candle, in f32: as N x H x W x C or, for a transformer, N x tokens x C.
     fn output(&mut self, map: &Map) -> Result<Tensor>;
 
-    /// A transformer's map as N x anything, in whatever form loses nothing and is smallest.
+    /// Copies a transformer's map into the smallest tensor that loses nothing. Only its first
+    /// dimension, the images, means anything to the caller.
     fn keep(&mut self, map: &Map) -> Result<Tensor> {
         self.output(map)
     }
 
-    /// Begins a pass from images that [`Self::keep`] kept.
+    /// Begins a pass from a map that [`Self::keep`] returned.
     fn resume(&mut self, kept: &Tensor, phase: Phase) -> Result<Map>;
 
     /// Takes the gradient of [`Self::output`] back from candle.
@@ -141,8 +144,8 @@ pub trait Kernels: Send {
         upstream: Upstream,
     ) -> Result<Gradients>;
 
-    /// The pooling with which two of the heads begin, N x H x W x C into N x 2C: each channel's
-    /// largest value, then its mean.
+    /// Pools N x H x W x C into N x 2C, as two of the heads do first: each channel's largest value,
+    /// then its mean.
     fn concat_pool(&self, map: &Tensor) -> Result<Tensor>;
 
     /// Turns `map` into its gradient, given what [`Self::concat_pool`] made of it and the gradient
@@ -155,12 +158,13 @@ pub trait Kernels: Send {
         gradient: &Tensor,
     ) -> Result<Tensor>;
 
-    /// A head's batch normalisation of features x N, which autograd can follow.
+    /// Applies a head's BatchNorm to features x N, in a way that autograd can follow.
     fn normalise_features(&self, norm: &Norm, input: &Tensor, training: bool) -> Result<Tensor> {
         reference::normalise_features(norm, input, training)
     }
 
-    /// What the latest backward pass found for `parameter`, in f32 and in the value's layout.
+    /// Returns the latest backward pass's gradient of `parameter`, in f32 and in the value's
+    /// layout.
     fn gradient(&self, parameter: &Parameter) -> Result<Tensor> {
         parameter.gradient().cloned()
     }

@@ -9,7 +9,8 @@ pub struct Parameter {
     pub name: String,
     pub role: Role,
     pub value: Tensor,
-    /// From the latest backward pass that reached it, unless the back end keeps it in its own form.
+    /// The latest backward pass sets this, unless the back end keeps the gradient in a form of its
+    /// own.
     pub gradient: Option<Tensor>,
     /// Counts the updates, so that a back end knows when its packed copy is stale.
     pub(super) revision: u64,
@@ -26,7 +27,7 @@ pub enum Role {
     Matrix,
     /// A normalisation's scale or shift.
     Norm,
-    /// A bias, or any other parameter that zero is no natural value for.
+    /// A bias, or any other parameter that must not decay towards zero.
     Offset,
 }
 

@@ -14,7 +14,7 @@ impl PixelNorm {
     pub const IMAGENET: Self =
         Self { mean: [0.485, 0.456, 0.406], deviation: [0.229, 0.224, 0.225] };
 
-    /// Itself, if it is one that weights can have been trained with.
+    /// Refuses values that cannot describe pixels from 0 to 1, such as a mean on the scale of 255.
     pub fn checked(self) -> Result<Self> {
         let is_sane = self.mean.iter().all(|it| (0.0..=1.0).contains(it))
             && self.deviation.iter().all(|it| (1e-3..=1.0).contains(it));
@@ -27,12 +27,11 @@ impl PixelNorm {
         Ok(self)
     }
 
-    /// What each colour's byte is multiplied by.
+    /// A byte is normalised as `byte * scale + shift`, with a scale and a shift for each colour.
     pub fn scales(&self) -> [f32; 3] {
         self.deviation.map(|deviation| 1.0 / (255.0 * deviation))
     }
 
-    /// What is then added.
     pub fn shifts(&self) -> [f32; 3] {
         std::array::from_fn(|colour| -self.mean[colour] / self.deviation[colour])
     }

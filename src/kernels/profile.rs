@@ -39,7 +39,7 @@ pub struct Timing {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub conv: Option<Conv>,
     pub pass: Pass,
-    /// What plain multiplication would spend on it.
+    /// The pass's floating-point operations, with a convolution counted as a direct one.
     pub flops: f64,
     pub seconds: f64,
 }
@@ -81,7 +81,8 @@ impl Profile {
         &mut self,
         layer: &Layer,
         phase: Phase,
-        count: usize, size: Size,
+        count: usize,
+        size: Size,
         started: Instant,
     ) {
         if let Some(timings) = &mut self.0 {

@@ -40,7 +40,7 @@ pub struct Starting {
 }
 
 impl Starting {
-    /// Any later start takes less than this.
+    /// A start that takes longer than this is a GPU's first, which compiles the kernels.
     const USUAL: Duration = Duration::from_secs(2);
 
     /// Refuses at once what cannot work. Where the device is left to us, processes that are given

@@ -66,7 +66,7 @@ impl Mixer {
     pub const HEAD: usize = 64;
 }
 
-/// From images to tokens.
+/// The patch embedding, which turns images into tokens.
 pub struct Embedding {
     /// Reads a patch's pixels row by row.
     pub patches: Linear,
@@ -85,7 +85,7 @@ impl Embedding {
     /// The tokens before the first patch.
     pub const PREFIX: usize = 1 + Self::REGISTERS;
 
-    /// The patches of an image. Pixels beyond the last whole one are not read.
+    /// Returns the grid of an image's patches. Pixels beyond the last whole one are not read.
     pub fn grid(image: Size) -> Size {
         Size::new(image.height / Self::PATCH, image.width / Self::PATCH)
     }
@@ -99,7 +99,7 @@ impl Embedding {
         Self::constant_of([&self.class, &self.registers, &self.positions].map(|it| &it.value), grid)
     }
 
-    /// [`Self::constant`] from tensors that autograd may follow.
+    /// Computes [`Self::constant`] from tensors that autograd may follow.
     pub(super) fn constant_of(
         [class, registers, positions]: [&Tensor; 3],
         grid: Size,

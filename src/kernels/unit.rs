@@ -54,20 +54,21 @@ impl Norm {
     /// A batch's weight in the running statistics.
     pub const MOMENTUM: f64 = 0.1;
 
-    /// What makes the variance of `count` values unbiased. One value is left as it is.
+    /// Bessel's correction for the variance of `count` values. It is 1 for a single value.
     pub(super) fn unbiasing(count: usize) -> f64 {
         count as f64 / (count.max(2) - 1) as f64
     }
 }
 
-/// The piece that a ResNet is built from.
+/// A convolution and its BatchNorm, followed by whichever it has of a skip, a ReLU and a max pool.
+/// A ResNet is built from these alone.
 pub struct Unit {
     pub conv: Conv,
-    /// Kernel x kernel x inputs x outputs.
+    /// These lie as kernel x kernel x inputs x outputs.
     pub weight: Parameter,
     pub norm: Norm,
     pub relu: bool,
-    /// Whether the stem's max pool follows. Such a unit takes no skip.
+    /// Whether the stem's max pool follows. Such a layer takes no skip.
     pub pool: bool,
 }
 

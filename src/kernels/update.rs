@@ -6,7 +6,8 @@ use candle_core::{Device, Tensor};
 
 use super::Parameter;
 
-/// A parameter that is to be updated, with the means of its gradient and of that one's square.
+/// A parameter that is to be updated, with Adam's two moments: the running means of the gradient
+/// and of its square.
 pub type Tracked<'a> = (&'a mut Parameter, &'a [Tensor; 2]);
 
 /// One AdamW update of one tensor.
@@ -17,12 +18,12 @@ pub struct Update {
     pub beta1: f32,
     pub beta2: f32,
     pub epsilon: f32,
-    /// Counted from 1.
+    /// The first step is 1.
     pub step: u64,
 }
 
-/// `value` becomes `kept * value - rate * mean / (sqrt(square * unbias) + epsilon)`, once the two
-/// moments have moved. `rate` and `unbias` undo their start at zero.
+/// `value` becomes `kept * value - rate * mean / (sqrt(square * unbias) +
+/// epsilon)`, once the two moments have moved. `rate` and `unbias` include Adam's bias correction.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Factors {
@@ -35,7 +36,8 @@ pub(super) struct Factors {
 }
 
 impl Update {
-    /// A row for each update. A tensor can change between two replays, where a number cannot.
+    /// Makes a tensor with a row for each update. A recorded GPU graph can read new values from a
+    /// tensor, while a plain number would be fixed in it.
     pub fn table(updates: &[Self]) -> Result<Tensor> {
         let rows: Vec<_> = updates.iter().map(Self::factors).collect();
         Ok(Tensor::from_slice(
@@ -55,7 +57,7 @@ impl Update {
 }
 
 impl Factors {
-    /// The rows of [`Update::table`].
+    /// Reads the rows of an [`Update::table`] back.
     pub fn of(table: &Tensor) -> Result<Vec<Self>> {
         Ok(bytemuck::cast_slice(&table.flatten_all()?.to_vec1::<f32>()?).to_vec())
     }

@@ -23,8 +23,8 @@ pub enum Arch {
     Dinov2Large,
 }
 
-/// How many quarters of the body are kept: a ResNet's four layers, of which each one less halves
-/// the map's stride, or a transformer's blocks.
+/// How many quarters of the body are kept. In a ResNet a quarter is one of its four layers, and
+/// each that is dropped halves the map's stride. In a transformer it is a quarter of the blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "i64")]
 pub struct Layers(u8);
@@ -72,7 +72,7 @@ impl Arch {
         }
     }
 
-    /// The blocks of a transformer that is cut to `layers`. A ResNet has none of that kind.
+    /// Counts the blocks of a transformer that is cut to `layers`. It is `None` for a ResNet.
     pub fn depth(self, layers: Layers) -> Option<usize> {
         match self.topology(layers) {
             Topology::ResNet(_) => None,
@@ -101,7 +101,7 @@ impl Arch {
         )
     }
 
-    /// What it runs on, of the device and the precision in `compute`.
+    /// Adapts `compute` to this family of bodies, which may have a fallback or a narrower format.
     pub fn compute(self, compute: &Compute) -> Compute {
         if self.is_transformer() { compute.for_transformer() } else { compute.for_resnet() }
     }
@@ -118,7 +118,7 @@ impl Arch {
         })
     }
 
-    /// The architecture of the tensors whose shapes `shape` finds by name.
+    /// Recognises an architecture by its tensors. `shape` looks up a tensor's shape by its name.
     pub(super) fn recognise(shape: impl Fn(&str) -> Option<Vec<usize>>) -> Option<Self> {
         let count = |name: &dyn Fn(usize) -> String| {
             (0..).take_while(|&index| shape(&name(index)).is_some()).count()

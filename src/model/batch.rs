@@ -11,29 +11,29 @@ use crate::size::Size;
 pub enum Batch<'a> {
     Images(Images<'a>),
     Activations(Activations),
-    /// What [`Model::features`](super::Model::features) gave.
+    /// The result of [`Model::features`](super::Model::features).
     Features(Tensor),
 }
 
 /// Images as a transformer's first blocks left them.
 #[derive(Clone)]
 pub struct Activations {
-    /// As the back end keeps them.
+    /// These are in the back end's own form, which [`Kernels::keep`] gives.
     pub(super) tokens: Tensor,
     pub(super) summaries: Vec<Tensor>,
     /// The blocks that they have been through.
     pub(super) block: usize,
-    /// Of the images.
+    /// The size of the images.
     pub(super) size: Size,
 }
 
 impl Activations {
-    /// One image's.
+    /// Takes one image out of the batch, without copying.
     pub fn image(&self, index: usize) -> Result<Self> {
         self.map(|tensor| tensor.narrow(0, index, 1))
     }
 
-    /// A copy that does not hold on to the memory of the batch that it is part of.
+    /// Copies the values, so that one image no longer keeps its whole batch in memory.
     pub fn copy(&self) -> Result<Self> {
         self.map(Tensor::force_contiguous)
     }
@@ -43,7 +43,7 @@ impl Activations {
         Ok(Self { tokens: change(&self.tokens)?, summaries, ..*self })
     }
 
-    /// One batch of all `parts`.
+    /// Concatenates `parts` into one batch.
     pub fn join(parts: &[Self]) -> Result<Self> {
         let first = parts.first().context("a batch has no images")?;
         let join =

@@ -27,7 +27,6 @@ pub enum WeightSource {
 }
 
 impl ModelConfig {
-    /// The network that it asks for, with a head of so many `outputs`.
     pub fn spec(&self, outputs: usize) -> ModelSpec {
         ModelSpec {
             arch: self.arch,
@@ -37,7 +36,7 @@ impl ModelConfig {
         }
     }
 
-    /// `weights` with its default and the architecture filled in.
+    /// Returns `weights` or its default, with `{arch}` filled in.
     pub fn weights_name(&self) -> String {
         let written = self.weights.clone().unwrap_or_else(|| self.arch.default_weights());
         written.replace("{arch}", &self.arch.to_string())

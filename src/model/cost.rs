@@ -4,7 +4,7 @@ use super::{Learning, Model, Placed};
 use crate::kernels::{Embedding, Phase};
 use crate::size::Size;
 
-/// The value, packed copies, and the file being read.
+/// A weight takes its value, its packed copies, and its part of the file while that is read.
 const BYTES_PER_FIXED_WEIGHT: u64 = 20;
 /// A weight that learns also has a gradient, two moments and a copy to go back to.
 const BYTES_PER_LEARNING_WEIGHT: u64 = 32;
@@ -30,7 +30,7 @@ impl Model {
         self.layers(size).iter().map(|it| it.layer.flops(it.size, phase)).sum()
     }
 
-    /// About the memory that a pass takes: activations, weights and their optimiser.
+    /// Estimates the memory that a pass takes: activations, weights and their optimiser.
     pub fn bytes(&self, batch: usize, size: Size, learning: Learning) -> u64 {
         /// Inference keeps only the maps of the block that it is in.
         const LIVE_MAPS: u64 = 4;
@@ -68,7 +68,7 @@ impl Model {
         (tokens * self.body.channels() * self.compute.bytes_per_kept_value()) as u64
     }
 
-    /// [`Self::bytes`] of a forward pass.
+    /// Estimates the memory of a pass in which the body only infers.
     pub fn inference_bytes(&self, batch: usize, size: Size) -> u64 {
         self.bytes(batch, size, Learning::HEAD)
     }

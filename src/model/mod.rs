@@ -23,7 +23,9 @@ pub use arch::{Arch, Layers};
 pub use batch::{Activations, Batch};
 pub use body::{Placed, patch_shares};
 pub use config::{ModelConfig, WeightSource};
-pub use head::{FeatureGroup, HeadKind, Loss, REACH, SUMMARY_EPSILON, cell_centres, with_gradient_of};
+pub use head::{
+    FeatureGroup, HeadKind, Loss, REACH, SUMMARY_EPSILON, cell_centres, with_gradient_of,
+};
 pub use pass::{Adjustment, Labelled};
 pub use pretrained::Pretrained;
 pub(crate) use room::{largest_batch, memory_name, require_room};
@@ -51,9 +53,9 @@ pub struct ModelSpec {
 /// Which parameters learn. The head's always do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Learning {
-    /// What the body's passes are for. In a probe it only infers.
+    /// In a probe this is [`Phase::Infer`], since only the head learns.
     pub phase: Phase,
-    /// The blocks at the body's start that take no part.
+    /// This many blocks at the body's start do not learn at all.
     pub fixed_blocks: usize,
 }
 
@@ -61,7 +63,7 @@ impl Learning {
     pub const HEAD: Self = Self::of(Phase::Infer);
     pub const EVERYTHING: Self = Self::of(Phase::Unfrozen);
 
-    /// With the whole body in `phase`.
+    /// Puts the whole body in `phase`.
     pub const fn of(phase: Phase) -> Self {
         Self { phase, fixed_blocks: 0 }
     }
@@ -79,7 +81,8 @@ pub struct Model {
 }
 
 impl Model {
-    /// A model with a fresh head, and a body from the `pretrained` safetensors file or fresh too.
+    /// Makes a model with a fresh head. The body is fresh too, unless there are `pretrained`
+    /// weights.
     pub fn new(
         spec: ModelSpec,
         compute: &Compute,
@@ -97,13 +100,13 @@ impl Model {
         Ok(Self { pixel_norm, ..model })
     }
 
-    /// A model of zeros, to work out what one of its shape needs.
+    /// Makes a model of zeros, which is enough to work out the memory and arithmetic that it needs.
     pub fn blank(spec: ModelSpec, compute: &Compute) -> Result<Self> {
         let zeros = VarBuilder::zeros(candle_core::DType::F32, &candle_core::Device::Cpu);
         Self::load(spec, compute, 0, &zeros, &zeros)
     }
 
-    /// A stored model. `seed` decides the dropout, if it goes on training.
+    /// Loads a stored model. `seed` decides the dropout, if it goes on training.
     pub fn from_tensors(
         spec: ModelSpec,
         compute: &Compute,
@@ -136,7 +139,7 @@ impl Model {
         })
     }
 
-    /// Makes a fresh linear head answer `prior` to every image. The others start as they are.
+    /// Makes a fresh linear head answer `prior` to every image. It leaves any other head as it is.
     pub fn start_at(&mut self, prior: &[f32]) -> Result<()> {
         self.head.start_at(prior)
     }
@@ -159,7 +162,8 @@ impl Model {
         Ok(())
     }
 
-    /// What images are compared by, from their [`Self::features`]: N x D on the CPU, each of length 1.
+    /// Turns [`Self::features`] into the unit vectors that images are compared by, as N x D on the
+    /// CPU.
     pub fn embedding(&self, features: &Tensor) -> Result<Tensor> {
         self.head
             .embedding(&features.detach())?
@@ -167,12 +171,12 @@ impl Model {
             .map_err(Into::into)
     }
 
-    /// What it runs on.
     pub fn compute(&self) -> &Compute {
         &self.compute
     }
 
-    /// Whether the body keeps its running statistics while it trains, instead of using the batch's.
+    /// While they are `pinned`, the body trains on its running statistics and leaves them as they
+    /// are.
     pub fn pin_statistics(&mut self, pinned: bool) {
         for layer in self.body.layers_mut(self.body.whole()) {
             if let Layer::Conv(unit) = layer {
@@ -232,7 +236,8 @@ impl Model {
     }
 }
 
-/// [`Model::parameters`], to be changed.
+/// Lists [`Model::parameters`] mutably. It is no method, so that a job can hold the kernels
+/// meanwhile.
 fn parameters_mut<'a>(
     body: &'a mut Body,
     head: &'a mut Head,

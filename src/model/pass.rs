@@ -11,7 +11,6 @@ use super::{Activations, Batch, Learning, Loss, Model, parameters_mut};
 use crate::kernels::{Images, Input, Job, JobKind, Layer, Pending, Phase, Work, on_pool};
 use crate::random::{Purpose, generator};
 
-
 /// What one step learns from.
 pub struct Labelled<'a> {
     /// Where only the head learns, this must be features.
@@ -25,7 +24,7 @@ pub struct Labelled<'a> {
 /// The optimiser's part in a step.
 pub struct Adjustment<'a> {
     pub learning: Learning,
-    /// Of each parameter that learns, by its name.
+    /// Adam's two moments for each parameter that learns, by its name.
     pub moments: &'a BTreeMap<String, [Tensor; 2]>,
     /// An [`Update::table`](crate::kernels::Update::table) with a row for each such parameter.
     pub updates: Tensor,
@@ -35,25 +34,24 @@ pub struct Adjustment<'a> {
 }
 
 impl Model {
-    /// The N x outputs of any number of images, with running statistics and no dropout.
+    /// Computes the N x outputs of any number of images, with running statistics and no dropout.
     pub fn infer(&mut self, images: Images) -> Result<Pending> {
         self.outputs(&Batch::Images(images))
     }
 
-    /// [`Self::infer`] on any batch.
+    /// Does what [`Self::infer`] does, from wherever the batch enters the network.
     pub fn outputs(&mut self, batch: &Batch) -> Result<Pending> {
-        let kind =
-            if matches!(batch, Batch::Features(_)) { JobKind::Head } else { JobKind::Infer };
+        let kind = if matches!(batch, Batch::Features(_)) { JobKind::Head } else { JobKind::Infer };
         self.run(batch, kind)
     }
 
-    /// The first half of [`Self::outputs`]: what the head reads of each image.
+    /// Runs the first half of [`Self::outputs`], which gives what the head reads of each image.
     pub fn features(&mut self, batch: &Batch) -> Result<Tensor> {
         Ok(self.run(batch, JobKind::Features)?.tensor)
     }
 
-    /// As [`Job::repeats`]. Kept activations bring more than their input, and a transformer's few
-    /// large kernels keep a GPU busy anyway.
+    /// Whether a GPU may record and replay this model's jobs. A transformer's job may read kept
+    /// summaries, which are not among its inputs, and its few large kernels keep a GPU busy anyway.
     fn repeats(&self) -> bool {
         !self.body.is_transformer()
     }
@@ -92,8 +90,9 @@ impl Model {
         })
     }
 
-    /// Where the network looked: N x H x W over the body's map, with 1 where an image speaks most
-    /// for the outputs that `direction` (N x outputs) weighs.
+    /// Shows where the network looked, as N x H x W over the body's map. It is Grad-CAM for the
+    /// outputs that `direction` (N x outputs) weighs, or a point head's own heat. Each image's peak
+    /// is 1.
     pub fn saliency(&mut self, images: Images, direction: &Tensor) -> Result<Tensor> {
         let (norm, batch) = (self.pixel_norm, Batch::Images(images));
         let (kernels, device) = (&mut *self.kernels, self.compute.device());

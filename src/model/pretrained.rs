@@ -32,7 +32,8 @@ struct Preprocessing {
 }
 
 impl Pretrained {
-    /// The tensors, which must be an `arch`'s, and how they expect their pixels.
+    /// Reads the tensors, which must be an `arch`'s, and the normalisation that they expect of
+    /// pixels.
     pub(super) fn read(&self, arch: Arch) -> Result<(VarBuilder<'static>, PixelNorm)> {
         let name = self.weights.display();
         let bytes = std::fs::read(&self.weights)

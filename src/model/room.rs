@@ -9,14 +9,15 @@ use crate::size::Size;
 pub(crate) fn require_room(
     batch: usize,
     size: Size,
-    available: u64, compute: &Compute,
+    available: u64,
+    compute: &Compute,
     flag: &str,
     bytes: impl Fn(usize) -> u64,
 ) -> Result<()> {
     if bytes(batch) <= available {
         return Ok(());
     }
-    // With a tenth to spare, so that the advice still holds a minute later.
+    // A tenth is left spare, so that the advice still holds a minute later.
     let advice = match largest_batch(batch, available / 10 * 9, &bytes) {
         1 => "no batch size fits: choose a smaller `images.size` or `model.arch`".to_owned(),
         fits => format!("a batch of {fits} fits: add {flag}{fits}"),
@@ -29,7 +30,8 @@ pub(crate) fn require_room(
     )
 }
 
-/// `most` if its `bytes` are `available`, else the largest power of two below it whose are, or 1.
+/// Returns `most` if that batch fits in `available`. Otherwise it returns the largest smaller power
+/// of two that fits, or 1.
 pub(crate) fn largest_batch(most: usize, available: u64, bytes: impl Fn(usize) -> u64) -> usize {
     let powers_of_two = (1..=most.ilog2()).rev().map(|power| 1 << power);
     [most].into_iter().chain(powers_of_two).find(|&batch| bytes(batch) <= available).unwrap_or(1)
@@ -47,9 +49,7 @@ mod tests {
     fn a_refusal_names_a_batch_that_fits() {
         let (size, cpu) = (Size::square(8), Compute::all().next().unwrap());
         let attempt = |batch, available| {
-            require_room(batch, size, available, &cpu, "train.batch_size=", |n| {
-                100 + 10 * n as u64
-            })
+            require_room(batch, size, available, &cpu, "train.batch_size=", |n| 100 + 10 * n as u64)
         };
         assert!(attempt(64, 740).is_ok());
         let refusal = |available| attempt(64, available).unwrap_err().to_string();

@@ -19,7 +19,7 @@ pub fn stored_pixel_norm(tensor: Option<&Tensor>) -> Result<PixelNorm> {
 }
 
 impl Model {
-    /// A model that goes on from one with these [`Self::live_tensors`].
+    /// Makes a model that goes on from one with these [`Self::live_tensors`].
     pub fn from_live_tensors(
         spec: ModelSpec,
         compute: &Compute,
@@ -34,8 +34,9 @@ impl Model {
         Ok(Self { pixel_norm: stored_pixel_norm(tensors.get(PIXEL_NORM))?, ..model })
     }
 
-    /// A model that goes on from another's stored `tensors`. It takes the body, and as much of the
-    /// head as fits. `rows` gives each output's place among the other's outputs, if it has one.
+    /// Makes a model that goes on from another's stored `tensors`. It takes the body, and as much
+    /// of the head as fits. `rows` gives each output's place among the other's outputs, if it has
+    /// one.
     pub fn inheriting(
         spec: ModelSpec,
         compute: &Compute,
@@ -64,7 +65,7 @@ impl Model {
         Ok(Self { pixel_norm: stored_pixel_norm(tensors.get(PIXEL_NORM))?, ..model })
     }
 
-    /// A copy of every parameter and running statistic, as a model file has them.
+    /// Copies every parameter and running statistic, laid out as a model file has them.
     pub fn tensors(&self) -> Result<Tensors> {
         let parameters = (self.parameters(Learning::EVERYTHING))
             .map(|it| Ok((it.name.clone(), weights::to_stored(&it.value, it.role)?)));
@@ -88,7 +89,7 @@ impl Model {
         values.chain(statistics).chain(self.unusual_pixel_norm()).collect()
     }
 
-    /// All that the body's output depends on, as it lies in memory.
+    /// Lists every tensor that the body's output depends on, as it lies in memory.
     pub fn body_tensors(&self) -> impl Iterator<Item = &Tensor> {
         self.body.layers(self.body.whole()).flat_map(|layer| {
             let statistics = layer.batch_norm().into_iter().flat_map(weights::statistics);

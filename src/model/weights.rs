@@ -65,7 +65,8 @@ pub fn he_normal(fan: usize) -> Init {
 pub fn variable(
     source: &VarBuilder,
     shape: impl Into<Shape>,
-    name: &str, role: Role,
+    name: &str,
+    role: Role,
     init: Init,
     device: &Device,
 ) -> Result<Parameter> {
@@ -96,7 +97,7 @@ pub fn convolution(source: &VarBuilder, conv: Conv, device: &Device) -> Result<P
     Ok(Parameter::new(name, Role::Convolution, value.to_device(device)?))
 }
 
-/// A copy of a stored tensor, as the kernels read it.
+/// Copies a stored tensor into the layout that the kernels read.
 pub fn from_stored(stored: &Tensor, role: Role) -> Result<Tensor> {
     Ok(match role {
         Role::Convolution => {
@@ -108,7 +109,7 @@ pub fn from_stored(stored: &Tensor, role: Role) -> Result<Tensor> {
     })
 }
 
-/// A copy of a parameter's value or gradient, as it is stored.
+/// Copies a parameter's value or gradient into the layout that files have.
 pub fn to_stored(tensor: &Tensor, role: Role) -> Result<Tensor> {
     let tensor = tensor.detach().to_device(&Device::Cpu)?;
     Ok(match role {

@@ -20,7 +20,7 @@ pub struct Constants {
 }
 
 impl Default for Constants {
-    /// fastai's.
+    /// These are fastai's defaults.
     fn default() -> Self {
         Self { weight_decay: 0.01, epsilon: 1e-5 }
     }
@@ -29,7 +29,7 @@ impl Default for Constants {
 /// The optimiser's settings for one step.
 #[derive(Clone, Copy, Debug)]
 pub struct Hyperparameters {
-    /// By layer group: early body, late body, head.
+    /// There is a rate for each layer group: early body, late body, head.
     pub rates: [f32; GROUPS],
     pub beta1: f32,
 }
@@ -37,9 +37,9 @@ pub struct Hyperparameters {
 /// The optimiser of one stage. Unlike candle's, its state can be saved.
 pub struct AdamW {
     learning: Learning,
-    /// Of each parameter that learns, by its name.
+    /// The two moments of each parameter that learns, by its name.
     moments: BTreeMap<String, [Tensor; 2]>,
-    /// The layer group and the role of each, in the model's order.
+    /// The layer group and the role of each such parameter, in the model's order.
     groups: Vec<(usize, Role)>,
     constants: Constants,
     steps: u64,

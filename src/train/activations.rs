@@ -28,7 +28,7 @@ pub(super) struct KeptActivations {
 }
 
 impl Cut {
-    /// `None` unless only some blocks learn in `stage`.
+    /// A stage has a cut only if just its last blocks learn.
     pub(super) fn of(learner: &Learner, stage: &Stage) -> Option<Self> {
         stage.blocks.map(|_| Self {
             size: learner.size(stage),
@@ -63,14 +63,15 @@ impl KeptActivations {
         self.places.get(&item)?.get()
     }
 
-    /// The pixels of those `items` that are not kept.
+    /// Loads the pixels of those `items` that are not kept.
     pub(super) fn load_missing(&self, loader: &Loader, items: &[usize]) -> Result<Batch> {
         let missing: Vec<_> =
             items.iter().copied().filter(|&item| self.get(item).is_none()).collect();
         loader.batch(&missing, Pass::Valid)
     }
 
-    /// The activations of `items`, given the pixels that [`Self::load_missing`] found wanting.
+    /// Returns the activations of `items`. It runs the fixed blocks on the `missing` ones, which
+    /// [`Self::load_missing`] loaded.
     pub(super) fn complete(
         &self,
         model: &mut Model,

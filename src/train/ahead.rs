@@ -5,7 +5,7 @@ use std::thread;
 
 use crate::kernels::Compute;
 
-/// Batches that may lie ready.
+/// At most this many batches wait for the GPU.
 const READY: usize = 2;
 
 /// Gives `consume` the `batches`, in order. On a CPU each is made when it is asked for, since the

@@ -11,7 +11,7 @@ use crate::random::{Purpose, generator};
 pub struct Aside {
     pub(super) held: Vec<usize>,
     pub(super) rest: Vec<usize>,
-    /// Those that the body learnt from in an earlier run. They can judge nothing.
+    /// The body learnt from these images in an earlier run, so they can judge nothing.
     pub(super) taught: HashSet<usize>,
 }
 
@@ -57,7 +57,8 @@ impl Aside {
         Self { held, rest, taught }
     }
 
-    /// Where an earlier run taught the body, as many of its other images as might be held aside.
+    /// If an earlier run taught the body, this lists up to [`Self::MOST`] images that it did not
+    /// learn from. Otherwise it lists none.
     pub(super) fn untaught(&self, dataset: &Dataset) -> Vec<usize> {
         let others = dataset.train.iter().copied().filter(|item| !self.taught.contains(item));
         others.take(if self.taught.is_empty() { 0 } else { Self::MOST }).collect()
@@ -68,7 +69,7 @@ impl Aside {
     }
 }
 
-/// `items` in a random order, with copies and the images of a group together.
+/// Shuffles `items` by unit, which keeps copies and the images of a group together.
 pub(super) fn shuffled_units(dataset: &Dataset, items: &[usize], seed: u64) -> Vec<Vec<usize>> {
     let mut units = BTreeMap::<_, Vec<_>>::new();
     for &item in items {

@@ -23,9 +23,9 @@ pub struct Checkpoint {
     /// The [live tensors](crate::model::Model::live_tensors).
     pub model: Tensors,
     pub(super) optimiser: Tensors,
-    /// The best epoch's weights. Empty without `keep_best`.
+    /// The best epoch's weights, if `keep_best` is set.
     pub(super) best: Tensors,
-    /// The weights that a trial goes back to if it fails. Empty outside one.
+    /// During a trial, the weights to go back to if it fails.
     pub(super) fallback: Tensors,
 }
 
@@ -98,7 +98,7 @@ impl Writer {
         Ok(())
     }
 
-    /// What must have disconnected before any change to the weights or the moments.
+    /// The weights and the moments must not change until this channel has disconnected.
     pub(super) fn reader(&mut self) -> Option<Receiver<()>> {
         self.reading.take()
     }

@@ -29,7 +29,7 @@ pub struct TrainConfig {
     pub frozen: Option<bool>,
     pub lr: Option<Rate>,
     pub weight_decay: f64,
-    /// Adam's. It damps the steps of weights whose gradients are smaller.
+    /// Adam's epsilon damps the steps of weights whose gradients are smaller.
     pub epsilon: f64,
     pub checkpoint_seconds: f64,
     /// Ends with the weights of the epoch whose validation loss was lowest.
@@ -121,7 +121,7 @@ impl TrainConfig {
         self.keep_best || self.patience.is_some() || is_optional
     }
 
-    /// The first of the longest stages, and a probe only if there is no other.
+    /// The main stage is the first of the longest. It is a probe only if all stages are.
     fn main_stage(&self) -> Option<usize> {
         let rank = |stage: &Stage| (!stage.probe, stage.epochs());
         (0..self.stages.len()).rev().max_by_key(|&position| rank(&self.stages[position]))

@@ -13,8 +13,8 @@ use crate::data::View;
 pub struct KeptFeatures(Mutex<Option<(u128, Arc<FeatureTable>)>>);
 
 impl KeptFeatures {
-    /// `key` is a digest of all that the features depend on. Those of another key are freed before
-    /// `extract` runs.
+    /// `key` is a digest of all that the features depend on. Features that are kept under another
+    /// key are freed before `extract` runs.
     pub(super) fn get_or_extract(
         &self,
         key: u128,
@@ -31,7 +31,7 @@ impl KeptFeatures {
 
 /// The features of the training and the validation images, each as validation shows it.
 pub(super) struct FeatureTable {
-    /// Ascending, with a view and a row for each.
+    /// The items are in ascending order, and each has a view and a row.
     pub items: Vec<usize>,
     pub views: Vec<View>,
     pub rows: Tensor,
@@ -55,7 +55,7 @@ impl FeatureTable {
     }
 }
 
-/// Some of `all`'s rows. On a GPU, `index_select` wraps round past `reach` values.
+/// Selects some of `all`'s rows. On a GPU, `index_select` wraps round past `reach` values.
 fn select(all: &Tensor, rows: impl Iterator<Item = usize>, reach: usize) -> Result<Tensor> {
     if all.elem_count() <= reach {
         return Ok(

@@ -34,7 +34,7 @@ pub(super) struct Loaded<'a> {
 
 enum Source<'a> {
     Images(data::Batch),
-    /// With the pixels of the images that are not kept.
+    /// The batch has the pixels of only those images that are not kept.
     Activations(&'a KeptActivations, data::Batch),
     Features(&'a FeatureTable),
 }
@@ -142,7 +142,7 @@ impl<'a> Inputs<'a> {
         })
     }
 
-    /// The model's outputs on `items`. After each batch, `report` is told how many it has seen.
+    /// Runs the model on `items`. After each batch, `report` is told how many it has seen.
     pub(super) fn outputs(
         &self,
         learner: &Learner,
@@ -169,7 +169,7 @@ impl<'a> Inputs<'a> {
         })
     }
 
-    /// How many images the body has seen once and for all.
+    /// Counts the images whose features are kept, so that the body need not see them again.
     pub(super) fn kept(&self) -> usize {
         match self {
             Self::Images { .. } => 0,

@@ -1,4 +1,5 @@
-//! Between a head's raw outputs and answers on the scale of the targets.
+//! The link function, which takes a head's raw outputs to the scale of the targets, and the
+//! calibration that goes back.
 
 use rayon::prelude::*;
 
@@ -24,8 +25,8 @@ struct Prior {
     deviation: f64,
 }
 
-/// Of the scale from a score near 0 or 1 to a logit. Without it, scores that make no mistake would
-/// be scaled without end.
+/// The prior of the scale that takes a score near 0 or 1 to a logit. Without one, scores that make
+/// no mistake would be scaled without end.
 const SCALE: Prior = Prior { mean: 8.0, deviation: 8.0 };
 /// A smaller scale would turn the ranking round, where the scores are no better than chance.
 const LEAST_SCALE: f64 = 1.0;
@@ -42,7 +43,7 @@ impl Link {
         }
     }
 
-    /// What one image's outputs stand for.
+    /// Applies the link to one image's outputs.
     pub fn answers(self, outputs: &[f32]) -> Vec<f64> {
         let outputs = outputs.iter().copied().map(f64::from);
         match self {
@@ -52,9 +53,9 @@ impl Link {
         }
     }
 
-    /// For each output, the scale and the shift that turn `scores`, which estimate `targets`, into
-    /// the outputs with the least loss. Both have a row for each image, and a target that is masked
-    /// is NaN.
+    /// Finds for each output the scale and the shift that turn `scores` into the outputs with the
+    /// least loss. The scores estimate `targets`. Both have a row for each image, and a target that
+    /// is masked is NaN.
     pub fn calibrate(self, scores: &[Vec<f32>], targets: &[Vec<f32>]) -> Vec<(f32, f32)> {
         let outputs = targets[0].len();
         match self {
@@ -89,8 +90,8 @@ impl Link {
         }
     }
 
-    /// The factor that makes the probabilities of labels true, for `outputs` that were so before
-    /// the body learnt. The arguments are as for [`Self::calibrate`].
+    /// Temperature scaling: finds the one factor that calibrates `outputs` again after the body has
+    /// learnt. The arguments are as for [`Self::calibrate`].
     pub fn rescale(self, outputs: &[Vec<f32>], targets: &[Vec<f32>]) -> f64 {
         self.best_scale(outputs, targets, Prior { mean: 1.0, deviation: 0.2 }, 0.1)
     }

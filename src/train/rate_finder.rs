@@ -24,7 +24,7 @@ const SKIP_LAST: usize = 5;
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct RatePoint {
     pub lr: f64,
-    /// Smoothed.
+    /// The loss is smoothed over the steps so far.
     pub loss: f64,
 }
 

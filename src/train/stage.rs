@@ -12,7 +12,7 @@ use crate::size::Size;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Stage {
-    /// Only a probe may go without.
+    /// Only a probe may leave this out.
     pub epochs: Option<u32>,
     /// An epoch goes through the training images again until it has this many steps.
     #[serde(default)]
@@ -38,7 +38,7 @@ pub struct Stage {
     pub probe_loss: bool,
     /// The peak of the cycle. A probe without one is solved in closed form.
     pub lr: Option<Rates>,
-    /// `None` is `images.size`.
+    /// Unless this is set, the stage uses `images.size`.
     pub size: Option<Size>,
     /// The cycle starts at its peak divided by this.
     #[serde(default)]
@@ -58,7 +58,7 @@ pub struct Stage {
 }
 
 impl Stage {
-    /// What a probe that takes steps has, unless it says otherwise.
+    /// These three are the defaults of a probe that takes steps.
     const PROBE_EPOCHS: u32 = 8;
     const PROBE_MIN_STEPS: u32 = 40;
     const PROBE_RATE: f64 = 1e-3;
@@ -94,7 +94,8 @@ impl Stage {
         self.epochs.unwrap_or(1)
     }
 
-    /// How often it validates. A probe's epochs are so short that it does so once, at its end.
+    /// Counts its validations, each of which is a row of the history. A probe's epochs are so short
+    /// that it does so once, at its end.
     pub fn rows(&self) -> u32 {
         if self.probe { 1 } else { self.epochs() }
     }

@@ -24,17 +24,17 @@ pub(super) struct State {
     pub batch: usize,
     /// Finished steps of the whole run.
     pub steps: u64,
-    /// This epoch's so far.
+    /// The plotted steps of this epoch so far.
     curve: Vec<Step>,
     /// The time that this epoch has taken so far.
     pub seconds: f64,
     pub loss: SmoothedLoss,
-    /// What the latest solved probe found.
+    /// Whether the latest solved probe found that teaching the body is unlikely to pay.
     #[serde(default)]
     pub probe_suffices: bool,
     #[serde(default)]
     pub calibration: Option<Calibration>,
-    /// Those of the first solved probe, whose body had not learnt from the images.
+    /// The doubts of the first solved probe, whose body had not learnt from the images.
     #[serde(default)]
     pub doubts: Option<Vec<Doubt>>,
     /// The stages whose trials were undone.
@@ -58,7 +58,7 @@ pub(super) struct State {
 
 /// A step whose loss is yet to be added.
 pub(super) struct Taken {
-    /// In its epoch, counted from 0.
+    /// The step's place in its epoch, counted from 0.
     pub batch: usize,
     steps: u64,
     pub lr: f32,

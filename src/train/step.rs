@@ -16,8 +16,8 @@ use crate::model::{Adjustment, Labelled, Model, with_gradient_of};
 /// Adam's steps on those undo the rest. The squared error hears from every image, and holds the
 /// outputs to the scale that was calibrated.
 ///
-/// What the whole batch is off by does not count, and is left to [`centre`](super::probe::centre). Every weight
-/// moves that offset, so Adam would spend its steps on swinging it to and fro.
+/// The batch's mean error is taken out, and is left to [`centre`](super::probe::centre). Every
+/// weight moves that offset, so Adam would spend its steps on swinging it to and fro.
 pub(super) fn take_step(
     learner: &Learner,
     model: &mut Model,

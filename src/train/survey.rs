@@ -1,5 +1,5 @@
-//! A last look at some training images, once the weights are final. It makes the probabilities
-//! true again, and finds what the model is familiar with.
+//! A last look at some training images, once the weights are final. It calibrates the probabilities
+//! again, and finds what the model is familiar with.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,7 +18,8 @@ const FEWEST_EXAMPLES: usize = 400;
 const MOST_EXAMPLES: usize = 1024;
 const EXAMPLES_PER_OUTPUT: usize = 4;
 
-/// What the outputs should be multiplied by, judged by `unseen` images that no weight has learnt from.
+/// Finds the factor that calibrates the outputs, from `unseen` images that no weight has learnt
+/// from.
 pub(super) fn rescaling(
     learner: &Learner,
     model: &mut Model,
@@ -34,8 +35,8 @@ pub(super) fn rescaling(
     Ok(Link::of(learner.spec).rescale(&outputs, &targets))
 }
 
-/// From the `unseen` images, some of each label, and others from all through the training side,
-/// which is often sorted.
+/// Chooses the images that the model remembers: the `unseen` ones, some of each label, and others
+/// at even steps through the training side, which is often sorted.
 pub(super) fn familiar(
     learner: &Learner,
     model: &mut Model,
@@ -76,7 +77,7 @@ pub(super) fn familiar(
     Familiar::new(&Tensor::cat(&embeddings, 0)?, &units, unseen.len())
 }
 
-/// `doubts` as a run keeps them.
+/// Turns `doubts` into the records that a run keeps, strongest first.
 pub(super) fn doubted(learner: &Learner, mut doubts: Vec<Doubt>) -> Vec<Doubted> {
     doubts.sort_by(|a, b| b.strength().total_cmp(&a.strength()));
     let doubted = |Doubt { item, view, label, is_given, probability }| {

@@ -13,8 +13,8 @@ pub(super) const SOLVED: f64 = 0.01;
 /// With so many training images, teaching a body is taken to be as likely to harm as to help.
 const EVEN_ODDS: f64 = 400.0;
 
-/// An image's error is the squared distance of its answers from its targets. Unlike the
-/// cross-entropy that is bounded for labels, so a few sure mistakes cannot decide a trial.
+/// An image's error is the squared distance of its answers from its targets. For labels that is
+/// bounded, unlike the cross-entropy, so a few sure mistakes cannot decide a trial.
 pub(super) struct Errors {
     pub each: Vec<f64>,
     /// Their sum, as a share of a constant answer's.

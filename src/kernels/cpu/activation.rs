@@ -19,7 +19,7 @@ pub enum Activation<E> {
 
 pub struct FeatureMaps<E> {
     pub planes: Arc<Planes<E>>,
-    /// The normalisation and ReLU, where they are left to the reader.
+    /// The BatchNorm and ReLU that a reader of `planes` must still apply.
     pub pending: Option<Affine>,
     pub tape: Option<Tape<E>>,
 }
@@ -32,7 +32,7 @@ pub struct Tape<E> {
     pub statistics: Statistics,
     pub relu: bool,
     pub skip: Option<Map>,
-    /// The pool's choices, where the stem's weights learn.
+    /// The tap that won each window of the max pool. It is kept only if the stem's weights learn.
     pub winners: Option<Planes<E>>,
 }
 
@@ -72,7 +72,8 @@ impl<E: Element> FeatureMaps<E> {
         self.tape.as_ref().context("this map was not made for training")
     }
 
-    /// How to complete this map's gradient.
+    /// Says how a [`Sink`](super::sink::Sink) completes this map's gradient. If it is `shared`, the
+    /// target already holds another reader's share.
     pub fn gradient(&self, shared: bool) -> Result<Finish<'_, E>> {
         let tape = self.tape()?;
         let normalised = if self.pending.is_some() { &self.planes } else { &tape.convolved };
@@ -82,7 +83,8 @@ impl<E: Element> FeatureMaps<E> {
         Ok(Finish::Gradient {
             shared,
             gate: tape.relu.then(|| self.term()),
-            normalised, shortcut: shortcut.map(|shortcut| &*shortcut.planes),
+            normalised,
+            shortcut: shortcut.map(|shortcut| &*shortcut.planes),
         })
     }
 }

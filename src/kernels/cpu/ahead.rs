@@ -41,7 +41,7 @@ impl Ahead {
         }
     }
 
-    /// Where to fetch the next `bytes` from.
+    /// Takes `bytes` off the front of the queue, and returns their address.
     #[inline(always)]
     pub fn take(&mut self, bytes: usize) -> Option<usize> {
         let span = self.spans.front_mut()?;

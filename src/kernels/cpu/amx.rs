@@ -18,7 +18,7 @@ use super::multiply::{Left, Product};
 use super::planes::Row;
 use super::transpose::transpose;
 
-/// A tile's rows, and its words in each.
+/// A tile has this many rows, and as many words in each.
 const SIDE: usize = 16;
 /// The bytes from one row of a right operand or a product to the next.
 const PITCH: usize = size_of::<Row<f32>>();
@@ -35,11 +35,11 @@ struct Tile([[f32; SIDE]; SIDE]);
 unsafe impl Zeroable for Tile {}
 unsafe impl Pod for Tile {}
 
-/// What one thread works in. Making it sets up that thread's tiles.
+/// One thread's buffers. Making them sets up that thread's tiles.
 struct Workspace {
     /// For each run of 16 steps, the bytes to its words in a row of the left operand.
     offsets: Vec<usize>,
-    /// The same in `copies`.
+    /// For each run, the bytes to its tile in `copies`.
     copy_offsets: Vec<usize>,
     /// For each run, where its rows of the right operand are.
     rights: Vec<*const Row<f32>>,
@@ -60,7 +60,7 @@ struct Strip<'a> {
 }
 
 impl Amx {
-    /// The steps that it takes at once. It is fastest on a multiple of them.
+    /// AMX takes this many steps at once, and is fastest on a multiple of them.
     pub const STEPS: usize = SIDE;
 
     pub fn try_new() -> Option<Self> {
@@ -73,7 +73,7 @@ impl Amx {
         USABLE.then_some(Self(()))
     }
 
-    /// As [`multiply`](super::multiply::multiply), in bf16 or in bytes.
+    /// Computes what [`multiply`](super::multiply::multiply) does, in bf16 or in bytes.
     ///
     /// # Safety
     ///
@@ -108,7 +108,7 @@ impl Amx {
     }
 }
 
-/// Linux wants to be asked, since the tiles make a signal's frame larger.
+/// A process must ask Linux for the tiles, since they make a signal's frame larger.
 fn is_granted() -> bool {
     #[cfg(target_os = "linux")]
     {

@@ -16,7 +16,7 @@ use super::winograd::{self, Winograd};
 use crate::kernels::{Conv, Phase, Unit, host};
 
 enum Plan<'a, I: Isa> {
-    /// The images are multiplied as they are stored.
+    /// The stem multiplies the images in the format that they are stored in, never in fixed point.
     Stem(Direct<'a, I, I>),
     Direct(Direct<'a, I, I::Multiplier>),
     Winograd(Winograd<'a, I>),
@@ -39,7 +39,7 @@ type Key = (TensorId, Direction, bool);
 pub struct Convolutions<I> {
     isa: I,
     phase: Phase,
-    /// Weights that are not changing, each with the revision that it was packed from.
+    /// Weights that do not learn stay packed, each with the revision that it was packed from.
     packed: HashMap<Key, (u64, Buffer<Row<f32>>)>,
     pool: Pool,
 }
@@ -85,7 +85,8 @@ impl<I: Isa> Convolutions<I> {
     /// Convolves `source` into `sink`, and returns the sink's sums for each channel.
     pub fn convolve(
         &mut self,
-        unit: &Unit, direction: Direction,
+        unit: &Unit,
+        direction: Direction,
         source: Source<I::Element>,
         sink: Sink<I::Element>,
     ) -> Result<Totals> {
@@ -107,8 +108,8 @@ impl<I: Isa> Convolutions<I> {
         Ok(sums)
     }
 
-    /// The gradient of a unit's weights, from its input and its convolution's gradient. It takes the
-    /// place in memory of the one before.
+    /// Computes the gradient of a layer's weights from its input and its convolution's gradient.
+    /// The result overwrites that of the step before.
     pub fn weight_gradient(
         &self,
         unit: &Unit,

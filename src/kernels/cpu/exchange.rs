@@ -1,4 +1,5 @@
-//! Into planes and out of them: the loader's bytes, and candle's N x H x W x C tensors.
+//! Converts the loader's bytes and candle's N x H x W x C tensors to planes, and planes back to
+//! tensors.
 #![allow(unsafe_code)]
 
 use rayon::prelude::*;
@@ -18,7 +19,7 @@ pub fn normalise<I: Isa>(
     norm: PixelNorm,
     bytes: &[u8],
 ) -> Buffer<Row<I::Element>> {
-    /// A multiple of three, so that each run starts on red.
+    /// This is a multiple of three, so that each run starts on red.
     const ROWS_AT_ONCE: usize = 3 * 256;
     let per_colour = |values: [f32; 3]| Row::split((0..3 * PLANE).map(|index| values[index % 3]));
     let scales = per_colour(norm.scales());
@@ -63,7 +64,7 @@ pub fn import<I: Isa>(isa: I, values: &[f32], sink: &Sink<I::Element>) -> Totals
     const PIXELS_AT_ONCE: usize = 16;
     let channels = sink.shape.channels;
     let lines = Lines { total: sink.shape.pixels(), per_band: PIXELS_AT_ONCE };
-sweep(lines, sink.shape.planes(), |task, sums| {
+    sweep(lines, sink.shape.planes(), |task, sums| {
         let mut rows = [Row::zero(); PIXELS_AT_ONCE];
         for (pixels, _) in task.bands() {
             let pixels: Vec<_> = pixels.collect();

@@ -6,7 +6,7 @@ use super::memory::{Buffer, Pool};
 use super::planes::{PLANE, Row};
 use super::share::{Lines, Task, piece};
 
-/// 64 channels that are read by 64 that are written.
+/// A row for each of 64 channels that are read, with a column for each of 64 that are written.
 type Block = [Row<f32>; PLANE];
 
 /// The shape of weights that lie as taps x inputs x outputs.
@@ -21,12 +21,12 @@ pub struct Filter {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Direction {
     Forward,
-    /// From the output's gradient to the input's.
+    /// This takes the output's gradient to the input's.
     Backward,
 }
 
 impl Filter {
-    /// The planes that are read and that are written.
+    /// Counts the planes that are read, and those that are written.
     pub fn planes(&self, direction: Direction) -> (usize, usize) {
         let (inputs, outputs) = (self.inputs.div_ceil(PLANE), self.outputs.div_ceil(PLANE));
         match direction {
@@ -41,7 +41,9 @@ impl Filter {
         &self,
         weights: &[f32],
         direction: Direction,
-        tap: usize, read: usize, written: usize,
+        tap: usize,
+        read: usize,
+        written: usize,
         block: &mut Block,
     ) {
         let (input, output) = match direction {

@@ -23,7 +23,7 @@ macro_rules! each {
 }
 
 impl<S: Simd, const N: usize> Lanes<S, N> {
-    /// The values that they hold.
+    /// The number of f32 values in all `N` registers.
     pub const WIDTH: usize = N * S::F32_LANES;
 
     #[inline(always)]
@@ -39,7 +39,7 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
         each!(self, |i| self.simd.mul_add_e_f32s(a[i], b[i], c[i]))
     }
 
-    /// The same with one factor for every lane.
+    /// `self * factor + addend`, with one factor for every lane.
     #[inline(always)]
     pub fn scale_add(self, factor: f32, addend: Self) -> Self {
         self.mul_add(Self::splat(self.simd, factor), addend)

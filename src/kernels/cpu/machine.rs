@@ -10,7 +10,7 @@ use super::isa::{F32, Isa};
 use super::isa::{Mixed, avx2, avx512, vnni};
 use crate::kernels::{Format, Kernels, Precision};
 
-/// Caps the instruction set.
+/// This environment variable caps the instruction set.
 const CAP: &str = "ONECYCLE_ISA";
 
 fn cap() -> String {
@@ -54,7 +54,8 @@ macro_rules! target {
     };
 }
 
-/// Fastest first, but for those that quantise, which [`Target::quantising`] finds.
+/// The fastest come first. Those that quantise follow all the others, since only
+/// [`Target::quantising`] chooses them.
 const TARGETS: &[Target] = &[
     #[cfg(target_arch = "x86_64")]
     target!("amx", Bf16, avx512::Bf16::on_amx()),
@@ -109,12 +110,12 @@ const TARGETS: &[Target] = &[
 ];
 
 impl Target {
-    /// All that this processor can run, fastest first.
+    /// Lists the targets that this processor can run, fastest first.
     pub fn available() -> impl Iterator<Item = Self> {
         TARGETS.iter().copied().filter(|target| (target.kernels)().is_some())
     }
 
-    /// The same with bytes, if this processor can multiply them.
+    /// Returns this target's twin that multiplies bytes, or itself if the processor has none.
     pub fn quantising(self) -> Self {
         let twin = |other: &Self| {
             other.quantises && (other.name, other.format) == (self.name, self.format)
@@ -155,7 +156,7 @@ fn is_fast(format: Format) -> bool {
         let cpu = raw_cpuid::CpuId::new();
         let is_amd = cpu.get_vendor_info().is_some_and(|it| it.as_str() == "AuthenticAMD");
         match format {
-            // Intel's cores do not, but for their matrix unit.
+            // On Intel's cores bf16 is slower than f32, except with AMX.
             Format::Bf16 => return is_amd,
             // Before Zen 3 and Skylake, which brought `clflushopt`, a core has one such multiplier.
             Format::I16 if is_amd => {

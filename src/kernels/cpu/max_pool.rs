@@ -1,7 +1,7 @@
 //! The stem's max pool.
 //!
-//! Normalising is monotonic, so the pool can pick among the values before it. Its result is then
-//! a map like any other unit's, a quarter of the size, with the normalisation still to apply.
+//! Normalising is monotonic, so the pool can pick among the values before it. Its result is then a
+//! map like any other layer's, a quarter of the size, with the normalisation still to apply.
 
 use rayon::prelude::*;
 
@@ -31,7 +31,8 @@ pub struct Pooled<E> {
 pub fn forward<I: Isa>(
     isa: I,
     pool: &Pool,
-    input: &Planes<I::Element>, affine: &Affine,
+    input: &Planes<I::Element>,
+    affine: &Affine,
     remember: bool,
 ) -> Pooled<I::Element> {
     let from = input.shape.size;

@@ -8,7 +8,6 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytemuck::Pod;
 
-
 /// A cache line, which is also the most that any buffer's values need.
 const ALIGNMENT: usize = 64;
 
@@ -18,8 +17,8 @@ struct Chunk(memmap2::MmapRaw);
 
 #[cfg(not(test))]
 impl Chunk {
-    /// At least `bytes`, and their addresses: more after more `earlier` chunks. Only what is touched
-    /// takes memory.
+    /// Maps at least `bytes`, and returns their addresses. Chunks grow with the number of `earlier`
+    /// ones, which is cheap because only the pages that are touched take memory.
     fn new(bytes: usize, earlier: usize) -> (Self, Range<usize>) {
         const HUGE_PAGE: usize = 2 << 20;
         let bytes = bytes.max((16 * HUGE_PAGE) << earlier.min(4));
@@ -27,7 +26,7 @@ impl Chunk {
             let layout = std::alloc::Layout::array::<u8>(bytes);
             std::alloc::handle_alloc_error(layout.unwrap_or(std::alloc::Layout::new::<u8>()))
         });
-        // Only a hint: small pages work too.
+        // A refusal does no harm, since small pages work too.
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage);
         let chunk = Self(map.into());
@@ -90,13 +89,13 @@ struct Region {
 pub struct Pool(Arc<Mutex<Vec<Region>>>);
 
 impl Pool {
-    /// A buffer with arbitrary contents.
+    /// The buffer holds whatever the memory last held.
     pub fn take<T: Pod>(&self, len: usize) -> Buffer<T> {
-        const { assert!(align_of::<T>() <= ALIGNMENT ) };
+        const { assert!(align_of::<T>() <= ALIGNMENT) };
         let layout = std::alloc::Layout::array::<T>(len).expect("a size that can be addressed");
         let bytes = layout.size().max(1).next_multiple_of(ALIGNMENT);
         let mut regions = self.regions();
-        // The first fit, which keeps to memory that has been touched.
+        // Taking the first gap that fits keeps to pages that have been touched already.
         let kept = regions.iter_mut().find_map(|Region { gaps, .. }| {
             Some(gaps.cut(gaps.0.iter().position(|gap| gap.len() >= bytes)?, bytes))
         });
@@ -115,13 +114,14 @@ impl Pool {
     }
 }
 
-/// A buffer with arbitrary contents, from memory that stays with this thread and so in its cache.
+/// Takes a buffer from this thread's own pool, whose memory is likely to be in its cache.
 pub fn scratch<T: Pod>(len: usize) -> Buffer<T> {
     thread_local!(static POOL: Pool = Pool::default());
     POOL.with(|pool| pool.take(len))
 }
 
-/// It alone has the addresses `place`, which hold `len` values and live as long as `pool`.
+/// A buffer has sole use of the addresses `place`, which hold `len` values and live as long as
+/// `pool`.
 pub struct Buffer<T> {
     place: Range<usize>,
     len: usize,

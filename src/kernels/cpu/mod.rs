@@ -56,10 +56,10 @@ pub struct Cpu<I: Isa, Q> {
     isa: I,
     convolutions: Convolutions<I>,
     transformer: Transformer<I, Q>,
-    /// How many images the latest pass began from, and their size. Only the profile needs them.
+    /// `count` and `size` describe the images of the latest pass. Only the profile needs them.
     count: usize,
     size: Size,
-    /// For activations, their gradients and packed weights.
+    /// Activations, their gradients and packed weights all take their memory from here.
     pool: Pool,
     profile: Profile,
 }
@@ -73,7 +73,8 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Cpu<I, Q> {
             isa,
             convolutions,
             transformer,
-            count: 0, size: Size::square(0),
+            count: 0,
+            size: Size::square(0),
             pool,
             profile: Profile::default(),
         }

@@ -11,9 +11,10 @@ use super::lanes::Lanes;
 use super::machine::CACHES;
 use super::planes::{PLANE, Row};
 
-/// The rows of a register tile. With four registers a row that takes 24 of 32; with two, 12 of 16.
+/// The rows of a register tile. At four registers a row, a tile takes 24 of 32 registers. At two,
+/// it takes 12 of 16.
 pub const TILE: usize = 6;
-/// Steps that the innermost loop takes at once.
+/// The innermost loop takes this many steps at once.
 const UNROLL: usize = 4;
 
 /// The left operand, read in place. Row `i` is made of `steps` words from each of the offsets
@@ -49,7 +50,8 @@ pub struct Product<'a> {
     pub scales: Option<(&'a [f32], &'a Row<f32>)>,
 }
 
-/// The steps whose right operand stays in the first-level cache, beside the rest.
+/// Returns how many steps of a right operand fit the first-level cache, with a third of it left for
+/// the rest.
 pub fn steps_in_cache() -> usize {
     CACHES.l1 * 2 / 3 / size_of::<Row<f32>>()
 }
@@ -218,7 +220,8 @@ impl<I: Isa, const STRIDE: usize> Tile<'_, I, STRIDE> {
     }
 }
 
-/// The floating-point operations per second of all threads, multiplying operands that stay in cache.
+/// Measures the floating-point operations per second that all threads reach on operands that stay
+/// in cache.
 pub fn peak<I: Isa>(isa: I) -> f64 {
     const REPEATS: usize = 2000;
     let (rows, steps) = ([0; 16 * TILE], steps_in_cache() / 16 * 16);

@@ -8,14 +8,14 @@ use super::planes::Row;
 use super::source::{Affine, Mix};
 use crate::kernels::{Norm, host};
 
-/// What each channel is normalised by.
+/// The mean and the deviation that each channel is normalised by.
 pub struct Statistics(Vec<Channel>);
 
 struct Channel {
     mean: f64,
-    /// One over the standard deviation.
+    /// The reciprocal of the standard deviation.
     rstd: f64,
-    /// That, times the learned scale.
+    /// `rstd` times the learned scale.
     gain: f64,
 }
 
@@ -38,7 +38,8 @@ impl Statistics {
         Self::new(norm, moments.map(|(mean, variance)| (mean.into(), variance.into())))
     }
 
-    /// From the sums of `count` values and of their squares. It also moves the running statistics.
+    /// `sums` has each channel's sum over `count` values, and that of their squares. This also
+    /// moves the running statistics.
     pub fn of_batch(norm: &Norm, sums: &[[f64; 3]], count: usize) -> Result<Self> {
         let moments = sums.iter().map(|[sum, squares, _]| {
             let mean = sum / count as f64;
@@ -79,7 +80,7 @@ impl Statistics {
     ///
     /// Returns the mix of `z` and `g` that is the gradient of `z`.
     pub fn backward(&self, norm: &mut Norm, sums: &[[f64; 3]], count: usize) -> Result<Mix> {
-        // Each pixel's part in the statistics.
+        // Pinned statistics do not depend on the batch, so no gradient flows through them.
         let part = if norm.pinned { 0.0 } else { 1.0 / count as f64 };
         let channels = self.0.iter().zip(sums).map(|(channel, &[of_shift, products, _])| {
             let of_scale = (products - channel.mean * of_shift) * channel.rstd;

@@ -10,7 +10,7 @@ use super::isa::{Isa, Wide, vectorised};
 use super::memory::{Buffer, scratch};
 use super::planes::{PLANE, Row};
 
-/// What one integer step stands for, in a vector with this sum of squares.
+/// Returns the value that the integer 1 stands for, in a vector with this sum of squares.
 #[inline(always)]
 pub fn scale(squares: f32) -> f32 {
     const LENGTH: f32 = 32_000.0;
@@ -34,7 +34,7 @@ pub fn row<I: Isa>(isa: I, values: &Row<f32>, out: &mut Row<I::Element>) -> f32 
     scale
 }
 
-/// [`row`] for many.
+/// Applies [`row`] to each of `values`, and returns the rows with their scales.
 pub fn rows<I: Isa>(isa: I, values: &[Row<f32>]) -> (Buffer<Row<I::Element>>, Buffer<f32>) {
     let (mut rows, mut scales) = (scratch(values.len()), scratch(values.len()));
     let all = values.iter().zip(&mut *rows).zip(&mut *scales);
@@ -49,7 +49,8 @@ pub fn rows<I: Isa>(isa: I, values: &[Row<f32>]) -> (Buffer<Row<I::Element>>, Bu
 /// Packs rows of 64 values as the terms of 64 sums, and returns each column's scale. The rows lie
 /// at `offsets` in `data`, in the format of `from`. An odd row out is paired with zeros.
 pub fn columns<I: Isa, From: Isa<Simd = I::Simd>>(
-    isa: I, from: From,
+    isa: I,
+    from: From,
     data: &[From::Element],
     offsets: &[usize],
     words: &mut [Row<f32>],
@@ -92,7 +93,7 @@ pub fn columns<I: Isa, From: Isa<Simd = I::Simd>>(
     scales
 }
 
-/// The offsets of so many rows that follow each other.
+/// Returns the offsets of `rows` that lie one after another.
 pub fn consecutive(rows: usize) -> Vec<usize> {
     (0..rows).map(|row| row * PLANE).collect()
 }
@@ -111,8 +112,7 @@ mod tests {
         let terms: Vec<_> = values.iter().map(|&value| Row::padded(&[value])).collect();
         let (mut right, mut out) = ([Row::zero(); PLANE / 2], [Row::zero()]);
         let offsets = consecutive(terms.len());
-        let scales =
-            columns(I16, I16.float(), bytemuck::cast_slice(&terms), &offsets, &mut right);
+        let scales = columns(I16, I16.float(), bytemuck::cast_slice(&terms), &offsets, &mut right);
         let left = Along { data: &left[..], rows: &[0], segments: &[0], steps: PLANE / 2 };
         let product = Product { rows: &mut out, add: false, scales: Some((&[scale], &scales)) };
         multiply(I16, left, &right, product, &mut Ahead::default());

@@ -46,7 +46,7 @@ impl<T: Pod> Row<T> {
         row
     }
 
-    /// A value for each channel, as a row for each plane.
+    /// Cuts one value for each channel into one row for each plane.
     pub fn split(values: impl Iterator<Item = T>) -> Vec<Self> {
         values.collect::<Vec<_>>().chunks(PLANE).map(Self::padded).collect()
     }
@@ -76,7 +76,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// In the whole batch.
+    /// Counts the pixels of the whole batch.
     pub fn pixels(&self) -> usize {
         self.count * self.size.area()
     }
@@ -93,7 +93,7 @@ pub struct Planes<E> {
 }
 
 impl<E: Pod> Planes<E> {
-    /// With arbitrary contents.
+    /// The planes hold stale values until they are written.
     pub fn new(pool: &Pool, shape: Shape) -> Self {
         let rows = pool.take(shape.planes() * shape.pixels());
         Self { shape, rows }

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::planes::{PLANE, Row};
 use super::sink::{Sums, Totals};
 
-/// The `index`th of `count` nearly equal pieces of `whole`.
+/// Returns the `index`th of `count` nearly equal pieces of `whole`.
 pub fn piece(whole: &Range<usize>, count: usize, index: usize) -> Range<usize> {
     let edge = |index: usize| whole.start + whole.len() * index / count;
     edge(index)..edge(index + 1)
@@ -33,11 +33,8 @@ pub struct Task {
 }
 
 impl Task {
-    /// The `run`th of `runs` tasks that share `all` lines.
-    pub fn new(
-        all: Lines, run: usize, runs: usize,
-        planes: Range<usize>,
-    ) -> Self {
+    /// Makes the `run`th of `runs` tasks that share `all` lines.
+    pub fn new(all: Lines, run: usize, runs: usize, planes: Range<usize>) -> Self {
         let lines = piece(&(0..all.total), runs, run);
         Self { bands: lines.len().div_ceil(all.per_band), lines, total: all.total, planes }
     }
@@ -47,7 +44,7 @@ impl Task {
         (plane + 1 < self.planes.end).then_some(plane + 1)
     }
 
-    /// Each band, and the one that this thread is likely to take after it.
+    /// Lists each band, with the one that this thread is likely to take after it.
     pub fn bands(&self) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
         (0..self.bands).map(|index| {
             let band = |index| piece(&self.lines, self.bands, index);
@@ -57,11 +54,7 @@ impl Task {
 }
 
 /// Runs `work` on tasks that cover each line of each plane once, and totals each channel's sums.
-pub fn sweep(
-    lines: Lines,
-    planes: usize,
-    work: impl Fn(&Task, &mut [Sums]) + Sync,
-) -> Totals {
+pub fn sweep(lines: Lines, planes: usize, work: impl Fn(&Task, &mut [Sums]) + Sync) -> Totals {
     /// Many tasks for each thread let a faster core take more of them.
     const TASKS_PER_THREAD: usize = 16;
     let threads = rayon::current_num_threads();
@@ -73,10 +66,8 @@ pub fn sweep(
     let runs = runs.min(lines.total);
 
     let tasks = (0..runs * groups).into_par_iter().with_max_len(1).map(|index| {
-        let task = Task::new(
-            lines, index / groups, runs,
-            piece(&(0..planes), groups, index % groups),
-        );
+        let task =
+            Task::new(lines, index / groups, runs, piece(&(0..planes), groups, index % groups));
         let mut sums = vec![[Row::zero(); 3]; planes];
         work(&task, &mut sums);
         sums

@@ -18,17 +18,17 @@ pub type Totals = Vec<[f64; 3]>;
 /// What happens to each result `x` before it is stored.
 #[derive(Clone, Copy)]
 pub enum Finish<'a, E> {
-    /// Nothing.
+    /// Stores `x` as it is.
     Store,
     /// Sums `x` and its square, for the batch's statistics.
     Measure,
     /// Normalises, adds the skip and rectifies.
     Activate(&'a Affine, Option<Term<'a, E>>),
-    /// Completes the gradient of a unit's output.
+    /// Completes the gradient of a layer's output.
     Gradient {
         /// Whether the target already holds another reader's share, to be added.
         shared: bool,
-        /// The unit's output if it was rectified: the gradient passes only where that is positive.
+        /// The layer's output if it was rectified: the gradient passes only where that is positive.
         gate: Option<Term<'a, E>>,
         /// The input of the layer's BatchNorm. The first sum is of the gradient, and the second of
         /// its product with this.
@@ -66,7 +66,8 @@ impl<'a, E: Element> Sink<'a, E> {
     pub unsafe fn write<I: Isa<Element = E>>(
         &self,
         isa: I,
-        plane: usize, pixels: &[usize],
+        plane: usize,
+        pixels: &[usize],
         results: &[Row<f32>],
         sums: &mut Sums,
     ) {
@@ -147,7 +148,10 @@ impl<'a, E: Element> Sink<'a, E> {
             Finish::Store | Finish::Measure => Vec::new(),
             Finish::Activate(_, skip) => skip.iter().map(|skip| skip.planes).collect(),
             Finish::Gradient { gate, normalised, shortcut, .. } => {
-                [gate.map(|gate| gate.planes), Some(normalised), shortcut].into_iter().flatten().collect()
+                [gate.map(|gate| gate.planes), Some(normalised), shortcut]
+                    .into_iter()
+                    .flatten()
+                    .collect()
             }
         };
         operands.dedup_by(|a, b| std::ptr::eq(*a, *b));

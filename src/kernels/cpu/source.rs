@@ -129,7 +129,8 @@ impl<E: Element> Source<'_, E> {
         &self,
         isa: I,
         plane: usize,
-        first: usize, step: usize,
+        first: usize,
+        step: usize,
         out: &mut [E],
     ) {
         match *self {
@@ -196,7 +197,7 @@ impl<E: Element> Source<'_, E> {
         planes.map(|rows| span(&rows[pixels.clone()])).collect()
     }
 
-    /// Works out every value.
+    /// Evaluates the whole source into `out`, for a result that several layers will read.
     pub fn write_to<I: Isa<Element = E>>(&self, isa: I, out: &mut Planes<E>) {
         const PIXELS_AT_ONCE: usize = 1024;
         let planes = out.rows.par_chunks_mut(out.shape.pixels()).enumerate();

@@ -9,7 +9,7 @@ use pulp::Simd;
 
 use super::isa::{Isa, Register};
 
-/// As many registers as the widest has lanes.
+/// The widest register has this many lanes, so no square has more rows.
 const MOST: usize = 16;
 
 /// Fills `to` with the transpose of the first `rows` x `columns` words of `from`. A pitch is the
@@ -17,7 +17,12 @@ const MOST: usize = 16;
 #[inline(always)]
 pub fn transpose<I: Isa>(
     isa: I,
-    from: &[f32], from_pitch: usize, to: &mut [f32], to_pitch: usize, rows: usize, columns: usize,
+    from: &[f32],
+    from_pitch: usize,
+    to: &mut [f32],
+    to_pitch: usize,
+    rows: usize,
+    columns: usize,
 ) {
     let side = I::Simd::F32_LANES;
     let [whole_rows, whole_columns] = [rows, columns].map(|count| count / side * side);

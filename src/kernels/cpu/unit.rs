@@ -1,4 +1,4 @@
-//! A ResNet's unit, in both directions.
+//! A convolution with its BatchNorm, in both directions.
 
 use std::sync::Arc;
 
@@ -119,14 +119,16 @@ impl<I: Isa, Q> Cpu<I, Q> {
     fn max_pool(
         &mut self,
         unit: &Unit,
-        input: &Planes<I::Element>, affine: &Affine,
+        input: &Planes<I::Element>,
+        affine: &Affine,
     ) -> max_pool::Pooled<I::Element> {
         let remember = self.convolutions.phase() == Phase::Unfrozen;
-        self.profile
-            .time(unit, Pass::Pool, 0, || max_pool::forward(self.isa, &self.pool, input, affine, remember))
+        self.profile.time(unit, Pass::Pool, 0, || {
+            max_pool::forward(self.isa, &self.pool, input, affine, remember)
+        })
     }
 
-    /// The statistics are known beforehand, so the whole unit is one pass.
+    /// The statistics are known beforehand, so the whole layer is one pass.
     fn infer(&mut self, unit: &Unit, input: &Map, skip: Option<Term<I::Element>>) -> Result<Map> {
         let affine = Statistics::running(&unit.norm)?.affine(&unit.norm, unit.relu)?;
         let (planes, pending) = if unit.pool {

@@ -50,7 +50,7 @@ impl Window {
         if self.kernel == 1 && self.depth == PLANE { (1, self.stride) } else { (self.stride, 1) }
     }
 
-    /// One image as it is staged.
+    /// The size of one image once it is staged, with its padding.
     fn padded(&self) -> Size {
         let side = |positions: usize| (positions - 1) * self.steps().0 + self.kernel;
         Size::new(side(self.grid.height), side(self.grid.width))
@@ -152,7 +152,7 @@ impl<E: Element> Band<E> {
     pub fn square(&self, plane: usize, position: usize) -> Square<&[Row<E>]> {
         let rows: &[Row<E>] = bytemuck::cast_slice(&self.data);
         let rows = &rows[(position + self.tap(plane, 0, 0)) / PLANE..];
-Square { rows, down: self.strides[1] / PLANE, across: 1 }
+        Square { rows, down: self.strides[1] / PLANE, across: 1 }
     }
 
     /// The offset of a tap from its position.

@@ -18,7 +18,7 @@ use super::{
 pub struct Reference {
     device: Device,
     phase: Phase,
-    /// Stays empty: nobody tunes these.
+    /// This stays empty, since the reference is never profiled.
     profile: Profile,
 }
 

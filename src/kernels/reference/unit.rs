@@ -1,4 +1,4 @@
-//! A ResNet's unit, in candle's operations.
+//! A convolution with its BatchNorm, in candle's operations.
 
 use anyhow::Result;
 use candle_core::{DType, Tensor};
@@ -7,7 +7,7 @@ use super::{Values, overwrite};
 use crate::kernels::{Norm, Phase, Unit};
 use crate::size::Size;
 
-/// The unit's output, and the mean and variance that normalised it.
+/// Returns the layer's output, and the mean and variance that normalised it.
 pub fn apply(
     unit: &Unit,
     values: &Values,
@@ -55,7 +55,8 @@ pub fn track_statistics(unit: &Unit, input: &Tensor, [mean, variance]: [Tensor; 
     Ok(())
 }
 
-/// What each tap of a zero-padded square window sees, row by row, at every place of the window.
+/// Slides a zero-padded square window over `map`, and returns what each tap sees as a map of its
+/// own. The taps go row by row.
 fn taps(map: &Tensor, kernel: usize, stride: usize) -> Result<Vec<Tensor>> {
     let along = |map: &Tensor, axis: usize| -> Result<Vec<Tensor>> {
         let places = map.dim(axis)?.div_ceil(stride);

@@ -31,7 +31,7 @@ pub struct Body {
 }
 
 struct Block {
-    /// The layer group, whose rate it learns at.
+    /// The block learns at the rate of this layer group.
     group: usize,
     path: Vec<Layer>,
     skip: Skip,
@@ -53,7 +53,7 @@ pub struct Midway {
     pub map: Map,
     /// The blocks that it has been through.
     pub block: usize,
-    /// Those of [`Output::summaries`] that they gave.
+    /// The [`Output::summaries`] that those blocks gave.
     pub summaries: Vec<Tensor>,
 }
 
@@ -70,7 +70,7 @@ impl Tape {
 pub struct Placed<'a> {
     pub layer: &'a Layer,
     pub block: usize,
-    /// Of the grid that it reads.
+    /// The size of the grid that the layer reads.
     pub size: Size,
 }
 
@@ -127,7 +127,7 @@ impl Body {
         })
     }
 
-    /// Every layer, for images of `size`.
+    /// Lists every layer with the size of its input, for images of `size`.
     pub fn placed(&self, mut size: Size) -> Vec<Placed<'_>> {
         let mut placed = Vec::new();
         for (index, block) in self.blocks.iter().enumerate() {
@@ -140,7 +140,7 @@ impl Body {
         placed
     }
 
-    /// Takes a pass on, up to the block `end`. Training also leaves a tape for [`Self::backward`].
+    /// Continues a pass up to the block `end`. Training also leaves a tape for [`Self::backward`].
     pub fn forward(
         &self,
         kernels: &mut dyn Kernels,

@@ -16,7 +16,8 @@ pub struct Output {
 }
 
 impl Output {
-    /// From a transformer's last `tokens`, over a `grid` of patches.
+    /// Splits a transformer's last `tokens` into the class token and a map over the `grid` of
+    /// patches.
     pub(super) fn of_tokens(
         tokens: &Tensor,
         grid: Size,
@@ -51,12 +52,13 @@ fn shares_like(tokens: &Tensor) -> Result<Tensor> {
     Ok(Tensor::from_vec(patch_shares(count), (1, count), tokens.device())?)
 }
 
-/// N x tokens x C into N x C.
+/// Averages the patches of N x tokens x C into N x C.
 pub(super) fn mean_patch(tokens: &Tensor) -> Result<Tensor> {
     Ok(shares_like(tokens)?.broadcast_matmul(tokens)?.squeeze(1)?)
 }
 
-/// The gradient of tokens that have the shape of `like`, given that of their [`mean_patch`].
+/// Returns the gradient of tokens that have the shape of `like`, given that of their
+/// [`mean_patch`].
 pub(super) fn mean_patch_backward(like: &Tensor, gradient: &Tensor) -> Result<Tensor> {
     Ok(shares_like(like)?.t()?.broadcast_mul(&gradient.unsqueeze(1)?)?)
 }

@@ -10,7 +10,7 @@ use crate::model::weights;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ResNet {
-    /// Blocks of 1x1, 3x3 and 1x1 convolutions that widen fourfold, instead of two 3x3.
+    /// Whether a block has 1x1, 3x3 and 1x1 convolutions and widens fourfold, instead of two 3x3.
     pub bottleneck: bool,
     /// The blocks in each of torchvision's four layers. Fewer cut the body short.
     pub depths: &'static [usize],

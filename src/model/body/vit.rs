@@ -11,7 +11,7 @@ use crate::model::weights;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Vit {
     pub depth: usize,
-    /// A multiple of [`Mixer::HEAD`], as `hidden` is.
+    /// This and `hidden` must be multiples of [`Mixer::HEAD`].
     pub width: usize,
     /// The channels inside each MLP.
     pub hidden: usize,

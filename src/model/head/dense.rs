@@ -1,4 +1,4 @@
-//! A head's layer: normalise, drop out, multiply and add a bias, as far as it has each.
+//! A head's dense layer, with an optional BatchNorm and dropout before it.
 
 use anyhow::Result;
 use candle_core::{Device, Tensor};
@@ -18,10 +18,11 @@ pub struct Dense {
 }
 
 impl Dense {
-    /// The book's: it starts with random weights, and has no bias.
+    /// Makes a layer of the book's head, which starts with random weights and has no bias.
     pub fn normalised(
         number: usize,
-        inputs: usize, outputs: usize,
+        inputs: usize,
+        outputs: usize,
         dropout: f32,
         source: &VarBuilder,
         device: &Device,
@@ -33,7 +34,8 @@ impl Dense {
             weight: variable(
                 &part("fc"),
                 (outputs, inputs),
-                "weight", Role::Matrix,
+                "weight",
+                Role::Matrix,
                 he_normal(inputs),
                 device,
             )?,
@@ -41,9 +43,11 @@ impl Dense {
         })
     }
 
-    /// A head's only layer. It starts at zero, so it has no random answers to unlearn.
+    /// Makes the layer of a head that has only one. It starts at zero, so it has no random answers
+    /// to unlearn.
     pub fn affine(
-        inputs: usize, outputs: usize,
+        inputs: usize,
+        outputs: usize,
         source: &VarBuilder,
         device: &Device,
     ) -> Result<Self> {
@@ -68,7 +72,7 @@ impl Dense {
         Ok(())
     }
 
-    /// What dropout multiplies the inputs of `count` images by, if this layer has any.
+    /// Draws the dropout mask for `count` images, if this layer has dropout.
     pub fn mask(&self, count: usize, generator: &mut Generator) -> Result<Option<Tensor>> {
         if self.dropout == 0.0 {
             return Ok(None);

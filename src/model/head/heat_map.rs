@@ -14,9 +14,10 @@ use super::place;
 pub const REACH: f64 = 2.5;
 /// The deviation of the heat that is wanted around a target.
 const SPREAD: f64 = 0.6;
-/// What an offset's error of one cell costs, beside the cross-entropy of the heat.
+/// The weight of an offset's error, in cells, beside the cross-entropy of the heat.
 const OFFSET_WEIGHT: f64 = 2.0;
-/// Keeps a sum of shares that have all underflowed from a logarithm or, as its root, a division.
+/// A sum of shares can underflow to 0. This is added before taking its logarithm, and its root
+/// before dividing by it.
 const TINY: f64 = 1e-30;
 
 /// The heat maps of P points in N images of A cells.
@@ -43,7 +44,8 @@ impl HeatMaps {
         Ok(Self { logits: parts.get(0)?, votes, centres, half })
     }
 
-    /// N x 3P: x0, y0, x1, y1 and so on, where the image spans [-1, 1], and then the confidences.
+    /// Returns N x 3P: x0, y0, x1, y1 and so on, where the image spans [-1, 1], and then the
+    /// confidences.
     pub fn points(&self) -> Result<Tensor> {
         let logits = self.logits.detach();
         let (points, count, _) = logits.dims3()?;
@@ -58,15 +60,15 @@ impl HeatMaps {
         Ok(Tensor::cat(&[positions.reshape((count, ()))?, confidences], 1)?.contiguous()?)
     }
 
-    /// P x N x A. What they leave of 1 belongs to "nowhere".
+    /// Returns each cell's probability, as P x N x A. What they leave of 1 belongs to "nowhere".
     pub fn shares(&self) -> Result<Tensor> {
         let logits = self.logits.detach().pad_with_zeros(D::Minus1, 1, 0)?;
         let shares = candle_nn::ops::softmax(&logits, D::Minus1)?;
         Ok(shares.narrow(D::Minus1, 1, self.logits.dim(D::Minus1)?)?)
     }
 
-    /// What training descends. `targets` holds the wanted [`Self::points`] and then their weights.
-    /// A point without weight is hidden or out of view, and belongs nowhere.
+    /// The loss that training descends. `targets` holds the wanted [`Self::points`] and then their
+    /// weights. A point without weight is hidden or out of view, and belongs nowhere.
     pub fn loss(&self, targets: &Tensor) -> Result<Tensor> {
         let (points, count, _) = self.logits.dims3()?;
         let coordinates = targets.narrow(2, 0, 2 * points)?.reshape((2, count, points, 2, 1))?;
@@ -101,14 +103,14 @@ impl HeatMaps {
         Ok(((heat_loss + place_loss)? / (points * count) as f64)?)
     }
 
-    /// From each cell's centre to the 2 x P x N x 1 `places`.
+    /// Measures from each cell's centre to the 2 x P x N x 1 `places`.
     fn squared_distances(&self, places: &Tensor) -> Result<Tensor> {
         let squares = self.centres.broadcast_sub(places)?.sqr()?;
         Ok((squares.get(0)? + squares.get(1)?)?)
     }
 }
 
-/// From 1 to 0 over the last cell before [`REACH`].
+/// A cell's weight falls from 1 to 0 over the last cell's length before [`REACH`].
 fn nearness(squared_distances: &Tensor) -> Result<Tensor> {
     let spare = (REACH - squared_distances.sqrt()?)?;
     Ok((spare.relu()? - (spare - 1.0)?.relu()?)?)
@@ -122,7 +124,7 @@ mod tests {
 
     const CELLS: usize = 4 * 8;
 
-    /// Of one point on a map of 4 x 8 cells.
+    /// Makes the heat map of one point, over 4 x 8 cells.
     fn maps(rows: &Tensor) -> Result<HeatMaps> {
         HeatMaps::new(rows, &Tensor::zeros((1, 4, 8, 1), DType::F32, &Device::Cpu)?)
     }

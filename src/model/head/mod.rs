@@ -1,7 +1,7 @@
 //! The heads, in ordinary candle under autograd.
 
-mod heat_map;
 mod dense;
+mod heat_map;
 mod place;
 mod soft_argmax;
 
@@ -18,9 +18,9 @@ use super::body::{Body, Output};
 use crate::kernels::{Kernels, Norm, Parameter};
 use crate::random::Generator;
 use crate::size::Size;
+use dense::Dense;
 use heat_map::HeatMaps;
 pub use heat_map::REACH;
-use dense::Dense;
 pub use place::cell_centres;
 
 /// Takes outputs and targets to the loss. It must be the same in all of an optimiser's steps.
@@ -35,8 +35,8 @@ pub enum HeadKind {
     /// The largest and the mean value of each channel, then two layers with a ReLU between them.
     #[default]
     Book,
-    /// The same pooling, where each channel is active and a transformer's summaries, then one layer
-    /// that starts at the best constant answer.
+    /// One layer, which starts at the best constant answer. It reads the book's pooling, the place
+    /// where each channel is active, and a transformer's summaries.
     Linear,
     /// For points: each cell of the map votes for a position.
     SoftArgmax,
@@ -60,7 +60,7 @@ impl fmt::Display for HeadKind {
 /// What a head reads and gives.
 #[derive(Clone, Copy)]
 pub struct Widths {
-    /// Of the body's map.
+    /// The channels of the body's map.
     pub channels: usize,
     /// How many [`Output::summaries`] the body gives.
     pub summaries: usize,
@@ -76,10 +76,10 @@ impl Widths {
 /// Some of a linear head's features.
 pub struct FeatureGroup {
     pub features: Range<usize>,
-    /// How much they usually say, beside the other groups.
+    /// A solved probe starts its search for the group's weight from this.
     pub usual_weight: f32,
-    /// Whether they are the last block's word on what the image shows, as against where it shows it
-    /// or what an earlier block saw.
+    /// Whether the group is the last block's account of what the image shows. The other groups say
+    /// where it shows it, or come from earlier blocks.
     pub is_final: bool,
 }
 
@@ -94,7 +94,7 @@ pub struct Head {
     channels: usize,
     /// How many of the body's summaries it reads: all or none.
     summaries: usize,
-    /// With a ReLU between any two.
+    /// A ReLU stands between any two of these.
     layers: Vec<Dense>,
 }
 
@@ -109,8 +109,8 @@ impl Head {
             HeadKind::Book => {
                 return Self::book([2 * channels, HIDDEN, outputs], [0.25, 0.5], source, device);
             }
-            // Not normalised: good weights have channels that are nearly always zero, and dividing
-            // by their deviation makes the rare image that lights one an outlier.
+            // It has no BatchNorm: good weights have channels that are nearly always zero, and
+            // dividing by their deviation makes the rare image that lights one an outlier.
             HeadKind::Linear => {
                 Dense::affine((POOLED + summaries) * channels, outputs, source, device)?
             }
@@ -147,7 +147,7 @@ impl Head {
         })
     }
 
-    /// Makes a fresh linear head answer `prior` to every image. The others start as they are.
+    /// Makes a fresh linear head answer `prior` to every image. It leaves any other head as it is.
     pub fn start_at(&mut self, prior: &[f32]) -> Result<()> {
         match self.kind {
             HeadKind::Linear => self.layers[0].set_bias(prior),
@@ -177,7 +177,8 @@ impl Head {
         groups
     }
 
-    /// What the head's layers read of a body's output. Nothing in this step learns.
+    /// Pools a body's output into the features that the head's layers read. This step has no
+    /// parameters.
     pub fn features(&self, kernels: &dyn Kernels, output: &Output) -> Result<Tensor> {
         self.join(&self.pool(kernels, &output.map)?, &output.summaries)
     }
@@ -206,7 +207,8 @@ impl Head {
         Ok(Tensor::cat(&parts, 1)?)
     }
 
-    /// The mean of the map, beside the class token if it reads one. The two weigh the same.
+    /// Returns unit vectors made of the map's mean and, if the head reads one, the class token. The
+    /// two weigh the same.
     pub fn embedding(&self, features: &Tensor) -> Result<Tensor> {
         let normalise = |rows: Tensor| {
             rows.broadcast_div(&(rows.sqr()?.sum_keepdim(1)? + SUMMARY_EPSILON)?.sqrt()?)
@@ -233,12 +235,12 @@ impl Head {
         }
     }
 
-    /// The dropout of one step on `count` images: a mask for each layer, or for none.
+    /// Draws one step's dropout for `count` images. Either every layer has a mask or none has.
     pub fn masks(&self, count: usize, generator: &mut Generator) -> Result<Vec<Tensor>> {
         self.layers.iter().filter_map(|layer| layer.mask(count, generator).transpose()).collect()
     }
 
-    /// N x outputs. With [`Self::masks`], it is training.
+    /// Returns N x outputs. It runs in training mode if it is given [`Self::masks`].
     pub fn forward(
         &self,
         kernels: &dyn Kernels,
@@ -260,7 +262,8 @@ impl Head {
         kernels: &dyn Kernels,
         features: &Tensor,
         masks: &[Tensor],
-        loss: &Loss, targets: &Tensor,
+        loss: &Loss,
+        targets: &Tensor,
     ) -> Result<(Tensor, GradStore)> {
         let loss = if self.kind == HeadKind::HeatMap {
             let maps = self.heat_maps(kernels, features)?;
@@ -276,13 +279,15 @@ impl Head {
         Ok((loss, gradients))
     }
 
-    /// [`Self::learn`] from a body's output. Returns the loss and that output's gradient.
+    /// Does what [`Self::learn`] does, but from a body's output. It returns the loss and that
+    /// output's gradient.
     pub fn learn_through(
         &mut self,
         kernels: &dyn Kernels,
         Output { map, summaries }: Output,
         masks: &[Tensor],
-        loss: &Loss, targets: &Tensor,
+        loss: &Loss,
+        targets: &Tensor,
     ) -> Result<(Tensor, Output)> {
         let track = |tensor: &Tensor| Var::from_tensor(tensor).map(Var::into_inner);
         let features = track(&self.pool(kernels, &map)?)?;
@@ -306,7 +311,7 @@ impl Head {
         Ok((loss, Output { map: gradient, summaries }))
     }
 
-    /// How much each cell of the map speaks for the outputs that `direction` weighs: N x H x W.
+    /// Returns N x H x W: how much each cell of the map raises the outputs that `direction` weighs.
     /// It is Grad-CAM for a head that pools, and the largest share of any point's vote otherwise.
     ///
     /// Grad-CAM cannot see a class token, which has no place. But a transformer's patches end in the
@@ -355,13 +360,13 @@ impl Head {
         HeatMaps::new(&self.apply(kernels, &map.flatten_to(2)?, None)?.t()?, map)
     }
 
-    /// The layers applied to each cell of a map.
+    /// Applies the layers to each cell of a map.
     fn votes(&self, kernels: &dyn Kernels, map: &Tensor) -> Result<Tensor> {
         let (count, height, width, _) = map.dims4()?;
         Ok(self.apply(kernels, &map.flatten_to(2)?, None)?.reshape((count, height, width, ()))?)
     }
 
-    /// The layers applied to each row.
+    /// Applies the layers to each row.
     fn apply(
         &self,
         kernels: &dyn Kernels,

@@ -16,8 +16,8 @@ pub fn cell_centres(cells: Size) -> Vec<f32> {
     xs.chain(along(cells.height).flat_map(|y| std::iter::repeat_n(y, cells.width))).collect()
 }
 
-/// [`cell_centres`] of an N x H x W x C map, as 2 x cells. It is made from one row and one column,
-/// because a GPU can replay only a small upload.
+/// Returns the [`cell_centres`] of an N x H x W x C map, as 2 x cells. It is made from one row and
+/// one column, because a GPU can replay only a small upload.
 pub fn centres(map: &Tensor) -> Result<Tensor> {
     let (_, height, width, _) = map.dims4()?;
     let [xs, ys] = [width, height].map(|count| Tensor::from_iter(along(count), map.device()));
@@ -25,12 +25,12 @@ pub fn centres(map: &Tensor) -> Result<Tensor> {
     Ok(Tensor::stack(&planes, 0)?.reshape((2, ()))?)
 }
 
-/// N x H x W x C into N x 2C: each channel's mean when weighted by x, then by y.
+/// Pools N x H x W x C into N x 2C: each channel's mean when weighted by x, then by y.
 pub fn moments(map: &Tensor) -> Result<Tensor> {
     Ok(weights(map)?.broadcast_matmul(&map.flatten(1, 2)?)?.flatten_from(1)?)
 }
 
-/// The gradient of `map`, given that of its [`moments`].
+/// Returns the gradient of `map`, given that of its [`moments`].
 pub fn moments_backward(map: &Tensor, gradient: &Tensor) -> Result<Tensor> {
     let gradient = gradient.reshape((map.dim(0)?, 2, ()))?;
     Ok(weights(map)?.t()?.broadcast_matmul(&gradient)?.reshape(map.shape())?)

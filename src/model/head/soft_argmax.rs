@@ -18,7 +18,7 @@ pub fn shares(votes: &Tensor) -> Result<Tensor> {
     Ok(candle_nn::ops::softmax(&logits.flatten(1, 2)?, 1)?.reshape(logits.shape())?)
 }
 
-/// N x 2P: x0, y0, x1, y1 and so on, where the image spans [-1, 1].
+/// Returns N x 2P: x0, y0, x1, y1 and so on, where the image spans [-1, 1].
 pub fn points(votes: &Tensor) -> Result<Tensor> {
     let (shares, centres) = (shares(votes)?.flatten(1, 2)?, place::centres(votes)?);
     let coordinate = |axis: usize| -> Result<Tensor> {

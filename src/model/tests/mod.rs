@@ -15,7 +15,7 @@ use crate::random::{Purpose, generator};
 use crate::size::Size;
 
 const RATES: [f32; GROUPS] = [1e-5, 3e-5, 3e-4];
-/// So strong that a missing or a misplaced decay shows.
+/// The decay is so strong that a missing or a misplaced decay shows.
 const CONSTANTS: Constants = Constants { weight_decay: 4.0, epsilon: 1e-5 };
 
 struct Fixture {
@@ -109,7 +109,7 @@ fn momentum(beta1: f32) -> Hyperparameters {
     Hyperparameters { rates: RATES, beta1 }
 }
 
-/// Those of the latest step, as a file would hold them.
+/// The latest step's gradients, as a file would hold them.
 fn gradients(model: &Model) -> Tensors {
     let stored = |it: &Parameter| {
         Some((it.name.clone(), weights::to_stored(it.gradient.as_ref()?, it.role).unwrap()))
@@ -267,7 +267,8 @@ fn fresh_weights_and_dropout_follow_the_seed() -> Result<()> {
             &*cpu(),
             output(map.copy()?),
             &masks,
-            &|y, _| Ok(y.sqr()?.mean_all()?), &map,
+            &|y, _| Ok(y.sqr()?.mean_all()?),
+            &map,
         )?;
         Ok(loss.to_scalar()?)
     };
@@ -299,7 +300,8 @@ fn each_head_gives_the_map_the_gradient_that_finite_differences_do() -> Result<(
                 &*cpu(),
                 output(moved),
                 &[],
-                &|y, _| Ok(y.sqr()?.mean_all()?), &map,
+                &|y, _| Ok(y.sqr()?.mean_all()?),
+                &map,
             )?;
             Ok((loss.to_scalar()?, gradient.map))
         };

@@ -12,15 +12,15 @@ pub struct Fitted {
     pub history: Vec<Epoch>,
     /// The index in `history` of the epoch whose weights the model now has.
     pub kept: usize,
-    /// That epoch's stage.
+    /// The stage of the kept epoch.
     pub stage: Stage,
-    /// Those weights' outputs.
+    /// The kept weights' outputs on the validation images.
     pub validation: Validation,
-    /// A fold has none.
+    /// A fold's model is never saved, so it has none.
     pub familiar: Option<Familiar>,
     /// The stages that ran and were not undone.
     pub(in crate::train) stages: Vec<usize>,
-    /// What the outputs were multiplied by at the end, to make their probabilities true.
+    /// The outputs were multiplied by this at the end, to calibrate their probabilities.
     pub(in crate::train) rescaling: f64,
 }
 

@@ -42,7 +42,8 @@ impl Fit<'_> {
         Ok(true)
     }
 
-    /// Those of the solved probe that the model is, if it is one.
+    /// If the model's latest stage was a solved probe, this returns the features that it was solved
+    /// on.
     pub(super) fn solved_features(&self, model: &mut Model) -> Result<Option<Arc<FeatureTable>>> {
         let learner = self.learner;
         let stage =
@@ -53,7 +54,7 @@ impl Fit<'_> {
         images.features(learner, model, probe, |_, _| Ok(())).map(Some)
     }
 
-    /// `None` for a stage that is no trial.
+    /// Gives `None` for a stage that is no trial.
     pub(super) fn judge_trial(
         &self,
         model: &mut Model,

@@ -43,7 +43,8 @@ impl<'a, T> Doubtful<'a, T> {
         Ok(())
     }
 
-    /// The choice, best first. Images that are labelled already only fill what others cannot.
+    /// Returns the choice, best first. Images that are labelled already only fill what others
+    /// cannot.
     pub fn finish(mut self, is_labelled: impl Fn(&T) -> bool) -> Result<Vec<(T, Answer)>> {
         self.thin(self.wanted.saturating_add(SPARE))?;
         let (mut new, mut labelled) = (Vec::new(), Vec::new());

@@ -28,12 +28,13 @@ impl<'a> Ensemble<'a> {
         Ok(Self { first, members: members.collect::<Result<_>>()? })
     }
 
-    /// As [`Predictor::warn_of_idle_tta`], for the first model.
+    /// Warns if `--tta` can change nothing in the first model.
     pub fn warn_of_idle_tta(&self, progress: &dyn Progress) {
         self.members[0].warn_of_idle_tta(progress);
     }
 
-    /// As [`Predictor::warn_of_store`]. All models share one store, so the first speaks for them.
+    /// Warns if features could not be kept. All models share one store, so the first speaks for
+    /// them.
     pub fn warn_of_store(&self, progress: &dyn Progress) {
         self.members[0].warn_of_store(progress);
     }
@@ -43,8 +44,8 @@ impl<'a> Ensemble<'a> {
         self.members.iter().map(Predictor::batch_size).min().unwrap_or(1)
     }
 
-    /// For each of `paths` the models' mean answer, or why one of them has none. The embedding is
-    /// the first model's.
+    /// Returns the models' mean answer for each of `paths`, or why one of them has none. The
+    /// embedding is the first model's.
     pub fn answer(&mut self, paths: &[impl AsRef<Path>]) -> Result<Vec<Result<Answer>>> {
         if let [only] = &mut self.members[..] {
             return only.answer(paths);
@@ -66,8 +67,8 @@ impl<'a> Ensemble<'a> {
     }
 }
 
-/// The mean over the models that have a novelty. The mark takes more than half of them, which
-/// keeps it about as rare among ordinary images as it is for one model.
+/// Averages over the models that have a novelty. An image is unfamiliar only if more than half of
+/// them say so, which keeps that mark about as rare among ordinary images as it is for one model.
 fn mean_novelty(answers: &[Answer]) -> Option<Novelty> {
     let each: Vec<_> = answers.iter().filter_map(|answer| answer.novelty.as_ref()).collect();
     (!each.is_empty()).then(|| Novelty {

@@ -1,4 +1,4 @@
-//! From image files to what a body makes of them, by way of the feature store.
+//! Computes the features of image files, or reads them from the feature store.
 
 use std::path::Path;
 
@@ -71,8 +71,8 @@ impl Extractor {
         }
     }
 
-    /// Each file's view and what `read` makes of its features, or why it cannot be decoded. `read`
-    /// gives an element for each row.
+    /// Returns each file's view and what `read` makes of its features, or why it cannot be decoded.
+    /// `read` gives an element for each row.
     pub(super) fn map<T>(
         &mut self,
         paths: &[&Path],

@@ -30,9 +30,10 @@ pub struct Novelty {
 }
 
 impl Familiar {
-    /// From training images' `embeddings`. Images of one of the `units` cannot vouch for each other.
-    /// A body draws the images that it learns from together, so the first `unseen` ones, which it did
-    /// not learn from, must pass as well.
+    /// Remembers some training images' `embeddings`, and sets the limit from each one's distance to
+    /// its nearest neighbour in another of the `units`. Training pulls the images that a body
+    /// learns from together, so the limit must also suit the first `unseen` ones, which it did not
+    /// learn from.
     pub(in crate::train) fn new(
         embeddings: &Tensor,
         units: &[usize],
@@ -56,7 +57,7 @@ impl Familiar {
         Ok(Self { limit: limit(&novelties).max(of_unseen), ..familiar })
     }
 
-    /// A verdict on each of [`Model::embedding`](crate::model::Model::embedding)'s rows.
+    /// Judges each of [`Model::embedding`](crate::model::Model::embedding)'s rows.
     pub fn judge(&self, embeddings: &Tensor) -> Result<Vec<Novelty>> {
         let verdict = |cosine: f32| {
             let novelty = (1.0 - cosine).max(0.0);
@@ -65,7 +66,7 @@ impl Familiar {
         Ok(self.cosines(embeddings)?.max(1)?.to_vec1()?.into_iter().map(verdict).collect())
     }
 
-    /// images x examples
+    /// Returns the cosines as images x examples.
     fn cosines(&self, embeddings: &Tensor) -> Result<Tensor> {
         let bytes = BASE64_STANDARD.decode(&self.examples)?;
         ensure!(

@@ -24,11 +24,11 @@ pub(in crate::train) struct Extracted {
 
 /// Serves one body with one preprocessing.
 pub(in crate::train) struct FeatureStore {
-    /// `None` where nothing is kept, and every image is missing.
+    /// Without a database nothing is kept, and every image is missing.
     database: Option<Database>,
     /// The [`extraction_digest`].
     extraction: u128,
-    /// The features of one image.
+    /// The number of features of one image.
     width: usize,
 }
 
@@ -37,7 +37,8 @@ pub(in crate::train) struct Lookup(Vec<Slot>);
 
 enum Slot {
     Found(Entry),
-    /// With the key to keep it under, as long as the file has that stamp.
+    /// The features will be kept under this key, provided that the file still has this stamp by
+    /// then.
     Missing(Option<(u128, Stamp)>),
 }
 
@@ -85,8 +86,8 @@ impl FeatureStore {
         Lookup(slots.collect())
     }
 
-    /// The features of a whole batch. If any are [missing](Lookup::missing), `extract` computes
-    /// those, and they are kept.
+    /// Returns the features of a whole batch. If any are [missing](Lookup::missing), `extract`
+    /// computes those, and they are kept.
     pub(in crate::train) fn complete(
         &self,
         Lookup(slots): Lookup,
@@ -133,7 +134,7 @@ impl FeatureStore {
 }
 
 impl Lookup {
-    /// Those of the batch's `images` that the body must still see.
+    /// Returns those of the batch's `images` that the body must still see.
     pub(in crate::train) fn missing<T: Copy>(&self, images: &[T]) -> Vec<T> {
         let slots = images.iter().zip(&self.0);
         slots
@@ -144,7 +145,7 @@ impl Lookup {
 }
 
 impl Entry {
-    /// The features' own bytes, and then the view as JSON.
+    /// An entry is stored as the features' own bytes, and then the view as JSON.
     fn encode(&self) -> Result<Vec<u8>> {
         Ok([bytemuck::cast_slice(&self.features), &serde_json::to_vec(&self.view)?[..]].concat())
     }

@@ -26,9 +26,9 @@ pub struct Predictor<'a> {
 #[derive(Clone, Debug)]
 pub struct Answer {
     pub prediction: Prediction,
-    /// `None` if the model's file keeps nothing of its training images.
+    /// This is `None` if the model's file keeps nothing of its training images.
     pub novelty: Option<Novelty>,
-    /// As [`Model::embedding`] gives it.
+    /// The unit vector of [`Model::embedding`].
     pub embedding: Vec<f32>,
 }
 
@@ -54,7 +54,7 @@ impl<'a> Predictor<'a> {
         }
     }
 
-    /// As [`Extractor::warn_of_store`].
+    /// Warns if features could not be kept, since that makes the next command slow.
     pub fn warn_of_store(&self, progress: &dyn Progress) {
         self.extractor.warn_of_store(progress);
     }
@@ -64,12 +64,12 @@ impl<'a> Predictor<'a> {
         self.extractor.batch_size()
     }
 
-    /// For each of `paths` its prediction, or why it has none.
+    /// Returns the prediction for each of `paths`, or why it has none.
     pub fn predict(&mut self, paths: &[impl AsRef<Path>]) -> Result<Vec<Result<Prediction>>> {
         Ok(self.answer(paths)?.into_iter().map(|answer| Ok(answer?.prediction)).collect())
     }
 
-    /// [`Self::predict`], with each image's novelty and embedding.
+    /// Does what [`Self::predict`] does, and adds each image's novelty and embedding.
     pub fn answer(&mut self, paths: &[impl AsRef<Path>]) -> Result<Vec<Result<Answer>>> {
         let paths: Vec<_> = paths.iter().map(AsRef::as_ref).collect();
         let answers = self.read(&paths)?.into_iter().zip(paths).map(|(file, path)| {
@@ -82,7 +82,8 @@ impl<'a> Predictor<'a> {
         Ok(answers.collect())
     }
 
-    /// The outputs that [`Self::predict`] would work from, beside the items' annotations.
+    /// Returns the raw outputs that [`Self::predict`] would work from, beside the items'
+    /// annotations.
     pub fn validate(&mut self, items: &[&Item], progress: &dyn Progress) -> Result<Validation> {
         progress.start("validating", Some(items.len() as u64), Unit::Images);
         let mut validation = Validation::default();

@@ -23,11 +23,15 @@ pub struct Doubt {
     pub probability: f64,
 }
 
-/// What is doubted of one image, from the regression's `scores` and the `outputs` made of them. A
-/// masked target is NaN.
+/// Finds the doubtful labels of one image, from the regression's `scores` and the `outputs` made of
+/// them. A masked target is NaN.
 pub fn of_image(
     link: Link,
-    item: usize, view: &View, scores: &[f32], outputs: &[f32], targets: &[f32],
+    item: usize,
+    view: &View,
+    scores: &[f32],
+    outputs: &[f32],
+    targets: &[f32],
 ) -> Vec<Doubt> {
     let probabilities = link.answers(outputs);
     let is_given = |label: usize| targets[label] > 0.5;
@@ -58,7 +62,7 @@ pub fn of_image(
 }
 
 impl Doubt {
-    /// From 0 to 1.
+    /// How far the probability is from the given label, from 0 to 1.
     pub fn strength(&self) -> f64 {
         (f64::from(self.is_given) - self.probability).abs()
     }

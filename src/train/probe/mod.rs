@@ -43,7 +43,7 @@ pub(super) struct Solution {
     pub doubts: Vec<Doubt>,
 }
 
-/// For each output, the scale and the shift that make it of the ridge regression's score.
+/// For each output, the scale and the shift that turn the ridge regression's score into it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Calibration(Vec<(f32, f32)>);
 
@@ -53,7 +53,8 @@ impl Calibration {
         Ok([Tensor::new(scales, &Device::Cpu)?, Tensor::new(shifts, &Device::Cpu)?])
     }
 
-    /// From a task's `cells` to the outputs and the weights whose squared error is the regression's.
+    /// Turns a task's `cells` into wanted outputs and weights, such that the outputs' weighted
+    /// squared error equals the regression's.
     pub(super) fn squared_cells(&self, cells: &Tensor) -> Result<Tensor> {
         let [scales, shifts] = self.tensors()?;
         let outputs = cells.get(0)?.broadcast_mul(&scales)?.broadcast_add(&shifts)?;
@@ -61,7 +62,7 @@ impl Calibration {
     }
 }
 
-/// By how much each of N x `outputs` exceeds what is `wanted`, in the mean by `weights`.
+/// Returns each column's mean excess of `outputs` over `wanted`, weighted by `weights`.
 pub(super) fn offsets(outputs: &Tensor, wanted: &Tensor, weights: &Tensor) -> Result<Tensor> {
     let excess = ((outputs.detach() - wanted)? * weights)?.sum_keepdim(0)?;
     // An output that no image has a target for has no excess.
@@ -72,7 +73,8 @@ pub(super) fn offsets(outputs: &Tensor, wanted: &Tensor, weights: &Tensor) -> Re
 pub(super) fn centre(
     learner: &Learner,
     model: &mut Model,
-    inputs: &Inputs, items: &[usize],
+    inputs: &Inputs,
+    items: &[usize],
     calibration: &Calibration,
 ) -> Result<()> {
     /// The bias then errs by a sixteenth of an image's error.
@@ -104,7 +106,7 @@ pub(super) fn wants_caution(learner: &Learner) -> bool {
     !learner.has_labels()
 }
 
-/// [`solve`] with far larger penalties.
+/// Does what [`solve`] does, with far larger penalties.
 pub(super) fn solve_cautiously(
     learner: &Learner,
     model: &mut Model,
@@ -161,7 +163,11 @@ fn solve_with(
         for ((&item, outputs), (scores, targets)) in rows.filter(|((item, _), _)| is_new(item)) {
             doubts.extend(doubts::of_image(
                 link,
-                item, &features.views(&[item])[0], scores, &outputs, targets,
+                item,
+                &features.views(&[item])[0],
+                scores,
+                &outputs,
+                targets,
             ));
         }
     }
@@ -181,8 +187,8 @@ fn solve_with(
     })
 }
 
-/// All images of `units`, beginning with a sample, and the length of each unit within that sample
-/// and after it.
+/// Orders the images of `units` so that a sample comes first. It also returns the lengths of the
+/// units within the sample, and of those after it.
 fn sample_first(units: Vec<Vec<usize>>) -> (Vec<usize>, [Vec<usize>; 2]) {
     // With hardly any groups, leaving one out would leave too little to learn from.
     let is_grouped = units.len() >= PARTS / 2;

@@ -27,21 +27,21 @@ const CHUNK: usize = 2048;
 pub struct Problem<'a> {
     /// Gives some of the images' features, as images x features.
     pub features: &'a dyn Fn(Range<usize>) -> Result<Tensor>,
-    /// images x outputs
+    /// These are images x outputs.
     pub targets: Tensor,
     /// They cover the features, in order.
     pub groups: Vec<FeatureGroup>,
     /// The first images are the sample that chooses the weights. It is cut into runs of these
     /// lengths, each of which is left out as a whole.
     pub units: Vec<usize>,
-    /// The same for as many of the later images as need held-out scores.
+    /// The lengths of the runs after the sample, for as many images as need held-out scores.
     pub later_units: Vec<usize>,
-    /// What the best penalties are multiplied by for the fit.
+    /// The final fit multiplies the best penalties by this.
     pub caution: f32,
 }
 
 pub struct Ridge {
-    /// features x outputs
+    /// These are features x outputs.
     pub weights: Tensor,
     pub bias: Tensor,
     /// The scores of each image of the units, from the fit that left its unit out.
@@ -128,8 +128,9 @@ impl Problem<'_> {
         })
     }
 
-    /// What gives each group of `centred` features a mean squared length of 1. Within a group they
-    /// are evened out only halfway, lest one that is nearly constant be all noise.
+    /// Returns the scales that give each group of `centred` features a mean squared length of 1.
+    /// Within a group they are evened out only halfway, since that would blow up the noise of one
+    /// that is nearly constant.
     fn standard_scales(&self, centred: &Tensor) -> Result<Tensor> {
         /// Below this a group's deviation is rounding, as when a map has one cell and so no places.
         const NOTHING: f32 = 1e-6;
@@ -145,7 +146,7 @@ impl Problem<'_> {
     }
 }
 
-/// Runs of `units` that each have about a [`CHUNK`] of images.
+/// Cuts `units` into runs that each have about a [`CHUNK`] of images.
 fn in_chunks(units: &[usize]) -> Vec<&[usize]> {
     let (mut rest, mut chunks) = (units, Vec::new());
     while !rest.is_empty() {
@@ -160,7 +161,8 @@ fn in_chunks(units: &[usize]) -> Vec<&[usize]> {
     chunks
 }
 
-/// The fit to more images than the sample: the factor of `X'X + I`, and the coefficients.
+/// Fits more images than the sample. It returns the Cholesky factor of `X'X + I`, and the
+/// coefficients.
 fn normal_equations(
     design: &dyn Fn(Range<usize>) -> Result<Tensor>,
     targets: &Tensor,
@@ -204,7 +206,8 @@ impl<'a> Search<'a> {
         Ok(Self { kernels, targets: to_matrix(targets)?, units: &problem.units })
     }
 
-    /// Those of the fit to the whole sample, and of the fits that each leave one unit out.
+    /// Returns the residuals of the fit to the whole sample, and those of the fits that each leave
+    /// one unit out.
     fn residuals(&self, weights: &[f32]) -> Result<(Mat<f32>, Mat<f32>)> {
         let images = self.targets.nrows();
         let mut matrix = Mat::zeros(images, images);
@@ -245,7 +248,7 @@ impl<'a> Search<'a> {
     /// Moves all weights together, then each by itself, then all again, for as long as that helps.
     /// It returns them with their error.
     fn choose(&self, mut weights: Vec<f32>) -> Result<(Vec<f32>, f32)> {
-        /// Enough to go from one end of the weights' range to the other.
+        /// This many moves go from one end of the weights' range to the other.
         const MOVES: usize = 5;
         let mut error = self.error(&weights)?;
         // A gain of one image's worth could be chance.
@@ -322,7 +325,7 @@ fn to_matrix(tensor: &Tensor) -> Result<Mat<f32>> {
     Ok(to_transpose(tensor)?.transpose().to_owned())
 }
 
-/// This keeps the values' order, and so is the faster.
+/// This is faster than [`to_matrix`], since faer is column-major and the values keep their order.
 fn to_transpose(tensor: &Tensor) -> Result<Mat<f32>> {
     let ((rows, columns), values) = (tensor.dims2()?, tensor.flatten_all()?.to_vec1::<f32>()?);
     Ok(MatRef::from_column_major_slice(&values, columns, rows).to_owned())
@@ -350,7 +353,7 @@ mod tests {
         tensor.sqr().unwrap().mean_all().unwrap().to_scalar().unwrap()
     }
 
-    /// With 5 features in a group that usually says nothing, and 200 in another.
+    /// The first 5 features are a group that usually says nothing, and the other 200 are another.
     fn solve(features: &Tensor, targets: &Tensor, units: Vec<usize>) -> Result<Ridge> {
         let groups = vec![
             FeatureGroup { features: 0..5, usual_weight: 0.01, is_final: false },

@@ -24,15 +24,15 @@ use crate::size::Size;
 
 /// One run of values that a position reads, and the weights that meet it.
 struct Segment {
-    /// Within the window.
+    /// `y`, `x` and `plane` locate the values within the window.
     y: usize,
     x: usize,
     plane: usize,
-    /// Within the filter.
+    /// `tap` locates the weights within the filter.
     tap: usize,
 }
 
-/// Every `spread`th pixel of the result in both directions, from a corner on.
+/// A lattice is every `spread`th pixel of the result, down and across, from a corner on.
 ///
 /// The gradient of a strided convolution has several, each reached by only some of the taps. Taking
 /// them apart saves multiplying zeros.
@@ -41,7 +41,7 @@ struct Lattice {
     segments: Range<usize>,
 }
 
-/// Along one axis, places in the window, each with the place in the kernel that meets it.
+/// Pairs each place in the window with the place in the kernel that meets it, along one axis.
 type Taps = [(usize, usize)];
 
 /// The plan of one convolution in one direction. It multiplies in `M`, which is `I` itself or, for
@@ -62,7 +62,8 @@ pub struct Direct<'a, I: Isa, M> {
 
 impl<'a, I: Isa, M: Isa<Simd = I::Simd>> Direct<'a, I, M> {
     pub fn new(
-        isa: I, multiplier: M,
+        isa: I,
+        multiplier: M,
         conv: Conv,
         direction: Direction,
         source: Source<'a, I::Element>,
@@ -106,12 +107,7 @@ impl<'a, I: Isa, M: Isa<Simd = I::Simd>> Direct<'a, I, M> {
     }
 
     /// `width` is the taps in a row of the filter.
-    fn add_lattice(
-        &mut self,
-        corner: (usize, usize),
-        rows: &Taps, columns: &Taps,
-        width: usize,
-    ) {
+    fn add_lattice(&mut self, corner: (usize, usize), rows: &Taps, columns: &Taps, width: usize) {
         let start = self.segments.len();
         for &(y, row) in rows {
             for &(x, column) in columns {
@@ -182,7 +178,9 @@ impl<'a, I: Isa, M: Isa<Simd = I::Simd>> Direct<'a, I, M> {
                     for (rows, pixels) in positions.chunks(at_once).zip(pixels.chunks(at_once)) {
                         let left = Along { data, rows, segments, steps: self.steps() };
                         self.multiply(
-                            left, scales, weights,
+                            left,
+                            scales,
+                            weights,
                             &mut results[..rows.len()],
                             &mut ahead,
                         );
@@ -198,7 +196,8 @@ impl<'a, I: Isa, M: Isa<Simd = I::Simd>> Direct<'a, I, M> {
     /// its own.
     fn multiply(
         &self,
-        left: Along<M::Element>, scales: &[f32],
+        left: Along<M::Element>,
+        scales: &[f32],
         weights: &[Row<f32>],
         results: &mut [Row<f32>],
         ahead: &mut Ahead,

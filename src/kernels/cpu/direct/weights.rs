@@ -12,7 +12,8 @@ use crate::kernels::cpu::planes::{PLANE, Row};
 use crate::kernels::cpu::share::{Lines, Task};
 use crate::kernels::cpu::source::Source;
 
-/// Segments whose gradient is taken together: their rows fill a whole number of tiles.
+/// This many segments have their gradient taken together, since their rows then fill a whole number
+/// of tiles.
 const GROUP: usize = 3;
 
 impl<I: Isa, M: Isa<Simd = I::Simd>> Direct<'_, I, M> {
@@ -26,13 +27,14 @@ impl<I: Isa, M: Isa<Simd = I::Simd>> Direct<'_, I, M> {
             empty,
             |block, (index, words)| {
                 let Segment { tap, plane, .. } = self.segments[index % self.segments.len()];
-let written = index / self.segments.len();
-vectorised!(isa, || {
-    self.filter.block(weights, self.direction, tap, plane, written, block)
-});
+                let written = index / self.segments.len();
+                vectorised!(isa, || {
+                    self.filter.block(weights, self.direction, tap, plane, written, block)
+                });
                 let (words, scales) = words.split_at_mut(self.steps());
                 scales.fill(pack::columns(
-                    self.multiplier, isa.float(),
+                    self.multiplier,
+                    isa.float(),
                     bytemuck::cast_slice(block),
                     &rows,
                     words,
@@ -42,17 +44,18 @@ vectorised!(isa, || {
         packed
     }
 
-    /// The weights' gradient, from a forward plan and the gradient of its result.
+    /// Writes the weights' gradient to `out`. `self` must be the forward plan, and `gradient` that
+    /// of its result.
     pub fn weight_gradient(&self, pool: &Pool, gradient: Source<I::Element>, out: &mut [f32]) {
         let per_band = (steps_in_cache() * M::PER_WORD / self.window.grid.width).max(1);
         let lines = Lines { total: self.window.lines(), per_band };
-let pixels = gradient.shape().pixels();
+        let pixels = gradient.shape().pixels();
         self.filter.gradient(pool, lines, pixels, out, |task, sums| {
             self.sum_gradient(task, gradient, sums)
         });
     }
 
-    /// It is a product over pixels, so both operands are packed with pixels as their steps.
+    /// The gradient is a sum over pixels, so both operands are packed with pixels as their steps.
     fn sum_gradient(&self, task: &Task, gradient: Source<I::Element>, sums: &mut [Row<f32>]) {
         let Self { isa, multiplier, window, .. } = *self;
         let (shape, depth) = (gradient.shape(), self.filter.inputs.min(PLANE));

@@ -96,7 +96,7 @@ impl Isa for Bf16 {
     }
 }
 
-/// Fixed point, summed in i32.
+/// 16-bit fixed point, whose products are summed in i32.
 #[derive(Clone, Copy)]
 pub struct I16(Bf16);
 

@@ -1,7 +1,7 @@
 //! The instruction sets. Each is a token that only a capable processor can produce, and every
 //! kernel is written once, generic over it.
 
-/// What all formats of integers have in common.
+/// Implements the parts of [`Isa`] that all integer formats share.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! fixed_point {
     () => {
@@ -71,9 +71,10 @@ pub trait Isa: Copy + Send + Sync + 'static {
     type Simd: Simd;
     /// How a number is stored.
     type Element: Element;
-    /// What maps are multiplied in: the format that they are stored in, or else fixed point.
+    /// Maps are multiplied in this format, which is either their own or fixed point.
     type Multiplier: Isa<Simd = Self::Simd>;
-    /// What Winograd's products are taken in. Its transforms amplify rounding too much for bf16.
+    /// Winograd's products are taken in this format, since its transforms amplify rounding too much
+    /// for bf16.
     type Precise: Isa<Simd = Self::Simd>;
 
     /// Whether the numbers are integers, which stand for fractions of a scale.
@@ -81,7 +82,7 @@ pub trait Isa: Copy + Send + Sync + 'static {
     const PER_WORD: usize = size_of::<f32>() / size_of::<Self::Element>();
     /// Bytes serve only for the inference of linear layers.
     const IS_BYTES: bool = Self::PER_WORD == 4;
-    /// What is added to a left operand's bytes, where the instructions take those as unsigned.
+    /// This is added to a left operand's bytes, where the instructions take those as unsigned.
     const BYTE_OFFSET: u8 = 128;
     /// The largest magnitude of a byte, before that offset.
     const BYTE_LIMIT: f32 = 127.0;
@@ -104,7 +105,8 @@ pub trait Isa: Copy + Send + Sync + 'static {
         None
     }
 
-    /// Called through [`vectorised`].
+    /// Runs `work` with the instruction set enabled. Call it through [`vectorised`], which inlines
+    /// the closure.
     fn run<R>(self, work: impl FnOnce() -> R) -> R;
 
     fn widen(self, elements: &[Self::Element]) -> Register<Self>;
@@ -134,19 +136,20 @@ pub trait Isa: Copy + Send + Sync + 'static {
         unreachable!("only short sums are carried")
     }
 
-    /// What a scale must bring down to [`Self::BYTE_LIMIT`], for `values` to become bytes.
+    /// Returns the magnitudes that a scale must bring down to [`Self::BYTE_LIMIT`], for `values` to
+    /// become bytes without overflow.
     #[inline(always)]
     fn extent(self, values: Wide<Self>) -> Wide<Self> {
         values.abs()
     }
 
-    /// What [`Self::dot`] has summed, as f32.
+    /// Converts a sum of [`Self::dot`] to f32.
     #[inline(always)]
     fn total(self, sum: Register<Self>) -> Register<Self> {
         sum
     }
 
-    /// The same instructions on f32.
+    /// Returns this instruction set with f32 as its format.
     #[inline(always)]
     fn float(self) -> F32<Self::Simd> {
         F32(self.simd())
@@ -185,7 +188,7 @@ pub trait Isa: Copy + Send + Sync + 'static {
     }
 }
 
-/// What all that keep their numbers in f32 have in common.
+/// Implements the parts of [`Isa`] for numbers that are stored in f32.
 macro_rules! in_f32 {
     () => {
         type Element = f32;

@@ -6,7 +6,7 @@ use pulp::Scalar;
 
 use super::Isa;
 
-/// All that the formats have in common.
+/// Implements the parts of [`Isa`] that the formats share.
 macro_rules! one_lane {
     ($element:ty) => {
         type Simd = Scalar;

@@ -20,7 +20,7 @@ use crate::kernels::cpu::planes::{PLANE, Row};
 
 const _: () = assert!(Mixer::HEAD == PLANE);
 
-/// One over the root of a head's width.
+/// The scores are scaled by 1 / sqrt([`Mixer::HEAD`]).
 const SCALE: f32 = 0.125;
 
 type Rows<'a, I> = &'a [Row<<I as Isa>::Element>];
@@ -54,10 +54,11 @@ fn products<I: Isa>(isa: I, vectors: &Left<I::Multiplier>, others: Rows<I>, out:
     );
 }
 
-/// What [`weigh`] adds to the exponents of some lanes' columns, so that none is over 0.
+/// Returns minus each column's largest exponent. [`weigh`] adds that, so that no exponential
+/// overflows.
 #[inline(always)]
 fn shift<I: Isa, const N: usize>(isa: I, scores: &[Row<f32>], part: usize) -> Lanes<I::Simd, N> {
-    // Two at a time, so that no maximum waits for the one before.
+    // Two running maxima keep each from waiting for the one before.
     let (pairs, rest) = scores.as_chunks();
     let mut largest = [isa.float().load(rest.first().unwrap_or(&scores[0]), part); 2];
     for [first, second] in pairs {
@@ -80,8 +81,8 @@ fn weigh<I: Isa, const N: usize>(
     isa.float().load(scores, part).scale_add(SCALE * LOG2_E, shift).exp2(I::IS_ROUGH)
 }
 
-/// The softmax down each column of `scores`, but for the division. It returns the divisors'
-/// reciprocals.
+/// Takes the softmax down each column of `scores`, but leaves out the division. It returns the
+/// reciprocal of each column's sum.
 fn exponentiate<I: Isa>(isa: I, scores: &mut [Row<f32>]) -> Row<f32> {
     let (float, mut reciprocals) = (isa.float(), Row::zero());
     vectorised!(isa, || {
@@ -98,7 +99,8 @@ fn exponentiate<I: Isa>(isa: I, scores: &mut [Row<f32>]) -> Row<f32> {
     reciprocals
 }
 
-/// [`exponentiate`] on the first `columns`, straight into a right operand.
+/// Does what [`exponentiate`] does on the first `columns`, and packs the result straight into
+/// `weights`.
 fn exponentiate_into<I: Isa>(
     isa: I,
     scores: &mut [Row<f32>],
@@ -191,7 +193,7 @@ pub fn forward<I: Isa>(
     output
 }
 
-/// The gradient of `expanded`, given that of the output.
+/// Returns the gradient of `expanded`, given that of the output.
 pub fn backward<I: Isa>(
     isa: I,
     expanded: &Matrix<I::Element>,
@@ -247,7 +249,8 @@ pub fn backward<I: Isa>(
     result
 }
 
-/// Turns `scores` into their softmax, and that one's `gradient` into theirs, but for [`SCALE`].
+/// Turns `scores` into their softmax, and the softmax's `gradient` into that of the scores. The
+/// caller must still multiply that by [`SCALE`].
 fn softmax_backward<I: Isa>(isa: I, scores: &mut [Row<f32>], gradient: &mut [Row<f32>]) {
     let (float, reciprocals) = (isa.float(), exponentiate(isa, scores));
     vectorised!(isa, move || {

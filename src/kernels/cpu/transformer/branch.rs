@@ -33,7 +33,7 @@ pub struct Saved<'a, E> {
 fn span<E>(branch: &Branch, stream: &Stream<E>, phase: Phase) -> usize {
     let tokens = match (branch.mixer, phase) {
         (Mixer::Attention, _) => stream.tokens,
-        // The hidden layer of so many fits the second-level cache.
+        // The hidden layer of this many tokens fits the second-level cache.
         (Mixer::Gelu, Phase::Infer) => 16 * TILE,
         // Each span reads and writes all sums of the weights' gradient, so it has to be longer.
         (Mixer::Gelu, _) => 48 * TILE,

@@ -1,4 +1,4 @@
-//! From pixels to tokens, and the gradients of that.
+//! The patch embedding, which turns pixels into tokens, in both directions.
 
 use anyhow::{Context, Result};
 use bytemuck::cast_slice_mut;
@@ -21,7 +21,7 @@ pub struct Pixels<'a, E> {
     pub values: &'a [E],
 }
 
-/// A vector for each patch of one image, padded with zeros to whole planes.
+/// Returns a vector for each patch of one image, padded with zeros to whole planes.
 fn patches<E: Element>(Pixels { shape, values: pixels }: Pixels<E>, image: usize) -> Matrix<E> {
     const PATCH: usize = Embedding::PATCH;
     let grid = Embedding::grid(shape.size);
@@ -75,8 +75,10 @@ pub fn backward<I: Isa>(
     let Embedding { patches: linear, class, registers, positions } = embedding;
     let tracked = [&class, &registers, &positions].map(|it| Var::from_tensor(&it.value));
     let tracked = tracked.into_iter().collect::<Result<Vec<_>, _>>()?;
-    let constant =
-        Embedding::constant_of([0, 1, 2].map(|it| &*tracked[it]), Embedding::grid(images.shape.size))?;
+    let constant = Embedding::constant_of(
+        [0, 1, 2].map(|it| &*tracked[it]),
+        Embedding::grid(images.shape.size),
+    )?;
     let mut found = (constant * gradient.export(isa)?.sum(0)?)?.sum_all()?.backward()?;
     for (parameter, tracked) in [class, registers, positions].into_iter().zip(&tracked) {
         parameter.gradient =

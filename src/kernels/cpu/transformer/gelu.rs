@@ -23,13 +23,14 @@ fn gelu<S: Simd>(x: Lanes<S, 4>) -> [Lanes<S, 4>; 2] {
     [x * below, (x * bell).scale_add(0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2, below)]
 }
 
-/// Its value alone. If that may be `rough`, it takes a third of the work and errs by up to 2e-4.
+/// GELU without its slope. If it may be `rough`, it takes a third of the work and errs by up to
+/// 2e-4.
 #[inline(always)]
 pub fn value<S: Simd>(x: Lanes<S, 4>, rough: bool) -> Lanes<S, 4> {
     /// Beyond this the normal distribution is taken to have ended.
     const REACH: f32 = 4.0;
-    /// Of the distribution less a half, over x, in powers of x squared. They are fitted to meet its
-    /// ends, and otherwise to make GELU's largest error least.
+    /// These approximate (Φ(x) - 1/2) / x as a polynomial in x². They are fitted to give Φ = 0 and
+    /// 1 at the two ends, and otherwise to minimise GELU's largest error.
     const TERMS: [f32; 7] = [
         2.258_821_3e-8,
         -1.588_827_4e-6,

@@ -20,15 +20,15 @@ use crate::kernels::{Linear, Parameter, host};
 /// A layer's weights for one direction, with any gain folded in.
 pub struct Packed<M> {
     isa: M,
-    /// One for each plane that is written.
+    /// There is one for each plane of the output.
     planes: Vec<Columns>,
 }
 
 struct Columns {
     weights: Right,
-    /// Zero in the backward direction.
+    /// The backward direction adds no bias, so there it is zero.
     bias: Row<f32>,
-    /// As [`Right::correction`].
+    /// This undoes the offset in a left operand's bytes; see [`Right::correction`].
     correction: Row<f32>,
 }
 
@@ -75,7 +75,7 @@ impl<M: Isa> Packed<M> {
         Ok(Self { isa, planes })
     }
 
-    /// The product with `input`, which lies in `pool` if there is one.
+    /// Multiplies `input` by the weights. The result lies in `pool` if there is one.
     pub fn apply<I: Isa<Simd = M::Simd>>(
         &self,
         isa: I,
@@ -85,14 +85,16 @@ impl<M: Isa> Packed<M> {
         self.apply_and::<I, false>(isa, input, pool)
     }
 
-    /// [`Self::apply`], and then GELU if that is asked for.
+    /// Does what [`Self::apply`] does and, if `GELU` is set, applies that as the results are
+    /// stored.
     pub fn apply_and<I: Isa<Simd = M::Simd>, const GELU: bool>(
         &self,
         isa: I,
         input: &Matrix<I::Element>,
         pool: Option<&Pool>,
     ) -> Matrix<I::Element> {
-        /// So few that their results are still in the first-level cache when they are stored.
+        /// So few tokens are taken at once that their results are still in the first-level cache
+        /// when they are stored.
         const AT_ONCE: usize = 16 * TILE;
         let left = Left::new(self.isa, isa, input.view());
         let mut output = Matrix::new(pool, input.count, self.planes.len());
@@ -158,7 +160,7 @@ fn copy_plane<M: Isa>(
 pub struct Weights<M> {
     isa: M,
     pool: Pool,
-    /// Each with the revision that it was packed from.
+    /// Each is kept with the revision that it was packed from.
     packed: HashMap<(TensorId, Direction), (u64, Packed<M>)>,
 }
 
@@ -167,7 +169,7 @@ impl<M: Isa> Weights<M> {
         Self { isa, pool, packed: HashMap::new() }
     }
 
-    /// Each of `layers`, with the gain that follows it.
+    /// Returns the packed weights of each of `layers`, with the gain that follows it folded in.
     pub fn get<const N: usize>(
         &mut self,
         layers: [(&Linear, Option<&Parameter>); N],
@@ -188,10 +190,10 @@ impl<M: Isa> Weights<M> {
 
 /// One thread's sums for a layer's gradient, as if no gain followed it.
 pub struct GradientSums {
-    /// By input plane, then by output.
+    /// These lie by input plane, and within that by output.
     weights: Buffer<Row<f32>>,
     bias: Vec<Row<f32>>,
-    /// Until the first span, `weights` holds anything.
+    /// Until the first span has been added, `weights` holds stale values.
     started: bool,
 }
 
@@ -270,7 +272,7 @@ impl GradientSums {
                 blocks.into_par_iter().enumerate().for_each(
                     |(block, (gradient, weights, of_gain))| {
                         vectorised!(isa, || {
-                            // Plane by plane, which is the order that the sums lie in.
+                            // This goes plane by plane, which is the order that the sums lie in.
                             for plane in 0..inputs.div_ceil(PLANE) {
                                 let columns = plane * PLANE..inputs.min((plane + 1) * PLANE);
                                 for (row, of_gain) in of_gain.iter_mut().enumerate() {
@@ -306,7 +308,7 @@ impl GradientSums {
     }
 }
 
-/// What each of so many `outputs` is multiplied by.
+/// Returns each output's LayerScale, which is 1 for a layer that has none.
 fn gains(gain: Option<&Parameter>, outputs: usize) -> Result<Vec<f32>> {
     Ok(gain.map_or(Ok(vec![1.0; outputs]), |gain| gain.value.to_vec1())?)
 }

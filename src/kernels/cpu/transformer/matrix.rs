@@ -6,20 +6,20 @@ use crate::kernels::cpu::planes::{Element, Row};
 /// A list of vectors, which lie plane by plane: all their first 64 channels, then the next 64. So a
 /// thread can write a plane by itself, and an attention head is one run of memory.
 pub struct Matrix<E> {
-    /// The vectors.
+    /// The number of vectors.
     pub count: usize,
     pub rows: Buffer<Row<E>>,
 }
 
 impl<E: Element> Matrix<E> {
-    /// With arbitrary contents. Without a `pool` it takes the thread's own warm memory, which suits
-    /// values that are dropped at once.
+    /// The matrix holds stale values until it is written. Without a `pool` it takes the thread's
+    /// own warm memory, which suits values that are dropped at once.
     pub fn new(pool: Option<&Pool>, count: usize, planes: usize) -> Self {
         let rows = pool.map_or_else(|| scratch(count * planes), |pool| pool.take(count * planes));
         Self { count, rows }
     }
 
-    /// A copy of `tokens`, in which each vector's `planes` follow each other.
+    /// Copies `tokens`, which lie vector by vector, into a matrix.
     pub fn gather(tokens: &[Row<E>], planes: usize) -> Self {
         let mut matrix = Self::new(None, tokens.len() / planes, planes);
         for (index, token) in tokens.chunks(planes).enumerate() {
@@ -30,7 +30,7 @@ impl<E: Element> Matrix<E> {
         matrix
     }
 
-    /// The reverse of [`Self::gather`].
+    /// Undoes [`Self::gather`].
     pub fn scatter(&self, tokens: &mut [Row<E>]) {
         for (index, token) in tokens.chunks_mut(self.planes()).enumerate() {
             for (plane, row) in token.iter_mut().enumerate() {
@@ -61,7 +61,7 @@ pub struct View<'a, E> {
 }
 
 impl<'a, E> View<'a, E> {
-    /// Vectors of one plane each.
+    /// Views `rows` as vectors of one plane each.
     pub fn of(rows: &'a [Row<E>]) -> Self {
         Self { rows, count: rows.len(), planes: 1 }
     }

@@ -34,7 +34,7 @@ pub struct Tokens<E> {
 }
 
 impl<E: Element> Tokens<E> {
-    /// With nothing before it to learn.
+    /// Begins a pass at `stream`. It has no tape, since no layer before it learns.
     pub fn start(stream: Stream<E>) -> Map {
         Map::new(Self { stream, tape: None })
     }
@@ -164,12 +164,14 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Transformer<I, Q> {
 
 fn images<E: Element>(map: &Map) -> Result<embedding::Pixels<'_, E>> {
     match map.open::<Activation<E>>() {
-        Activation::Images(shape, values) => Ok(embedding::Pixels { shape: *shape, values: bytemuck::cast_slice(values) }),
+        Activation::Images(shape, values) => {
+            Ok(embedding::Pixels { shape: *shape, values: bytemuck::cast_slice(values) })
+        }
         Activation::Maps(_) => bail!("patches are cut from the images"),
     }
 }
 
-/// A parameter with a value for each channel, as a row for each plane.
+/// Cuts a parameter that has a value for each channel into a row for each plane.
 fn rows_of(parameter: &Parameter) -> Result<Vec<Row<f32>>> {
     Ok(Row::split(parameter.value.to_vec1::<f32>()?.into_iter()))
 }

@@ -30,7 +30,7 @@ pub struct Left<'a, M: Isa> {
     rows: Vec<usize>,
     segments: Vec<usize>,
     steps: usize,
-    /// Of each vector, in fixed point.
+    /// In fixed point, each vector has a scale.
     pub scales: Vec<f32>,
 }
 
@@ -60,7 +60,7 @@ impl<'a, M: Isa> Left<'a, M> {
         }
         let mut packed = scratch(count * planes);
         let mut scales = vec![0.0; count];
-        // Two vectors in turn, so that one's scale is found while the other is worked on.
+        // Two buffers take turns, so that one vector's scale is found while the last is narrowed.
         let mut values = scratch::<Row<f32>>(2 * planes);
         let (out, own_scales) = (&mut *packed, &mut *scales);
         let (mut now, mut before) = values.split_at_mut(planes);
@@ -122,7 +122,7 @@ impl<'a, M: Isa> Left<'a, M> {
         multiply(self.isa, left, &right.words, Product { rows: out, add, scales }, ahead);
     }
 
-    /// Up to 64 vectors as the columns of a right operand. Any further columns are zero.
+    /// Makes up to 64 vectors the columns of a right operand. Any further columns are zero.
     pub fn transposed(&self, pool: Option<&Pool>) -> Right {
         let steps = self.segments.len() * self.steps;
         let mut words = pool.map_or_else(|| scratch(steps), |pool| pool.take(steps));
@@ -132,9 +132,9 @@ impl<'a, M: Isa> Left<'a, M> {
         let source: &[f32] = cast_slice(self.data());
         let pitch = self.rows.get(1).map_or(0, |second| second / M::PER_WORD);
         let isa = self.isa;
-let vectors = self.rows.len().min(PLANE);
-let columns = self.steps;
-let all = &mut *words;
+        let vectors = self.rows.len().min(PLANE);
+        let columns = self.steps;
+        let all = &mut *words;
         vectorised!(isa, move || {
             for (words, segment) in all.chunks_mut(self.steps).zip(&self.segments) {
                 let from = &source[segment / M::PER_WORD..];
@@ -217,19 +217,19 @@ fn widen<M: Isa, From: Isa<Simd = M::Simd>>(
 /// 64 columns, with a row of words for each step.
 pub struct Right {
     pub words: Buffer<Row<f32>>,
-    /// For short sums alone.
+    /// This is empty unless the format has [`short_sums`].
     starts: Vec<Row<f32>>,
-    /// Of each column, in fixed point.
+    /// In fixed point, each column has a scale.
     pub scales: Row<f32>,
 }
 
-/// The steps that hold so many terms, and as many zeros as make them fastest.
+/// Returns the steps that hold so many `terms`, rounded up to whole tiles where AMX multiplies.
 pub fn steps<M: Isa>(isa: M, terms: usize) -> usize {
     terms.div_ceil(M::PER_WORD).next_multiple_of(isa.amx().map_or(1, |_| Amx::STEPS))
 }
 
 impl Right {
-    /// Has `rows`, followed by zeros, as its `terms` rows.
+    /// Packs `rows`, and pads them with zeros to `terms` rows.
     pub fn new<M: Isa, From: Isa<Simd = M::Simd>>(
         isa: M,
         from: From,
@@ -252,18 +252,18 @@ impl Right {
         multiply(isa, left, &right.words, product, &mut Ahead::default());
     }
 
-    /// Its columns as the vectors of a left operand.
+    /// Makes its columns the vectors of a left operand.
     pub fn transposed<M: Isa>(&self, isa: M) -> Left<'static, M> {
-        // Whole rows, so that each vector is aligned. An odd number keeps them out of each other's
-        // cache sets.
+        // Each vector takes whole rows, to be aligned. An odd number of rows keeps the vectors out
+        // of each other's cache sets.
         let (steps, pitch) =
             (self.words.len(), (self.words.len() * M::PER_WORD).div_ceil(PLANE) | 1);
         let mut vectors = scratch::<Row<M::Element>>(PLANE * pitch);
         let to = cast_slice_mut(&mut vectors);
-let to_pitch = pitch * PLANE / M::PER_WORD;
-vectorised!(isa, move || {
-    transpose(isa, cast_slice(&self.words), PLANE, to, to_pitch, steps, PLANE)
-});
+        let to_pitch = pitch * PLANE / M::PER_WORD;
+        vectorised!(isa, move || {
+            transpose(isa, cast_slice(&self.words), PLANE, to, to_pitch, steps, PLANE)
+        });
         Left {
             isa,
             data: Data::Packed(vectors),
@@ -274,8 +274,8 @@ vectorised!(isa, move || {
         }
     }
 
-    /// What a product of bytes lacks in each column, for a left vector of scale 1, because that
-    /// vector's bytes are stored with an offset.
+    /// A left vector's bytes are stored with an offset. This returns what must be added to each
+    /// column of the product to undo that, for a vector of scale 1.
     pub fn correction<M: Isa>(&self) -> Row<f32> {
         if !M::IS_BYTES || M::HAS_SHORT_SUMS {
             return Row::zero();

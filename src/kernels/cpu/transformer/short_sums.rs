@@ -15,7 +15,8 @@ use crate::kernels::cpu::planes::Row;
 /// The steps of a run.
 const RUN: usize = 8;
 
-/// What each run of the right operand's `words` starts from.
+/// Returns the sum that each run of the right operand's `words` starts from: minus what the left
+/// operand's offset will add.
 pub fn starts<M: Isa>(isa: M, words: &[Row<f32>]) -> Vec<Row<f32>> {
     let mut starts = vec![Row::zero(); words.len() / RUN];
     let rows = &mut *starts;
@@ -43,11 +44,12 @@ pub fn starts<M: Isa>(isa: M, words: &[Row<f32>]) -> Vec<Row<f32>> {
 pub fn multiply<M: Isa>(
     isa: M,
     left: &[M::Element],
-    right: &[Row<f32>], starts: &[Row<f32>],
+    right: &[Row<f32>],
+    starts: &[Row<f32>],
     out: &mut [Row<f32>],
 ) {
     let left = cast_slice::<_, [f32; RUN]>(left);
-let right = right.as_chunks().0;
+    let right = right.as_chunks().0;
     let runs = right.len();
     assert!(left.len() == out.len() * runs && starts.len() == runs);
     out.fill(Row::zero());

@@ -14,7 +14,7 @@ use crate::kernels::cpu::planes::{Element, PLANE, Row};
 use crate::kernels::cpu::share::piece;
 use crate::kernels::host;
 
-/// It lies token by token, so any span of tokens is one run of memory.
+/// The stream lies token by token, so any span of tokens is one run of memory.
 pub struct Stream<E> {
     /// The tokens of each image.
     pub tokens: usize,
@@ -23,7 +23,7 @@ pub struct Stream<E> {
 }
 
 impl<E: Element> Stream<E> {
-    /// With arbitrary contents.
+    /// The stream holds stale values until it is written.
     pub fn new(pool: &Pool, images: usize, tokens: usize, planes: usize) -> Self {
         Self { tokens, planes, rows: pool.take(images * tokens * planes) }
     }
@@ -54,7 +54,7 @@ impl<E: Element> Stream<E> {
         (0..count).map(run).collect()
     }
 
-    /// Adds another of the same shape.
+    /// `other` must have the same shape.
     pub fn add<I: Isa<Element = E>>(&mut self, isa: I, other: &Self) {
         let length = self.rows_per_image();
         self.rows.par_chunks_mut(length).zip(other.rows.par_chunks(length)).for_each(
@@ -70,7 +70,7 @@ impl<E: Element> Stream<E> {
         );
     }
 
-    /// As N x tokens x channels in f32.
+    /// Copies the stream into an f32 tensor of N x tokens x channels.
     pub fn export<I: Isa<Element = E>>(&self, isa: I) -> Result<Tensor> {
         let mut values = vec![0f32; self.rows.len() * PLANE];
         let images = values.as_chunks_mut::<PLANE>().0.par_chunks_mut(self.rows_per_image());
@@ -92,7 +92,7 @@ impl<E: Element> Stream<E> {
         )?)
     }
 
-    /// The reverse of [`Self::export`].
+    /// Undoes [`Self::export`].
     pub fn import<I: Isa<Element = E>>(isa: I, pool: &Pool, tensor: &Tensor) -> Result<Self> {
         let (images, tokens, channels) = tensor.dims3()?;
         let mut stream = Self::new(pool, images, tokens, channels / PLANE);
@@ -113,13 +113,13 @@ impl<E: Element> Stream<E> {
         Ok(stream)
     }
 
-    /// Its very bits, as N x tokens x words.
+    /// Copies the stream's bits unchanged into a tensor of N x tokens x 32-bit words.
     pub fn to_words(&self) -> Result<Tensor> {
         let words: &[u32] = cast_slice(&self.rows);
         Ok(Tensor::from_slice(words, (self.images(), self.tokens, ()), &Device::Cpu)?)
     }
 
-    /// The reverse of [`Self::to_words`].
+    /// Undoes [`Self::to_words`].
     pub fn from_words(pool: &Pool, tensor: &Tensor) -> Result<Self> {
         let (images, tokens, words) = tensor.dims3()?;
         let mut stream =

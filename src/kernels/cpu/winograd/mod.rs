@@ -25,7 +25,7 @@ use super::window::{Square, Window};
 use crate::kernels::{Conv, Phase};
 use transforms::{Input, Output, POINTS, SIDE, Transform, points};
 
-/// Whether it beats direct convolution on maps of this shape.
+/// Whether Winograd beats direct convolution on maps of this shape.
 pub fn pays<I: Isa>(conv: Conv, input: Shape, phase: Phase) -> bool {
     // Reading the four times larger weights costs as much as so many tiles in f32, and transforming
     // them in every step more.
@@ -80,7 +80,7 @@ impl<'a, I: Isa> Winograd<'a, I> {
 
     /// Returns the sink's sums for each channel.
     pub fn convolve(&self, packed: &[Row<f32>], sink: &Sink<I::Element>) -> Totals {
-        // Enough tiles to be worth reading the weights for; more would gain nothing.
+        // A band has enough tiles to be worth reading the weights for; more would gain nothing.
         let lines = self.lines(8 * TILE);
         sweep(lines, sink.shape.planes(), |task, sums| self.run(task, packed, sink, sums))
     }
@@ -155,9 +155,11 @@ impl<'a, I: Isa> Winograd<'a, I> {
     /// No other thread may be writing these lines of this plane.
     unsafe fn write(
         &self,
-        products: &[Row<f32>], pitch: usize,
+        products: &[Row<f32>],
+        pitch: usize,
         lines: &Range<usize>,
-        sink: &Sink<I::Element>, plane: usize,
+        sink: &Sink<I::Element>,
+        plane: usize,
         sums: &mut Sums,
     ) {
         let (float, grid, size) = (self.isa.float(), self.window.grid, sink.shape.size);
@@ -167,8 +169,12 @@ impl<'a, I: Isa> Winograd<'a, I> {
             let (image, top) = (line / grid.height, line % grid.height * SIDE);
             for (left, tile) in (0..size.width).step_by(SIDE).zip(&mut tiles) {
                 vectorised!(float, || {
-    Output::square(float, tile, Square { rows: &mut results, down: SIDE, across: 1 })
-});
+                    Output::square(
+                        float,
+                        tile,
+                        Square { rows: &mut results, down: SIDE, across: 1 },
+                    )
+                });
                 // A tile at the edge reaches past the map; close the gaps that this leaves.
                 let mut count = 0;
                 for y in 0..SIDE.min(size.height - top) {

@@ -1,4 +1,5 @@
-//! The transforms of Winograd's F(4, 3), along one axis, at the points 0, ±1, ±2 and infinity.
+//! The transforms of Winograd's F(4, 3), along one axis, at the points 0, ±1, ±2 and infinity. With
+//! a filter `g` and a tile `d`, the results are `Aᵀ ((G g) ⊙ (Bᵀ d))`.
 
 use pulp::Simd;
 
@@ -19,10 +20,7 @@ pub trait Transform<const FROM: usize, const TO: usize> {
 
     /// Transforms a square of rows along both of its axes.
     #[inline(always)]
-    fn square<I: Isa>(
-        isa: I,
-        from: Square<&[Row<I::Element>]>, to: Square<&mut [Row<f32>]>,
-    ) {
+    fn square<I: Isa>(isa: I, from: Square<&[Row<I::Element>]>, to: Square<&mut [Row<f32>]>) {
         assert!(
             (FROM - 1) * (from.down + from.across) < from.rows.len()
                 && (TO - 1) * (to.down + to.across) < to.rows.len()
@@ -35,7 +33,7 @@ pub trait Transform<const FROM: usize, const TO: usize> {
                 for (x, value) in line.iter_mut().enumerate() {
                     // SAFETY: the furthest corner is asserted above.
                     let row = unsafe { from.rows.get_unchecked(y * from.down + x * from.across) };
-*value = isa.load(row, part);
+                    *value = isa.load(row, part);
                 }
                 *half = Self::apply(line);
             }
@@ -57,10 +55,10 @@ pub trait Transform<const FROM: usize, const TO: usize> {
 /// The 6 x 6 points of one tile, which lie `pitch` rows apart.
 #[inline(always)]
 pub fn points<R>(rows: R, pitch: usize) -> Square<R> {
-Square { rows, down: 6 * pitch, across: pitch }
+    Square { rows, down: 6 * pitch, across: pitch }
 }
 
-/// Of a tile of the input.
+/// Bᵀ, which transforms a tile of the input.
 pub struct Input;
 
 impl Transform<6, 6> for Input {
@@ -79,7 +77,7 @@ impl Transform<6, 6> for Input {
     }
 }
 
-/// Of a filter.
+/// G, which transforms a filter.
 pub struct Weights;
 
 impl Transform<3, 6> for Weights {
@@ -97,7 +95,7 @@ impl Transform<3, 6> for Weights {
     }
 }
 
-/// From the products to the results.
+/// Aᵀ, which takes the products to the results.
 pub struct Output;
 
 impl Transform<6, 4> for Output {
@@ -113,7 +111,7 @@ impl Transform<6, 4> for Output {
     }
 }
 
-/// Of the results' gradient.
+/// A, which transforms the results' gradient.
 pub struct OutputTransposed;
 
 impl Transform<4, 6> for OutputTransposed {
@@ -132,7 +130,7 @@ impl Transform<4, 6> for OutputTransposed {
     }
 }
 
-/// From the products to a filter's gradient.
+/// Gᵀ, which takes the products to a filter's gradient.
 pub struct WeightsTransposed;
 
 impl Transform<6, 3> for WeightsTransposed {

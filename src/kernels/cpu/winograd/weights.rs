@@ -37,7 +37,7 @@ impl<I: Isa> Winograd<'_, I> {
                     }
                     for channel in 0..PLANE {
                         let rows = &taps.as_flattened()[channel..];
-let taps = Square { rows, down: 3 * PLANE, across: PLANE };
+                        let taps = Square { rows, down: 3 * PLANE, across: PLANE };
                         Weights::square(float, taps, points(&mut transformed[channel..], pitch));
                     }
                 });
@@ -59,19 +59,20 @@ let taps = Square { rows, down: 3 * PLANE, across: PLANE };
         words: &mut [Row<f32>],
     ) -> Row<f32> {
         pack::columns(
-            self.isa.precise(), self.isa.float(),
+            self.isa.precise(),
+            self.isa.float(),
             bytemuck::cast_slice(rows),
             offsets,
             words,
         )
     }
 
-    /// The weights' gradient, from a forward plan and the gradient of its result. It takes the
-    /// forward pass's steps in reverse, each transposed.
+    /// Writes the weights' gradient to `out`. `self` must be the forward plan, and `gradient` that
+    /// of its result. It takes the forward pass's steps in reverse, each transposed.
     pub fn weight_gradient(&self, pool: &Pool, gradient: Source<I::Element>, out: &mut [f32]) {
         // Each band reads and writes all the sums, so these are larger than the forward pass's.
         let lines = self.lines(16 * TILE);
-let input = self.window.input;
+        let input = self.window.input;
         self.filter.gradient(pool, lines, input.pixels() / (SIDE * SIDE), out, |task, sums| {
             let (float, inputs) = (self.isa.float(), self.filter.rows_per_tap());
             let pitch = pitch(task.planes.len() * inputs);
@@ -81,12 +82,9 @@ let input = self.window.input;
                 for (plane, sums) in sums.chunks_mut(9 * inputs).enumerate() {
                     for input in 0..inputs {
                         let products = points(&products[plane * inputs + input..], pitch);
-let taps = Square { rows: &mut sums[input..], down: 3 * inputs, across: inputs };
-                        WeightsTransposed::square(
-                            float,
-                            products,
-                            taps,
-                        );
+                        let taps =
+                            Square { rows: &mut sums[input..], down: 3 * inputs, across: inputs };
+                        WeightsTransposed::square(float, products, taps);
                     }
                 }
             });
@@ -98,7 +96,8 @@ let taps = Square { rows: &mut sums[input..], down: 3 * inputs, across: inputs }
         &self,
         task: &Task,
         gradient: Source<I::Element>,
-        sums: &mut [Row<f32>], pitch: usize,
+        sums: &mut [Row<f32>],
+        pitch: usize,
     ) {
         let (isa, window, inputs) = (self.isa, self.window, self.filter.rows_per_tap());
         let (planes, results) = (window.input.planes(), Window::new(&gradient, SIDE, SIDE, 0));
@@ -154,7 +153,7 @@ let taps = Square { rows: &mut sums[input..], down: 3 * inputs, across: inputs }
         }
     }
 
-    /// Some planes of a band, as point x plane x tile.
+    /// Transforms some planes of a band, into point x plane x tile.
     fn transformed<T: Transform<FROM, 6>, const FROM: usize>(
         &self,
         _: T,
