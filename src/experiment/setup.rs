@@ -11,7 +11,7 @@ use crate::data::{Dataset, Transforms};
 use crate::kernels::{Compute, Starting};
 use crate::model::{Model, ModelConfig, ModelSpec, Pretrained, Tensors, WeightSource};
 use crate::net::hub;
-use crate::progress::{Progress, Silent};
+use crate::progress::Progress;
 use crate::task::{Task, TaskSpec};
 use crate::train::{Aside, KeptFeatures, Learner, RateCurve, find_rate, require_feasible};
 
@@ -177,7 +177,7 @@ pub(super) fn pretrained(
         WeightSource::Hub(repository) => {
             let weights = hub::fetch(&repository, WEIGHTS, progress)?;
             let is_unknown = repository != model.arch.default_weights();
-            let description = is_unknown.then(|| hub::fetch(&repository, DESCRIPTION, &Silent));
+            let description = is_unknown.then(|| hub::fetch(&repository, DESCRIPTION, progress));
             // A repository need not have one, and an offline cache may hold the weights alone.
             if let Some(Err(_)) = description {
                 progress.note(&format!(

@@ -149,6 +149,10 @@ impl Run {
         match lock.try_lock() {
             Ok(()) => Ok(Some(LockedRun { run: self, _lock: lock })),
             Err(TryLockError::WouldBlock) => Ok(None),
+            // Some clusters' file systems have no locks. Every file of a run is still replaced whole.
+            Err(TryLockError::Error(error)) if error.kind() == ErrorKind::Unsupported => {
+                Ok(Some(LockedRun { run: self, _lock: lock }))
+            }
             Err(TryLockError::Error(error)) => {
                 Err(error).with_context(|| format!("cannot lock {folder}"))
             }
