@@ -84,22 +84,32 @@ impl Compute {
         Self { tuned: false, ..self.clone() }
     }
 
-    /// A ResNet falls back to the CPU if the GPU failed its self-check on convolutions.
-    pub fn for_resnet(&self) -> Self {
-        match self.resnets_on.filter(|_| self.tuned) {
+    /// A ResNet falls back to the CPU if the GPU failed its self-check on convolutions. One with
+    /// `bottlenecks` spends half of its time in 1x1 convolutions, which can multiply bytes.
+    pub fn for_resnet(&self, bottlenecks: bool) -> Self {
+        let compute = match self.resnets_on.filter(|_| self.tuned) {
             Some(target) => Self { processor: Processor::Cpu(target), ..self.clone() },
             None => self.clone(),
+        };
+        // AMX multiplies bf16 so fast that rounding to bytes is not known to pay there.
+        let has_amx = matches!(&compute.processor, Processor::Cpu(target) if target.name == "amx");
+        if bottlenecks && !has_amx { compute.quantising() } else { compute }
+    }
+
+    /// A transformer falls back to the reference if the GPU failed its self-check on a block.
+    pub fn for_transformer(&self) -> Self {
+        match &self.processor {
+            Processor::Gpu(_) if self.fails_transformers => self.reference(),
+            _ => self.quantising(),
         }
     }
 
-    /// A transformer multiplies bytes on a CPU, unless the user chose a precision. It falls back to
-    /// the reference if the GPU failed its self-check on a block.
-    pub fn for_transformer(&self) -> Self {
+    /// A CPU multiplies bytes in inference, unless the user chose a precision.
+    fn quantising(&self) -> Self {
         match &self.processor {
             Processor::Cpu(target) if self.may_quantise => {
                 Self { processor: Processor::Cpu(target.quantising()), ..self.clone() }
             }
-            Processor::Gpu(_) if self.fails_transformers => self.reference(),
             _ => self.clone(),
         }
     }
@@ -109,7 +119,7 @@ impl Compute {
         self.tuned
     }
 
-    /// Whether a transformer multiplies bytes wherever it does not learn.
+    /// Whether linear layers and wide 1x1 convolutions multiply bytes wherever they do not learn.
     pub fn quantises(&self) -> bool {
         self.tuned && matches!(&self.processor, Processor::Cpu(target) if target.quantises)
     }

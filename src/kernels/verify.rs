@@ -51,6 +51,8 @@ impl Case {
 
     pub(super) fn tolerance(&self, compute: &Compute) -> Tolerance {
         let [smooth, with_relus] = match compute.format() {
+            // The largest error of bytes, among ResNet-50's layers, is 1.9e-2.
+            _ if compute.quantises() && self.phase == Phase::Infer => [4e-2; 2],
             Format::F32 => [2e-4, 2e-2],
             Format::I16 => [1e-2, 0.2],
             Format::Bf16 => [3e-2, 0.3],

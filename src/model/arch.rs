@@ -103,7 +103,10 @@ impl Arch {
 
     /// Adapts `compute` to this family of bodies, which may have a fallback or a narrower format.
     pub fn compute(self, compute: &Compute) -> Compute {
-        if self.is_transformer() { compute.for_transformer() } else { compute.for_resnet() }
+        match self.topology(Layers::default()) {
+            Topology::ResNet(resnet) => compute.for_resnet(resnet.bottleneck),
+            Topology::Vit(_) => compute.for_transformer(),
+        }
     }
 
     /// Rounds `size` to the nearest that it can read whole, and says so if that is another.

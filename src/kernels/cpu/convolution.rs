@@ -10,10 +10,12 @@ use super::filter::Direction;
 use super::isa::Isa;
 use super::memory::{Buffer, Pool};
 use super::planes::{Row, Shape};
+use super::pointwise;
 use super::sink::{Sink, Totals};
 use super::source::Source;
+use super::transformer::Packed;
 use super::winograd::{self, Winograd};
-use crate::kernels::{Conv, Phase, Unit, host};
+use crate::kernels::{Conv, Parameter, Phase, Unit, host};
 
 enum Plan<'a, I: Isa> {
     /// The stem multiplies the images in the format that they are stored in, never in fixed point.
@@ -36,17 +38,27 @@ macro_rules! on {
 /// A tensor of weights, their direction, and whether they are Winograd's.
 type Key = (TensorId, Direction, bool);
 
-pub struct Convolutions<I> {
+pub struct Convolutions<I, Q> {
     isa: I,
+    quantiser: Q,
     phase: Phase,
     /// Weights that do not learn stay packed, each with the revision that it was packed from.
     packed: HashMap<Key, (u64, Buffer<Row<f32>>)>,
+    /// The same for the convolutions that infer in bytes.
+    quantised: HashMap<TensorId, (u64, Packed<Q>)>,
     pool: Pool,
 }
 
-impl<I: Isa> Convolutions<I> {
-    pub fn new(isa: I, pool: Pool) -> Self {
-        Self { isa, phase: Phase::Infer, packed: HashMap::new(), pool }
+impl<I: Isa, Q: Isa<Simd = I::Simd>> Convolutions<I, Q> {
+    pub fn new(isa: I, quantiser: Q, pool: Pool) -> Self {
+        Self {
+            isa,
+            quantiser,
+            phase: Phase::Infer,
+            packed: HashMap::new(),
+            quantised: HashMap::new(),
+            pool,
+        }
     }
 
     pub fn phase(&self) -> Phase {
@@ -57,6 +69,7 @@ impl<I: Isa> Convolutions<I> {
         self.phase = phase;
         if phase == Phase::Unfrozen {
             self.packed.clear();
+            self.quantised.clear();
         }
     }
 
@@ -90,6 +103,9 @@ impl<I: Isa> Convolutions<I> {
         source: Source<I::Element>,
         sink: Sink<I::Element>,
     ) -> Result<Totals> {
+        if self.phase == Phase::Infer && pointwise::pays::<Q>(unit.conv) {
+            return self.convolve_bytes(unit, source, sink);
+        }
         let plan = self.plan(unit.conv, direction, source);
         let key = (unit.weight.value.id(), direction, matches!(plan, Plan::Winograd(_)));
         let kept =
@@ -105,6 +121,24 @@ impl<I: Isa> Convolutions<I> {
         if self.phase != Phase::Unfrozen {
             self.packed.insert(key, (unit.weight.revision, packed));
         }
+        Ok(sums)
+    }
+
+    fn convolve_bytes(
+        &mut self,
+        unit: &Unit,
+        source: Source<I::Element>,
+        sink: Sink<I::Element>,
+    ) -> Result<Totals> {
+        let Parameter { value, revision, .. } = &unit.weight;
+        let packed = match self.quantised.remove(&value.id()).filter(|kept| kept.0 == *revision) {
+            Some((_, packed)) => packed,
+            None => host::read(value, |weights| {
+                Packed::of_convolution(self.quantiser, &self.pool, weights, unit.conv.outputs)
+            })?,
+        };
+        let sums = pointwise::convolve(self.isa, self.quantiser, unit.conv, source, &packed, &sink);
+        self.quantised.insert(value.id(), (*revision, packed));
         Ok(sums)
     }
 

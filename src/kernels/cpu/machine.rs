@@ -30,7 +30,7 @@ pub static VECTORS: LazyLock<pulp::Arch> = LazyLock::new(|| match cap().as_str()
 pub struct Target {
     pub name: &'static str,
     pub format: Format,
-    /// Whether a transformer multiplies bytes wherever it does not learn.
+    /// Whether linear layers and wide 1x1 convolutions multiply bytes wherever they do not learn.
     pub quantises: bool,
     pub kernels: fn() -> Option<Box<dyn Kernels>>,
 }

@@ -19,6 +19,7 @@ mod multiply;
 mod norm;
 mod pack;
 mod planes;
+mod pointwise;
 mod share;
 mod sink;
 mod source;
@@ -51,10 +52,10 @@ use planes::{Planes, Shape};
 use sink::Sink;
 use transformer::{Stream, Tokens, Transformer};
 
-/// Maps are stored as `I` stores them. A transformer's inference multiplies in `Q`.
+/// Maps are stored as `I` stores them. In inference, linear layers and wide 1x1 convolutions multiply in `Q`.
 pub struct Cpu<I: Isa, Q> {
     isa: I,
-    convolutions: Convolutions<I>,
+    convolutions: Convolutions<I, Q>,
     transformer: Transformer<I, Q>,
     /// `count` and `size` describe the images of the latest pass. Only the profile needs them.
     count: usize,
@@ -67,7 +68,7 @@ pub struct Cpu<I: Isa, Q> {
 impl<I: Isa, Q: Isa<Simd = I::Simd>> Cpu<I, Q> {
     fn new(isa: I, quantiser: Q) -> Self {
         let pool = Pool::default();
-        let convolutions = Convolutions::new(isa, pool.clone());
+        let convolutions = Convolutions::new(isa, quantiser, pool.clone());
         let transformer = Transformer::new(isa, quantiser, pool.clone());
         Self {
             isa,

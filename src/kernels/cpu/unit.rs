@@ -14,7 +14,7 @@ use super::source::{Affine, Source, Term};
 use super::{Cpu, max_pool};
 use crate::kernels::{Gradient, Gradients, Map, Pass, Phase, Unit, Upstream};
 
-impl<I: Isa, Q> Cpu<I, Q> {
+impl<I: Isa, Q: Isa<Simd = I::Simd>> Cpu<I, Q> {
     pub(super) fn unit_forward(
         &mut self,
         unit: &Unit,

@@ -71,6 +71,24 @@ fn kernels_match_the_reference_over_many_bands() {
 }
 
 #[test]
+fn convolutions_in_bytes_match_the_reference() -> Result<()> {
+    // Bands of several lines that span images, lines longer than a band, and a ragged stride.
+    for (threads, case) in [
+        (2, case([128, 192, 1, 1], 7, [5, 9])),
+        (1, case([192, 128, 1, 1], 1, [3, 131])),
+        (3, case([128, 128, 1, 2], 2, [7, 11])),
+    ] {
+        let case = Case { phase: Phase::Infer, relu: true, ..case };
+        let expected = case.run(&Compute::all().next().unwrap())?;
+        for compute in Compute::all().filter(Compute::quantises) {
+            let found = on_threads(threads, || case.run(&compute))?;
+            case.tolerance(&compute).assert(&found, &expected, format!("{compute}: {case:?}"));
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn maps_of_one_row_or_one_pixel_work() {
     for size in [[1, 1], [1, 6], [3, 1], [2, 2]] {
         for conv in [[70, 9, 3, 1], [9, 70, 3, 2], [9, 9, 1, 2]] {

@@ -3,19 +3,25 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
+use bytemuck::cast_slice_mut;
 use candle_core::TensorId;
 use rayon::prelude::*;
 
 use super::matrix::Matrix;
 use super::operand::{Left, Right};
 use super::{gelu, set_gradient};
-use crate::kernels::cpu::ahead::{Ahead, span};
+use crate::kernels::cpu::ahead::{Ahead, Span, span};
 use crate::kernels::cpu::filter::Direction;
 use crate::kernels::cpu::isa::{Isa, vectorised};
 use crate::kernels::cpu::memory::{Buffer, Pool, scratch};
 use crate::kernels::cpu::multiply::TILE;
 use crate::kernels::cpu::planes::{PLANE, Row};
+use crate::kernels::cpu::transpose::transpose;
 use crate::kernels::{Linear, Parameter, host};
+
+/// The vectors that are multiplied at once. Their results are still in the first-level cache when
+/// they are stored.
+pub const AT_ONCE: usize = 16 * TILE;
 
 /// A layer's weights for one direction, with any gain folded in.
 pub struct Packed<M> {
@@ -30,6 +36,15 @@ struct Columns {
     bias: Row<f32>,
     /// This undoes the offset in a left operand's bytes; see [`Right::correction`].
     correction: Row<f32>,
+}
+
+impl Columns {
+    /// `block` has a vector of weights for each of 64 outputs.
+    fn forward<M: Isa>(isa: M, pool: &Pool, block: &Matrix<f32>, bias: Row<f32>) -> Self {
+        let weights = Left::new(isa, isa.float(), block.view()).transposed(Some(pool));
+        let correction = weights.correction::<M>();
+        Self { weights, bias, correction }
+    }
 }
 
 impl<M: Isa> Packed<M> {
@@ -57,9 +72,7 @@ impl<M: Isa> Packed<M> {
                         rows,
                     );
                 }
-                let weights = Left::new(isa, isa.float(), block.view()).transposed(Some(pool));
-                let correction = weights.correction::<M>();
-                Columns { weights, bias: *bias, correction }
+                Columns::forward(isa, pool, &block, *bias)
             };
             let backward = |written: usize| {
                 let mut block = scratch(outputs);
@@ -73,6 +86,28 @@ impl<M: Isa> Packed<M> {
             }
         })?;
         Ok(Self { isa, planes })
+    }
+
+    /// Packs a 1x1 convolution, whose `weights` have a row of `outputs` for each input. Both counts
+    /// are whole planes.
+    pub fn of_convolution(isa: M, pool: &Pool, weights: &[f32], outputs: usize) -> Self {
+        let columns = |written: usize| {
+            let mut block = Matrix::new(None, PLANE, weights.len() / outputs / PLANE);
+            let planes = block.rows.chunks_mut(PLANE).zip(weights.chunks(PLANE * outputs));
+            vectorised!(isa, move || {
+                for (rows, weights) in planes {
+                    let from = &weights[written * PLANE..];
+                    transpose(isa, from, outputs, cast_slice_mut(rows), PLANE, PLANE, PLANE);
+                }
+            });
+            Columns::forward(isa, pool, &block, Row::zero())
+        };
+        Self { isa, planes: (0..outputs / PLANE).into_par_iter().map(columns).collect() }
+    }
+
+    /// The memory of the weights that write `plane`, if there is such a plane.
+    pub fn span(&self, plane: usize) -> Option<Span> {
+        self.planes.get(plane).map(|columns| span(&*columns.weights.words))
     }
 
     /// Multiplies `input` by the weights. The result lies in `pool` if there is one.
@@ -93,47 +128,56 @@ impl<M: Isa> Packed<M> {
         input: &Matrix<I::Element>,
         pool: Option<&Pool>,
     ) -> Matrix<I::Element> {
-        /// So few tokens are taken at once that their results are still in the first-level cache
-        /// when they are stored.
-        const AT_ONCE: usize = 16 * TILE;
         let left = Left::new(self.isa, isa, input.view());
         let mut output = Matrix::new(pool, input.count, self.planes.len());
         output.rows.par_chunks_mut(input.count).enumerate().for_each(|(plane, out)| {
-            let Columns { weights, bias, correction } = &self.planes[plane];
             let mut ahead = Ahead::default();
-            ahead.next(self.planes.get(plane + 1).map(|next| span(&*next.weights.words)));
-            let mut results = scratch::<Row<f32>>(AT_ONCE);
+            ahead.next(self.span(plane + 1));
             for (first, out) in (0..).step_by(AT_ONCE).zip(out.chunks_mut(AT_ONCE)) {
-                let results = &mut results[..out.len()];
-                left.times(first..first + out.len(), weights, results, false, &mut ahead);
-                vectorised!(isa, || {
-                    let (float, isa, multiplier) = (isa.float(), isa, self.isa);
-                    let scales = if M::IS_BYTES { &left.scales[first..][..out.len()] } else { &[] };
-                    for part in 0..I::PARTS {
-                        let bias = float.load::<4>(bias, part);
-                        let (correction, columns) =
-                            (float.load(correction, part), float.load(&weights.scales, part));
-                        for (index, (result, out)) in results.iter().zip(&mut *out).enumerate() {
-                            let mut sum = float.load(result, part);
-                            if M::IS_BYTES {
-                                for register in &mut sum.registers {
-                                    *register = multiplier.total(*register);
-                                }
-                                sum =
-                                    sum.mul_add(columns, correction).scale_add(scales[index], bias);
-                            } else {
-                                sum = sum + bias;
-                            }
-                            if GELU {
-                                sum = gelu::value(sum, M::IS_ROUGH);
-                            }
-                            isa.store(sum, out, part);
-                        }
-                    }
-                });
+                self.write::<I, GELU>(isa, &left, first, plane, out, &mut ahead);
             }
         });
         output
+    }
+
+    /// Fills `out` with one `plane` of the products of `left`'s vectors, from the `first` on.
+    pub fn write<I: Isa<Simd = M::Simd>, const GELU: bool>(
+        &self,
+        isa: I,
+        left: &Left<M>,
+        first: usize,
+        plane: usize,
+        out: &mut [Row<I::Element>],
+        ahead: &mut Ahead,
+    ) {
+        let Columns { weights, bias, correction } = &self.planes[plane];
+        let mut results = scratch::<Row<f32>>(AT_ONCE);
+        let results = &mut results[..out.len()];
+        left.times(first..first + out.len(), weights, results, false, ahead);
+        vectorised!(isa, || {
+            let (float, isa, multiplier) = (isa.float(), isa, self.isa);
+            let scales = if M::IS_BYTES { &left.scales[first..][..out.len()] } else { &[] };
+            for part in 0..I::PARTS {
+                let bias = float.load::<4>(bias, part);
+                let (correction, columns) =
+                    (float.load(correction, part), float.load(&weights.scales, part));
+                for (index, (result, out)) in results.iter().zip(&mut *out).enumerate() {
+                    let mut sum = float.load(result, part);
+                    if M::IS_BYTES {
+                        for register in &mut sum.registers {
+                            *register = multiplier.total(*register);
+                        }
+                        sum = sum.mul_add(columns, correction).scale_add(scales[index], bias);
+                    } else {
+                        sum = sum + bias;
+                    }
+                    if GELU {
+                        sum = gelu::value(sum, M::IS_ROUGH);
+                    }
+                    isa.store(sum, out, part);
+                }
+            }
+        });
     }
 }
 

@@ -15,6 +15,9 @@ use anyhow::{Context, Result, bail};
 use candle_core::{Device, Tensor};
 use rayon::prelude::*;
 
+pub use linear::{AT_ONCE, Packed};
+pub use matrix::View;
+pub use operand::Left;
 pub use stream::Stream;
 
 use super::activation::Activation;
