@@ -15,7 +15,7 @@ use super::model_args::{NewestArgs, RunArgs};
 use super::output::{self, Table};
 use super::scores::INTERVAL;
 
-/// Describe a model: its task, labels, thresholds, size and score, and what it was trained on
+/// Describe a model: task, labels, thresholds, size, score and training data
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   onecycle info runs/pets-1

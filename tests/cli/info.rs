@@ -42,7 +42,7 @@ fn a_lone_file_says_what_it_does_how_well_and_what_it_learnt_from() {
 #[test]
 fn a_model_names_its_first_weights_and_its_need_but_no_folder() {
     let sandbox = Sandbox::with_photos(16, "label", class);
-    sandbox.train_quickly("");
+    sandbox.train_quickly("--set model.layers=4");
     fs::copy(sandbox.path("runs/quick-1/model.safetensors"), sandbox.path("first.safetensors"))
         .unwrap();
     sandbox.train_quickly("--set model.weights=first.safetensors");

@@ -127,11 +127,12 @@ fn init_prints_the_config_that_data_alone_stands_for() {
     }
 }
 
-/// Run-length encoded, with a segment that is said to begin far beyond the pixels' end.
+/// Run-length encoded, with one pixel where four are due.
 fn damaged_dicom() -> Vec<u8> {
-    let mut fragment = vec![0; 68];
+    // The header says that one segment follows its 64 bytes.
+    let mut fragment = vec![0; 66];
     fragment[0] = 1;
-    fragment[5] = 9;
+    fragment[4] = 64;
     let number = |tag, number: u16| DataElement::new(tag, VR::US, PrimitiveValue::from(number));
     let pixels = PixelFragmentSequence::new_fragments(vec![fragment]);
     let object = InMemDicomObject::from_element_iter([

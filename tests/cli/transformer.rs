@@ -1,6 +1,7 @@
 //! DINOv2 and the default recipes that rest on it.
 
 use candle_core::Device;
+use onecycle::run::tensor_file::TensorFile;
 use serde_json::Value;
 
 use crate::resuming::{send, spawn_until};
@@ -126,7 +127,15 @@ fn the_validation_images_have_no_say_in_the_model() {
     };
     sandbox.write("data/train.csv", table.lines().map(false_row).collect::<Vec<_>>().join("\n"));
     sandbox.ok(&format!("{flags} --out false"));
-    assert!(sandbox.model("true") == sandbox.model("false"));
+    // The file also records the score, which is theirs to give. Its `id` is a digest of the weights.
+    let [honest, misled] = ["true", "false"].map(|run| {
+        let path = sandbox.path(run).join("model.safetensors");
+        let mut card = TensorFile::<Value>::open(&path, "model").unwrap().description;
+        let provenance = card.as_object_mut().unwrap().remove("provenance").unwrap();
+        (card, provenance["score"].clone())
+    });
+    assert!(honest.0 == misled.0 && honest.0["id"].is_string());
+    assert_ne!(honest.1, misled.1);
 }
 
 #[test]

@@ -141,7 +141,10 @@ fn prediction_uses_the_stored_threshold_strictly() {
         json!({"labels": ["dog"], "probabilities": {"cat": 0.5, "dog": 1.0}})
     );
     let lower = spec.with_threshold("0.2".parse().unwrap()).unwrap();
-    assert_eq!(predict(&lower, &[0.0, 1e3]).cells(), ["cat;dog", "0.500000", "1.000000"]);
+    assert_eq!(
+        predict(&lower, &[0.0, 1e3]).cells(),
+        ["cat;dog", "0.500000", "1.000000", "0.500000"]
+    );
 }
 
 #[test]
