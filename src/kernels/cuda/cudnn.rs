@@ -47,8 +47,9 @@ pub struct Cudnn {
     plans: Mutex<HashMap<(Geometry, Pass), Plan>>,
 }
 
-// SAFETY: a handle may move between threads, and is used only under the lock.
+// SAFETY: a handle may move between threads.
 unsafe impl Send for Cudnn {}
+// SAFETY: the lock lets one thread at a time use the handle.
 unsafe impl Sync for Cudnn {}
 
 struct Plan {
@@ -68,7 +69,11 @@ impl Cudnn {
     }
 
     /// `operands` are the input, the weights and the output, or their gradients as `pass` has it.
-    pub fn convolve(
+    ///
+    /// # Safety
+    ///
+    /// Each operand must hold its shape in `geometry`, until the stream has run this.
+    pub unsafe fn convolve(
         &self,
         (geometry, pass): (Geometry, Pass),
         operands: [Address; 3],
@@ -88,7 +93,7 @@ impl Cudnn {
             .with_all(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, &IDS)?
             .with(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, &(workspace as *mut c_void))?
             .finish()?;
-        // SAFETY: the callers' buffers have the geometry's shapes.
+        // SAFETY: the caller answers for the operands, and the workspace is as large as planned.
         Ok(unsafe { sys::cudnnBackendExecute(self.handle, plan.plan.raw(), arguments.raw()) }
             .result()?)
     }

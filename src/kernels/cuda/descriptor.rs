@@ -11,8 +11,9 @@ use candle_core::cuda::cudarc::cudnn::sys::{
 #[repr(transparent)]
 pub struct Descriptor(sys::cudnnBackendDescriptor_t);
 
-// SAFETY: a descriptor belongs to no thread, and does not change once it is built.
+// SAFETY: a descriptor belongs to no thread.
 unsafe impl Send for Descriptor {}
+// SAFETY: a descriptor does not change once it is built.
 unsafe impl Sync for Descriptor {}
 
 /// What an attribute may be a list of.

@@ -1,19 +1,30 @@
 //! Between candle's tensors and our maps. The kernels are in `exchange.cu` and `pool.cu`.
 
 use anyhow::{Result, ensure};
-use candle_core::Tensor;
+use candle_core::{DType, Tensor};
 
 use super::Gpu;
 use super::cudnn::Geometry;
-use super::memory::{Buffer, Pool, address, blank};
+use super::memory::{Address, Buffer, Pool, address, blank, floats};
 use super::program::{TILE, launch, one_each};
 use crate::kernels::{Conv, PixelNorm};
 use crate::size::Size;
+
+const COLOURS: usize = 3;
 
 /// What the map of the images holds. They are normalised as they are folded.
 pub struct Pixels {
     pub images: Tensor,
     pub norm: PixelNorm,
+}
+
+impl Pixels {
+    /// Their address, count and size, if they are bytes of three colours.
+    pub fn locate(&self) -> Result<(Address, usize, Size)> {
+        let (count, height, width, colours) = self.images.dims4()?;
+        ensure!(self.images.dtype() == DType::U8 && colours == COLOURS, "expected bytes of RGB");
+        Ok((address(&self.images)?, count, Size::new(height, width)))
+    }
 }
 
 #[repr(C)]
@@ -32,28 +43,32 @@ struct Fold {
 pub fn fold_images(
     gpu: &Gpu,
     pool: &Pool,
-    Pixels { images, norm }: &Pixels,
+    input: &Pixels,
     count: usize,
     stem: Conv,
 ) -> Result<(Buffer, Geometry)> {
-    let (given, height, width, colours) = images.dims4()?;
-    ensure!(stem.stride * stem.kernel * colours <= TILE, "the stem's window is too large");
-    let (output, taps) =
-        (stem.output_size(Size::new(height, width)), stem.kernel.div_ceil(stem.stride));
+    let (images, given, size) = input.locate()?;
+    ensure!(stem.stride * stem.kernel * COLOURS <= TILE, "the stem's window is too large");
+    let output = stem.output_size(size);
+    let taps = stem.kernel.div_ceil(stem.stride);
     let to = Size::new(output.height + taps - 1, output.width);
     let pixels = given * to.area();
     let fold = Fold {
-        from: [height as i32, width as i32],
+        from: [size.height as i32, size.width as i32],
         to: [to.height as i32, to.width as i32],
         kernel: stem.kernel as i32,
         stride: stem.stride as i32,
         pixels: pixels.try_into()?,
-        gains: norm.scales(),
-        offsets: norm.shifts(),
+        gains: input.norm.scales(),
+        offsets: input.norm.shifts(),
     };
-    let (folded, grid) =
-        (pool.take(gpu.bytes(count * to.area() * TILE))?, gpu.program.over(pixels, TILE));
-    launch!(gpu, "fold_images", grid, fold, address(images)?, folded.address())?;
+    let folded = pool.take(gpu.bytes(count * to.area() * TILE))?;
+    let grid = gpu.program.over(pixels, TILE);
+    // SAFETY: `fold` has the images' size, the kernel reads nothing outside it, and `folded` holds
+    // all the pixels that it writes.
+    unsafe {
+        launch!(gpu, "fold_images", grid, fold, images, folded.holding(gpu, pixels * TILE)?)
+    }?;
     let geometry = Geometry {
         input: [count, to.height, to.width, TILE],
         weights: [stem.outputs, taps, 1, TILE],
@@ -67,28 +82,35 @@ pub fn fold_images(
 pub fn export(gpu: &Gpu, map: &Buffer, shape: [usize; 4]) -> Result<Tensor> {
     let tensor = blank(gpu, &shape)?;
     let pixels = tensor.elem_count() / TILE;
-    launch!(
-        gpu,
-        "to_floats",
-        gpu.program.over(pixels, TILE),
-        map.address(),
-        address(&tensor)?,
-        i32::try_from(pixels)?
-    )?;
+    // SAFETY: both sides hold `pixels` times `TILE` values.
+    unsafe {
+        launch!(
+            gpu,
+            "to_floats",
+            gpu.program.over(pixels, TILE),
+            map.holding(gpu, tensor.elem_count())?,
+            address(&tensor)?,
+            i32::try_from(pixels)?
+        )
+    }?;
     Ok(tensor)
 }
 
 pub fn import(gpu: &Gpu, pool: &Pool, tensor: &Tensor) -> Result<Buffer> {
-    let (tensor, pixels) = (tensor.contiguous()?, tensor.elem_count() / TILE);
+    let tensor = tensor.contiguous()?;
+    let pixels = tensor.elem_count() / TILE;
     let map = pool.take(gpu.bytes(tensor.elem_count()))?;
-    launch!(
-        gpu,
-        "from_floats",
-        gpu.program.over(pixels, TILE),
-        address(&tensor)?,
-        map.address(),
-        i32::try_from(pixels)?
-    )?;
+    // SAFETY: both sides hold `pixels` times `TILE` values.
+    unsafe {
+        launch!(
+            gpu,
+            "from_floats",
+            gpu.program.over(pixels, TILE),
+            floats(&tensor, pixels * TILE)?,
+            map.address(),
+            i32::try_from(pixels)?
+        )
+    }?;
     Ok(map)
 }
 
@@ -104,7 +126,9 @@ fn columns(map: &Tensor) -> Result<([usize; 2], [i32; 3])> {
 pub fn concat_pool(gpu: &Gpu, map: &Tensor) -> Result<Tensor> {
     let (grid, [count, pixels, channels]) = columns(map)?;
     let pooled = blank(gpu, &[map.dim(0)?, 2 * map.dim(3)?])?;
-    launch!(gpu, "concat_pool", grid, address(map)?, address(&pooled)?, count, pixels, channels)?;
+    let from = floats(map, map.elem_count())?;
+    // SAFETY: the counts are the map's, and `pooled` has two values for each column.
+    unsafe { launch!(gpu, "concat_pool", grid, from, address(&pooled)?, count, pixels, channels) }?;
     Ok(pooled)
 }
 
@@ -115,20 +139,25 @@ pub fn concat_pool_gradient(
     gradient: &Tensor,
 ) -> Result<Tensor> {
     let (grid, [count, pixels, channels]) = columns(map)?;
-    let (pooled, gradient, result) =
-        (pooled.contiguous()?, gradient.contiguous()?, blank(gpu, map.dims())?);
-    let [from, pooled, gradient, to] = [map, &pooled, &gradient, &result].map(address);
-    launch!(
-        gpu,
-        "concat_pool_gradient",
-        grid,
-        from?,
-        pooled?,
-        gradient?,
-        to?,
-        count,
-        pixels,
-        channels
-    )?;
+    let pooled = pooled.contiguous()?;
+    let gradient = gradient.contiguous()?;
+    let result = blank(gpu, map.dims())?;
+    let [from, to] = [map, &result].map(|it| floats(it, map.elem_count()));
+    let [pooled, gradient] = [&pooled, &gradient].map(|it| floats(it, 2 * count as usize));
+    // SAFETY: the counts are those of both maps, and the others have two values for each column.
+    unsafe {
+        launch!(
+            gpu,
+            "concat_pool_gradient",
+            grid,
+            from?,
+            pooled?,
+            gradient?,
+            to?,
+            count,
+            pixels,
+            channels
+        )
+    }?;
     Ok(result)
 }

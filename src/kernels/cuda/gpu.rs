@@ -95,12 +95,12 @@ fn capability(ordinal: usize, precision: Precision) -> Result<i32> {
         ),
     }
     let device = result::device::get(ordinal as i32)?;
-    // SAFETY: the driver has just given this device.
     let [major, minor, has_pools] = [
         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
         CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED,
     ]
+    // SAFETY: the driver has just given this device.
     .map(|attribute| unsafe { result::device::get_attribute(device, attribute) });
     let (capability, name) = (10 * major? + minor?, result::device::get_name(device)?);
     ensure!(has_pools? != 0, "the {name}'s driver has no memory pools; use --device cpu");
@@ -117,7 +117,8 @@ fn capability(ordinal: usize, precision: Precision) -> Result<i32> {
     Ok(capability)
 }
 
-/// Code for `90` runs on any later GPU too, and code for `90a` does not.
+/// Code for `90` runs on any later GPU too, and code for `90a` does not. Only candle's kernels have
+/// a target at build time. They run just the heads and losses, so a higher one gains nothing.
 fn serves(target: &str, capability: i32) -> bool {
     let least = target.trim_end_matches(char::is_alphabetic);
     least.parse().is_ok_and(|number| capability == number || capability > number && least == target)

@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
-use candle_core::{CpuStorage, CudaStorage, CustomOp3, Error, Layout, Shape, Tensor};
+use anyhow::{Result, ensure};
+use candle_core::{CpuStorage, CudaStorage, CustomOp3, DType, Error, Layout, Shape, Tensor};
 
 use super::Gpu;
-use super::memory::{Address, address, blank, start};
+use super::memory::{Address, address, blank, floats, start};
 use super::program::{launch, one_each};
 use crate::kernels::Norm;
 
@@ -31,10 +31,12 @@ struct Normalise {
 }
 
 pub fn normalise(gpu: &Arc<Gpu>, norm: &Norm, input: &Tensor, training: bool) -> Result<Tensor> {
-    let ((features, images), steps) = (input.dims2()?, input.stride());
+    ensure!(input.dtype() == DType::F32, "expected features of f32");
+    let (features, images) = input.dims2()?;
+    let steps = input.stride();
     let features = Features {
         values: start(input)?,
-        norm: super::norm::addresses(norm)?,
+        norm: super::norm::addresses(norm, features)?,
         shape: [features.try_into()?, images.try_into()?],
         steps: [steps[0].try_into()?, steps[1].try_into()?],
         batch_statistics: training.into(),
@@ -48,35 +50,48 @@ impl Normalise {
         one_each(WARP * self.features.shape[0] as usize)
     }
 
-    fn forward(&self, count: usize) -> Result<CudaStorage> {
+    fn count(&self) -> usize {
+        self.features.shape.iter().map(|&length| length as usize).product()
+    }
+
+    fn forward(&self) -> Result<CudaStorage> {
         use candle_core::cuda::cudarc::driver::DevicePtr;
-        let (Self { gpu, features }, device) = (self, self.gpu.device().as_cuda_device()?);
+        let Self { gpu, features } = self;
+        let device = gpu.device().as_cuda_device()?;
         // SAFETY: any bits are an f32.
-        let outputs = unsafe { device.alloc::<f32>(count) }?;
-        launch!(
-            gpu,
-            "normalise_features",
-            self.grid(),
-            *features,
-            outputs.device_ptr(gpu.stream()).0
-        )?;
+        let outputs = unsafe { device.alloc::<f32>(self.count()) }?;
+        // SAFETY: `features` has the input's own shape and strides, and `outputs` as many values.
+        unsafe {
+            launch!(
+                gpu,
+                "normalise_features",
+                self.grid(),
+                *features,
+                outputs.device_ptr(gpu.stream()).0
+            )
+        }?;
         Ok(CudaStorage::wrap_cuda_slice(outputs, device.clone()))
     }
 
     fn backward(&self, gradient: &Tensor) -> Result<[Tensor; 3]> {
-        let (Self { gpu, features }, gradient) = (self, gradient.contiguous()?);
+        let Self { gpu, features } = self;
+        let gradient = gradient.contiguous()?;
         let shape = gradient.dims();
         let results = [blank(gpu, shape)?, blank(gpu, &shape[..1])?, blank(gpu, &shape[..1])?];
         let [of_input, of_scale, of_shift] = results.each_ref().map(address);
-        launch!(
-            gpu,
-            "features_gradient",
-            self.grid(),
-            *features,
-            [of_scale?, of_shift?],
-            address(&gradient)?,
-            of_input?
-        )?;
+        // SAFETY: autograd gives a gradient of the input's shape, and the results are made to that
+        // shape.
+        unsafe {
+            launch!(
+                gpu,
+                "features_gradient",
+                self.grid(),
+                *features,
+                [of_scale?, of_shift?],
+                floats(&gradient, self.count())?,
+                of_input?
+            )
+        }?;
         Ok(results)
     }
 }
@@ -107,8 +122,7 @@ impl CustomOp3 for Normalise {
         _: &CudaStorage,
         _: &Layout,
     ) -> candle_core::Result<(CudaStorage, Shape)> {
-        let shape = input.shape().clone();
-        Ok((self.forward(shape.elem_count()).map_err(Error::wrap)?, shape))
+        Ok((self.forward().map_err(Error::wrap)?, input.shape().clone()))
     }
 
     fn bwd(

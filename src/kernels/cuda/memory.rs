@@ -25,6 +25,17 @@ pub fn address(tensor: &Tensor) -> Result<Address> {
     start(tensor)
 }
 
+/// Of a contiguous tensor that must hold `count` values of f32.
+pub fn floats(tensor: &Tensor, count: usize) -> Result<Address> {
+    ensure!(
+        tensor.dtype() == DType::F32 && tensor.elem_count() == count,
+        "expected {count} values of f32, and found {:?} of {:?}",
+        tensor.shape(),
+        tensor.dtype()
+    );
+    address(tensor)
+}
+
 /// Of the first value of a tensor of f32 or bytes.
 pub fn start(tensor: &Tensor) -> Result<Address> {
     let (storage, layout) = tensor.storage_and_layout();
@@ -99,6 +110,13 @@ impl Pool {
 impl Buffer {
     pub fn address(&self) -> Address {
         self.block.as_ref().map_or(0, |block| block.address)
+    }
+
+    /// The address, if there is room for `count` activations.
+    pub fn holding(&self, gpu: &Gpu, count: usize) -> Result<Address> {
+        let bytes = self.block.as_ref().map_or(0, |block| block.bytes);
+        ensure!(bytes >= gpu.bytes(count), "{bytes} bytes cannot hold a map of {count} values");
+        Ok(self.address())
     }
 }
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Gpu;
-use super::memory::{Address, Buffer, Pool, address, or_null};
+use super::memory::{Address, Buffer, Pool, floats, or_null};
 use super::program::launch;
 use crate::kernels::Unit;
 use crate::size::Size;
@@ -33,11 +33,12 @@ struct Pooling {
     outputs: i32,
 }
 
-/// Of the scale, the shift, and the running mean and variance.
-pub fn addresses(norm: &crate::kernels::Norm) -> Result<[Address; 4]> {
+/// Of the scale, the shift, and the running mean and variance, which must each have a value for
+/// every channel.
+pub fn addresses(norm: &crate::kernels::Norm, channels: usize) -> Result<[Address; 4]> {
     let tensors =
         [&norm.scale.value, &norm.shift.value, &norm.running_mean, &norm.running_variance];
-    let [scale, shift, mean, variance] = tensors.map(address);
+    let [scale, shift, mean, variance] = tensors.map(|tensor| floats(tensor, channels));
     Ok([scale?, shift?, mean?, variance?])
 }
 
@@ -57,7 +58,12 @@ pub struct Shares(pub Buffer, pub Option<Buffer>);
 
 impl Normalisation {
     /// `convolved` has the `shape` of count, height, width and channels. Training has `tallies`.
-    pub fn new(
+    ///
+    /// # Safety
+    ///
+    /// `tallies` must be the address of [`TALLY`] bytes for each channel. They, `convolved` and the
+    /// unit's tensors must last until the result's last pass is queued.
+    pub unsafe fn new(
         gpu: &Gpu,
         pool: &Pool,
         unit: &Unit,
@@ -79,10 +85,10 @@ impl Normalisation {
         ];
         let [open, winners, taps] = kept.each_ref().map(|buffer| or_null(buffer.as_ref()));
         let norm = Norm {
-            convolved: convolved.address(),
+            convolved: convolved.holding(gpu, pixels[0] * channels)?,
             tallies: tallies.unwrap_or(0),
             open,
-            norm: addresses(&unit.norm)?,
+            norm: addresses(&unit.norm, channels)?,
             pixels: pixels[0].try_into()?,
             relu: unit.relu.into(),
             batch_statistics: (tallies.is_some() && !unit.norm.pinned).into(),
@@ -93,57 +99,77 @@ impl Normalisation {
         Ok(Self { norm, pooling, channels, pixels, _kept: kept })
     }
 
+    /// The address of a map that must be as large as the unit's output, or null for none.
+    fn like_output(&self, gpu: &Gpu, map: Option<&Buffer>) -> Result<Address> {
+        map.map_or(Ok(0), |map| map.holding(gpu, self.pixels[1] * self.channels))
+    }
+
     pub fn forward(&self, gpu: &Gpu, skip: Option<&Buffer>, output: &Buffer) -> Result<()> {
-        let (program, norm) = (&gpu.program, self.norm);
-        let [before, after] = self.pixels.map(|pixels| program.over(pixels, self.channels));
+        let norm = self.norm;
+        let skip = self.like_output(gpu, skip)?;
+        let output = self.like_output(gpu, Some(output))?;
+        let [before, after] = self.pixels.map(|pixels| gpu.program.over(pixels, self.channels));
         if norm.batch_statistics != 0 {
-            launch!(gpu, "measure", before, norm)?;
+            // SAFETY: `new` made `norm` for these pixels, and sets `batch_statistics` only with
+            // tallies.
+            unsafe { launch!(gpu, "measure", before, norm) }?;
         }
-        match self.pooling {
-            Some(pooling) => {
-                launch!(gpu, "normalise_and_pool", after, norm, pooling, output.address())
-            }
-            None => {
-                launch!(gpu, "normalise", after, norm, or_null(skip), output.address())
+        // SAFETY: `new` made `norm` and `pooling` for these pixels, and the maps are large enough.
+        unsafe {
+            match self.pooling {
+                Some(pooling) => launch!(gpu, "normalise_and_pool", after, norm, pooling, output),
+                None => launch!(gpu, "normalise", after, norm, skip, output),
             }
         }
     }
 
     /// Writes the `gradients` of the scale and the shift and, if it is `wanted`, turns the
     /// convolution's output into its gradient. For a skip, the first share becomes the skip's.
-    pub fn backward(
+    ///
+    /// # Safety
+    ///
+    /// It must have been made with tallies, and each of `gradients` must be the address of an f32
+    /// for every channel.
+    pub unsafe fn backward(
         &self,
         gpu: &Gpu,
         Shares(gradient, share): &Shares,
         gradients: [Address; 2],
         (wanted, has_skip): (bool, bool),
     ) -> Result<()> {
-        let (program, mut norm) = (&gpu.program, self.norm);
-        let [before, after] = self.pixels.map(|pixels| program.over(pixels, self.channels));
+        let mut norm = self.norm;
+        let [before, after] = self.pixels.map(|pixels| gpu.program.over(pixels, self.channels));
         let values = self.pooling.map_or(norm.convolved, |pooling| pooling.winners);
         let keep = has_skip || wanted && (share.is_some() || self.pooling.is_some());
-        let (gradient, share, outputs) =
-            (gradient.address(), or_null(share.as_ref()), self.pixels[1] as i32);
-        launch!(
-            gpu,
-            "measure_gradient",
-            after,
-            norm,
-            values,
-            outputs,
-            gradient,
-            share,
-            i32::from(keep)
-        )?;
+        let gradient = self.like_output(gpu, Some(gradient))?;
+        let share = self.like_output(gpu, share.as_ref())?;
+        let outputs = self.pixels[1] as i32;
+        // SAFETY: `values` and both shares hold `outputs` pixels, and there are tallies.
+        unsafe {
+            launch!(
+                gpu,
+                "measure_gradient",
+                after,
+                norm,
+                values,
+                outputs,
+                gradient,
+                share,
+                i32::from(keep)
+            )
+        }?;
         if keep {
             norm.open = 0;
         }
         let (grid, pixels) = if wanted { (before, norm.pixels) } else { ([before[0], 1], 0) };
-        match self.pooling.filter(|_| wanted) {
-            Some(pooling) => {
-                launch!(gpu, "unpool_gradient", grid, norm, gradients, pooling, gradient)
+        // SAFETY: the maps are as above, and the caller answers for `gradients`.
+        unsafe {
+            match self.pooling.filter(|_| wanted) {
+                Some(pooling) => {
+                    launch!(gpu, "unpool_gradient", grid, norm, gradients, pooling, gradient)
+                }
+                None => launch!(gpu, "normalise_gradient", grid, norm, gradients, gradient, pixels),
             }
-            None => launch!(gpu, "normalise_gradient", grid, norm, gradients, gradient, pixels),
         }
     }
 }

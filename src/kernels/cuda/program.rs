@@ -90,7 +90,7 @@ pub struct Program {
 }
 
 /// Queues a kernel on a GPU's main stream: `launch!(gpu, "name", [width, height], ...)`.
-/// Each argument must have the layout of the kernel's, and point to as much as the kernel touches.
+/// It expands to a call of [`Program::launch`], so it needs an `unsafe` block.
 macro_rules! launch {
     ($gpu:expr, $name:literal, $grid:expr $(, $argument:expr)* $(,)?) => {
         $gpu.program.launch($gpu.stream(), $name, $grid, &mut [$(std::ptr::from_ref(&$argument).cast_mut().cast()),*])
@@ -115,7 +115,13 @@ impl Program {
     }
 
     /// A kernel with arguments goes through [`launch!`].
-    pub(super) fn launch(
+    ///
+    /// # Safety
+    ///
+    /// The arguments must be as many as the kernel's, and each must have the layout of its
+    /// counterpart. Every address among them must be of as much memory as the kernel touches on this
+    /// grid. That memory may be freed once the kernel is queued, but only in the stream's order.
+    pub(super) unsafe fn launch(
         &self,
         stream: &CudaStream,
         name: &str,
@@ -125,7 +131,7 @@ impl Program {
         stream.context().bind_to_thread()?;
         let function = self.module.load_function(name)?;
         let (grid, block) = ((width.try_into()?, height.try_into()?, 1), (THREADS as u32, 1, 1));
-        // SAFETY: see `launch!`. The driver copies the arguments before it returns.
+        // SAFETY: the caller answers for the arguments, which the driver copies before it returns.
         Ok(unsafe {
             result::launch_kernel(
                 function.cu_function(),

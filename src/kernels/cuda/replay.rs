@@ -11,7 +11,7 @@ use candle_core::cuda::cudarc::driver::{
 };
 use candle_core::{DType, Tensor};
 
-use super::memory::{Address, Block, address};
+use super::memory::{Address, Block, address, floats};
 use super::{Cuda, Gpu};
 use crate::kernels::{Input, Job, JobKind, Pending, host, on_pool};
 
@@ -45,7 +45,9 @@ impl Cuda {
                 let output = (job.work)(self, &inputs)?.detach().force_contiguous()?;
                 let graph = record(gpu.stream(), || {
                     let result = (job.work)(self, &inputs)?.detach().contiguous()?;
-                    copy(gpu.stream(), address(&result)?, &output)
+                    let from = floats(&result, output.elem_count())?;
+                    // SAFETY: the result has as many values as the output, of the same type.
+                    unsafe { copy(gpu.stream(), from, &output) }
                 })?;
                 anyhow::Ok(Recording { graph, inputs, output })
             })?;
@@ -79,10 +81,9 @@ impl Cuda {
         let fetch = move |result: &Tensor| {
             done.synchronize()?;
             let mut values = vec![0f32; result.elem_count()];
+            let from = floats(result, values.len())?;
             // SAFETY: the tensor has as many, and the copy ends before either is touched.
-            unsafe {
-                result::memcpy_dtoh_async(&mut values, address(result)?, gpu.transfers.cu_stream())
-            }?;
+            unsafe { result::memcpy_dtoh_async(&mut values, from, gpu.transfers.cu_stream()) }?;
             gpu.transfers.synchronize()?;
             Ok(values)
         };
@@ -104,8 +105,12 @@ fn bytes_of(tensor: &Tensor) -> usize {
 }
 
 /// Fills `to` from the device's memory.
-fn copy(stream: &CudaStream, from: Address, to: &Tensor) -> Result<()> {
-    // SAFETY: each caller's source is as long as its target.
+///
+/// # Safety
+///
+/// `from` must be the address of as many bytes as `to` has.
+unsafe fn copy(stream: &CudaStream, from: Address, to: &Tensor) -> Result<()> {
+    // SAFETY: the count is the target's, and the caller answers for the source.
     Ok(unsafe { result::memcpy_dtod_async(address(to)?, from, bytes_of(to), stream.cu_stream()) }?)
 }
 
@@ -162,7 +167,7 @@ impl Uploads {
                 Input::Numbers(numbers) if numbers.device().is_cpu() => {
                     host::read(numbers, |values: &[f32]| stage(bytemuck::cast_slice(values)))??
                 }
-                Input::Numbers(numbers) => address(numbers)?,
+                Input::Numbers(numbers) => floats(numbers, target.elem_count())?,
             });
         }
         // SAFETY: both ends have `used` bytes, and are left alone until `emptied`.
@@ -174,7 +179,10 @@ impl Uploads {
             )
         }?;
         stream.join(&gpu.transfers)?;
-        sources.into_iter().zip(targets).try_for_each(|(from, to)| copy(stream, from, to))?;
+        for (from, to) in sources.into_iter().zip(targets) {
+            // SAFETY: each source has been held to its target's length above.
+            unsafe { copy(stream, from, to) }?;
+        }
         Ok(slot.emptied.record(stream)?)
     }
 }

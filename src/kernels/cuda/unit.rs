@@ -40,27 +40,28 @@ impl Cuda {
     ) -> Result<Map> {
         let gpu = self.gpu.clone();
         let (input, geometry) = self.operand(unit.conv, input)?;
-        let (weights, convolved) =
-            (self.weights.packed(&gpu, unit, geometry)?, Arc::new(self.take(geometry.output)?));
-        self.convolve(
-            unit,
-            (geometry, Pass::Forward),
-            [input.address(), weights, convolved.address()],
-        )?;
+        let weights = self.weights.packed(&gpu, unit, geometry)?;
+        let convolved = Arc::new(self.take(geometry.output)?);
+        let operands = [input.address(), weights, convolved.address()];
+        // SAFETY: the geometry is that of the input, and the other two were made for it.
+        unsafe { self.convolve(unit, (geometry, Pass::Forward), operands) }?;
 
         let [count, height, width, channels] = geometry.output;
         let size = unit.pooled_size(Size::new(height, width));
-        let (shape, tallies) =
-            ([count, size.height, size.width, channels], self.tallies(channels)?);
-        let normalisation =
-            Normalisation::new(&gpu, &self.pool, unit, (&convolved, geometry.output), tallies)?;
+        let shape = [count, size.height, size.width, channels];
+        let tallies = self.tallies(channels)?;
+        // SAFETY: the tallies are this unit's until the next input, and the tape keeps `convolved`.
+        let normalisation = unsafe {
+            Normalisation::new(&gpu, &self.pool, unit, (&convolved, geometry.output), tallies)
+        }?;
         let in_place = tallies.is_none() && !unit.pool;
         let values = if in_place { convolved.clone() } else { Arc::new(self.take(shape)?) };
         let skip = skip.map(|skip| &*skip.open::<Features>().values);
         self.timed(gpu.stream(), (unit, Pass::Normalise, 0), || {
             normalisation.forward(&gpu, skip, &values)
         })?;
-        let (input, has_skip) = ((self.phase == Phase::Unfrozen).then_some(input), skip.is_some());
+        let input = (self.phase == Phase::Unfrozen).then_some(input);
+        let has_skip = skip.is_some();
         let tape = tallies.map(|_| Tape { geometry, input, convolved, normalisation, has_skip });
         Ok(Map::new(Features { values, shape, tape }))
     }
@@ -77,7 +78,9 @@ impl Cuda {
             .tape
             .as_ref()
             .context("this map was not made for training")?;
-        let (gpu, shares, geometry) = (self.gpu.clone(), gradient.open::<Shares>(), tape.geometry);
+        let gpu = self.gpu.clone();
+        let shares = gradient.open::<Shares>();
+        let geometry = tape.geometry;
         let gradients = [
             self.weights.attach_gradient(&mut unit.norm.scale)?,
             self.weights.attach_gradient(&mut unit.norm.shift)?,
@@ -85,18 +88,19 @@ impl Cuda {
         let is_first = matches!(upstream, Upstream::Nothing);
         let needs = (!is_first || tape.input.is_some(), tape.has_skip);
         self.timed(gpu.stream(), (unit, Pass::Normalise, 0), || {
-            tape.normalisation.backward(&gpu, &shares, gradients, needs)
+            // SAFETY: only a pass with tallies leaves a tape, and each gradient has the shape of
+            // its parameter.
+            unsafe { tape.normalisation.backward(&gpu, &shares, gradients, needs) }
         })?;
         let skip = tape.has_skip.then(|| Gradient::new(Shares(shares.0, None)));
 
         let of_output = tape.convolved.address();
         if let Some(input) = &tape.input {
             let of_weights = self.weights.packed_gradient(&gpu, &unit.weight)?;
-            self.convolve(
-                unit,
-                (geometry, Pass::WeightGradient),
-                [input.address(), of_weights, of_output],
-            )?;
+            let operands = [input.address(), of_weights, of_output];
+            // SAFETY: these have the forward pass's shapes, and `lent` keeps the tape until the main
+            // stream has waited for the side stream.
+            unsafe { self.convolve(unit, (geometry, Pass::WeightGradient), operands) }?;
             self.lent.push(output.clone());
         }
         if is_first {
@@ -105,13 +109,11 @@ impl Cuda {
             }
             return Ok(Gradients { input: None, skip });
         }
-        let (weights, of_input) =
-            (self.weights.packed(&gpu, unit, geometry)?, self.take(geometry.input)?);
-        self.convolve(
-            unit,
-            (geometry, Pass::DataGradient),
-            [of_input.address(), weights, of_output],
-        )?;
+        let weights = self.weights.packed(&gpu, unit, geometry)?;
+        let of_input = self.take(geometry.input)?;
+        let operands = [of_input.address(), weights, of_output];
+        // SAFETY: these have the forward pass's shapes.
+        unsafe { self.convolve(unit, (geometry, Pass::DataGradient), operands) }?;
         let share = match upstream {
             Upstream::Whole(Some(share)) => Some(share.open::<Shares>().0),
             _ => None,
@@ -152,14 +154,17 @@ impl Cuda {
         Ok(Some(first))
     }
 
-    fn convolve(
+    /// # Safety
+    ///
+    /// As for [`Cudnn::convolve`](super::cudnn::Cudnn::convolve).
+    unsafe fn convolve(
         &mut self,
         unit: &Unit,
         job: (Geometry, Pass),
         operands: [Address; 3],
     ) -> Result<()> {
-        let (gpu, (Geometry { output: [count, height, width, _], .. }, pass)) =
-            (self.gpu.clone(), job);
+        let gpu = self.gpu.clone();
+        let (Geometry { output: [count, height, width, _], .. }, pass) = job;
         let (cudnn, pool) = match pass {
             Pass::WeightGradient => {
                 gpu.side.stream.join(gpu.stream())?;
@@ -168,7 +173,8 @@ impl Cuda {
             _ => (&gpu.main, self.pool.clone()),
         };
         self.timed(&cudnn.stream, (unit, pass, count * height * width), || {
-            cudnn.convolve(job, operands, &pool)
+            // SAFETY: the caller answers for the operands.
+            unsafe { cudnn.convolve(job, operands, &pool) }
         })
     }
 
@@ -182,7 +188,8 @@ impl Cuda {
         if !self.profile.is_on() {
             return work();
         }
-        self.gpu.program.launch(stream, "stall", [1, 1], &mut [])?;
+        // SAFETY: this kernel has no arguments and touches no memory.
+        unsafe { self.gpu.program.launch(stream, "stall", [1, 1], &mut []) }?;
         let start = stream.record_event(Some(CU_EVENT_DEFAULT))?;
         work()?;
         let milliseconds = start.elapsed_ms(&stream.record_event(Some(CU_EVENT_DEFAULT))?)?;

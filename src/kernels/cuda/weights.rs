@@ -8,7 +8,7 @@ use candle_core::{Tensor, TensorId};
 
 use super::Gpu;
 use super::cudnn::Geometry;
-use super::memory::{Address, Block, address};
+use super::memory::{Address, Block, address, floats};
 use super::program::{TENSORS_AT_ONCE, TILE, launch, one_each};
 use crate::kernels::update::Factors;
 use crate::kernels::{Conv, Parameter, Tracked, Unit};
@@ -24,7 +24,7 @@ struct Packing {
 
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-struct Entrant {
+struct Slot {
     value: Address,
     moments: [Address; 2],
     gradient: Address,
@@ -56,22 +56,27 @@ impl Weights {
             Entry::Occupied(filter) => return Ok(filter.get().packed.address),
             Entry::Vacant(place) => place,
         };
-        let ([outputs, height, width, padded], Conv { inputs, kernel, stride, .. }) =
-            (geometry.weights, unit.conv);
+        let [outputs, height, width, padded] = geometry.weights;
+        let Conv { inputs, kernel, stride, .. } = unit.conv;
         let group = if inputs == padded { inputs } else { stride * kernel * inputs };
-        let (length, count) = (height * width * padded, value.elem_count());
+        let length = height * width * padded;
+        let count = kernel * kernel * inputs * outputs;
         let packed = Block::new(gpu.stream(), gpu.bytes(outputs * length))?;
         let [outputs, group, padded, length] = [outputs, group, padded, length].map(|it| it as i32);
         let packing = Packing { outputs, group, padded, length };
-        launch!(
-            gpu,
-            "pack_weights",
-            one_each(count),
-            packing,
-            address(value)?,
-            packed.address,
-            count as i32
-        )?;
+        // SAFETY: there are `count` values, and the geometry of this convolution has a place for
+        // each.
+        unsafe {
+            launch!(
+                gpu,
+                "pack_weights",
+                one_each(count),
+                packing,
+                floats(value, count)?,
+                packed.address,
+                count as i32
+            )
+        }?;
         Ok(place.insert(Filter { packing, packed, gradient: None }).packed.address)
     }
 
@@ -102,26 +107,33 @@ impl Weights {
         let Some((filter, packed)) = self.with_gradient(parameter) else {
             return parameter.gradient().cloned();
         };
-        let (gradient, count) = (parameter.value.zeros_like()?, parameter.value.elem_count());
-        launch!(
-            gpu,
-            "unpack_weights",
-            one_each(count),
-            filter.packing,
-            packed.address,
-            address(&gradient)?,
-            count as i32
-        )?;
+        let gradient = parameter.value.zeros_like()?;
+        let count = gradient.elem_count();
+        // SAFETY: the packing is that of this parameter, and the gradient has its shape.
+        unsafe {
+            launch!(
+                gpu,
+                "unpack_weights",
+                one_each(count),
+                filter.packing,
+                packed.address,
+                address(&gradient)?,
+                count as i32
+            )
+        }?;
         Ok(gradient)
     }
 
     /// It takes the gradients away, because those of the head must not outlive a recording.
     pub fn update(&self, gpu: &Gpu, parameters: &mut [Tracked], updates: &Tensor) -> Result<()> {
-        let tables = (address(updates)?..).step_by(TENSORS_AT_ONCE * size_of::<Factors>());
+        let factors = floats(updates, parameters.len() * size_of::<Factors>() / size_of::<f32>())?;
+        let tables = (factors..).step_by(TENSORS_AT_ONCE * size_of::<Factors>());
         for (parameters, table) in parameters.chunks_mut(TENSORS_AT_ONCE).zip(tables) {
-            let (mut batch, mut blocks, mut held) =
-                ([Entrant::default(); TENSORS_AT_ONCE], 0, Vec::new());
-            for ((parameter, [mean, square]), entrant) in parameters.iter_mut().zip(&mut batch) {
+            let mut batch = [Slot::default(); TENSORS_AT_ONCE];
+            let mut blocks = 0;
+            let mut held = Vec::new();
+            for ((parameter, [mean, square]), slot) in parameters.iter_mut().zip(&mut batch) {
+                let count = parameter.value.elem_count();
                 let (gradient, packed, packing) = match self.with_gradient(parameter) {
                     Some((filter, gradient)) => {
                         (gradient.address, filter.packed.address, filter.packing)
@@ -130,15 +142,15 @@ impl Weights {
                         held.push(parameter.gradient()?.detach().contiguous()?);
                         let plain =
                             Packing { outputs: TILE as i32, group: 1, padded: 0, length: 0 };
-                        (address(&held[held.len() - 1])?, 0, plain)
+                        (floats(&held[held.len() - 1], count)?, 0, plain)
                     }
                 };
                 parameter.gradient = None;
                 parameter.revision += 1;
-                let (count, outputs) = (parameter.value.elem_count(), packing.outputs as usize);
-                *entrant = Entrant {
-                    value: address(&parameter.value)?,
-                    moments: [address(mean)?, address(square)?],
+                let outputs = packing.outputs as usize;
+                *slot = Slot {
+                    value: floats(&parameter.value, count)?,
+                    moments: [floats(mean, count)?, floats(square, count)?],
                     gradient,
                     packed,
                     packing,
@@ -147,7 +159,9 @@ impl Weights {
                 };
                 blocks += count.div_ceil(outputs * TILE) * (outputs / TILE);
             }
-            launch!(gpu, "adamw", [blocks, 1], batch, parameters.len() as i32, table)?;
+            // SAFETY: each slot's tensors have its `count` or its packing, `held` keeps the plain
+            // gradients, and the table has factors for each slot.
+            unsafe { launch!(gpu, "adamw", [blocks, 1], batch, parameters.len() as i32, table) }?;
         }
         Ok(())
     }

@@ -1,11 +1,11 @@
 //! Self-attention in both directions. The kernels are in `attention.cu`.
 
 use anyhow::Result;
+use candle_core::Tensor;
 
 use super::matrix::{Matrix, PACK};
 use crate::kernels::Mixer;
 use crate::kernels::cuda::Gpu;
-use crate::kernels::cuda::memory::Address;
 use crate::kernels::cuda::program::{TILE, launch};
 
 const _: () = assert!(Mixer::HEAD == TILE);
@@ -38,12 +38,14 @@ impl Heads {
     }
 
     /// From a row for each token, plus any `bias`, to a matrix for each head and image.
-    fn split(gpu: &Gpu, images: usize, rows: &Matrix, bias: Address) -> Result<Matrix> {
+    fn split(gpu: &Gpu, images: usize, rows: &Matrix, bias: Option<&Tensor>) -> Result<Matrix> {
         let heads = Self::new(images, rows.rows / images, rows.columns / TILE);
         let matrices =
             Matrix::blank(gpu, [images * heads.heads as usize, heads.padded as usize, TILE])?;
         let (grid, ..) = matrices.by_packs()?;
-        launch!(gpu, "split_heads", grid, heads, rows.address, bias, matrices.address)?;
+        let bias = rows.per_column(bias)?;
+        // SAFETY: `heads` has the shape of `rows`, and `matrices` was made to it.
+        unsafe { launch!(gpu, "split_heads", grid, heads, rows.address, bias, matrices.address) }?;
         Ok(matrices)
     }
 }
@@ -54,15 +56,28 @@ impl Attention {
         gpu: &Gpu,
         images: usize,
         expanded: &Matrix,
-        bias: Address,
+        bias: &Tensor,
     ) -> Result<(Matrix, Self)> {
-        let (operands, tokens) =
-            (Heads::split(gpu, images, expanded, bias)?, expanded.rows / images);
+        let operands = Heads::split(gpu, images, expanded, Some(bias))?;
+        let tokens = expanded.rows / images;
         let [queries, keys, values] = operands.split();
         let scores = Matrix::blank_f32(gpu, [keys.count, keys.rows, keys.rows])?;
         scores.set_product(gpu, SCALE, &queries, &keys.t())?;
-        let (weights, (grid, width, rows)) = (scores.blank_like(gpu)?, scores.by_rows()?);
-        launch!(gpu, "softmax", grid, scores.address, weights.address, tokens as u32, width, rows)?;
+        let weights = scores.blank_like(gpu)?;
+        let (grid, width, rows) = scores.by_rows()?;
+        // SAFETY: both have one shape, and the scores are f32.
+        unsafe {
+            launch!(
+                gpu,
+                "softmax",
+                grid,
+                scores.address,
+                weights.address,
+                tokens as u32,
+                width,
+                rows
+            )
+        }?;
         let attention = Self { tokens, images, operands, weights };
         Ok((attention.join(gpu, &attention.weights.times(gpu, &values)?)?, attention))
     }
@@ -70,13 +85,15 @@ impl Attention {
     /// The gradient of `expanded`, given that of the output.
     pub fn backward(&self, gpu: &Gpu, gradient: &Matrix) -> Result<Matrix> {
         let Self { images, operands, weights, .. } = self;
-        let ([queries, keys, values], gradient) =
-            (operands.split(), Heads::split(gpu, *images, gradient, 0)?);
+        let [queries, keys, values] = operands.split();
+        let gradient = Heads::split(gpu, *images, gradient, None)?;
         let of_weights = Matrix::blank_f32(gpu, [keys.count, keys.rows, keys.rows])?;
         of_weights.set_product(gpu, 1.0, &gradient, &values.t())?;
-        let (of_scores, (grid, width, rows)) = (weights.blank_like(gpu)?, weights.by_rows()?);
+        let of_scores = weights.blank_like(gpu)?;
+        let (grid, width, rows) = weights.by_rows()?;
         let [from, slopes, to] = [weights, &of_weights, &of_scores].map(|it| it.address);
-        launch!(gpu, "softmax_gradient", grid, from, slopes, to, width, rows)?;
+        // SAFETY: all three have one shape, and the slopes are f32.
+        unsafe { launch!(gpu, "softmax_gradient", grid, from, slopes, to, width, rows) }?;
 
         let of_operands = operands.blank_like(gpu)?;
         let [of_queries, of_keys, of_values] = of_operands.split();
@@ -90,7 +107,18 @@ impl Attention {
     fn join(&self, gpu: &Gpu, matrices: &Matrix) -> Result<Matrix> {
         let heads = Heads::new(self.images, self.tokens, matrices.count / self.images);
         let rows = Matrix::blank(gpu, [1, self.images * self.tokens, heads.heads as usize * TILE])?;
-        launch!(gpu, "join_heads", matrices.by_packs()?.0, heads, matrices.address, rows.address)?;
+        // SAFETY: `matrices` has the layout that `split` gave these tokens, and `rows` was made to
+        // it.
+        unsafe {
+            launch!(
+                gpu,
+                "join_heads",
+                matrices.by_packs()?.0,
+                heads,
+                matrices.address,
+                rows.address
+            )
+        }?;
         Ok(rows)
     }
 }

@@ -6,11 +6,9 @@ use candle_core::Tensor;
 use super::Transformer;
 use super::matrix::Matrix;
 use crate::kernels::cuda::exchange::Pixels;
-use crate::kernels::cuda::memory::address;
 use crate::kernels::cuda::program::launch;
 use crate::kernels::reference::Reference;
 use crate::kernels::{Embedding, Gradient, Kernels, Layer, Phase, Upstream};
-use crate::size::Size;
 
 #[repr(C)]
 struct Cutting {
@@ -25,13 +23,14 @@ struct Cutting {
 
 impl Transformer {
     pub(super) fn embed(&mut self, embedding: &Embedding, pixels: &Pixels) -> Result<Tensor> {
-        let (count, height, width, _) = pixels.images.dims4()?;
-        let grid = Embedding::grid(Size::new(height, width));
-        let (weights, tokens) = (self.weights(&embedding.patches)?, Embedding::tokens(grid));
+        let (images, count, size) = pixels.locate()?;
+        let grid = Embedding::grid(size);
+        let weights = self.weights(&embedding.patches)?;
+        let tokens = Embedding::tokens(grid);
         let patches = Matrix::blank(&self.gpu, [1, count * tokens, weights.columns])?;
         let (threads, packs_in_a_row, packs) = patches.by_packs()?;
         let cutting = Cutting {
-            image: [height as i32, width as i32],
+            image: [size.height as i32, size.width as i32],
             patch: Embedding::PATCH as u32,
             prefix: Embedding::PREFIX as u32,
             tokens: tokens as u32,
@@ -39,8 +38,11 @@ impl Transformer {
             gains: pixels.norm.scales(),
             offsets: pixels.norm.shifts(),
         };
-        let images = address(&pixels.images)?;
-        launch!(self.gpu, "cut_patches", threads, cutting, images, patches.address, packs)?;
+        // SAFETY: every patch of the grid lies inside its image, and `packs` counts those of
+        // `patches`.
+        unsafe {
+            launch!(self.gpu, "cut_patches", threads, cutting, images, patches.address, packs)
+        }?;
 
         let constant = self.derived(&embedding.positions, Some(grid), |_| {
             let bias = embedding.patches.bias.value.broadcast_left(grid.area())?.contiguous()?;
@@ -48,7 +50,8 @@ impl Transformer {
                 &(embedding.constant(grid)? + bias.pad_with_zeros(0, Embedding::PREFIX, 0)?)?,
             )
         })?;
-        let sums = self.add_update(&constant, &patches.times(&self.gpu, &weights.t())?, [0; 2])?;
+        let sums =
+            self.add_update(&constant, &patches.times(&self.gpu, &weights.t())?, [None; 2])?;
         Ok(sums.reshape((count, tokens, ()))?)
     }
 

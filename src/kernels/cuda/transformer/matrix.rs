@@ -8,7 +8,7 @@ use candle_core::cuda::cudarc::cublas::sys::{
 use candle_core::{DType, Tensor};
 
 use crate::kernels::cuda::Gpu;
-use crate::kernels::cuda::memory::{Address, address, blank};
+use crate::kernels::cuda::memory::{Address, address, blank, floats};
 use crate::kernels::cuda::program::{THREADS, launch, one_each};
 
 /// The values that a thread takes at once. Every row is a multiple of it long.
@@ -44,6 +44,7 @@ impl Matrix {
     /// The memory of a contiguous f32 tensor, whose last dimension is the columns.
     pub fn of(tensor: &Tensor) -> Result<Self> {
         let columns = tensor.dim(tensor.rank() - 1)?;
+        ensure!(tensor.dtype() == DType::F32, "expected a tensor of f32");
         Self::over(tensor.clone(), [1, tensor.elem_count() / columns, columns], false)
     }
 
@@ -58,7 +59,10 @@ impl Matrix {
         let rounded = Self::blank(gpu, [1, exact.rows, exact.columns.next_multiple_of(PACK)])?;
         let (grid, width, packs) = rounded.by_packs()?;
         let length = exact.columns as u32;
-        launch!(gpu, "round_rows", grid, exact.address, rounded.address, length, width, packs)?;
+        // SAFETY: both have the same rows, and the kernel reads `length` values of each.
+        unsafe {
+            launch!(gpu, "round_rows", grid, exact.address, rounded.address, length, width, packs)
+        }?;
         Ok(rounded)
     }
 
@@ -80,6 +84,16 @@ impl Matrix {
             count,
             ..self.clone()
         })
+    }
+
+    /// The address of a tensor that must have an f32 for each column, or null for none.
+    pub fn per_column(&self, tensor: Option<&Tensor>) -> Result<Address> {
+        tensor.map_or(Ok(0), |tensor| floats(tensor, self.columns))
+    }
+
+    /// The address of a tensor that must have an f32 for each value, or null for none.
+    pub fn per_value(&self, tensor: Option<&Tensor>) -> Result<Address> {
+        tensor.map_or(Ok(0), |tensor| floats(tensor, self.count * self.rows * self.columns))
     }
 
     /// The grid that has a thread for each pack, the packs of a row, and all packs.
@@ -119,7 +133,8 @@ impl Matrix {
     /// Makes each matrix `factor` times the product of its fellows in `left` and `right`. Sums are
     /// taken in f32.
     pub fn set_product(&self, gpu: &Gpu, factor: f32, left: &Self, right: &Self) -> Result<()> {
-        let ([rows, terms], [more_terms, columns]) = (left.sides(), right.sides());
+        let [rows, terms] = left.sides();
+        let [more_terms, columns] = right.sides();
         ensure!(
             (rows, columns, terms, left.count, right.count, left.is_bf16)
                 == (self.rows, self.columns, more_terms, self.count, self.count, right.is_bf16),
@@ -134,7 +149,8 @@ impl Matrix {
             false => cudaDataType::CUDA_R_32F,
         };
         let stride = |it: &Self| (it.rows * it.columns) as i64;
-        let (blas, nothing) = (gpu.device().as_cuda_device()?.cublas_handle(), 0f32);
+        let blas = gpu.device().as_cuda_device()?.cublas_handle();
+        let nothing = 0f32;
         gpu.stream().context().bind_to_thread()?;
         // SAFETY: each owns memory for its shape, and the shapes agree. To cuBLAS every matrix
         // is its transpose, so it is given the factors in the other order.
