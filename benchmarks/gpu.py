@@ -4,8 +4,21 @@
     pip install -r benchmarks/requirements.txt
     python benchmarks/gpu.py --pascal DIR --folders DIR
 
-The most telling parts come first. Each row is printed as soon as it is measured, and a failure
-loses only its own row. The exit status is 1 if there was one.
+The parts run in this order, with the most telling first:
+
+    start      times the GPU's start, with and without the self-check
+    verify     runs `bench --verify` on ResNet-50 and DINOv2-small; a card without bf16
+               needs `--precision f32`
+    tests      runs the tests that need a GPU
+    sanitizer  runs a small step of each network under `compute-sanitizer`, which must be
+               on the path
+    steps      times steps beside PyTorch's
+    book       trains the book's recipes with three seeds, beside fastai
+    default    runs `train --data` with three seeds, beside a PyTorch script that tunes
+               four blocks
+
+A data set that you leave out is skipped. Each row is printed as soon as it is measured, and a
+failure loses only its own row. The exit status is 1 if there was one.
 """
 
 import argparse
