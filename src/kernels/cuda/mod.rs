@@ -149,7 +149,7 @@ impl Kernels for Cuda {
         }
         let phase = self.phase;
         let (output, started) = self.transform(|it| it.forward(layer, input, phase))?;
-        self.profile.record_layer(layer, Phase::Infer, (self.count, self.size), started);
+        self.profile.record_layer(layer, Phase::Infer, self.count, self.size, started);
         Ok(output)
     }
 
@@ -186,7 +186,7 @@ impl Kernels for Cuda {
         let phase = self.phase;
         let (input, started) =
             self.transform(|it| it.backward(layer, output, gradient.open(), phase))?;
-        self.profile.record_layer(layer, phase, (self.count, self.size), started);
+        self.profile.record_layer(layer, phase, self.count, self.size, started);
         let input = match (input, upstream) {
             (Some(own), Upstream::Whole(Some(share))) => Some((own + share.open::<Tensor>())?),
             (own, _) => own,
