@@ -1,4 +1,17 @@
-//! The tuned kernels for a CPU. `docs/architecture.md` has the plan of them.
+//! The tuned kernels for a CPU.
+//!
+//! | File | Idea |
+//! | --- | --- |
+//! | `planes` | Activations lie in planes of 64 channels, so every kernel works on rows of one width and reads memory in long runs. |
+//! | `multiply`, `amx` | One register tile does all multiplying. It reads its left operand through lists of offsets, so no im2col matrix is built. |
+//! | `window`, `direct` | A convolution stages a band of its input that fits the second-level cache, and finishes its results while they are in the first. |
+//! | `source`, `sink` | BatchNorm has no pass of its own. Its sums are taken as results are written, and it is applied as a band is staged. |
+//! | `ahead` | The innermost loop prefetches what the next elementwise work will touch. |
+//! | `winograd` | F(4x4, 3x3) takes the 3x3 layers of stride 1, in all three passes, where a cost model says that it pays. |
+//! | `pack` | 16-bit fixed point has a scale for each short vector, chosen so that no sum can overflow. It keeps about 13 bits, where bf16 has 8. |
+//! | `transformer` | A span of tokens goes through a whole half block while it is in the cache. Threads share spans, planes and heads, so one image uses every core. |
+//! | `pointwise` | In inference, wide 1x1 convolutions borrow the transformer's linear layer and its bytes. |
+//! | `memory` | Buffers are pooled on huge pages, so the body allocates no large one after the first step. |
 
 mod activation;
 mod adamw;

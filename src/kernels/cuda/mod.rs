@@ -1,4 +1,17 @@
-//! The tuned kernels for an NVIDIA GPU. `docs/architecture.md` has the plan of them.
+//! The tuned kernels for an NVIDIA GPU.
+//!
+//! - A ResNet's job runs once call by call, and is then recorded as a graph together with candle's
+//!   head, the loss and the update. Its maps are NHWC.
+//! - A transformer runs call by call, since its few large kernels keep the GPU busy. Its residual
+//!   stream and its attention scores are f32.
+//! - Uploads cross from pinned memory on a stream of their own, while a thread makes the next batches.
+//! - BatchNorm is two kernels in each direction. One sums, and the other applies the sums together
+//!   with the skip, the ReLU and the stem's pool. A ReLU is remembered as one bit.
+//! - The stem reads images that are folded into 64 channels, which suits the tensor cores.
+//! - Weight gradients run on a second stream, and stay in cuDNN's layout and precision. AdamW writes
+//!   cuDNN's copy of the weights as it goes.
+//! - No engine of cuDNN is chosen by timing, so that runs repeat.
+//! - NVIDIA's libraries are opened when a GPU is first wanted, so the program starts without them.
 
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
 compile_error!("the `cuda` feature needs Linux on x86-64; on Windows, build it in WSL");
