@@ -48,8 +48,8 @@ fn convolutions(model: &Model, size: Size, phase: Phase) -> impl Iterator<Item =
     const PIXELS: usize = 4096;
     let mut layers = Vec::new();
     for Placed { layer, size, .. } in model.layers(size).into_iter().skip(1) {
-        let Layer::Conv(unit) = layer else { continue };
-        let layer = (unit.conv, unit.conv.output_size(size));
+        let Layer::Conv(conv_bn) = layer else { continue };
+        let layer = (conv_bn.conv, conv_bn.conv.output_size(size));
         if !layers.contains(&layer) {
             layers.push(layer);
         }

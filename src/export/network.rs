@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::graph::{Graph, window};
 use super::proto::Attribute;
-use crate::kernels::{Layer, Norm, Unit};
+use crate::kernels::{BatchNorm, ConvBn, Layer};
 use crate::model::{HeadKind, Model, ModelSpec, cell_centres};
 use crate::size::Size;
 use crate::task::{TaskSpec, UNBOUNDED_GAIN, YRange};
@@ -26,7 +26,7 @@ impl Graph {
         let (tapped, last) = model.walk_body(normalised, |layer, input, skip| {
             channels = layer.channels();
             match layer {
-                Layer::Conv(unit) => self.unit(unit, input, skip),
+                Layer::Conv(conv_bn) => self.conv_bn(conv_bn, input, skip),
                 Layer::Embed(embedding) => self.embed(embedding, cells, input),
                 Layer::Branch(branch) => self.branch(branch, cells, input),
                 Layer::Norm(norm) => self.layer_norm(norm, input),
@@ -82,18 +82,18 @@ impl Graph {
         vec![answers]
     }
 
-    fn unit(&mut self, unit: &Unit, input: &str, skip: Option<&String>) -> Result<String> {
-        let weight = self.weight(&unit.weight.name)?;
-        let map = self.node("Conv", &[input, &weight], &window(unit.conv.kernel, unit.conv.stride));
-        let mut map = self.norm(unit.norm.scale.owner(), &map)?;
+    fn conv_bn(&mut self, conv_bn: &ConvBn, input: &str, skip: Option<&String>) -> Result<String> {
+        let weight = self.weight(&conv_bn.weight.name)?;
+        let map = self.node("Conv", &[input, &weight], &window(conv_bn.conv.kernel, conv_bn.conv.stride));
+        let mut map = self.norm(conv_bn.norm.scale.owner(), &map)?;
         if let Some(skip) = skip {
             map = self.node("Add", &[&map, skip], &[]);
         }
-        if unit.relu {
+        if conv_bn.relu {
             map = self.node("Relu", &[&map], &[]);
         }
-        if unit.pool {
-            map = self.node("MaxPool", &[&map], &window(Unit::POOL_WINDOW, Unit::POOL_STRIDE));
+        if conv_bn.pool {
+            map = self.node("MaxPool", &[&map], &window(ConvBn::POOL_WINDOW, ConvBn::POOL_STRIDE));
         }
         Ok(map)
     }
@@ -102,7 +102,7 @@ impl Graph {
     /// the tensors keep torchvision's names.
     fn norm(&mut self, name: &str, input: &str) -> Result<String> {
         let parts = ["weight", "bias", "running_mean", "running_var"];
-        let epsilon = Attribute::float("epsilon", Norm::EPSILON as f32);
+        let epsilon = Attribute::float("epsilon", BatchNorm::EPSILON as f32);
         self.layer("BatchNormalization", input, name, &parts, &[epsilon])
     }
 

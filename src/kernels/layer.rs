@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-use super::{Branch, Embedding, LayerNorm, Linear, Mixer, Norm, Parameter, Phase, Unit};
+use super::{BatchNorm, Branch, ConvBn, Embedding, LayerNorm, Linear, Mixer, Parameter, Phase};
 use crate::size::Size;
 
 /// The largest piece that a back end is handed, and so the most that it can fuse.
 ///
 /// Every `size` here is that of the grid that the layer reads: pixels, patches or cells of a map.
 pub enum Layer {
-    Conv(Unit),
+    Conv(ConvBn),
     Embed(Embedding),
     Branch(Box<Branch>),
     Norm(LayerNorm),
@@ -19,7 +19,7 @@ pub enum Layer {
 macro_rules! parameters {
     ($layer:expr $(, $mutable:tt)?) => {
         match $layer {
-            Layer::Conv(Unit { weight, norm: Norm { scale, shift, .. }, .. }) => vec![scale, shift, weight],
+            Layer::Conv(ConvBn { weight, norm: BatchNorm { scale, shift, .. }, .. }) => vec![scale, shift, weight],
             Layer::Embed(Embedding { patches: Linear { weight, bias }, class, registers, positions }) => {
                 vec![weight, bias, class, registers, positions]
             }
@@ -45,7 +45,7 @@ impl Layer {
     /// The prefix of its tensors' names.
     pub fn name(&self) -> &str {
         match self {
-            Self::Conv(unit) => unit.weight.owner(),
+            Self::Conv(conv_bn) => conv_bn.weight.owner(),
             Self::Embed(embedding) => embedding.patches.weight.owner(),
             Self::Branch(branch) => {
                 let linear = branch.expand.weight.owner();
@@ -55,9 +55,9 @@ impl Layer {
         }
     }
 
-    pub fn batch_norm(&self) -> Option<&Norm> {
+    pub fn batch_norm(&self) -> Option<&BatchNorm> {
         match self {
-            Self::Conv(unit) => Some(&unit.norm),
+            Self::Conv(conv_bn) => Some(&conv_bn.norm),
             Self::Embed(_) | Self::Branch(_) | Self::Norm(_) => None,
         }
     }
@@ -65,7 +65,7 @@ impl Layer {
     /// The channels of the output.
     pub fn channels(&self) -> usize {
         match self {
-            Self::Conv(unit) => unit.conv.outputs,
+            Self::Conv(conv_bn) => conv_bn.conv.outputs,
             Self::Embed(embedding) => embedding.patches.outputs(),
             Self::Branch(branch) => branch.project.outputs(),
             Self::Norm(norm) => norm.channels(),
@@ -74,7 +74,7 @@ impl Layer {
 
     pub fn output_size(&self, size: Size) -> Size {
         match self {
-            Self::Conv(unit) => unit.output_size(size),
+            Self::Conv(conv_bn) => conv_bn.output_size(size),
             Self::Embed(_) => Embedding::grid(size),
             Self::Branch(_) | Self::Norm(_) => size,
         }
@@ -85,10 +85,10 @@ impl Layer {
         let trains = usize::from(phase != Phase::Infer);
         let weights_learn = usize::from(phase == Phase::Unfrozen);
         match self {
-            Self::Conv(unit) => {
+            Self::Conv(conv_bn) => {
                 // The stem owes no gradient to the images.
-                let passes = 1 + weights_learn + if unit.pool { 0 } else { trains };
-                unit.conv.flops(passes * unit.conv.output_size(size).area())
+                let passes = 1 + weights_learn + if conv_bn.pool { 0 } else { trains };
+                conv_bn.conv.flops(passes * conv_bn.conv.output_size(size).area())
             }
             Self::Embed(embedding) => {
                 embedding.patches.flops((1 + weights_learn) * Embedding::grid(size).area())
@@ -106,7 +106,7 @@ impl Layer {
     /// Counts the values of one image that the forward pass keeps for the backward pass.
     pub fn activations(&self, size: Size) -> usize {
         match self {
-            Self::Conv(unit) => unit.conv.output_size(size).area() * unit.conv.outputs,
+            Self::Conv(conv_bn) => conv_bn.conv.output_size(size).area() * conv_bn.conv.outputs,
             Self::Embed(_) | Self::Norm(_) => {
                 Embedding::tokens(self.output_size(size)) * self.channels()
             }
@@ -132,7 +132,7 @@ impl fmt::Display for Layer {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let channels = self.channels();
         match self {
-            Self::Conv(unit) => unit.conv.fmt(f),
+            Self::Conv(conv_bn) => conv_bn.conv.fmt(f),
             Self::Embed(_) => write!(f, "patches to {channels}"),
             Self::Branch(branch) => match branch.mixer {
                 Mixer::Attention => write!(f, "attention of {channels}"),

@@ -3,6 +3,7 @@
 
 mod choice;
 mod compute;
+mod conv_bn;
 mod cpu;
 #[cfg_attr(not(feature = "cuda"), path = "no_cuda.rs")]
 #[cfg_attr(feature = "cuda", expect(unsafe_code, reason = "NVIDIA's libraries are C"))]
@@ -17,7 +18,6 @@ mod reference;
 mod starting;
 mod threads;
 mod transformer;
-mod unit;
 mod update;
 pub mod verify;
 
@@ -30,6 +30,7 @@ use candle_core::Tensor;
 pub use choice::{ComputeOptions, DeviceChoice, Format, KernelChoice, Precision};
 pub use compute::Compute;
 use compute::Faults;
+pub use conv_bn::{BatchNorm, Conv, ConvBn};
 pub(crate) use cpu::VECTORS;
 pub use host::{keep_freed_memory, read as read_values, transpose};
 pub(crate) use job::on_pool;
@@ -41,7 +42,6 @@ pub use profile::{Pass, Profile, Timing};
 pub use starting::Starting;
 pub use threads::{confine_candle, use_threads};
 pub use transformer::{Branch, Embedding, LayerNorm, Linear, Mixer};
-pub use unit::{Conv, Norm, Unit};
 pub use update::{Tracked, Update};
 
 /// What a pass through the body is for.
@@ -116,7 +116,7 @@ pub trait Kernels: Send {
     /// Normalises N x H x W x 3 bytes, and begins a pass.
     fn input(&mut self, images: &Tensor, norm: PixelNorm, phase: Phase) -> Result<Map>;
 
-    /// Applies a layer. A [`Unit`] adds `skip` before its ReLU, and in training also moves its
+    /// Applies a layer. A [`ConvBn`] adds `skip` before its ReLU, and in training also moves its
     /// running statistics, unless they are pinned.
     fn forward(&mut self, layer: &Layer, input: &Map, skip: Option<&Map>) -> Result<Map>;
 
@@ -159,7 +159,12 @@ pub trait Kernels: Send {
     ) -> Result<Tensor>;
 
     /// Applies a head's BatchNorm to features x N, in a way that autograd can follow.
-    fn normalise_features(&self, norm: &Norm, input: &Tensor, training: bool) -> Result<Tensor> {
+    fn normalise_features(
+        &self,
+        norm: &BatchNorm,
+        input: &Tensor,
+        training: bool,
+    ) -> Result<Tensor> {
         reference::normalise_features(norm, input, training)
     }
 

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use super::{Conv, Embedding, Layer, Phase, Unit};
+use super::{Conv, ConvBn, Embedding, Layer, Phase};
 use crate::size::Size;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -64,14 +64,14 @@ impl Profile {
     /// Runs a pass that convolves into `pixels` output pixels.
     pub(super) fn time<R>(
         &mut self,
-        unit: &Unit,
+        conv_bn: &ConvBn,
         pass: Pass,
         pixels: usize,
         work: impl FnOnce() -> R,
     ) -> R {
         let started = Instant::now();
         let result = work();
-        self.record(unit, pass, pixels, started.elapsed().as_secs_f64());
+        self.record(conv_bn, pass, pixels, started.elapsed().as_secs_f64());
         result
     }
 
@@ -105,14 +105,14 @@ impl Profile {
         }
     }
 
-    pub(super) fn record(&mut self, unit: &Unit, pass: Pass, pixels: usize, seconds: f64) {
+    pub(super) fn record(&mut self, conv_bn: &ConvBn, pass: Pass, pixels: usize, seconds: f64) {
         if let Some(timings) = &mut self.0 {
             timings.push(Timing {
-                layer: unit.weight.owner().to_owned(),
-                operation: unit.conv.to_string(),
-                conv: Some(unit.conv),
+                layer: conv_bn.weight.owner().to_owned(),
+                operation: conv_bn.conv.to_string(),
+                conv: Some(conv_bn.conv),
                 pass,
-                flops: unit.conv.flops(pixels),
+                flops: conv_bn.conv.flops(pixels),
                 seconds,
             });
         }

@@ -11,8 +11,8 @@ pub use difference::{Difference, Results, Tolerance, worst};
 pub use transformer::BlockCase;
 
 use super::{
-    Compute, Conv, Format, Kernels, Layer, Norm, Parameter, Phase, PixelNorm, Role, Unit, Update,
-    Upstream,
+    BatchNorm, Compute, Conv, ConvBn, Format, Kernels, Layer, Parameter, Phase, PixelNorm, Role,
+    Update, Upstream,
 };
 use crate::random::{Generator, Purpose, generator};
 use crate::size::Size;
@@ -30,7 +30,7 @@ pub struct Case {
     /// Rounding flips a few ReLUs, and each flip is a whole error in a gradient. Without them the
     /// comparison can be far stricter.
     pub relu: bool,
-    /// As [`Norm::pinned`].
+    /// As [`BatchNorm::pinned`].
     pub pinned: bool,
     pub phase: Phase,
     pub seed: u64,
@@ -61,24 +61,24 @@ impl Case {
         Tolerance { values: smooth, gradients }
     }
 
-    fn units(&self, draws: &mut Generator, device: &Device) -> Result<[Layer; 4]> {
+    fn layers(&self, draws: &mut Generator, device: &Device) -> Result<[Layer; 4]> {
         let Conv { inputs, outputs, stride, .. } = self.conv;
         let conv = |inputs, outputs, kernel, stride| Conv { inputs, outputs, kernel, stride };
         let stem = if self.pool { conv(3, inputs, 7, 2) } else { conv(3, inputs, 3, 1) };
-        let mut unit = |name: &str, conv: Conv, relu: bool| -> Result<Layer> {
+        let mut layer = |name: &str, conv: Conv, relu: bool| -> Result<Layer> {
             let mut draw = |shape: &[usize], low, high| uniform(draws, shape, low..high, device);
             let parameter =
                 |part: &str, role, value| Parameter::new(format!("{name}.{part}"), role, value);
             let Conv { inputs, outputs, kernel, .. } = conv;
             let reach = (3.0 / (kernel * kernel * inputs) as f32).sqrt();
-            Ok(Layer::Conv(Unit {
+            Ok(Layer::Conv(ConvBn {
                 conv,
                 weight: parameter(
                     "weight",
                     Role::Convolution,
                     draw(&[kernel, kernel, inputs, outputs], -reach, reach)?,
                 ),
-                norm: Norm {
+                norm: BatchNorm {
                     // Pretrained networks have negative scales too.
                     scale: parameter(
                         "scale",
@@ -95,10 +95,10 @@ impl Case {
             }))
         };
         Ok([
-            unit("stem", stem, self.relu || self.pool)?,
-            unit("shortcut", conv(inputs, outputs, 1, stride), false)?,
-            unit("conv", self.conv, self.relu)?,
-            unit("last", conv(outputs, outputs, 1, 1), self.relu)?,
+            layer("stem", stem, self.relu || self.pool)?,
+            layer("shortcut", conv(inputs, outputs, 1, stride), false)?,
+            layer("conv", self.conv, self.relu)?,
+            layer("last", conv(outputs, outputs, 1, 1), self.relu)?,
         ])
     }
 
@@ -115,12 +115,12 @@ impl Case {
     /// The output, the running statistics, every gradient, and a weight after two updates.
     pub(super) fn run(&self, compute: &Compute) -> Result<Results> {
         let mut draws = generator(self.seed, Purpose::Weights, [0, 0]);
-        let mut units = self.units(&mut draws, compute.device())?;
+        let mut layers = self.layers(&mut draws, compute.device())?;
         let mut kernels = compute.kernels();
-        let (output, _) = self.pass(&mut *kernels, &mut units, &mut draws)?;
+        let (output, _) = self.pass(&mut *kernels, &mut layers, &mut draws)?;
         let mut results = vec![("output".to_owned(), output)];
-        for layer in &units {
-            let Layer::Conv(Unit { weight, norm, .. }) = layer else { continue };
+        for layer in &layers {
+            let Layer::Conv(ConvBn { weight, norm, .. }) = layer else { continue };
             let name = weight.name.trim_end_matches("weight");
             results.push((format!("{name}running_mean"), norm.running_mean.clone()));
             results.push((format!("{name}running_variance"), norm.running_variance.clone()));
@@ -133,7 +133,7 @@ impl Case {
             }
         }
 
-        let weight = units[2].parameters_mut().swap_remove(2);
+        let weight = layers[2].parameters_mut().swap_remove(2);
         let before = weight.value.copy()?;
         let moments = [before.zeros_like()?, before.zeros_like()?];
         for (step, beta1) in [(1, 0.95), (2, 0.85)] {
@@ -153,10 +153,10 @@ impl Case {
     fn pass(
         &self,
         kernels: &mut dyn Kernels,
-        units: &mut [Layer; 4],
+        layers: &mut [Layer; 4],
         draws: &mut Generator,
     ) -> Result<(Tensor, Tensor)> {
-        let [stem, shortcut, conv, last] = units;
+        let [stem, shortcut, conv, last] = layers;
         let device = &stem.parameters()[0].value.device().clone();
         let images =
             kernels.input(&self.images(draws, device)?, PixelNorm::IMAGENET, self.phase)?;

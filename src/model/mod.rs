@@ -179,8 +179,8 @@ impl Model {
     /// are.
     pub fn pin_statistics(&mut self, pinned: bool) {
         for layer in self.body.layers_mut(self.body.whole()) {
-            if let Layer::Conv(unit) = layer {
-                unit.norm.pinned = pinned;
+            if let Layer::Conv(conv_bn) = layer {
+                conv_bn.norm.pinned = pinned;
             }
         }
     }

@@ -9,7 +9,7 @@ use candle_nn::{Init, VarBuilder};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use crate::kernels::{Conv, Embedding, Norm, Parameter, Role, transpose};
+use crate::kernels::{BatchNorm, Conv, Embedding, Parameter, Role, transpose};
 use crate::random::{Purpose, generator};
 
 /// Tensors by name: f32, on the CPU, the body under torchvision's or timm's names and shapes.
@@ -75,10 +75,15 @@ pub fn variable(
     Ok(Parameter::new(format!("{}.{name}", source.prefix()), role, value))
 }
 
-pub fn norm(source: &VarBuilder, channels: usize, shift: f64, device: &Device) -> Result<Norm> {
+pub fn norm(
+    source: &VarBuilder,
+    channels: usize,
+    shift: f64,
+    device: &Device,
+) -> Result<BatchNorm> {
     let load =
         |name, start| variable(source, channels, name, Role::Norm, Init::Const(start), device);
-    Ok(Norm {
+    Ok(BatchNorm {
         scale: load("weight", 1.0)?,
         shift: load("bias", shift)?,
         running_mean: load("running_mean", 0.0)?.value,
@@ -126,7 +131,7 @@ pub fn to_stored(tensor: &Tensor, role: Role) -> Result<Tensor> {
 }
 
 /// A normalisation's running statistics, by their stored names.
-pub fn statistics(norm: &Norm) -> [(String, &Tensor); 2] {
+pub fn statistics(norm: &BatchNorm) -> [(String, &Tensor); 2] {
     let prefix = norm.scale.owner();
     [
         (format!("{prefix}.running_mean"), &norm.running_mean),

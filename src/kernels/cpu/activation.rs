@@ -24,7 +24,7 @@ pub struct FeatureMaps<E> {
     pub tape: Option<Tape<E>>,
 }
 
-/// What a unit's backward pass needs.
+/// What a layer's backward pass needs.
 pub struct Tape<E> {
     pub input: Map,
     /// The convolution's result, before it was normalised.

@@ -15,7 +15,7 @@ use super::sink::{Sink, Totals};
 use super::source::Source;
 use super::transformer::Packed;
 use super::winograd::{self, Winograd};
-use crate::kernels::{Conv, Parameter, Phase, Unit, host};
+use crate::kernels::{Conv, ConvBn, Parameter, Phase, host};
 
 enum Plan<'a, I: Isa> {
     /// The stem multiplies the images in the format that they are stored in, never in fixed point.
@@ -44,7 +44,7 @@ pub struct Convolutions<I, Q> {
     phase: Phase,
     /// Weights that do not learn stay packed, each with the revision that it was packed from.
     packed: HashMap<Key, (u64, Buffer<Row<f32>>)>,
-    /// The same for the convolutions that infer in bytes.
+    /// The convolutions that infer in bytes keep their weights here, in the same way.
     quantised: HashMap<TensorId, (u64, Packed<Q>)>,
     pool: Pool,
 }
@@ -98,46 +98,47 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Convolutions<I, Q> {
     /// Convolves `source` into `sink`, and returns the sink's sums for each channel.
     pub fn convolve(
         &mut self,
-        unit: &Unit,
+        conv_bn: &ConvBn,
         direction: Direction,
         source: Source<I::Element>,
         sink: Sink<I::Element>,
     ) -> Result<Totals> {
-        if self.phase == Phase::Infer && pointwise::pays::<Q>(unit.conv) {
-            return self.convolve_bytes(unit, source, sink);
+        if self.phase == Phase::Infer && pointwise::pays::<Q>(conv_bn.conv) {
+            return self.convolve_bytes(conv_bn, source, sink);
         }
-        let plan = self.plan(unit.conv, direction, source);
-        let key = (unit.weight.value.id(), direction, matches!(plan, Plan::Winograd(_)));
+        let plan = self.plan(conv_bn.conv, direction, source);
+        let key = (conv_bn.weight.value.id(), direction, matches!(plan, Plan::Winograd(_)));
         let kept =
-            self.packed.remove(&key).filter(|(revision, _)| *revision == unit.weight.revision);
+            self.packed.remove(&key).filter(|(revision, _)| *revision == conv_bn.weight.revision);
         let packed = match kept {
             Some((_, packed)) => packed,
             None => {
-                host::read(&unit.weight.value, |weights| on!(&plan, pack(&self.pool, weights)))?
+                host::read(&conv_bn.weight.value, |weights| on!(&plan, pack(&self.pool, weights)))?
             }
         };
         let sums = on!(&plan, convolve(&packed, &sink));
         // Weights that are learning serve once, and the next layer packs into the same warm memory.
         if self.phase != Phase::Unfrozen {
-            self.packed.insert(key, (unit.weight.revision, packed));
+            self.packed.insert(key, (conv_bn.weight.revision, packed));
         }
         Ok(sums)
     }
 
     fn convolve_bytes(
         &mut self,
-        unit: &Unit,
+        conv_bn: &ConvBn,
         source: Source<I::Element>,
         sink: Sink<I::Element>,
     ) -> Result<Totals> {
-        let Parameter { value, revision, .. } = &unit.weight;
+        let Parameter { value, revision, .. } = &conv_bn.weight;
         let packed = match self.quantised.remove(&value.id()).filter(|kept| kept.0 == *revision) {
             Some((_, packed)) => packed,
             None => host::read(value, |weights| {
-                Packed::of_convolution(self.quantiser, &self.pool, weights, unit.conv.outputs)
+                Packed::of_convolution(self.quantiser, &self.pool, weights, conv_bn.conv.outputs)
             })?,
         };
-        let sums = pointwise::convolve(self.isa, self.quantiser, unit.conv, source, &packed, &sink);
+        let sums =
+            pointwise::convolve(self.isa, self.quantiser, conv_bn.conv, source, &packed, &sink);
         self.quantised.insert(value.id(), (*revision, packed));
         Ok(sums)
     }
@@ -146,14 +147,17 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Convolutions<I, Q> {
     /// The result overwrites that of the step before.
     pub fn weight_gradient(
         &self,
-        unit: &Unit,
+        conv_bn: &ConvBn,
         input: Source<I::Element>,
         gradient: Source<I::Element>,
     ) -> Result<Tensor> {
-        let out =
-            unit.weight.gradient.clone().map_or_else(|| unit.weight.value.zeros_like(), Ok)?;
+        let out = conv_bn
+            .weight
+            .gradient
+            .clone()
+            .map_or_else(|| conv_bn.weight.value.zeros_like(), Ok)?;
         host::write(&out, |out| {
-            let plan = self.plan(unit.conv, Direction::Forward, input);
+            let plan = self.plan(conv_bn.conv, Direction::Forward, input);
             on!(plan, weight_gradient(&self.pool, gradient, out));
             Ok(())
         })?;

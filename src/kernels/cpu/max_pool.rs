@@ -9,10 +9,10 @@ use super::isa::{Isa, vectorised};
 use super::memory::Pool;
 use super::planes::{Planes, Row, Shape};
 use super::source::Affine;
-use crate::kernels::Unit;
+use crate::kernels::ConvBn;
 
-const KERNEL: usize = Unit::POOL_WINDOW;
-const STRIDE: usize = Unit::POOL_STRIDE;
+const KERNEL: usize = ConvBn::POOL_WINDOW;
+const STRIDE: usize = ConvBn::POOL_STRIDE;
 
 /// The taps of the window at `place` that fall inside a side, each with the row or column it sees.
 #[inline(always)]

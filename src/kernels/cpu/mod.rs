@@ -19,6 +19,7 @@ mod ahead;
 #[cfg_attr(not(target_arch = "x86_64"), path = "no_amx.rs")]
 mod amx;
 mod concat_pool;
+mod conv_bn;
 mod convolution;
 mod direct;
 mod exchange;
@@ -38,7 +39,6 @@ mod sink;
 mod source;
 mod transformer;
 mod transpose;
-mod unit;
 mod window;
 mod winograd;
 
@@ -114,7 +114,7 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Kernels for Cpu<I, Q> {
     fn forward(&mut self, layer: &Layer, input: &Map, skip: Option<&Map>) -> Result<Map> {
         let (phase, started) = (self.convolutions.phase(), Instant::now());
         let output = match layer {
-            Layer::Conv(unit) => return self.unit_forward(unit, input, skip),
+            Layer::Conv(conv_bn) => return self.conv_bn_forward(conv_bn, input, skip),
             Layer::Embed(embedding) => self.transformer.embed(embedding, input, phase),
             Layer::Branch(branch) => self.transformer.branch(branch, input, phase),
             Layer::Norm(norm) => self.transformer.normalise(norm, input, phase),
@@ -162,7 +162,9 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Kernels for Cpu<I, Q> {
     ) -> Result<Gradients> {
         let (phase, started) = (self.convolutions.phase(), Instant::now());
         let input = match layer {
-            Layer::Conv(unit) => return self.unit_backward(unit, output, gradient, upstream),
+            Layer::Conv(conv_bn) => {
+                return self.conv_bn_backward(conv_bn, output, gradient, upstream);
+            }
             Layer::Embed(embedding) => {
                 self.transformer.embed_backward(embedding, output, gradient, phase)?;
                 None

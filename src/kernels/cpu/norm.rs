@@ -6,7 +6,7 @@ use candle_core::{Device, Tensor};
 
 use super::planes::Row;
 use super::source::{Affine, Mix};
-use crate::kernels::{Norm, host};
+use crate::kernels::{BatchNorm, host};
 
 /// The mean and the deviation that each channel is normalised by.
 pub struct Statistics(Vec<Channel>);
@@ -20,16 +20,16 @@ struct Channel {
 }
 
 impl Statistics {
-    fn new(norm: &Norm, moments: impl Iterator<Item = (f64, f64)>) -> Result<Self> {
+    fn new(norm: &BatchNorm, moments: impl Iterator<Item = (f64, f64)>) -> Result<Self> {
         let channels =
             moments.zip(norm.scale.value.to_vec1::<f32>()?).map(|((mean, variance), scale)| {
-                let rstd = (variance + Norm::EPSILON).sqrt().recip();
+                let rstd = (variance + BatchNorm::EPSILON).sqrt().recip();
                 Channel { mean, rstd, gain: rstd * f64::from(scale) }
             });
         Ok(Self(channels.collect()))
     }
 
-    pub fn running(norm: &Norm) -> Result<Self> {
+    pub fn running(norm: &BatchNorm) -> Result<Self> {
         let moments = norm
             .running_mean
             .to_vec1::<f32>()?
@@ -40,7 +40,7 @@ impl Statistics {
 
     /// `sums` has each channel's sum over `count` values, and that of their squares. This also
     /// moves the running statistics.
-    pub fn of_batch(norm: &Norm, sums: &[[f64; 3]], count: usize) -> Result<Self> {
+    pub fn of_batch(norm: &BatchNorm, sums: &[[f64; 3]], count: usize) -> Result<Self> {
         let moments = sums.iter().map(|[sum, squares, _]| {
             let mean = sum / count as f64;
             (mean, (squares / count as f64 - mean * mean).clamp(0.0, f64::INFINITY))
@@ -48,12 +48,12 @@ impl Statistics {
         let blend = |running: &Tensor, batch: &mut dyn Iterator<Item = f64>| {
             host::write(running, |running| {
                 for (running, batch) in running.iter_mut().zip(batch) {
-                    *running += (Norm::MOMENTUM * (batch - f64::from(*running))) as f32;
+                    *running += (BatchNorm::MOMENTUM * (batch - f64::from(*running))) as f32;
                 }
                 Ok(())
             })
         };
-        let unbiasing = Norm::unbiasing(count);
+        let unbiasing = BatchNorm::unbiasing(count);
         blend(&norm.running_mean, &mut moments.clone().map(|(mean, _)| mean))?;
         blend(
             &norm.running_variance,
@@ -62,7 +62,7 @@ impl Statistics {
         Self::new(norm, moments)
     }
 
-    pub fn affine(&self, norm: &Norm, relu: bool) -> Result<Affine> {
+    pub fn affine(&self, norm: &BatchNorm, relu: bool) -> Result<Affine> {
         let shifts = self.0.iter().zip(norm.shift.value.to_vec1::<f32>()?);
         Ok(Affine {
             scale: Row::split(self.0.iter().map(|channel| channel.gain as f32)),
@@ -79,7 +79,7 @@ impl Statistics {
     /// gradient `g` and of `g * z`, where `z` is what was normalised.
     ///
     /// Returns the mix of `z` and `g` that is the gradient of `z`.
-    pub fn backward(&self, norm: &mut Norm, sums: &[[f64; 3]], count: usize) -> Result<Mix> {
+    pub fn backward(&self, norm: &mut BatchNorm, sums: &[[f64; 3]], count: usize) -> Result<Mix> {
         // Pinned statistics do not depend on the batch, so no gradient flows through them.
         let part = if norm.pinned { 0.0 } else { 1.0 / count as f64 };
         let channels = self.0.iter().zip(sums).map(|(channel, &[of_shift, products, _])| {

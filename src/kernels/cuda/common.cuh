@@ -76,7 +76,7 @@ void sweep(int pixels, Load load, Prepare prepare, Use use) {
     }
 }
 
-// The same for a kernel that gathers its own operands.
+// Calls `use` on each of this thread's pixels, for a kernel that gathers its own operands.
 template <class Use> void each_pixel(int pixels, Use use) {
     sweep<1>(pixels, [](int) { return 0; }, [] {}, [&](int pixel, int) { use(pixel); });
 }

@@ -25,7 +25,7 @@ const SEARCHES: [(sys::cudnnBackendHeurMode_t, usize); 3] =
 /// An engine is passed over for a smaller one if its workspace is larger than this and than its
 /// maps, since only so much memory is set aside.
 pub const USUAL_WORKSPACE: usize = 64 << 20;
-/// Of the input, the weights and the output.
+/// cuDNN knows the input, the weights and the output by these ids.
 const IDS: [i64; 3] = [0, 1, 2];
 
 /// Each shape is count, height, width and channels. The weights' count is that of the outputs.
@@ -43,7 +43,7 @@ pub struct Cudnn {
     pub stream: Arc<CudaStream>,
     handle: sys::cudnnHandle_t,
     bf16: bool,
-    /// The lock is the handle's too.
+    /// This lock also guards the handle.
     plans: Mutex<HashMap<(Geometry, Pass), Plan>>,
 }
 
@@ -75,7 +75,8 @@ impl Cudnn {
     /// Each operand must hold its shape in `geometry`, until the stream has run this.
     pub unsafe fn convolve(
         &self,
-        (geometry, pass): (Geometry, Pass),
+        geometry: Geometry,
+        pass: Pass,
         operands: [Address; 3],
         pool: &Pool,
     ) -> Result<()> {
@@ -98,8 +99,8 @@ impl Cudnn {
             .result()?)
     }
 
-    /// The heuristic's first choice that suits. Timing the engines could choose others from one
-    /// run to the next, and so change the results.
+    /// Takes the heuristic's first choice that suits. Timing the engines could choose others from
+    /// one run to the next, and so change the results.
     fn plan(&self, geometry: Geometry, pass: Pass) -> Result<Plan> {
         let (operation, mut parts) = self.operation(geometry, pass)?;
         let graph = Descriptor::empty(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)?

@@ -41,7 +41,7 @@ values! {
 }
 
 impl Descriptor {
-    /// One for cuDNN to fill in.
+    /// Makes a descriptor that has no attributes yet.
     pub fn empty(kind: Kind) -> Result<Self> {
         let mut raw = std::ptr::null_mut();
         // SAFETY: it writes one pointer.

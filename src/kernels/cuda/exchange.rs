@@ -39,7 +39,8 @@ struct Fold {
 }
 
 /// Lays out images so that `stem` becomes the convolution that is returned with them, which has
-/// [`TILE`] inputs and one column of taps. Past the images, `count` is filled with anything.
+/// [`TILE`] inputs and one column of taps. If `count` is more than there are images, the rest hold
+/// stale values.
 pub fn fold_images(
     gpu: &Gpu,
     pool: &Pool,

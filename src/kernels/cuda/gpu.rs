@@ -21,11 +21,12 @@ const AMPERE: i32 = 80;
 
 /// A GPU with less free is not used. It might not hold the largest model and one image.
 const LEAST_MEMORY: usize = 1_000_000_000;
-/// Is left for the code and buffers that NVIDIA's libraries load at their first use, and for cuDNN's
-/// workspaces. Each of two streams keeps those that it has outgrown, which at most doubles them.
+/// This much memory is left for the code and buffers that NVIDIA's libraries load at their first
+/// use, and for cuDNN's workspaces. Each of two streams keeps those that it has outgrown, which at
+/// most doubles them.
 const RESERVE: usize = (256 << 20) + 2 * 2 * USUAL_WORKSPACE;
 
-/// Those that the heads and the losses use, slowest first.
+/// The heads and the losses use these of candle's modules. The slowest to load comes first.
 static CANDLE_MODULES: [candle::Module; 8] = [
     candle::BINARY,
     candle::UNARY,
@@ -43,9 +44,10 @@ pub struct Gpu {
     memory: u64,
     bf16: bool,
     pub(super) program: Program,
-    /// On candle's stream.
+    /// This one works on candle's stream.
     pub(super) main: Cudnn,
-    /// For weight gradients, which nothing needs before the update.
+    /// This one has a stream of its own for weight gradients, which nothing needs before the
+    /// update.
     pub(super) side: Cudnn,
     pub(super) transfers: Arc<CudaStream>,
 }
@@ -64,7 +66,7 @@ pub fn require(ordinal: usize, precision: Precision) -> Result<()> {
     capability(ordinal, precision).map(drop)
 }
 
-/// Such as 90 for an H100.
+/// Returns the GPU's compute capability, such as 90 for an H100, if this build can use it.
 fn capability(ordinal: usize, precision: Precision) -> Result<i32> {
     DRIVER.load().map_err(|cause| {
         anyhow!("there is no NVIDIA driver ({cause}); install one, or use --device cpu")

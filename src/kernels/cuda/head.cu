@@ -1,6 +1,6 @@
 // The normalisation in the book's head, on f32 features x images. A warp takes a feature.
 
-struct Features {
+struct HeadNorm {
     const float *values, *scale, *shift;
     float *running_mean, *running_variance;
     // The values may be transposed.
@@ -9,11 +9,11 @@ struct Features {
 
 // One feature's values, and their statistics.
 struct Feature {
-    const Features &all;
+    const HeadNorm &all;
     int index;
     float mean, variance;
 
-    Feature(const Features &all, int index) : all(all), index(index) {
+    Feature(const HeadNorm &all, int index) : all(all), index(index) {
         if (all.batch_statistics) {
             mean = sum([&](int image) { return all.values[at(image)]; }) / all.images;
             variance = sum([&](int image) { return centred(image) * centred(image); }) / all.images;
@@ -40,7 +40,7 @@ struct Feature {
     }
 };
 
-KERNEL normalise_features(const __grid_constant__ Features all, float *outputs) {
+KERNEL normalise_features(const __grid_constant__ HeadNorm all, float *outputs) {
     const int index = (blockIdx.x * THREADS + threadIdx.x) / 32;
     if (index >= all.features) return;
     const Feature feature(all, index);
@@ -54,21 +54,21 @@ KERNEL normalise_features(const __grid_constant__ Features all, float *outputs) 
 }
 
 // `gradient` and `result` are not transposed.
-KERNEL features_gradient(const __grid_constant__ Features all, NormGradients gradients,
+KERNEL features_gradient(const __grid_constant__ HeadNorm all, NormGradients gradients,
                          const float *gradient, float *result) {
     const int index = (blockIdx.x * THREADS + threadIdx.x) / 32;
     if (index >= all.features) return;
     const Feature feature(all, index);
     const size_t row = size_t(index) * all.images;
-    const float inverse_deviation = rsqrtf(feature.variance + EPSILON);
-    const auto normalised = [&](int image) { return feature.centred(image) * inverse_deviation; };
+    const float rstd = rsqrtf(feature.variance + EPSILON);
+    const auto normalised = [&](int image) { return feature.centred(image) * rstd; };
     const float of_shift = feature.sum([&](int image) { return gradient[row + image]; });
     const float of_scale =
         feature.sum([&](int image) { return gradient[row + image] * normalised(image); });
     const float share = all.batch_statistics ? 1.0f / all.images : 0;
     feature.each([&](int image) {
         const float slope = gradient[row + image] - share * (of_shift + of_scale * normalised(image));
-        result[row + image] = all.scale[index] * inverse_deviation * slope;
+        result[row + image] = all.scale[index] * rstd * slope;
     });
     if (threadIdx.x % 32 == 0) gradients.scale[index] = of_scale, gradients.shift[index] = of_shift;
 }

@@ -9,13 +9,13 @@ use candle_core::{CpuStorage, CudaStorage, CustomOp3, DType, Error, Layout, Shap
 use super::Gpu;
 use super::memory::{Address, address, blank, floats, start};
 use super::program::{launch, one_each};
-use crate::kernels::Norm;
+use crate::kernels::BatchNorm;
 
 const WARP: usize = 32;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Features {
+struct HeadNorm {
     values: Address,
     /// The scale, the shift, and the running mean and variance.
     norm: [Address; 4],
@@ -27,14 +27,19 @@ struct Features {
 /// Autograd keeps the three arguments alive for the backward pass, and the model the statistics.
 struct Normalise {
     gpu: Arc<Gpu>,
-    features: Features,
+    features: HeadNorm,
 }
 
-pub fn normalise(gpu: &Arc<Gpu>, norm: &Norm, input: &Tensor, training: bool) -> Result<Tensor> {
+pub fn normalise(
+    gpu: &Arc<Gpu>,
+    norm: &BatchNorm,
+    input: &Tensor,
+    training: bool,
+) -> Result<Tensor> {
     ensure!(input.dtype() == DType::F32, "expected features of f32");
     let (features, images) = input.dims2()?;
     let steps = input.stride();
-    let features = Features {
+    let features = HeadNorm {
         values: start(input)?,
         norm: super::norm::addresses(norm, features)?,
         shape: [features.try_into()?, images.try_into()?],

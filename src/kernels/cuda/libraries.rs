@@ -18,7 +18,7 @@ use candle_core::cuda::cudarc::driver::sys::CUDA_VERSION;
 #[link(name = "cudart_static", kind = "static", modifiers = "-bundle")]
 unsafe extern "C" {}
 
-/// Of the toolkit that this was built with.
+/// The major version of the toolkit that this was built with.
 pub const MAJOR: u32 = CUDA_VERSION / 1000;
 
 pub struct Library {
@@ -105,7 +105,7 @@ pub fn files() -> impl Iterator<Item = PathBuf> {
 }
 
 impl Library {
-    /// It stays open until the process ends.
+    /// The library stays open until the process ends.
     pub fn load(&self) -> Result<()> {
         let file = CString::new(format!("lib{}.so.{}", self.name, self.version))?;
         // SAFETY: the strings end in a zero, `dlerror` has one after a failure, and no folder that the

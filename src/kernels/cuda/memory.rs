@@ -13,19 +13,19 @@ use super::Gpu;
 /// A pointer on the device. Kernels take 0 as null.
 pub type Address = sys::CUdeviceptr;
 
-/// A tensor for a kernel to fill.
+/// Makes an uninitialised tensor, for a kernel to fill.
 pub fn blank(gpu: &Gpu, shape: &[usize]) -> Result<Tensor> {
     // SAFETY: any bits are an f32.
     Ok(unsafe { Tensor::empty(shape, DType::F32, gpu.device()) }?)
 }
 
-/// Of a contiguous tensor.
+/// Fails unless the tensor is contiguous.
 pub fn address(tensor: &Tensor) -> Result<Address> {
     ensure!(tensor.is_contiguous(), "expected a contiguous tensor");
     start(tensor)
 }
 
-/// Of a contiguous tensor that must hold `count` values of f32.
+/// Returns a tensor's address, if it is contiguous and holds `count` values of f32.
 pub fn floats(tensor: &Tensor, count: usize) -> Result<Address> {
     ensure!(
         tensor.dtype() == DType::F32 && tensor.elem_count() == count,
@@ -36,7 +36,7 @@ pub fn floats(tensor: &Tensor, count: usize) -> Result<Address> {
     address(tensor)
 }
 
-/// Of the first value of a tensor of f32 or bytes.
+/// Returns the address of the first value of a tensor of f32 or bytes, whatever its strides.
 pub fn start(tensor: &Tensor) -> Result<Address> {
     let (storage, layout) = tensor.storage_and_layout();
     let Storage::Cuda(storage) = &*storage else { bail!("expected a tensor on the GPU") };
@@ -71,7 +71,8 @@ impl Block {
 #[derive(Clone)]
 pub struct Pool {
     stream: Arc<CudaStream>,
-    /// By size. The last one back is lent first, since the cache may still hold it.
+    /// The free blocks are listed by size. The last one back is lent first, since the cache may
+    /// still hold it.
     free: Arc<Mutex<HashMap<usize, Vec<Block>>>>,
     /// The last is the largest. Graphs may still use the others, which together are smaller.
     workspaces: Arc<Mutex<Vec<Block>>>,
@@ -93,7 +94,7 @@ impl Pool {
         Ok(Buffer { block: Some(block), pool: self.clone() })
     }
 
-    /// At least `bytes`, for one call on the pool's stream.
+    /// Lends at least `bytes`, for one call on the pool's stream.
     pub fn workspace(&self, bytes: usize) -> Result<Address> {
         let mut blocks = self.workspaces.lock().unwrap_or_else(PoisonError::into_inner);
         if blocks.last().is_none_or(|block| block.bytes < bytes) {

@@ -16,6 +16,7 @@
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
 compile_error!("the `cuda` feature needs Linux on x86-64; on Windows, build it in WSL");
 
+mod conv_bn;
 mod cudnn;
 mod descriptor;
 mod exchange;
@@ -28,7 +29,6 @@ mod program;
 mod proof;
 mod replay;
 mod transformer;
-mod unit;
 mod weights;
 
 use std::collections::HashMap;
@@ -43,19 +43,19 @@ use candle_core::cuda::cudarc::driver::result;
 pub use gpu::{Gpu, count, has_driver, open, require};
 
 use super::{
-    Gradient, Gradients, Job, Kernels, Layer, Map, Norm, Parameter, Pending, Phase, PixelNorm,
+    BatchNorm, Gradient, Gradients, Job, Kernels, Layer, Map, Parameter, Pending, Phase, PixelNorm,
     Profile, Tracked, Upstream,
 };
 use crate::size::Size;
+use conv_bn::FeatureMaps;
 use memory::{Address, Buffer, Pool};
-use norm::{Shares, TALLY};
+use norm::{CHANNEL_BYTES, Shares};
 use replay::{Key, Recording, Uploads};
 use transformer::{Tokens, Transformer};
-use unit::Features;
 use weights::Weights;
 
-/// The tallies of one pass. ResNet-152 has 75,712 channels.
-const LEDGER: usize = 80_000 * TALLY;
+/// The room for all BatchNorm statistics of one pass. ResNet-152 has 75,712 channels.
+const STATISTICS_BYTES: usize = 80_000 * CHANNEL_BYTES;
 
 struct Cuda {
     recordings: HashMap<Key, Recording>,
@@ -63,19 +63,20 @@ struct Cuda {
     weights: Weights,
     transformer: Transformer,
     pool: Pool,
-    /// For the side stream's workspace.
+    /// The side stream takes its workspace from here.
     side_pool: Pool,
-    /// What the side stream may still be reading.
+    /// These maps are kept alive while the side stream may still be reading them.
     lent: Vec<Map>,
     phase: Phase,
-    /// The size of the latest inference, and its largest batch. A smaller one is filled up to that,
+    /// The size of the latest inference, and its largest batch. A smaller batch is padded to that,
     /// which costs less than planning every layer again.
     widest: (Size, usize),
-    /// This pass's images, without the filling.
+    /// The number of this pass's images, without that padding.
     count: usize,
     size: Size,
-    /// This pass's, and the part that no unit has yet.
-    ledger: Option<(Buffer, Range<Address>)>,
+    /// A training pass keeps its BatchNorm statistics in this buffer. The range is the part that no
+    /// layer has taken yet.
+    statistics: Option<(Buffer, Range<Address>)>,
     profile: Profile,
     gpu: Arc<Gpu>,
 }
@@ -94,13 +95,13 @@ impl Cuda {
             widest: (Size::square(0), 0),
             count: 0,
             size: Size::square(0),
-            ledger: None,
+            statistics: None,
             profile: Profile::default(),
             gpu,
         }
     }
 
-    /// A pass of a transformer's layer. Under a profile, it has the GPU to itself.
+    /// Runs one pass of a transformer's layer. Under a profile, it has the GPU to itself.
     fn transform<R>(
         &mut self,
         work: impl FnOnce(&mut Transformer) -> Result<R>,
@@ -138,7 +139,7 @@ impl Kernels for Cuda {
     }
 
     fn input(&mut self, images: &Tensor, norm: PixelNorm, phase: Phase) -> Result<Map> {
-        (self.phase, self.ledger) = (phase, None);
+        (self.phase, self.statistics) = (phase, None);
         let (count, height, width, _) = images.dims4()?;
         let size = Size::new(height, width);
         (self.count, self.size) = (count, size);
@@ -146,19 +147,19 @@ impl Kernels for Cuda {
             self.widest =
                 (size, if self.widest.0 == size { count.max(self.widest.1) } else { count });
         } else {
-            let ledger = self.pool.take(LEDGER)?;
-            let (start, stream) = (ledger.address(), self.gpu.stream());
+            let statistics = self.pool.take(STATISTICS_BYTES)?;
+            let (start, stream) = (statistics.address(), self.gpu.stream());
             stream.context().bind_to_thread()?;
             // SAFETY: the buffer has so many bytes.
-            unsafe { result::memset_d8_async(start, 0, LEDGER, stream.cu_stream()) }?;
-            self.ledger = Some((ledger, start..start + LEDGER as Address));
+            unsafe { result::memset_d8_async(start, 0, STATISTICS_BYTES, stream.cu_stream()) }?;
+            self.statistics = Some((statistics, start..start + STATISTICS_BYTES as Address));
         }
         Ok(Map::new(exchange::Pixels { images: images.clone(), norm }))
     }
 
     fn forward(&mut self, layer: &Layer, input: &Map, skip: Option<&Map>) -> Result<Map> {
-        if let Layer::Conv(unit) = layer {
-            return self.unit_forward(unit, input, skip);
+        if let Layer::Conv(conv_bn) = layer {
+            return self.conv_bn_forward(conv_bn, input, skip);
         }
         let phase = self.phase;
         let (output, started) = self.transform(|it| it.forward(layer, input, phase))?;
@@ -170,7 +171,7 @@ impl Kernels for Cuda {
         if let Some(tokens) = map.get::<Tokens>() {
             return Ok(tokens.stream.clone());
         }
-        let Features { values, shape: [_, height, width, channels], .. } = map.open();
+        let FeatureMaps { values, shape: [_, height, width, channels], .. } = map.open();
         exchange::export(&self.gpu, values, [self.count, *height, *width, *channels])
     }
 
@@ -193,8 +194,8 @@ impl Kernels for Cuda {
         gradient: Gradient,
         upstream: Upstream,
     ) -> Result<Gradients> {
-        if let Layer::Conv(unit) = layer {
-            return self.unit_backward(unit, output, gradient, upstream);
+        if let Layer::Conv(conv_bn) = layer {
+            return self.conv_bn_backward(conv_bn, output, gradient, upstream);
         }
         let phase = self.phase;
         let (input, started) =
@@ -220,7 +221,12 @@ impl Kernels for Cuda {
         exchange::concat_pool_gradient(&self.gpu, &map, pooled, gradient)
     }
 
-    fn normalise_features(&self, norm: &Norm, input: &Tensor, training: bool) -> Result<Tensor> {
+    fn normalise_features(
+        &self,
+        norm: &BatchNorm,
+        input: &Tensor,
+        training: bool,
+    ) -> Result<Tensor> {
         head::normalise(&self.gpu, norm, input, training)
     }
 

@@ -1,22 +1,23 @@
 // Batch normalisation with the skip and the ReLU. Each direction is two kernels: one that sums
 // over the batch, and one that applies the sums.
 
-// One channel's record of a pass, which begins as zeros. The blocks' f32 sums add up in f64, where
-// their order makes no difference to the f32 results.
-struct Tally {
-    // Of the values and of their squares, less the first pixel's so that they do not cancel.
+// One channel's statistics in one pass, which begin as zeros. The blocks' f32 sums add up in f64,
+// where their order makes no difference to the f32 results.
+struct ChannelStatistics {
+    // The sums of the values and of their squares. The first pixel's value is subtracted from each
+    // beforehand, so that the variance does not cancel.
     double sums[2];
-    // Of the gradient, and of its product with the value less the mean.
+    // The sums of the gradient, and of its product with the value less the mean.
     double slopes[2];
-    float mean, inverse_deviation;
+    float mean, rstd;
 };
 
 struct Norm {
     // The convolution's output. The backward pass turns it into its gradient.
     Pack *convolved;
-    // Null for inference.
-    Tally *tallies;
-    // A bit for each output that the ReLU let through. Null for inference, or without a ReLU.
+    // This is null for inference.
+    ChannelStatistics *statistics;
+    // A bit for each output that the ReLU let through. It is null for inference, or without a ReLU.
     Byte *open;
     const float *scale, *shift;
     float *running_mean, *running_variance;
@@ -40,8 +41,9 @@ template <int COUNT, class Find> void per_channel(float (&own)[COUNT][8], Find f
     EACH(k, COUNT) EACH(i, 8) own[k][i] = all[k][lane() * 8 + i];
 }
 
-// Adds every thread's sums to one field of its channels' tallies.
-template <class Field> void add_up(const float (&sums)[2][8], Tally *tallies, Field field) {
+// Adds every thread's sums to one field of its channels' statistics.
+template <class Field>
+void add_up(const float (&sums)[2][8], ChannelStatistics *statistics, Field field) {
     __shared__ float warps[THREADS / 32][2 * TILE];
     EACH(k, 2) EACH(i, 8) {
         float sum = sums[k][i];
@@ -53,7 +55,7 @@ template <class Field> void add_up(const float (&sums)[2][8], Tally *tallies, Fi
         float sum = 0;
         EACH(warp, THREADS / 32) sum += warps[warp][threadIdx.x];
         const int row = threadIdx.x / LANES, channel = blockIdx.x * TILE + lane() * 8 + row / 2;
-        atomicAdd(field(tallies[channel]) + row % 2, double(sum));
+        atomicAdd(field(statistics[channel]) + row % 2, double(sum));
     }
 }
 
@@ -70,7 +72,7 @@ KERNEL measure(Norm norm) {
             sums[1][i] += value * value;
         }
     });
-    add_up(sums, norm.tallies, [](Tally &tally) { return tally.sums; });
+    add_up(sums, norm.statistics, [](ChannelStatistics &own) { return own.sums; });
 }
 
 // Moves running statistics towards those of `count` values.
@@ -79,14 +81,14 @@ void follow(float &running_mean, float &running_variance, float mean, float vari
     running_variance += MOMENTUM * (variance * count / max(count - 1, 1) - running_variance);
 }
 
-// What each channel is multiplied by, and what is then added. The first row of blocks also keeps
-// the statistics for the backward pass, and moves the running ones.
+// Finds each channel's scale and shift, with the statistics folded in. The first row of blocks also
+// keeps the statistics for the backward pass, and moves the running ones.
 void find_affine(const Norm &norm, float (&affine)[2][8]) {
     per_channel(affine, [&](int channel, float(&found)[2]) {
         const float scale = norm.scale[channel], shift = norm.shift[channel];
         float mean, variance;
         if (norm.batch_statistics) {
-            const double *sums = norm.tallies[channel].sums, share = 1.0 / norm.pixels;
+            const double *sums = norm.statistics[channel].sums, share = 1.0 / norm.pixels;
             const double off = sums[0] * share;
             mean = widen(reinterpret_cast<const Real *>(norm.convolved)[channel]) + off;
             variance = fmax(sums[1] * share - off * off, 0.0);
@@ -94,12 +96,12 @@ void find_affine(const Norm &norm, float (&affine)[2][8]) {
             mean = norm.running_mean[channel];
             variance = norm.running_variance[channel];
         }
-        const float inverse_deviation = rsqrtf(variance + EPSILON);
-        found[0] = scale * inverse_deviation;
+        const float rstd = rsqrtf(variance + EPSILON);
+        found[0] = scale * rstd;
         found[1] = shift - mean * found[0];
-        if (blockIdx.y > 0 || !norm.tallies) return;
-        norm.tallies[channel].mean = mean;
-        norm.tallies[channel].inverse_deviation = inverse_deviation;
+        if (blockIdx.y > 0 || !norm.statistics) return;
+        norm.statistics[channel].mean = mean;
+        norm.statistics[channel].rstd = rstd;
         if (!norm.batch_statistics) return;
         follow(norm.running_mean[channel], norm.running_variance[channel], mean, variance,
                norm.pixels);
@@ -149,7 +151,7 @@ KERNEL measure_gradient(Norm norm, const Pack *values, int outputs, Pack *gradie
         const int open = norm.open ? norm.open_at(pixel, outputs) : ~0;
         return Operands{values[at], gradient[at], share ? share[at] : Pack{}, open};
     };
-    EACH(i, 8) means[i] = norm.tallies[blockIdx.x * TILE + lane() * 8 + i].mean;
+    EACH(i, 8) means[i] = norm.statistics[blockIdx.x * TILE + lane() * 8 + i].mean;
     sweep<AT_ONCE>(outputs, load, [] {}, [&](int back, const Operands &in) {
         float slopes[8];
         EACH(i, 8) {
@@ -159,7 +161,7 @@ KERNEL measure_gradient(Norm norm, const Pack *values, int outputs, Pack *gradie
         }
         if (keep) gradient[place(outputs - 1 - back)] = pack(slopes);
     });
-    add_up(sums, norm.tallies, [](Tally &tally) { return tally.slopes; });
+    add_up(sums, norm.statistics, [](ChannelStatistics &own) { return own.slopes; });
 }
 
 struct NormGradients {
@@ -170,19 +172,19 @@ struct NormGradients {
 // of blocks also writes the gradients of the scale and the shift.
 void find_mix(const Norm &norm, const NormGradients &gradients, float (&mix)[3][8]) {
     per_channel(mix, [&](int channel, float(&found)[3]) {
-        const Tally tally = norm.tallies[channel];
-        const float of_shift = tally.slopes[0], of_scale = tally.slopes[1] * tally.inverse_deviation;
-        found[0] = norm.scale[channel] * tally.inverse_deviation;
+        const ChannelStatistics own = norm.statistics[channel];
+        const float of_shift = own.slopes[0], of_scale = own.slopes[1] * own.rstd;
+        found[0] = norm.scale[channel] * own.rstd;
         const float share = norm.batch_statistics ? -found[0] / norm.pixels : 0;
-        found[1] = share * of_scale * tally.inverse_deviation;
-        found[2] = share * of_shift - found[1] * tally.mean;
+        found[1] = share * of_scale * own.rstd;
+        found[2] = share * of_shift - found[1] * own.mean;
         if (blockIdx.y > 0) return;
         gradients.scale[channel] = of_scale;
         gradients.shift[channel] = of_shift;
     });
 }
 
-// With no `pixels`, it gives only `gradients`.
+// If `pixels` is 0, it writes only `gradients`.
 KERNEL normalise_gradient(Norm norm, NormGradients gradients, const Pack *gradient, int pixels) {
     struct Operands {
         Pack value, gradient;

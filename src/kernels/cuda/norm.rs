@@ -5,17 +5,17 @@ use anyhow::Result;
 use super::Gpu;
 use super::memory::{Address, Buffer, Pool, floats, or_null};
 use super::program::launch;
-use crate::kernels::Unit;
+use crate::kernels::{BatchNorm, ConvBn};
 use crate::size::Size;
 
-/// The bytes of a channel's `Tally`.
-pub const TALLY: usize = 40;
+/// The bytes of a channel's `ChannelStatistics`.
+pub const CHANNEL_BYTES: usize = 40;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Norm {
     convolved: Address,
-    tallies: Address,
+    statistics: Address,
     open: Address,
     norm: [Address; 4],
     pixels: i32,
@@ -33,73 +33,74 @@ struct Pooling {
     outputs: i32,
 }
 
-/// Of the scale, the shift, and the running mean and variance, which must each have a value for
-/// every channel.
-pub fn addresses(norm: &crate::kernels::Norm, channels: usize) -> Result<[Address; 4]> {
+/// Returns the addresses of the scale, the shift, and the running mean and variance, which must
+/// each have a value for every channel.
+pub fn addresses(norm: &BatchNorm, channels: usize) -> Result<[Address; 4]> {
     let tensors =
         [&norm.scale.value, &norm.shift.value, &norm.running_mean, &norm.running_variance];
     let [scale, shift, mean, variance] = tensors.map(|tensor| floats(tensor, channels));
     Ok([scale?, shift?, mean?, variance?])
 }
 
-/// One unit's normalisation in one pass.
+/// One layer's normalisation in one pass.
 pub struct Normalisation {
     norm: Norm,
     pooling: Option<Pooling>,
     channels: usize,
     /// The pixels before any pool, and after it.
     pixels: [usize; 2],
-    /// What the backward pass reads.
+    /// `norm` and `pooling` point into these, and the backward pass reads them.
     _kept: [Option<Buffer>; 3],
 }
 
-/// The gradient of a unit's output. A block's input gets two shares, which are added when read.
+/// The gradient of a layer's output. A block's input gets two shares, which are added when read.
 pub struct Shares(pub Buffer, pub Option<Buffer>);
 
 impl Normalisation {
-    /// `convolved` has the `shape` of count, height, width and channels. Training has `tallies`.
+    /// `convolved` has the `shape` of count, height, width and channels. Training has `statistics`.
     ///
     /// # Safety
     ///
-    /// `tallies` must be the address of [`TALLY`] bytes for each channel. They, `convolved` and the
-    /// unit's tensors must last until the result's last pass is queued.
+    /// `statistics` must be the address of [`CHANNEL_BYTES`] bytes for each channel. They,
+    /// `convolved` and the layer's tensors must last until the result's last pass is queued.
     pub unsafe fn new(
         gpu: &Gpu,
         pool: &Pool,
-        unit: &Unit,
-        (convolved, shape): (&Buffer, [usize; 4]),
-        tallies: Option<Address>,
+        conv_bn: &ConvBn,
+        convolved: &Buffer,
+        shape: [usize; 4],
+        statistics: Option<Address>,
     ) -> Result<Self> {
         let [count, height, width, channels] = shape;
         let from = Size::new(height, width);
-        let to = unit.pooled_size(from);
+        let to = conv_bn.pooled_size(from);
         let pixels = [from, to].map(|size| count * size.area());
         let keep = |wanted: bool, bytes| {
-            (wanted && tallies.is_some()).then(|| pool.take(bytes)).transpose()
+            (wanted && statistics.is_some()).then(|| pool.take(bytes)).transpose()
         };
         let values = pixels[1] * channels;
         let kept = [
-            keep(unit.relu, values / 8)?,
-            keep(unit.pool, gpu.bytes(values))?,
-            keep(unit.pool, values / 2)?,
+            keep(conv_bn.relu, values / 8)?,
+            keep(conv_bn.pool, gpu.bytes(values))?,
+            keep(conv_bn.pool, values / 2)?,
         ];
         let [open, winners, taps] = kept.each_ref().map(|buffer| or_null(buffer.as_ref()));
         let norm = Norm {
             convolved: convolved.holding(gpu, pixels[0] * channels)?,
-            tallies: tallies.unwrap_or(0),
+            statistics: statistics.unwrap_or(0),
             open,
-            norm: addresses(&unit.norm, channels)?,
+            norm: addresses(&conv_bn.norm, channels)?,
             pixels: pixels[0].try_into()?,
-            relu: unit.relu.into(),
-            batch_statistics: (tallies.is_some() && !unit.norm.pinned).into(),
+            relu: conv_bn.relu.into(),
+            batch_statistics: (statistics.is_some() && !conv_bn.norm.pinned).into(),
         };
         let [from, to] = [from, to].map(|size| [size.height as i32, size.width as i32]);
         let pooling =
-            unit.pool.then_some(Pooling { from, to, winners, taps, outputs: pixels[1] as i32 });
+            conv_bn.pool.then_some(Pooling { from, to, winners, taps, outputs: pixels[1] as i32 });
         Ok(Self { norm, pooling, channels, pixels, _kept: kept })
     }
 
-    /// The address of a map that must be as large as the unit's output, or null for none.
+    /// The address of a map that must be as large as the layer's output, or null for none.
     fn like_output(&self, gpu: &Gpu, map: Option<&Buffer>) -> Result<Address> {
         map.map_or(Ok(0), |map| map.holding(gpu, self.pixels[1] * self.channels))
     }
@@ -111,7 +112,7 @@ impl Normalisation {
         let [before, after] = self.pixels.map(|pixels| gpu.program.over(pixels, self.channels));
         if norm.batch_statistics != 0 {
             // SAFETY: `new` made `norm` for these pixels, and sets `batch_statistics` only with
-            // tallies.
+            // statistics.
             unsafe { launch!(gpu, "measure", before, norm) }?;
         }
         // SAFETY: `new` made `norm` and `pooling` for these pixels, and the maps are large enough.
@@ -128,14 +129,15 @@ impl Normalisation {
     ///
     /// # Safety
     ///
-    /// It must have been made with tallies, and each of `gradients` must be the address of an f32
-    /// for every channel.
+    /// It must have been made with `statistics`, and each of `gradients` must be the address of an
+    /// f32 for every channel.
     pub unsafe fn backward(
         &self,
         gpu: &Gpu,
         Shares(gradient, share): &Shares,
         gradients: [Address; 2],
-        (wanted, has_skip): (bool, bool),
+        wanted: bool,
+        has_skip: bool,
     ) -> Result<()> {
         let mut norm = self.norm;
         let [before, after] = self.pixels.map(|pixels| gpu.program.over(pixels, self.channels));
@@ -144,7 +146,7 @@ impl Normalisation {
         let gradient = self.like_output(gpu, Some(gradient))?;
         let share = self.like_output(gpu, share.as_ref())?;
         let outputs = self.pixels[1] as i32;
-        // SAFETY: `values` and both shares hold `outputs` pixels, and there are tallies.
+        // SAFETY: `values` and both shares hold `outputs` pixels, and there are statistics.
         unsafe {
             launch!(
                 gpu,

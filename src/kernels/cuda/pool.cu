@@ -3,7 +3,7 @@
 // A window of 3 x 3 with a stride of 2.
 struct Pool {
     Size from, to;
-    // For each output, the convolution's value that won and its tap. Null for inference.
+    // For each output, the convolution's value that won and its tap. Both are null for inference.
     Pack *winners;
     unsigned *taps;
     int outputs;

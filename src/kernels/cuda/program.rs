@@ -7,11 +7,11 @@ use anyhow::{Context, Result, anyhow};
 use candle_core::cuda::cudarc::driver::{CudaContext, CudaModule, CudaStream, result, sys};
 use candle_core::cuda::cudarc::nvrtc::{self, Ptx};
 
-use crate::kernels::{LayerNorm, Norm};
+use crate::kernels::{BatchNorm, LayerNorm};
 
 /// The channels that a block takes.
 pub const TILE: usize = 64;
-/// Of every block.
+/// Every block has this many threads.
 pub const THREADS: usize = 512;
 /// The tensors of one launch of `adamw`.
 pub const TENSORS_AT_ONCE: usize = 60;
@@ -39,8 +39,8 @@ fn known_capabilities() -> Result<Vec<i32>> {
     }
 }
 
-/// Machine code for a GPU of this compute capability, such as 90. For one that NVRTC does not know
-/// it is PTX, which the driver finishes.
+/// Compiles our kernels to machine code for a GPU of this compute capability, such as 90. For one
+/// that NVRTC does not know it gives PTX, which the driver finishes.
 pub fn compile(capability: i32, bf16: bool) -> Result<Vec<u8>> {
     let nearest = known_capabilities()?.into_iter().filter(|&known| known <= capability).max();
     let nearest = nearest.context("the card is older than any that this NVRTC serves")?;
@@ -58,8 +58,8 @@ pub fn compile(capability: i32, bf16: bool) -> Result<Vec<u8>> {
         format!("-DTILE={TILE}"),
         format!("-DTHREADS={THREADS}"),
         format!("-DTENSORS_AT_ONCE={TENSORS_AT_ONCE}"),
-        format!("-DEPSILON={:e}f", Norm::EPSILON),
-        format!("-DMOMENTUM={:e}f", Norm::MOMENTUM),
+        format!("-DEPSILON={:e}f", BatchNorm::EPSILON),
+        format!("-DMOMENTUM={:e}f", BatchNorm::MOMENTUM),
         format!("-DLAYER_EPSILON={:e}f", LayerNorm::EPSILON),
     ];
     let source = CString::new(SOURCE)?;

@@ -14,7 +14,7 @@ use crate::kernels::verify::{BlockCase, Case, Difference};
 use crate::kernels::{Compute, ComputeOptions, Conv, Faults, Phase};
 use crate::size::Size;
 
-/// Each has a layer of every kind, at sides that nothing divides.
+/// Each of these two cases has a layer of every kind, at sizes that leave ragged edges.
 const CONVOLUTIONS: Case = Case {
     conv: Conv { inputs: 64, outputs: 128, kernel: 3, stride: 2 },
     count: 4,
@@ -63,7 +63,7 @@ pub fn find_faults(gpu: &Arc<Gpu>) -> Result<Faults> {
 pub struct Certificate(PathBuf);
 
 impl Certificate {
-    /// `None` if there is nowhere to keep it. The libraries must have been loaded.
+    /// Gives `None` if there is nowhere to keep it. The libraries must have been loaded.
     pub fn of(card: &str, bf16: bool) -> Option<Self> {
         let files = libraries::files().chain(std::env::current_exe());
         let stamps = files.map(|file| {

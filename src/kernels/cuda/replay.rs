@@ -74,7 +74,7 @@ impl Cuda {
         Ok(targets)
     }
 
-    /// A `result` that is whole once all that has been queued is done.
+    /// Wraps a `result` that will be complete once all that has been queued is done.
     fn pending(&self, result: Tensor) -> Result<Pending> {
         let gpu = self.gpu.clone();
         let done = gpu.stream().record_event(Some(CUevent_flags::CU_EVENT_BLOCKING_SYNC))?;
@@ -91,7 +91,8 @@ impl Cuda {
     }
 }
 
-/// What `work` queues, without doing it. Every tensor that it makes must be gone when it ends.
+/// Records what `work` queues, without running it. Every tensor that it makes must be gone when it
+/// ends.
 fn record(stream: &Arc<CudaStream>, work: impl FnOnce() -> Result<()>) -> Result<CudaGraph> {
     stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED)?;
     let worked = work();

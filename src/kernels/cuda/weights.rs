@@ -11,7 +11,7 @@ use super::cudnn::Geometry;
 use super::memory::{Address, Block, address, floats};
 use super::program::{TENSORS_AT_ONCE, TILE, launch, one_each};
 use crate::kernels::update::Factors;
-use crate::kernels::{Conv, Parameter, Tracked, Unit};
+use crate::kernels::{Conv, ConvBn, Parameter, Tracked};
 
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
@@ -37,7 +37,7 @@ struct Slot {
 struct Filter {
     packing: Packing,
     packed: Block,
-    /// Packed too.
+    /// The gradient has the same packing.
     gradient: Option<Block>,
 }
 
@@ -45,19 +45,19 @@ struct Filter {
 #[derive(Default)]
 pub struct Weights {
     filters: HashMap<TensorId, Filter>,
-    /// Of the scales and shifts.
+    /// The gradients of the BatchNorm scales and shifts.
     gradients: HashMap<TensorId, Tensor>,
 }
 
 impl Weights {
-    pub fn packed(&mut self, gpu: &Gpu, unit: &Unit, geometry: Geometry) -> Result<Address> {
-        let value = &unit.weight.value;
+    pub fn packed(&mut self, gpu: &Gpu, conv_bn: &ConvBn, geometry: Geometry) -> Result<Address> {
+        let value = &conv_bn.weight.value;
         let place = match self.filters.entry(value.id()) {
             Entry::Occupied(filter) => return Ok(filter.get().packed.address),
             Entry::Vacant(place) => place,
         };
         let [outputs, height, width, padded] = geometry.weights;
-        let Conv { inputs, kernel, stride, .. } = unit.conv;
+        let Conv { inputs, kernel, stride, .. } = conv_bn.conv;
         let group = if inputs == padded { inputs } else { stride * kernel * inputs };
         let length = height * width * padded;
         let count = kernel * kernel * inputs * outputs;

@@ -1,8 +1,8 @@
 //! The kernels in candle's own tensor operations. They run on any device, and define what the
 //! tuned ones must compute.
 
+mod conv_bn;
 mod transformer;
-mod unit;
 
 use std::collections::HashMap;
 
@@ -11,7 +11,7 @@ use candle_core::{DType, Device, ModuleT, Tensor, TensorId, Var};
 
 use super::update::Factors;
 use super::{
-    Gradient, Gradients, Job, Kernels, Layer, Map, Norm, Parameter, Pending, Phase, PixelNorm,
+    BatchNorm, Gradient, Gradients, Job, Kernels, Layer, Map, Parameter, Pending, Phase, PixelNorm,
     Profile, Tracked, Upstream,
 };
 
@@ -48,15 +48,15 @@ fn track(tensor: &Tensor) -> Result<Tensor> {
     Ok(Var::from_tensor(tensor)?.into_inner())
 }
 
-pub fn normalise_features(norm: &Norm, input: &Tensor, training: bool) -> Result<Tensor> {
+pub fn normalise_features(norm: &BatchNorm, input: &Tensor, training: bool) -> Result<Tensor> {
     let norm = candle_nn::BatchNorm::new_with_momentum(
         input.dim(0)?,
         norm.running_mean.clone(),
         norm.running_variance.clone(),
         norm.scale.value.clone(),
         norm.shift.value.clone(),
-        Norm::EPSILON,
-        Norm::MOMENTUM,
+        BatchNorm::EPSILON,
+        BatchNorm::MOMENTUM,
     )?;
     Ok(norm.forward_t(&input.t()?, training)?.t()?)
 }
@@ -79,8 +79,9 @@ impl Reference {
         skip: Option<&Tensor>,
     ) -> Result<(Tensor, Option<[Tensor; 2]>)> {
         Ok(match layer {
-            Layer::Conv(unit) => {
-                let (output, statistics) = unit::apply(unit, values, input, skip, self.phase)?;
+            Layer::Conv(conv_bn) => {
+                let (output, statistics) =
+                    conv_bn::apply(conv_bn, values, input, skip, self.phase)?;
                 (output, Some(statistics))
             }
             Layer::Embed(embedding) => (transformer::embed(embedding, values, input)?, None),
@@ -110,11 +111,11 @@ impl Kernels for Reference {
         let skip = skip.map(|skip| &skip.open::<Activation>().value);
         let (value, statistics) = self.apply(layer, &Values::default(), input, skip)?;
         let training = self.phase != Phase::Infer;
-        if let (Layer::Conv(unit), Some(statistics)) = (layer, statistics)
+        if let (Layer::Conv(conv_bn), Some(statistics)) = (layer, statistics)
             && training
-            && !unit.norm.pinned
+            && !conv_bn.norm.pinned
         {
-            unit::track_statistics(unit, input, statistics)?;
+            conv_bn::track_statistics(conv_bn, input, statistics)?;
         }
         let inputs = training.then(|| (input.clone(), skip.cloned()));
         Ok(Map::new(Activation { value, inputs }))

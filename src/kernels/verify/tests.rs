@@ -197,26 +197,26 @@ fn the_references_gradients_match_finite_differences() -> Result<()> {
     {
         let case = Case { relu, pool: relu, seed, ..case(conv, 2, [5, 4]) };
         // The loss with one parameter moved along its own gradient, and that gradient's length.
-        let moved = |unit: usize, index: usize, distance: f64| -> Result<(f64, f64)> {
+        let moved = |layer: usize, index: usize, distance: f64| -> Result<(f64, f64)> {
             let mut draws = generator(seed, Purpose::Weights, [0, 0]);
-            let mut units = case.units(&mut draws, &Device::Cpu)?;
+            let mut layers = case.layers(&mut draws, &Device::Cpu)?;
             let inputs = || generator(seed, Purpose::Augment, [0, 0]);
-            case.pass(&mut *reference.kernels(), &mut units, &mut inputs())?;
-            let parameter = units[unit].parameters_mut().swap_remove(index);
+            case.pass(&mut *reference.kernels(), &mut layers, &mut inputs())?;
+            let parameter = layers[layer].parameters_mut().swap_remove(index);
             let length = f64::from(parameter.gradient()?.norm()?.to_scalar::<f32>()?);
             parameter.value = (&parameter.value + (parameter.gradient()? * (distance / length))?)?;
             let (output, slopes) =
-                case.pass(&mut *reference.kernels(), &mut units, &mut inputs())?;
+                case.pass(&mut *reference.kernels(), &mut layers, &mut inputs())?;
             Ok(((output * slopes)?.sum_all()?.to_scalar::<f32>()?.into(), length))
         };
-        for (unit, index) in (0..12).map(|i| (i / 3, i % 3)) {
+        for (layer, index) in (0..12).map(|i| (i / 3, i % 3)) {
             const STEP: f64 = 5e-4;
             let ((above, length), (below, _)) =
-                (moved(unit, index, STEP)?, moved(unit, index, -STEP)?);
+                (moved(layer, index, STEP)?, moved(layer, index, -STEP)?);
             let slope = (above - below) / (2.0 * STEP);
             assert!(
                 (slope - length).abs() < 0.03 * length + 0.05,
-                "{case:?}: unit {unit}, parameter {index}: {slope} against {length}"
+                "{case:?}: layer {layer}, parameter {index}: {slope} against {length}"
             );
         }
     }

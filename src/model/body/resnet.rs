@@ -5,7 +5,7 @@ use candle_core::Device;
 use candle_nn::VarBuilder;
 
 use super::{Block, Skip};
-use crate::kernels::{Conv, Layer, Unit};
+use crate::kernels::{Conv, ConvBn, Layer};
 use crate::model::weights;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub struct ResNet {
 
 impl ResNet {
     pub(super) fn blocks(self, source: &VarBuilder, device: &Device) -> Result<Vec<Block>> {
-        let unit = |conv_name: String, norm_name: String, conv: Conv, relu| -> Result<Unit> {
+        let conv_bn = |conv_name: String, norm_name: String, conv: Conv, relu| -> Result<ConvBn> {
             let mut norm = weights::norm(&source.pp(norm_name), conv.outputs, 0.0, device)?;
             // The kernels differentiate the body, so autograd must not follow it.
             let [scale, shift] = [&mut norm.scale.value, &mut norm.shift.value];
@@ -28,12 +28,12 @@ impl ResNet {
                 *tensor = tensor.detach();
             }
             let weight = weights::convolution(&source.pp(conv_name), conv, device)?;
-            Ok(Unit { conv, weight, norm, relu, pool: false })
+            Ok(ConvBn { conv, weight, norm, relu, pool: false })
         };
         let conv = |inputs, outputs, kernel, stride| Conv { inputs, outputs, kernel, stride };
 
-        let stem = unit("conv1".into(), "bn1".into(), conv(3, self.width, 7, 2), true)?;
-        let stem = Layer::Conv(Unit { pool: true, ..stem });
+        let stem = conv_bn("conv1".into(), "bn1".into(), conv(3, self.width, 7, 2), true)?;
+        let stem = Layer::Conv(ConvBn { pool: true, ..stem });
         let mut blocks =
             vec![Block { group: 0, path: vec![stem], skip: Skip::None, is_tapped: false }];
         let mut inputs = self.width;
@@ -53,13 +53,13 @@ impl ResNet {
                 };
                 let outputs = convs[convs.len() - 1].outputs;
                 let path = (1..).zip(convs).map(|(i, conv)| {
-                    unit(name(&format!("conv{i}")), name(&format!("bn{i}")), conv, true)
+                    conv_bn(name(&format!("conv{i}")), name(&format!("bn{i}")), conv, true)
                         .map(Layer::Conv)
                 });
                 let skip = if stride != 1 || inputs != outputs {
                     let conv = conv(inputs, outputs, 1, stride);
-                    let unit = unit(name("downsample.0"), name("downsample.1"), conv, false)?;
-                    Skip::Shortcut(Box::new(Layer::Conv(unit)))
+                    let conv_bn = conv_bn(name("downsample.0"), name("downsample.1"), conv, false)?;
+                    Skip::Shortcut(Box::new(Layer::Conv(conv_bn)))
                 } else {
                     Skip::Identity
                 };

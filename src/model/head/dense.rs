@@ -5,13 +5,13 @@ use candle_core::{Device, Tensor};
 use candle_nn::{Init, VarBuilder};
 use rand::RngExt;
 
-use crate::kernels::{Kernels, Norm, Parameter, Role};
+use crate::kernels::{BatchNorm, Kernels, Parameter, Role};
 use crate::model::weights::{he_normal, norm, variable};
 use crate::random::Generator;
 
 /// Its tensors are stored under `head.bnN` and `head.fcN`, for the layer numbered N.
 pub struct Dense {
-    pub norm: Option<Norm>,
+    pub norm: Option<BatchNorm>,
     dropout: f32,
     weight: Parameter,
     bias: Option<Parameter>,

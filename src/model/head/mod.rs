@@ -15,7 +15,7 @@ use candle_nn::VarBuilder;
 use serde::{Deserialize, Serialize};
 
 use super::body::{Body, Output};
-use crate::kernels::{Kernels, Norm, Parameter};
+use crate::kernels::{BatchNorm, Kernels, Parameter};
 use crate::random::Generator;
 use crate::size::Size;
 use dense::Dense;
@@ -386,7 +386,7 @@ impl Head {
         Ok(values.t()?)
     }
 
-    pub fn norms(&self) -> impl Iterator<Item = &Norm> {
+    pub fn norms(&self) -> impl Iterator<Item = &BatchNorm> {
         self.layers.iter().flat_map(|layer| &layer.norm)
     }
 

@@ -1,11 +1,12 @@
-// Attention, but for its multiplications.
+// The parts of attention that lie between cuBLAS's multiplications.
 
 // Rows of `heads` x TILE channels also lie as a matrix for each head and image. Those end in rows
 // of zeros, up to the `padded` tokens at which cuBLAS is fast.
 struct Heads {
     unsigned images, tokens, padded, heads;
 
-    // Of one Pack of those matrices: whether it exists, whether it is a token's, and where else it lies.
+    // Says of one Pack of those matrices whether it exists, whether it is a token's or padding, and
+    // where it lies in the rows.
     struct Place {
         bool exists, is_token;
         unsigned column;
@@ -37,7 +38,7 @@ KERNEL join_heads(Heads heads, const Pack *matrices, Pack *rows) {
     if (place.exists && place.is_token) rows[place.in_rows] = matrices[own_pack()];
 }
 
-// Over the first `tokens` of each row. The rest get no weight.
+// The softmax runs over the first `tokens` of each row. The rest get no weight.
 KERNEL softmax(const Floats *scores, Pack *weights, unsigned tokens, unsigned width, unsigned rows) {
     if (own_row() >= rows) return;
     const size_t first = size_t(own_row()) * width;

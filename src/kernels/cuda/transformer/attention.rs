@@ -10,7 +10,7 @@ use crate::kernels::cuda::program::{TILE, launch};
 
 const _: () = assert!(Mixer::HEAD == TILE);
 
-/// One over the root of a head's width.
+/// The scores are scaled by 1 / sqrt([`Mixer::HEAD`]).
 const SCALE: f32 = 0.125;
 
 #[repr(C)]
@@ -37,7 +37,8 @@ impl Heads {
         Self { images, tokens, padded, heads }
     }
 
-    /// From a row for each token, plus any `bias`, to a matrix for each head and image.
+    /// Adds any `bias` to a row for each token, and rearranges those into a matrix for each head
+    /// and image.
     fn split(gpu: &Gpu, images: usize, rows: &Matrix, bias: Option<&Tensor>) -> Result<Matrix> {
         let heads = Self::new(images, rows.rows / images, rows.columns / TILE);
         let matrices =
@@ -82,7 +83,7 @@ impl Attention {
         Ok((attention.join(gpu, &attention.weights.times(gpu, &values)?)?, attention))
     }
 
-    /// The gradient of `expanded`, given that of the output.
+    /// Returns the gradient of `expanded`, given that of the output.
     pub fn backward(&self, gpu: &Gpu, gradient: &Matrix) -> Result<Matrix> {
         let Self { images, operands, weights, .. } = self;
         let [queries, keys, values] = operands.split();
@@ -103,7 +104,7 @@ impl Attention {
         self.join(gpu, &of_operands)
     }
 
-    /// The reverse of [`Heads::split`].
+    /// Undoes [`Heads::split`].
     fn join(&self, gpu: &Gpu, matrices: &Matrix) -> Result<Matrix> {
         let heads = Heads::new(self.images, self.tokens, matrices.count / self.images);
         let rows = Matrix::blank(gpu, [1, self.images * self.tokens, heads.heads as usize * TILE])?;

@@ -15,13 +15,13 @@ pub struct Kept {
     normalised: Matrix,
     mixing: Mixing,
     mixed: Matrix,
-    /// Without its bias.
+    /// The second linear layer's output, before its bias is added.
     update: Matrix,
 }
 
 enum Mixing {
     Attention(Attention),
-    /// Its input, without the bias.
+    /// GELU keeps its input, before the bias is added.
     Gelu(Matrix),
 }
 
@@ -62,11 +62,13 @@ impl Transformer {
         Ok((output, Kept { normalised, mixing, mixed, update }))
     }
 
-    /// The input's gradient, given the output's. It also sets those of the parameters that learn.
+    /// Returns the input's gradient, given the output's. It also sets those of the parameters that
+    /// learn.
     pub(super) fn branch_backward(
         &mut self,
         Branch { norm, expand, project, gain, .. }: &mut Branch,
-        (input, Kept { normalised, mixing, mixed, update }): (&Tensor, &Kept),
+        input: &Tensor,
+        Kept { normalised, mixing, mixed, update }: &Kept,
         gradient: &Tensor,
         phase: Phase,
     ) -> Result<Tensor> {
@@ -120,7 +122,8 @@ impl Transformer {
         self.layer_norm_backward(norm, input, &of_normalised, Some(gradient))
     }
 
-    /// `base`, repeated as needed, plus any gain times the sum of `update` and any bias.
+    /// Returns `base + gain * (update + bias)`, with `base` repeated as needed. The gain and the
+    /// bias are optional.
     pub(super) fn add_update(
         &self,
         base: &Matrix,
@@ -152,7 +155,8 @@ impl Transformer {
         Ok(sums)
     }
 
-    /// The input's gradient. Given the `input`, it also sets those of the weights and the bias.
+    /// Returns the input's gradient. Given the `input`, it also sets those of the weights and the
+    /// bias.
     fn linear_backward(
         &mut self,
         linear: &mut Linear,
@@ -212,7 +216,7 @@ impl Transformer {
         }
     }
 
-    /// The input's gradient, plus any that goes round the layer.
+    /// Returns the input's gradient, plus any that goes round the layer.
     fn layer_norm_backward(
         &mut self,
         LayerNorm { scale, shift }: &mut LayerNorm,

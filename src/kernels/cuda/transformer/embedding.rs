@@ -55,7 +55,7 @@ impl Transformer {
         Ok(sums.reshape((count, tokens, ()))?)
     }
 
-    /// Left to the reference, since it is little work and no default recipe asks for it.
+    /// This is left to the reference, since it is little work and no default recipe asks for it.
     pub(super) fn embed_backward(
         &self,
         embedding: &mut Layer,

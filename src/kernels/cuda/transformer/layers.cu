@@ -28,7 +28,7 @@ Floats or_filled(const Floats *values, size_t at, float filling) {
     return filled;
 }
 
-// Rows of `length` single values, into rows of `width` Packs that end in zeros.
+// Rounds rows of `length` single values into rows of `width` Packs that end in zeros.
 KERNEL round_rows(const float *from, Pack *to, unsigned length, unsigned width, unsigned packs) {
     const unsigned at = own_pack();
     if (at >= packs) return;
@@ -178,7 +178,7 @@ KERNEL gelu(const Pack *input, const Floats *bias, Pack *output, unsigned width,
     output[at] = pack(values.values);
 }
 
-// In place.
+// It overwrites the output's `gradient` with the input's.
 KERNEL gelu_gradient(const Pack *input, const Floats *bias, Pack *gradient, unsigned width,
                      unsigned packs) {
     const unsigned at = own_pack();

@@ -29,7 +29,7 @@ pub struct Matrix {
 }
 
 impl Matrix {
-    /// In the GPU's precision, for a kernel to fill.
+    /// Makes uninitialised matrices in the GPU's precision, for a kernel to fill.
     pub fn blank(gpu: &Gpu, shape: [usize; 3]) -> Result<Self> {
         // SAFETY: any bits are a byte.
         let bytes =
@@ -66,7 +66,7 @@ impl Matrix {
         Ok(rounded)
     }
 
-    /// Another of this shape in the GPU's precision, for a kernel to fill.
+    /// The result is in the GPU's precision, whatever this one's is.
     pub fn blank_like(&self, gpu: &Gpu) -> Result<Self> {
         Self::blank(gpu, [self.count, self.rows, self.columns])
     }
@@ -75,7 +75,7 @@ impl Matrix {
         Self { is_transposed: !self.is_transposed, ..self.clone() }
     }
 
-    /// The matrices in `N` equal runs.
+    /// Splits the matrices into `N` equal runs, without copying.
     pub fn split<const N: usize>(&self) -> [Self; N] {
         let count = self.count / N;
         let bytes = count * self.rows * self.columns * if self.is_bf16 { 2 } else { 4 };
@@ -111,7 +111,7 @@ impl Matrix {
         Ok((one_each((packs / width) as usize * WARP), width, packs / width))
     }
 
-    /// Rows and columns, as it is multiplied.
+    /// Returns its rows and columns, swapped if it is transposed.
     fn sides(&self) -> [usize; 2] {
         if self.is_transposed { [self.columns, self.rows] } else { [self.rows, self.columns] }
     }
@@ -130,8 +130,8 @@ impl Matrix {
         Ok(product)
     }
 
-    /// Makes each matrix `factor` times the product of its fellows in `left` and `right`. Sums are
-    /// taken in f32.
+    /// Makes each matrix `factor` times the product of its counterparts in `left` and `right`. Sums
+    /// are taken in f32.
     pub fn set_product(&self, gpu: &Gpu, factor: f32, left: &Self, right: &Self) -> Result<()> {
         let [rows, terms] = left.sides();
         let [more_terms, columns] = right.sides();

@@ -26,7 +26,7 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    /// With nothing before it to learn.
+    /// Begins a pass at `stream`. It has no tape, since no layer before it learns.
     pub fn start(stream: &Tensor) -> Result<Map> {
         Ok(Map::new(Self { stream: stream.contiguous()?, tape: None }))
     }
@@ -37,9 +37,10 @@ impl Tokens {
 }
 
 pub struct Transformer {
-    /// What has been worked out from a parameter, for any grid, with the revision that it is of.
+    /// Caches matrices that follow from a parameter and, for the positions, from the grid. Each is
+    /// kept with the parameter's revision.
     derived: HashMap<(TensorId, Option<Size>), (u64, Matrix)>,
-    /// One row, as long as the longest sum.
+    /// A row of ones, as long as the longest sum so far.
     ones: Option<Matrix>,
     gpu: Arc<Gpu>,
 }
@@ -77,7 +78,7 @@ impl Transformer {
         let (input, kept) = tape.context("this map was not made for training")?;
         Ok(match (&mut *layer, kept) {
             (Layer::Branch(branch), Some(kept)) => {
-                Some(self.branch_backward(branch, (Tokens::of(input), kept), &gradient, phase)?)
+                Some(self.branch_backward(branch, Tokens::of(input), kept, &gradient, phase)?)
             }
             (Layer::Norm(norm), _) => {
                 Some(self.normalise_backward(norm, Tokens::of(input), &gradient)?)

@@ -40,7 +40,7 @@ impl fmt::Display for Conv {
 }
 
 /// Batch normalisation. Every tensor has a value per channel.
-pub struct Norm {
+pub struct BatchNorm {
     pub scale: Parameter,
     pub shift: Parameter,
     pub running_mean: Tensor,
@@ -49,7 +49,7 @@ pub struct Norm {
     pub pinned: bool,
 }
 
-impl Norm {
+impl BatchNorm {
     pub const EPSILON: f64 = 1e-5;
     /// A batch's weight in the running statistics.
     pub const MOMENTUM: f64 = 0.1;
@@ -62,17 +62,17 @@ impl Norm {
 
 /// A convolution and its BatchNorm, followed by whichever it has of a skip, a ReLU and a max pool.
 /// A ResNet is built from these alone.
-pub struct Unit {
+pub struct ConvBn {
     pub conv: Conv,
     /// These lie as kernel x kernel x inputs x outputs.
     pub weight: Parameter,
-    pub norm: Norm,
+    pub norm: BatchNorm,
     pub relu: bool,
     /// Whether the stem's max pool follows. Such a layer takes no skip.
     pub pool: bool,
 }
 
-impl Unit {
+impl ConvBn {
     pub const POOL_WINDOW: usize = 3;
     pub const POOL_STRIDE: usize = 2;
 

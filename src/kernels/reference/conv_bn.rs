@@ -4,53 +4,57 @@ use anyhow::Result;
 use candle_core::{DType, Tensor};
 
 use super::{Values, overwrite};
-use crate::kernels::{Norm, Phase, Unit};
+use crate::kernels::{BatchNorm, ConvBn, Phase};
 use crate::size::Size;
 
 /// Returns the layer's output, and the mean and variance that normalised it.
 pub fn apply(
-    unit: &Unit,
+    conv_bn: &ConvBn,
     values: &Values,
     input: &Tensor,
     skip: Option<&Tensor>,
     phase: Phase,
 ) -> Result<(Tensor, [Tensor; 2])> {
-    let patches = Tensor::cat(&taps(input, unit.conv.kernel, unit.conv.stride)?, 3)?;
+    let patches = Tensor::cat(&taps(input, conv_bn.conv.kernel, conv_bn.conv.stride)?, 3)?;
     let (count, height, width, _) = patches.dims4()?;
-    let convolved = (patches.flatten_to(2)?).matmul(&values.of(&unit.weight).flatten_to(2)?)?;
-    let [mean, variance] = if phase == Phase::Infer || unit.norm.pinned {
-        [&unit.norm.running_mean, &unit.norm.running_variance].map(Tensor::clone)
+    let convolved = (patches.flatten_to(2)?).matmul(&values.of(&conv_bn.weight).flatten_to(2)?)?;
+    let [mean, variance] = if phase == Phase::Infer || conv_bn.norm.pinned {
+        [&conv_bn.norm.running_mean, &conv_bn.norm.running_variance].map(Tensor::clone)
     } else {
         let mean = convolved.mean(0)?;
         let variance = convolved.broadcast_sub(&mean)?.sqr()?.mean(0)?;
         [mean, variance]
     };
-    let gain = (values.of(&unit.norm.scale) / (&variance + Norm::EPSILON)?.sqrt()?)?;
+    let gain = (values.of(&conv_bn.norm.scale) / (&variance + BatchNorm::EPSILON)?.sqrt()?)?;
     let normalised = convolved.broadcast_sub(&mean)?.broadcast_mul(&gain)?;
-    let mut output = normalised.broadcast_add(values.of(&unit.norm.shift))?;
+    let mut output = normalised.broadcast_add(values.of(&conv_bn.norm.shift))?;
     output = output.reshape((count, height, width, ()))?;
     if let Some(skip) = skip {
         output = (output + skip)?;
     }
-    if unit.relu {
+    if conv_bn.relu {
         // Candle's own `relu` lets the gradient through at exactly zero; PyTorch's does not.
         output = (&output * output.gt(0.0)?.to_dtype(DType::F32)?)?;
     }
-    if unit.pool {
+    if conv_bn.pool {
         output = max_pool(&output)?;
     }
     Ok((output, [mean, variance]))
 }
 
 /// Moves the running statistics towards those that [`apply`] found for `input`.
-pub fn track_statistics(unit: &Unit, input: &Tensor, [mean, variance]: [Tensor; 2]) -> Result<()> {
+pub fn track_statistics(
+    conv_bn: &ConvBn,
+    input: &Tensor,
+    [mean, variance]: [Tensor; 2],
+) -> Result<()> {
     let (count, height, width, _) = input.dims4()?;
-    let size = unit.conv.output_size(Size::new(height, width));
-    let variance = (variance * Norm::unbiasing(count * size.area()))?;
-    let norm = &unit.norm;
+    let size = conv_bn.conv.output_size(Size::new(height, width));
+    let variance = (variance * BatchNorm::unbiasing(count * size.area()))?;
+    let norm = &conv_bn.norm;
     for (running, batch) in [(&norm.running_mean, mean), (&norm.running_variance, variance)] {
-        let kept = (running * (1.0 - Norm::MOMENTUM))?;
-        overwrite(running, (kept + (batch * Norm::MOMENTUM)?)?)?;
+        let kept = (running * (1.0 - BatchNorm::MOMENTUM))?;
+        overwrite(running, (kept + (batch * BatchNorm::MOMENTUM)?)?)?;
     }
     Ok(())
 }
@@ -76,7 +80,7 @@ fn taps(map: &Tensor, kernel: usize, stride: usize) -> Result<Vec<Tensor>> {
 /// The stem's pool, which candle cannot differentiate itself. The map is rectified, so padding
 /// with zeros changes nothing.
 fn max_pool(map: &Tensor) -> Result<Tensor> {
-    let taps = taps(map, Unit::POOL_WINDOW, Unit::POOL_STRIDE)?;
+    let taps = taps(map, ConvBn::POOL_WINDOW, ConvBn::POOL_STRIDE)?;
     let mut largest = taps[0].clone();
     for tap in &taps[1..] {
         largest = tap.gt(&largest)?.where_cond(tap, &largest)?;

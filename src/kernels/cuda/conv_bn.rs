@@ -1,4 +1,5 @@
-//! One unit in both directions: cuDNN's convolution, then our normalisation.
+//! A convolution with its BatchNorm, in both directions. cuDNN convolves, and our kernels do the
+//! rest.
 
 use std::sync::Arc;
 
@@ -8,23 +9,23 @@ use candle_core::cuda::cudarc::driver::sys::CUevent_flags::CU_EVENT_DEFAULT;
 
 use super::cudnn::Geometry;
 use super::memory::{Address, Buffer};
-use super::norm::{Normalisation, Shares, TALLY};
+use super::norm::{CHANNEL_BYTES, Normalisation, Shares};
 use super::program::TILE;
 use super::{Cuda, exchange};
-use crate::kernels::{Conv, Gradient, Gradients, Map, Pass, Phase, Unit, Upstream};
+use crate::kernels::{Conv, ConvBn, Gradient, Gradients, Map, Pass, Phase, Upstream};
 use crate::size::Size;
 
-pub struct Features {
+pub struct FeatureMaps {
     pub values: Arc<Buffer>,
-    /// Count, height, width and channels.
+    /// The shape is count, height, width and channels.
     pub shape: [usize; 4],
     tape: Option<Tape>,
 }
 
-/// What a unit's backward pass needs.
+/// What a layer's backward pass needs.
 struct Tape {
     geometry: Geometry,
-    /// Only for the weights' gradient.
+    /// The input is kept only if the weights' gradient needs it.
     input: Option<Arc<Buffer>>,
     convolved: Arc<Buffer>,
     normalisation: Normalisation,
@@ -32,49 +33,50 @@ struct Tape {
 }
 
 impl Cuda {
-    pub(super) fn unit_forward(
+    pub(super) fn conv_bn_forward(
         &mut self,
-        unit: &Unit,
+        conv_bn: &ConvBn,
         input: &Map,
         skip: Option<&Map>,
     ) -> Result<Map> {
         let gpu = self.gpu.clone();
-        let (input, geometry) = self.operand(unit.conv, input)?;
-        let weights = self.weights.packed(&gpu, unit, geometry)?;
+        let (input, geometry) = self.operand(conv_bn.conv, input)?;
+        let weights = self.weights.packed(&gpu, conv_bn, geometry)?;
         let convolved = Arc::new(self.take(geometry.output)?);
         let operands = [input.address(), weights, convolved.address()];
         // SAFETY: the geometry is that of the input, and the other two were made for it.
-        unsafe { self.convolve(unit, (geometry, Pass::Forward), operands) }?;
+        unsafe { self.convolve(conv_bn, geometry, Pass::Forward, operands) }?;
 
         let [count, height, width, channels] = geometry.output;
-        let size = unit.pooled_size(Size::new(height, width));
+        let size = conv_bn.pooled_size(Size::new(height, width));
         let shape = [count, size.height, size.width, channels];
-        let tallies = self.tallies(channels)?;
-        // SAFETY: the tallies are this unit's until the next input, and the tape keeps `convolved`.
+        let statistics = self.reserve_statistics(channels)?;
+        // SAFETY: the statistics are this layer's until the next input, and the tape keeps
+        // `convolved`.
         let normalisation = unsafe {
-            Normalisation::new(&gpu, &self.pool, unit, (&convolved, geometry.output), tallies)
+            Normalisation::new(&gpu, &self.pool, conv_bn, &convolved, geometry.output, statistics)
         }?;
-        let in_place = tallies.is_none() && !unit.pool;
+        let in_place = statistics.is_none() && !conv_bn.pool;
         let values = if in_place { convolved.clone() } else { Arc::new(self.take(shape)?) };
-        let skip = skip.map(|skip| &*skip.open::<Features>().values);
-        self.timed(gpu.stream(), (unit, Pass::Normalise, 0), || {
+        let skip = skip.map(|skip| &*skip.open::<FeatureMaps>().values);
+        self.timed(gpu.stream(), conv_bn, Pass::Normalise, 0, || {
             normalisation.forward(&gpu, skip, &values)
         })?;
         let input = (self.phase == Phase::Unfrozen).then_some(input);
         let has_skip = skip.is_some();
-        let tape = tallies.map(|_| Tape { geometry, input, convolved, normalisation, has_skip });
-        Ok(Map::new(Features { values, shape, tape }))
+        let tape = statistics.map(|_| Tape { geometry, input, convolved, normalisation, has_skip });
+        Ok(Map::new(FeatureMaps { values, shape, tape }))
     }
 
-    pub(super) fn unit_backward(
+    pub(super) fn conv_bn_backward(
         &mut self,
-        unit: &mut Unit,
+        conv_bn: &mut ConvBn,
         output: &Map,
         gradient: Gradient,
         upstream: Upstream,
     ) -> Result<Gradients> {
         let tape = output
-            .open::<Features>()
+            .open::<FeatureMaps>()
             .tape
             .as_ref()
             .context("this map was not made for training")?;
@@ -82,25 +84,25 @@ impl Cuda {
         let shares = gradient.open::<Shares>();
         let geometry = tape.geometry;
         let gradients = [
-            self.weights.attach_gradient(&mut unit.norm.scale)?,
-            self.weights.attach_gradient(&mut unit.norm.shift)?,
+            self.weights.attach_gradient(&mut conv_bn.norm.scale)?,
+            self.weights.attach_gradient(&mut conv_bn.norm.shift)?,
         ];
         let is_first = matches!(upstream, Upstream::Nothing);
-        let needs = (!is_first || tape.input.is_some(), tape.has_skip);
-        self.timed(gpu.stream(), (unit, Pass::Normalise, 0), || {
-            // SAFETY: only a pass with tallies leaves a tape, and each gradient has the shape of
+        let wanted = !is_first || tape.input.is_some();
+        self.timed(gpu.stream(), conv_bn, Pass::Normalise, 0, || {
+            // SAFETY: only a pass with statistics leaves a tape, and each gradient has the shape of
             // its parameter.
-            unsafe { tape.normalisation.backward(&gpu, &shares, gradients, needs) }
+            unsafe { tape.normalisation.backward(&gpu, &shares, gradients, wanted, tape.has_skip) }
         })?;
         let skip = tape.has_skip.then(|| Gradient::new(Shares(shares.0, None)));
 
         let of_output = tape.convolved.address();
         if let Some(input) = &tape.input {
-            let of_weights = self.weights.packed_gradient(&gpu, &unit.weight)?;
+            let of_weights = self.weights.packed_gradient(&gpu, &conv_bn.weight)?;
             let operands = [input.address(), of_weights, of_output];
             // SAFETY: these have the forward pass's shapes, and `lent` keeps the tape until the main
             // stream has waited for the side stream.
-            unsafe { self.convolve(unit, (geometry, Pass::WeightGradient), operands) }?;
+            unsafe { self.convolve(conv_bn, geometry, Pass::WeightGradient, operands) }?;
             self.lent.push(output.clone());
         }
         if is_first {
@@ -109,11 +111,11 @@ impl Cuda {
             }
             return Ok(Gradients { input: None, skip });
         }
-        let weights = self.weights.packed(&gpu, unit, geometry)?;
+        let weights = self.weights.packed(&gpu, conv_bn, geometry)?;
         let of_input = self.take(geometry.input)?;
         let operands = [of_input.address(), weights, of_output];
         // SAFETY: these have the forward pass's shapes.
-        unsafe { self.convolve(unit, (geometry, Pass::DataGradient), operands) }?;
+        unsafe { self.convolve(conv_bn, geometry, Pass::DataGradient, operands) }?;
         let share = match upstream {
             Upstream::Whole(Some(share)) => Some(share.open::<Shares>().0),
             _ => None,
@@ -125,7 +127,7 @@ impl Cuda {
         self.pool.take(self.gpu.bytes(shape.iter().product()))
     }
 
-    /// A unit's input as cuDNN reads it.
+    /// Returns a layer's input as cuDNN reads it.
     fn operand(&self, conv: Conv, input: &Map) -> Result<(Arc<Buffer>, Geometry)> {
         ensure!(conv.outputs.is_multiple_of(TILE), "a GPU takes channels in multiples of {TILE}");
         if conv.inputs < TILE {
@@ -134,7 +136,7 @@ impl Cuda {
                 exchange::fold_images(&self.gpu, &self.pool, input.open(), count, conv)?;
             return Ok((Arc::new(folded), geometry));
         }
-        let Features { values, shape: input @ [count, height, width, _], .. } = input.open();
+        let FeatureMaps { values, shape: input @ [count, height, width, _], .. } = input.open();
         let size = conv.output_size(Size::new(*height, *width));
         let geometry = Geometry {
             input: *input,
@@ -146,25 +148,27 @@ impl Cuda {
         Ok((values.clone(), geometry))
     }
 
-    fn tallies(&mut self, channels: usize) -> Result<Option<Address>> {
-        let Some((_, free)) = &mut self.ledger else { return Ok(None) };
+    /// Reserves a layer's part of the pass's statistics. Inference has none.
+    fn reserve_statistics(&mut self, channels: usize) -> Result<Option<Address>> {
+        let Some((_, free)) = &mut self.statistics else { return Ok(None) };
         let first = free.start;
-        free.start += (channels * TALLY) as Address;
+        free.start += (channels * CHANNEL_BYTES) as Address;
         ensure!(free.start <= free.end, "the body has too many channels");
         Ok(Some(first))
     }
 
     /// # Safety
     ///
-    /// As for [`Cudnn::convolve`](super::cudnn::Cudnn::convolve).
+    /// The caller must meet the conditions of [`Cudnn::convolve`](super::cudnn::Cudnn::convolve).
     unsafe fn convolve(
         &mut self,
-        unit: &Unit,
-        job: (Geometry, Pass),
+        conv_bn: &ConvBn,
+        geometry: Geometry,
+        pass: Pass,
         operands: [Address; 3],
     ) -> Result<()> {
         let gpu = self.gpu.clone();
-        let (Geometry { output: [count, height, width, _], .. }, pass) = job;
+        let [count, height, width, _] = geometry.output;
         let (cudnn, pool) = match pass {
             Pass::WeightGradient => {
                 gpu.side.stream.join(gpu.stream())?;
@@ -172,9 +176,9 @@ impl Cuda {
             }
             _ => (&gpu.main, self.pool.clone()),
         };
-        self.timed(&cudnn.stream, (unit, pass, count * height * width), || {
+        self.timed(&cudnn.stream, conv_bn, pass, count * height * width, || {
             // SAFETY: the caller answers for the operands.
-            unsafe { cudnn.convolve(job, operands, &pool) }
+            unsafe { cudnn.convolve(geometry, pass, operands, &pool) }
         })
     }
 
@@ -182,7 +186,9 @@ impl Cuda {
     fn timed(
         &mut self,
         stream: &CudaStream,
-        (unit, pass, pixels): (&Unit, Pass, usize),
+        conv_bn: &ConvBn,
+        pass: Pass,
+        pixels: usize,
         work: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         if !self.profile.is_on() {
@@ -193,7 +199,7 @@ impl Cuda {
         let start = stream.record_event(Some(CU_EVENT_DEFAULT))?;
         work()?;
         let milliseconds = start.elapsed_ms(&stream.record_event(Some(CU_EVENT_DEFAULT))?)?;
-        self.profile.record(unit, pass, pixels, f64::from(milliseconds) / 1e3);
+        self.profile.record(conv_bn, pass, pixels, f64::from(milliseconds) / 1e3);
         Ok(())
     }
 }
