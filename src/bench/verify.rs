@@ -5,7 +5,7 @@ use candle_core::{Device, Tensor};
 use rand::RngExt;
 
 use crate::kernels::verify::{BlockCase, Case, Difference, Results, Tolerance, worst};
-use crate::kernels::{Compute, Images, Layer, Mixer, Phase};
+use crate::kernels::{Compute, Format, Images, Layer, Mixer, Phase};
 use crate::model::{
     Arch, Batch, HeadKind, Labelled, Layers, Learning, Model, ModelSpec, Placed, Tensors,
 };
@@ -16,7 +16,7 @@ use crate::size::Size;
 /// What was compared, and how it went.
 pub type Check = (String, Difference);
 
-/// Each distinct kernel of `model`, at its real size.
+/// Checks each distinct kernel of `model`, at its real size.
 pub(super) fn kernels(
     model: &Model,
     size: Size,
@@ -40,11 +40,12 @@ pub(super) fn kernels(
     block.chain(convolutions(model, size, phase))
 }
 
-/// Each distinct convolution inside a [`Case`]'s small network: the stem's case with ReLUs and the
-/// pool, and the others strictly, without.
+/// Checks each distinct convolution inside a [`Case`]'s small network: the stem's case with ReLUs
+/// and the pool, and the others strictly, without.
 fn convolutions(model: &Model, size: Size, phase: Phase) -> impl Iterator<Item = Result<Check>> {
     let compute = model.compute();
-    /// Enough for the statistics to be steady and for every algorithm to be chosen.
+    /// This many output pixels are enough for the statistics to be steady and for every algorithm
+    /// to be chosen.
     const PIXELS: usize = 4096;
     let mut layers = Vec::new();
     for Placed { layer, size, .. } in model.layers(size).into_iter().skip(1) {
@@ -72,7 +73,7 @@ fn convolutions(model: &Model, size: Size, phase: Phase) -> impl Iterator<Item =
     })
 }
 
-/// A few steps under each head. A GPU replays all but the first from its graph.
+/// Checks a few steps under each head. A GPU replays all but the first from its graph.
 pub(super) fn steps(
     arch: Arch,
     compute: &Compute,
@@ -90,7 +91,7 @@ const OUTPUTS: &str = "the outputs";
 
 /// A few training steps of a short body, which take every path from the images to the update.
 struct Steps {
-    /// Only its family matters.
+    /// Only the architecture's family matters.
     arch: Arch,
     head: HeadKind,
     pinned: bool,
@@ -102,7 +103,7 @@ impl Steps {
     const SIZE: Size = Size::new(37, 46);
     /// The outputs of the head: three points, or two with their confidences.
     const WIDTH: usize = 6;
-    /// Until the last, so low that rounding cannot lead two models apart.
+    /// All but the last are so low that rounding cannot lead two models apart.
     const RATES: [f32; 4] = [1e-5, 1e-5, 1e-5, 1e-2];
 
     fn for_each_head(arch: Arch, learning: Learning) -> [Self; 4] {
@@ -116,7 +117,7 @@ impl Steps {
         format!("whole steps with the {} head{pinning}", self.head)
     }
 
-    /// What `compute` finds, and what the reference does.
+    /// Returns the results of `compute`, and then those of the reference.
     fn results(&self, compute: &Compute) -> Result<[Results; 2]> {
         let reference = compute.reference();
         let (mut found, mut model) = self.run(compute)?;
@@ -139,9 +140,33 @@ impl Steps {
         Ok([found, expected])
     }
 
+    /// The comments give the largest errors that a CPU has shown, frozen or not.
+    ///
+    /// Rounding flips some ReLUs and maxima. Each flip switches a whole term of a gradient, and
+    /// a BatchNorm over so few images magnifies that. The linear head has neither a ReLU nor batch
+    /// statistics, so its steps hold the same body and the same optimiser to a tight bound. A [`Case`]
+    /// does that for batch statistics.
     fn tolerance(&self, compute: &Compute) -> Tolerance {
-        let [gradients, values] = if compute.rounds() { [0.5, 0.1] } else { [5e-2, 5e-3] };
-        Tolerance { values, gradients }
+        let body_normalises = !self.arch.is_transformer() && !self.pinned;
+        let head_normalises = self.head == HeadKind::Book;
+        let [in_bf16, in_i16, in_f32] = match (body_normalises, head_normalises) {
+            // The errors reach 0.31, 0.12 and 5.8e-3.
+            (true, true) => [0.5, 0.25, 2e-2],
+            // The errors reach 0.14, 5.2e-2 and 7.7e-3.
+            (true, false) | (false, true) => [0.3, 0.1, 2e-2],
+            // The errors reach 3.6e-2, 5.4e-3 and 1.6e-6. The last leaves room for a flip.
+            (false, false) => [8e-2, 1.2e-2, 5e-3],
+        };
+        // The values' errors reach 1.4e-2 in bf16, 4e-3 in fixed point or bytes, and 6e-5 in f32.
+        let [values, gradients] = match compute.format() {
+            Format::Bf16 => [3e-2, in_bf16],
+            Format::I16 => [1e-2, in_i16],
+            Format::F32 if compute.quantises() => [1e-2, in_f32],
+            Format::F32 => [5e-4, in_f32],
+        };
+        // No GPU has been measured, and it rounds in other places, so it gets twice the room.
+        let headroom = if compute.device().is_cpu() { 1.0 } else { 2.0 };
+        Tolerance { values: headroom * values, gradients: f64::min(headroom * gradients, 0.5) }
     }
 
     fn spec(&self) -> Result<ModelSpec> {
@@ -172,7 +197,7 @@ impl Steps {
         };
         let mut results = Results::new();
         for (step, rate) in (0..).zip(Self::RATES) {
-            // As a task gives them: the wanted outputs, and then their weights.
+            // Like a task's targets, these are the wanted outputs and then their weights.
             let targets = generator(step, Purpose::Augment, [1, 0]).random_iter::<f32>();
             let targets = targets.take(2 * Self::BATCH * Self::WIDTH).collect();
             let targets = Tensor::from_vec(targets, (2, Self::BATCH, Self::WIDTH), &Device::Cpu)?;
@@ -234,7 +259,14 @@ mod tests {
     #[test]
     #[ignore = "takes minutes; with --nocapture it prints the errors behind the tolerances"]
     fn whole_steps_match_the_reference_in_every_format() -> Result<()> {
+        let mut formats = Vec::new();
         for compute in Compute::all().skip(1) {
+            // The first of each format is the fastest.
+            let format = (compute.format(), compute.quantises());
+            if formats.contains(&format) {
+                continue;
+            }
+            formats.push(format);
             assert_steps_match(&compute, Phase::Unfrozen)?;
             assert_steps_match(&compute, Phase::Frozen)?;
         }

@@ -84,7 +84,8 @@ impl Graph {
 
     fn conv_bn(&mut self, conv_bn: &ConvBn, input: &str, skip: Option<&String>) -> Result<String> {
         let weight = self.weight(&conv_bn.weight.name)?;
-        let map = self.node("Conv", &[input, &weight], &window(conv_bn.conv.kernel, conv_bn.conv.stride));
+        let map =
+            self.node("Conv", &[input, &weight], &window(conv_bn.conv.kernel, conv_bn.conv.stride));
         let mut map = self.norm(conv_bn.norm.scale.owner(), &map)?;
         if let Some(skip) = skip {
             map = self.node("Add", &[&map, skip], &[]);

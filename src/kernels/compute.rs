@@ -140,6 +140,7 @@ impl Compute {
     }
 
     /// Whether its products have fewer bits than f32.
+    #[cfg(test)]
     pub fn rounds(&self) -> bool {
         self.format() != Format::F32 || self.quantises()
     }

@@ -23,14 +23,14 @@ use crate::size::Size;
 pub struct Case {
     pub conv: Conv,
     pub count: usize,
-    /// Of the convolution's input.
+    /// The size of the convolution's input.
     pub size: Size,
     /// Whether the stem is ResNet's, with its pool, or a plain 3x3.
     pub pool: bool,
-    /// Rounding flips a few ReLUs, and each flip is a whole error in a gradient. Without them the
-    /// comparison can be far stricter.
+    /// Rounding flips a few ReLUs, and each flip switches a whole term of a gradient. A case with
+    /// neither ReLUs nor the pool has its gradients compared far more strictly.
     pub relu: bool,
-    /// As [`BatchNorm::pinned`].
+    /// Whether every BatchNorm is [pinned](BatchNorm::pinned) to its running statistics.
     pub pinned: bool,
     pub phase: Phase,
     pub seed: u64,
@@ -49,12 +49,24 @@ impl Case {
         Ok(worst(self.tolerance(compute).compare(&self.run(compute)?, expected)?))
     }
 
+    /// Each pair is the tolerance without ReLUs and that of gradients with them. The comments give
+    /// the largest errors that the tests and `bench --verify` have shown on a CPU.
+    ///
+    /// The loose bound alone checks only the gradients of the ReLU and the pool. Every convolution and
+    /// BatchNorm also has a strict case without those, and the ReLU and the pool run the same generic
+    /// code in f32, where the bound is tight.
     pub(super) fn tolerance(&self, compute: &Compute) -> Tolerance {
         let [smooth, with_relus] = match compute.format() {
             // The largest error of bytes, among ResNet-50's layers, is 1.9e-2.
             _ if compute.quantises() && self.phase == Phase::Infer => [4e-2; 2],
+            // The errors reach 5.4e-6 and 1.5e-3. The first grows with the image and the second with a
+            // single flip, so both leave more room than the others.
+            Format::F32 if compute.device().is_cpu() => [5e-5, 2e-2],
+            // No GPU has been measured, and cuDNN may choose Winograd's algorithm or an FFT.
             Format::F32 => [2e-4, 2e-2],
-            Format::I16 => [1e-2, 0.2],
+            // The errors reach 1.6e-3 and 4.2e-2.
+            Format::I16 => [4e-3, 0.1],
+            // The errors reach 1.3e-2 and 0.19, and 2.9e-2 on maps of one pixel.
             Format::Bf16 => [3e-2, 0.3],
         };
         let gradients = if self.relu || self.pool { with_relus } else { smooth };
@@ -103,7 +115,8 @@ impl Case {
     }
 
     fn images(&self, draws: &mut Generator, device: &Device) -> Result<Tensor> {
-        // Short of a multiple of the stem's stride, so that its windows meet the padding.
+        // The sides fall short of a multiple of the stem's stride, so that its windows meet the
+        // padding.
         let side = |side: usize| {
             if self.pool { 4 * side - self.seed as usize % 4 } else { side }
         };
@@ -112,7 +125,7 @@ impl Case {
         Ok(Tensor::from_vec(bytes.collect(), &shape, device)?)
     }
 
-    /// The output, the running statistics, every gradient, and a weight after two updates.
+    /// Returns the output, the running statistics, every gradient, and a weight after two updates.
     pub(super) fn run(&self, compute: &Compute) -> Result<Results> {
         let mut draws = generator(self.seed, Purpose::Weights, [0, 0]);
         let mut layers = self.layers(&mut draws, compute.device())?;
@@ -124,7 +137,8 @@ impl Case {
             let name = weight.name.trim_end_matches("weight");
             results.push((format!("{name}running_mean"), norm.running_mean.clone()));
             results.push((format!("{name}running_variance"), norm.running_variance.clone()));
-            // These two side by side: a later normalisation can cancel a shift's gradient to noise.
+            // These two are compared as one, since a later normalisation can cancel a shift's
+            // gradient to noise.
             if let (Some(scale), Some(shift)) = (&norm.scale.gradient, &norm.shift.gradient) {
                 results.push((format!("{name}norm's gradient"), Tensor::cat(&[scale, shift], 0)?));
             }

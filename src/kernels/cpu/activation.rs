@@ -36,8 +36,8 @@ pub struct Tape<E> {
     pub winners: Option<Planes<E>>,
 }
 
-/// What a [`crate::kernels::Gradient`] holds. Unless it is a share, it has been through the ReLU, and comes with
-/// the sums of [`Finish::Gradient`].
+/// What a [`crate::kernels::Gradient`] holds. Unless it is a share, it has been through the ReLU,
+/// and comes with the sums of [`Finish::Gradient`].
 pub struct MapGradient<E> {
     pub planes: Arc<Planes<E>>,
     pub sums: Totals,

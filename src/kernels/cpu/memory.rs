@@ -35,7 +35,7 @@ impl Chunk {
     }
 }
 
-/// In layer tests each buffer is an allocation of its own, whose ends a sanitizer guards, and starts
+/// In unit tests each buffer is an allocation of its own, whose ends a sanitizer guards, and starts
 /// as NaNs, so that reading what was never written shows in the result.
 #[cfg(test)]
 struct Chunk(Vec<Line>);

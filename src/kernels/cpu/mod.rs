@@ -65,7 +65,8 @@ use planes::{Planes, Shape};
 use sink::Sink;
 use transformer::{Stream, Tokens, Transformer};
 
-/// Maps are stored as `I` stores them. In inference, linear layers and wide 1x1 convolutions multiply in `Q`.
+/// Maps are stored as `I` stores them. In inference, linear layers and wide 1x1 convolutions
+/// multiply in `Q`.
 pub struct Cpu<I: Isa, Q> {
     isa: I,
     convolutions: Convolutions<I, Q>,

@@ -2,7 +2,8 @@
 //!
 //! In fixed point, each vector that takes part in a dot product is scaled to a length just under
 //! 2^15. No dot product of two such vectors can overflow an i32, whatever their values, and of 64
-//! values each keeps about 13 bits.
+//! values each keeps about 13 bits. A few direct convolutions in a row then differ from the
+//! reference by 2e-4 of their norm, and with Winograd by 1.6e-3; `verify.rs` allows 4e-3.
 
 use pulp::Simd;
 

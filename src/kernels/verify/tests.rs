@@ -23,7 +23,7 @@ fn on_threads<R: Send>(threads: usize, work: impl FnOnce() -> R + Send) -> R {
     pool.build().unwrap().install(work)
 }
 
-/// In each instruction set and precision that this machine has, and in software bf16.
+/// Checks each instruction set and precision that this machine has, and the formats in software.
 fn assert_matches_reference(case: Case, threads: usize) {
     let mut all = Compute::all();
     let expected = case.run(&all.next().unwrap()).unwrap();

@@ -19,7 +19,7 @@ pub struct BlockCase {
     /// The channels inside the MLP.
     pub hidden: usize,
     pub count: usize,
-    /// Of the images.
+    /// The size of the images.
     pub size: Size,
     pub phase: Phase,
     pub seed: u64,
@@ -38,11 +38,18 @@ impl BlockCase {
         Ok(worst(self.tolerance(compute).compare(&self.run(compute)?, expected)?))
     }
 
+    /// The comments give the largest errors that the tests and `bench --verify` have shown on a CPU.
     pub(super) fn tolerance(&self, compute: &Compute) -> Tolerance {
         Tolerance::all(match compute.format() {
+            // The error of bytes reaches 2.3e-2, on images of one patch.
             _ if compute.quantises() && self.phase == Phase::Infer => 3e-2,
+            // The error reaches 1.7e-6, and grows with the number of tokens.
+            Format::F32 if compute.device().is_cpu() => 1e-5,
+            // No GPU has been measured, and ours takes a fast exponential.
             Format::F32 => 5e-5,
-            Format::I16 => 5e-3,
+            // The error reaches 9.1e-4.
+            Format::I16 => 2e-3,
+            // The error reaches 1.2e-2.
             Format::Bf16 => 3e-2,
         })
     }
@@ -56,7 +63,7 @@ impl BlockCase {
             Ok(Parameter::new(name, role, uniform(&mut draws.borrow_mut(), shape, range, device)?))
         };
         let linear = |name: String, inputs: usize, outputs: usize| -> Result<Linear> {
-            // Large enough for the attention to be far from even.
+            // The weights are large enough for the attention to be far from even.
             let reach = (6.0 / inputs as f32).sqrt();
             Ok(Linear {
                 weight: draw(
@@ -98,8 +105,8 @@ impl BlockCase {
         ])
     }
 
-    /// The output and every gradient. The loss is the output times a random tensor, plus the same of
-    /// the attention's output, so that one map has two readers.
+    /// Returns the output and every gradient. The loss is the output times a random tensor, plus
+    /// the same of the attention's output, so that one map has two readers.
     pub(in crate::kernels) fn run(&self, compute: &Compute) -> Result<Results> {
         let (draws, device) =
             (&mut generator(self.seed, Purpose::Weights, [0, 0]), compute.device());

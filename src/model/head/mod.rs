@@ -399,7 +399,8 @@ impl Head {
     }
 }
 
-/// A loss that has the value of `reported`, which must have no gradient, and the gradient of `descended`.
+/// Returns a loss that has the value of `reported`, which must have no gradient, and the gradient
+/// of `descended`.
 pub fn with_gradient_of(reported: &Tensor, descended: &Tensor) -> Result<Tensor> {
     Ok(((descended - descended.detach())? + reported)?)
 }
