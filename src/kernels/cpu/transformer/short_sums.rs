@@ -3,7 +3,8 @@
 //! Products are summed in 16 bits over a *run* of steps, and only then widened, which is nearly
 //! twice as fast as 16-bit operands. The scales leave room for any run's sum: see [`Isa::extent`].
 //! What the left operand's offset adds is far larger, but it is known. So each run starts from its
-//! negative, and may wrap around on the way.
+//! negative, and may wrap around on the way. That room leaves 7.5 bits, and DINOv2's features then
+//! differ from f32's by 3.9%, where whole bytes make it 2.9%.
 
 use bytemuck::{cast, cast_slice, cast_slice_mut};
 use pulp::Simd;
