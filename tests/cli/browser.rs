@@ -92,6 +92,8 @@ impl Browser {
         fs::write(&frame, markup).unwrap();
         self.post("/url", json!({"url": format!("file://{}", frame.display())}));
         self.emulate(1200, "light");
+        let has_run = self.evaluate("document.body.classList.contains('live')");
+        assert_eq!(has_run, true, "the script of {page} did not run to its end");
         self.evaluate(KEEP_ERRORS);
     }
 

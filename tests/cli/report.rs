@@ -9,6 +9,7 @@ use onecycle::task::{Review, Sample, TaskSpec, threshold_at};
 use rand::RngExt;
 use serde_json::json;
 
+use crate::fixtures::SMALL;
 use crate::photos::{photo, png};
 use crate::sandbox::Sandbox;
 
@@ -80,6 +81,16 @@ fn a_report_that_cannot_be_written_does_not_cost_the_model() {
 }
 
 #[test]
+fn a_lone_point_and_a_lone_value_have_a_weakest_spot_with_pictures() {
+    for sandbox in [Sandbox::with_corners(16), Sandbox::with_prices(16)] {
+        sandbox.ok(&format!("train --data data {SMALL} --epochs 1 --out run"));
+        let page = sandbox.read(REPORT);
+        assert!(page.contains("Its weakest spot") && page.contains("data-keys=\"a"));
+        assert_eq!(page.matches("Enlarge the heat map").count(), 4);
+    }
+}
+
+#[test]
 fn a_report_of_a_thousand_classes_keeps_its_size_and_a_picture_behind_every_link() {
     let sandbox = Sandbox::quick();
     // Grain makes a JPEG several times as large as a photo's. Whole, these would take 15 MB.
@@ -100,7 +111,7 @@ fn a_report_of_a_thousand_classes_keeps_its_size_and_a_picture_behind_every_link
     let page = sandbox.read(REPORT);
     assert!((5_000_000..=10_000_000).contains(&page.len()), "{}", page.len());
     assert!(pictures(&page) > 900, "{}", pictures(&page));
-    let subsets: Vec<_> = page.split("id=\"subset-").skip(1).collect();
+    let subsets: Vec<_> = page.split("data-title=").skip(1).collect();
     assert!(subsets.len() > 1000);
     assert!(subsets.iter().all(|subset| subset.contains("data-keys=\"a")));
 }

@@ -75,11 +75,11 @@ fn points(marks: &[Mark]) -> Markup {
             dt { "off by" }
             dd { (number(mean)) " pixels" @if distances.len() > 1 { " on average" } }
             @if distances.len() > 1 {
-                dt { "worst" } dd { (text::name(name)) ", " (number(distance)) " pixels" }
+                dt { "worst" } dd { (number(distance)) " pixels, for " (text::mention(name)) }
             }
         }
         @if let Some((name, confidence)) = confidences.min_by(|a, b| a.1.total_cmp(&b.1)) {
-            dt { "least sure" } dd { (chip(name, Some(confidence.into()), "plain")) }
+            dt { "least sure" } dd { (chance(confidence.into())) ", for " (text::mention(name)) }
         }
     }
 }

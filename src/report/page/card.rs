@@ -50,8 +50,9 @@ impl Card<'_> {
             let targets = image.sample.annotation.points();
             let marks = prediction.as_ref().map_or(vec![], |it| Mark::all(targets, it));
             let id = format!("photo-{}", self.key());
+            let window = marks::window(&marks, photo.size);
             Ok(html! {
-                (photo.whole(heat.map(|_| id.as_str()), marks::overlay(&marks, photo.size)))
+                (photo.through(window, heat.map(|_| id.as_str()), marks::overlay(&marks, window)))
                 @if let Some(heat) = heat { (photo::heat_map(image, &id, heat)?) }
             })
         };
@@ -62,7 +63,7 @@ impl Card<'_> {
                     Ok(pictures) => (pictures),
                     Err(_) => p.lost { "No picture: the file has moved or changed." },
                 }
-                figcaption { dl { (rows) } p.file { (text::name(image.name)) } }
+                figcaption { dl { (rows) } p.file { (text::file(image.name)) } }
             }
         };
         Drawn { markup, trouble: pictures.err() }

@@ -49,6 +49,7 @@ pub fn section(
             "The images with the highest " (Word::Loss) " show what the model finds hard, or where "
             "a label is wrong. Beside each is the part of it that the network was shown, under a "
             (Word::HeatMap) ". Choose a picture to enlarge it."
+            @if has_points { " Points that lie close together are shown close up." }
             @if page.has_run && page.other_data.is_none() {
                 " " code { "valid.csv" } " in the run's folder ranks all the images."
             }

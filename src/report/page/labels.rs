@@ -122,7 +122,17 @@ fn section(page: &Page, review: &Review, order: &[usize], links: &[Link]) -> Sec
                     }
                 }
             }
-            .curve { (curves(labels, review, order[0])) }
+            .curve {
+                (curves(labels, review, order[0]))
+                p.quiet {
+                    "Finding more of a " (noun(page)) "'s images costs more false alarms. A perfect "
+                    "curve runs along the top. The dot marks the table's precision and recall."
+                    @if is_single {
+                        " It may lie off the curve, because the model answers with the likeliest "
+                        "class and not by a threshold."
+                    }
+                }
+            }
         }
         @if page.has_run { (need(page, &labels[order[0]].name)) }
     };
@@ -169,9 +179,5 @@ fn curves(labels: &[Breakdown], review: &Review, chosen: usize) -> Markup {
             }
         }
         (plot.written(html! { span.marker hidden {} }))
-        p.quiet {
-            "Finding more of a label's images costs more false alarms. A perfect curve runs along "
-            "the top. The dot marks the table's precision and recall."
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 
+use super::photo::Window;
 use crate::data::Size;
 use crate::format::{chance, number};
 use crate::report::chart::Point;
@@ -14,7 +15,11 @@ const CROWD: usize = 10;
 /// tell theirs when they are pointed at.
 const MOST_NAMED: usize = 16;
 const WORST_NAMED: usize = 6;
-/// The height of a line of names, as a share of the picture's longer side.
+/// A close-up is this many times as wide as the points reach, which leaves room for their names.
+const MARGIN: f32 = 2.6;
+/// A close-up enlarges a picture by no more than this.
+const MOST_ZOOM: f32 = 3.0;
+/// The height of a line of names, as a share of the window's longer side.
 const LINE: f32 = 0.055;
 /// The width of a wide letter, in lines.
 const LETTER: f32 = 0.52;
@@ -86,9 +91,33 @@ fn dot([x, y]: [f32; 2]) -> Markup {
     html! { path.outline d=(path) {} path d=(path) {} }
 }
 
-pub fn overlay(marks: &[Mark], size: Size) -> Markup {
+/// The part of a picture to show: a square around the points where they are a small part of it,
+/// as an animal is of its arena. That may reach past the picture's edge.
+pub fn window(marks: &[Mark], size: Size) -> Window {
+    let whole = Window::whole(size);
+    if marks.len() < 2 {
+        return whole;
+    }
+    let [left, right] = reach(marks, 0);
+    let [top, bottom] = reach(marks, 1);
+    let side = MARGIN * (right - left).max(bottom - top);
+    let side = side.max(whole.width.max(whole.height) / MOST_ZOOM);
+    if side >= whole.width.min(whole.height) {
+        return whole;
+    }
+    let start = |low: f32, high: f32| (low + high - side) / 2.0;
+    Window { left: start(left, right), top: start(top, bottom), width: side, height: side }
+}
+
+/// The least and the greatest coordinate of all dots along `axis`.
+fn reach(marks: &[Mark], axis: usize) -> [f32; 2] {
+    let dots = marks.iter().flat_map(|mark| [mark.place()[axis], mark.predicted[axis]]);
+    dots.fold([f32::INFINITY, f32::NEG_INFINITY], |[low, high], x| [low.min(x), high.max(x)])
+}
+
+pub fn overlay(marks: &[Mark], window: Window) -> Markup {
     html! {
-        @if marks.len() > 1 { (names(marks, size)) }
+        @if marks.len() > 1 { (names(marks, window)) }
         @if !marks.is_empty() {
             g.points.crowded[marks.len() > CROWD] { @for mark in marks { (mark.draw()) } }
         }
@@ -97,38 +126,34 @@ pub fn overlay(marks: &[Mark], size: Size) -> Markup {
 
 /// The names stand in a column on each side of the points, since names right beside their dots
 /// would cover each other on a small animal.
-fn names(marks: &[Mark], size: Size) -> Markup {
+fn names(marks: &[Mark], window: Window) -> Markup {
     let mut named: Vec<_> = marks.iter().collect();
     if named.len() > MOST_NAMED {
         let distance = |mark: &Mark| mark.distance().unwrap_or(0.0);
         named.sort_by(|a, b| distance(b).total_cmp(&distance(a)));
         named.truncate(WORST_NAMED);
     }
-    named.sort_by(|a, b| a.place()[0].total_cmp(&b.place()[0]));
-    let width = size.width as f32;
-    let line = LINE * size.width.max(size.height) as f32;
-    let (left, right) = named.split_at(named.len() / 2);
-    let room = |side: &[&Mark]| {
-        LETTER * line * side.iter().map(|mark| mark.name.chars().count()).max().unwrap_or(0) as f32
+    let line = LINE * window.width.max(window.height);
+    let letters = named.iter().map(|mark| mark.name.chars().count()).max().unwrap_or(0);
+    let needed = (LETTER * line * letters as f32).min(window.width);
+    let [least, most] = reach(marks, 0);
+    let left_room = (least - line / 2.0 - window.left).min(window.width);
+    let right_room = (window.left + window.width - most - line / 2.0).min(window.width);
+    // Where only one side has room, it takes all the names. Where neither has, the wider does, and
+    // they then cover some of the points.
+    let is_left = |mark: &&Mark| match left_room.min(right_room) >= needed {
+        true => mark.place()[0] < least.midpoint(most),
+        false => left_room > right_room,
     };
-    let left_edge = (named[0].place()[0] - line).max(room(left));
-    let right_edge = (named[named.len() - 1].place()[0] + line).min(width - room(right));
-    // Near the picture's edge both columns would be pushed onto one spot, so they become one.
-    let columns = match left_edge < right_edge {
-        true => vec![(left, left_edge, "end"), (right, right_edge, "start")],
-        false if named[0].place()[0] < width / 2.0 => {
-            let edge = named[named.len() - 1].place()[0] + line;
-            vec![(&named[..], edge.min(width - room(&named)).max(0.0), "start")]
-        }
-        false => {
-            let edge = named[0].place()[0] - line;
-            vec![(&named[..], edge.max(room(&named)).min(width), "end")]
-        }
-    };
+    let (left, right): (Vec<_>, Vec<_>) = named.into_iter().partition(is_left);
+    let columns = [
+        (left, window.left + left_room.max(needed), "end"),
+        (right, window.left + window.width - right_room.max(needed), "start"),
+    ];
     html! {
         g.names style=(format!("--line:{line:.2}px")) {
             @for (side, x, anchor) in columns {
-                @for (mark, y) in stacked(side, line, size.height as f32) {
+                @for (mark, y) in stacked(&side, line, window) {
                     @let [to_x, to_y] = mark.place();
                     path d=(format!("M{x:.1},{y:.1}L{to_x:.1},{to_y:.1}")) {}
                     text x=(format!("{x:.1}")) y=(format!("{y:.1}")) text-anchor=(anchor) {
@@ -141,16 +166,16 @@ fn names(marks: &[Mark], size: Size) -> Markup {
 }
 
 /// Each mark with the height of its name: near its own, but a `line` from the next name and within
-/// the picture's `height`.
-fn stacked<'a>(marks: &[&'a Mark<'a>], line: f32, height: f32) -> Vec<(&'a Mark<'a>, f32)> {
+/// the `window`.
+fn stacked<'a>(marks: &[&'a Mark<'a>], line: f32, window: Window) -> Vec<(&'a Mark<'a>, f32)> {
     let mut rows: Vec<_> = marks.iter().map(|&mark| (mark, mark.place()[1])).collect();
     rows.sort_by(|a, b| a.1.total_cmp(&b.1));
-    let mut least = line / 2.0;
+    let mut least = window.top + line / 2.0;
     for (_, y) in &mut rows {
         *y = y.max(least);
         least = *y + line;
     }
-    let mut most = height - line / 2.0;
+    let mut most = window.top + window.height - line / 2.0;
     for (_, y) in rows.iter_mut().rev() {
         *y = y.min(most);
         most = *y - line;

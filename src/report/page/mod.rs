@@ -101,7 +101,7 @@ impl Page<'_> {
             TaskKind::MultiLabel => {
                 format!("any of {}", format::counted(self.task.outputs(), "label"))
             }
-            TaskKind::Points => format::counted(self.scores.breakdown.len(), "point"),
+            TaskKind::Points => format::counted(self.spec.answer_names().len(), "point"),
             TaskKind::Values => format::counted(self.task.outputs(), "value"),
         };
         let facts = [
@@ -159,7 +159,7 @@ impl Page<'_> {
                 .toolbar {
                     h3 #{ (id) "-title" } {}
                     (buttons)
-                    button.close autofocus { "Close" }
+                    button.close { "Close" }
                 }
                 @if self.spec.kind() == TaskKind::Points { (gallery::key()) }
                 .content {}

@@ -17,12 +17,11 @@ pub fn steps(page: &Page, doubts: usize) -> Markup {
             @if is_reliable {
                 li {
                     "If that is good enough, use the model on new images:"
-                    (predict(&["NEW_IMAGES", "> predictions.csv"]))
+                    (predict(&["NEW_IMAGES", "--out predictions.csv"]))
                 }
             } @else {
                 li {
-                    "Look at " a href="#images" { "the worst images" } ". Could you give the right "
-                    "answer from the picture alone?"
+                    "Look for wrong labels and poor pictures among " a href="#images" { "the worst images" } "."
                 }
             }
             @if doubts > 0 {
@@ -38,6 +37,12 @@ pub fn steps(page: &Page, doubts: usize) -> Markup {
                     @if can_grow { ", with " code { "--preset best" } " for a larger, slower network" }
                     ":"
                     (command::train_again(page))
+                }
+            }
+            @if !is_reliable {
+                li {
+                    "If you use it before then, check its answers by eye:"
+                    (predict(&["NEW_IMAGES", "--draw answers"]))
                 }
             }
         }

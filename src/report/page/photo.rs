@@ -26,6 +26,21 @@ const HEAT_COLOURS: [[f32; 4]; 4] = [
     [255., 240., 70., 160.],
 ];
 
+/// A rectangle in the pixels of the upright file.
+#[derive(Clone, Copy)]
+pub struct Window {
+    pub left: f32,
+    pub top: f32,
+    pub width: f32,
+    pub height: f32,
+}
+
+impl Window {
+    pub fn whole(size: Size) -> Self {
+        Self { left: 0.0, top: 0.0, width: size.width as f32, height: size.height as f32 }
+    }
+}
+
 pub struct Photo {
     /// The size of the upright file, in whose pixels everything over the picture is drawn.
     pub size: Size,
@@ -36,7 +51,9 @@ impl Photo {
     /// The picture is as large as fits into `bytes` of the page.
     pub fn read(image: &Image, range: Option<Range>, bytes: usize) -> Result<Self> {
         let attempt = || {
-            let side = (bytes as f64 / BYTES_PER_PIXEL).sqrt() as usize;
+            // Points may be shown close up, and a plain arena has room for more pixels than a photo.
+            let sharpness = if image.sample.annotation.points().len() > 1 { 2.0 } else { 1.0 };
+            let side = (sharpness * (bytes as f64 / BYTES_PER_PIXEL).sqrt()) as usize;
             let (info, pixels) = thumbnail(image.path, side.max(LEAST_SIDE as usize), range)?;
             ensure!(info.digest == image.digest, "it has changed since it was scored");
             Ok(Self { size: info.size(), address: jpeg_within(pixels.into(), bytes)? })
@@ -44,17 +61,16 @@ impl Photo {
         attempt().with_context(|| image.name.to_owned())
     }
 
-    /// The whole picture under `overlay`. With an `id`, [`heat_map`] can show it again without
+    /// The picture under `overlay`. With an `id`, [`heat_map`] can show it again without
     /// embedding it twice.
-    pub fn whole(&self, id: Option<&str>, overlay: Markup) -> Markup {
-        let width = self.size.width as f32;
-        let height = self.size.height as f32;
+    pub fn through(&self, window: Window, id: Option<&str>, overlay: Markup) -> Markup {
+        let Size { width, height } = self.size;
         let content = html! {
             image id=[id] href=(self.address) width=(width) height=(height)
                 preserveAspectRatio="none" {}
             (overlay)
         };
-        framed([0.0, 0.0, width, height], "Enlarge the picture", content)
+        framed(window, "Enlarge the picture", content)
     }
 }
 
@@ -70,11 +86,11 @@ pub fn heat_map(image: &Image, id: &str, heat: &HeatMap) -> Result<Markup> {
         image href=(address) x=(left) y=(top) width=(width) height=(height)
             preserveAspectRatio="none" {}
     };
-    Ok(framed([left, top, width, height], "Enlarge the heat map", content))
+    Ok(framed(Window { left, top, width, height }, "Enlarge the heat map", content))
 }
 
 /// A window onto `content`, which is SVG in the file's pixels.
-fn framed([left, top, width, height]: [f32; 4], label: &str, content: Markup) -> Markup {
+fn framed(Window { left, top, width, height }: Window, label: &str, content: Markup) -> Markup {
     html! {
         button.photo aria-label=(label) {
             svg viewBox=(format!("{left} {top} {width} {height}"))

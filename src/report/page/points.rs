@@ -10,7 +10,7 @@ use super::words::Word;
 use super::{spread, table, text};
 use crate::format::{number, percent};
 use crate::report::chart::{Axis, Plot, Point};
-use crate::task::{Breakdown, CONFIDENT, Metric};
+use crate::task::{CONFIDENT, Metric, Metrics};
 
 /// The first is the one by which a point is weak.
 const COLUMNS: [&str; 5] =
@@ -20,20 +20,23 @@ const SHOWN: usize = 12;
 
 /// One point on all the images that have it.
 struct Errors<'a> {
-    scores: &'a Breakdown,
+    name: &'a str,
+    metrics: &'a Metrics,
+    images: usize,
     worst: f64,
     link: Link,
 }
 
 impl Errors<'_> {
     fn mean(&self) -> f64 {
-        self.scores.metrics.get(COLUMNS[0]).unwrap_or(f64::NEG_INFINITY)
+        self.metrics.get(COLUMNS[0]).unwrap_or(f64::NEG_INFINITY)
     }
 }
 
 pub fn findings(page: &Page, album: &mut Album) -> Findings {
+    let names = page.spec.answer_names();
     let mut offsets = Vec::new();
-    let mut by_point = vec![Vec::new(); page.scores.breakdown.len()];
+    let mut by_point = vec![Vec::new(); names.len()];
     for (image, shown) in page.images.iter().enumerate() {
         let prediction = page.prediction(image);
         let marks = Mark::all(shown.sample.annotation.points(), &prediction);
@@ -43,15 +46,18 @@ pub fn findings(page: &Page, album: &mut Album) -> Findings {
         }
     }
     let distances: Vec<_> = by_point.iter().flatten().map(|&(_, distance)| distance).collect();
-    let errors = |(point, (scores, own)): (usize, (_, Vec<(usize, f64)>))| {
-        let scores: &Breakdown = scores;
+    let errors = |(point, own): (usize, Vec<(usize, f64)>)| {
+        let name = &names[point];
+        // A lone point has no row of its own among the scores.
+        let metrics =
+            page.scores.breakdown.get(point).map_or(&page.scores.metrics, |it| &it.metrics);
+        let images = own.len();
         let worst = own.iter().map(|&(_, distance)| distance).fold(0.0, f64::max);
-        let parts = vec![Worst::from_iter(own).first(SHOWN, "With this point")];
-        let link = album.link(Subset { title: scores.name.clone(), point: Some(point), parts });
-        Errors { scores, worst, link }
+        let parts = vec![Worst::from_iter(own).first(SHOWN, "Labelled with it")];
+        let link = album.link(Subset { title: format!("Point {name}"), point: Some(point), parts });
+        Errors { name, metrics, images, worst, link }
     };
-    let mut points: Vec<_> =
-        page.scores.breakdown.iter().zip(by_point).enumerate().map(errors).collect();
+    let mut points: Vec<_> = by_point.into_iter().enumerate().map(errors).collect();
     points.sort_by(|a, b| b.mean().total_cmp(&a.mean()));
     album.favour(points[0].link);
 
@@ -77,8 +83,8 @@ pub fn findings(page: &Page, album: &mut Album) -> Findings {
 fn weakest(points: &[Errors], distances: &[f64]) -> Markup {
     let weakest = &points[0];
     html! {
-        @if points.len() > 1 && weakest.scores.support > 0 {
-            "The point with the largest mean error is " (text::mention(&weakest.scores.name))
+        @if points.len() > 1 && weakest.images > 0 {
+            "The largest mean error is that of the point " (text::mention(weakest.name))
             ", at " (number(weakest.mean())) " pixels. At worst it is off by "
             (number(weakest.worst)) "."
         } @else {
@@ -89,17 +95,17 @@ fn weakest(points: &[Errors], distances: &[f64]) -> Markup {
 }
 
 fn each_point(points: &[Errors]) -> Markup {
-    let is_given = |name: &&str| points.iter().any(|it| it.scores.metrics.get(name).is_some());
+    let is_given = |name: &&str| points.iter().any(|it| it.metrics.get(name).is_some());
     let metrics: Vec<_> = COLUMNS.into_iter().filter(is_given).map(Metric::named).collect();
     let titles = metrics.iter().map(|metric| metric.title);
     let header: Vec<_> = ["Point"].into_iter().chain(titles).chain(["Worst", "Images"]).collect();
-    let row = |Errors { scores, worst, link }: &Errors| {
+    let row = |point: &Errors| {
         html! {
             tr {
-                (table::heading(link.around(text::name(&scores.name))))
-                @for &metric in &metrics { (table::figure(metric, scores.metrics.get(metric.name))) }
-                (table::figure(Metric::named(COLUMNS[0]), (scores.support > 0).then_some(*worst)))
-                (table::count(scores.support))
+                (table::heading(point.link.around(text::name(point.name))))
+                @for &metric in &metrics { (table::figure(metric, point.metrics.get(metric.name))) }
+                (table::figure(Metric::named(COLUMNS[0]), (point.images > 0).then_some(point.worst)))
+                (table::count(point.images))
             }
         }
     };

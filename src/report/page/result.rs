@@ -41,6 +41,7 @@ pub fn section(page: &Page, weakest: Markup, doubts: usize) -> Section {
                 (scores.baseline.description) "."
             }
             @for note in &scores.notes { li { "Note: " (note) "." } }
+            @if scores.verdicts.is_empty() && let Some(unseen) = unseen(page) { li { (unseen) } }
         }
     };
     Section { id: "result", title: "Result", body }
@@ -91,7 +92,7 @@ fn sentence(page: &Page) -> Markup {
             }
             TaskKind::Values if has_several_values(page) => {
                 "explains on average " strong { (percent(model.max(0.0), 1)) } " of how "
-                (value_names(scores)) " vary, where " (trivial) " would explain nothing."
+                (value_names(scores)) " vary (an R² of " (number(model)) "), where " (trivial) " would explain nothing."
             }
             TaskKind::Values => {
                 "predicts " (value_names(scores)) " with a " (Word::TypicalError) " of "
@@ -117,23 +118,16 @@ fn value_names(scores: &Scores) -> Markup {
 
 fn trust(page: &Page) -> Markup {
     let scores = page.scores;
-    let metric = Metric::named(leading_metric(page));
-    let is_points = page.spec.kind() == TaskKind::Points;
-    let subject = if is_points { "its mean error".into() } else { format!("its {metric}") };
-    let unit = if is_points { " pixels" } else { "" };
-    let range =
-        |[low, high]: [f64; 2]| format!("{} to {}{unit}", metric.text(low), metric.text(high));
+    let figure = Leading::of(page);
     html! {
         @if !scores.verdicts.is_empty() {
-            p {
-                strong { "Do not rely on this model yet." }
-                @for verdict in &scores.verdicts { " " (text::sentence(verdict)) }
-            }
+            p { strong { "Do not rely on this model yet." } }
+            ul { @for verdict in &scores.verdicts { li { (text::sentence(verdict)) } } }
         }
         p {
-            @if let Some(ends) = scores.intervals.get(metric.name) {
-                "On more images like these, " (subject) " is " (Word::Likely) " to be "
-                strong { (range(ends)) } ". "
+            @if let Some(ends) = scores.intervals.get(figure.metric.name) {
+                "On more images like these, " (figure.subject) " is " (Word::Likely) " to be "
+                strong { (figure.range(ends)) } ". "
             }
             @if page.images.len() < FEW_IMAGES { "With so few images, every figure is rough. " }
             @if page.is_cross_validated { "The score is " (Word::CrossValidated) ". " }
@@ -144,15 +138,42 @@ fn trust(page: &Page) -> Markup {
             "Images from another camera, place or time may score worse."
             @if !scores.notes.is_empty() { " Read the " a href="#notes" { "notes" } " too." }
         }
-        @if let Some(unseen) = &scores.unseen {
-            p {
-                "On the " (counted(unseen.images, "image")) " of groups that training does not "
-                "have, " (subject) " is "
-                strong { (metric.text(unseen.metrics.get(metric.name).unwrap_or_default())) (unit) }
-                @if let Some(ends) = unseen.intervals.get(metric.name) { ", likely " (range(ends)) }
-                "."
-            }
+        @if !scores.verdicts.is_empty() && let Some(unseen) = unseen(page) { p { (unseen) } }
+    }
+}
+
+/// The score on the images of groups that training does not have, if only some are such.
+fn unseen(page: &Page) -> Option<Markup> {
+    let unseen = page.scores.unseen.as_ref()?;
+    let figure = Leading::of(page);
+    let name = figure.metric.name;
+    Some(html! {
+        "On the " (counted(unseen.images, "image")) " of groups that training does not have, "
+        (figure.subject) " is "
+        strong { (figure.metric.text(unseen.metrics.get(name)?)) (figure.unit) }
+        @if let Some(ends) = unseen.intervals.get(name) { ", likely " (figure.range(ends)) }
+        "."
+    })
+}
+
+/// How a sentence speaks of the metric that the page leads with.
+struct Leading {
+    metric: Metric<'static>,
+    subject: String,
+    unit: &'static str,
+}
+
+impl Leading {
+    fn of(page: &Page) -> Self {
+        let metric = Metric::named(leading_metric(page));
+        match page.spec.kind() {
+            TaskKind::Points => Self { metric, subject: "its mean error".into(), unit: " pixels" },
+            _ => Self { metric, subject: format!("its {metric}"), unit: "" },
         }
+    }
+
+    fn range(&self, [low, high]: [f64; 2]) -> String {
+        format!("{} to {}{}", self.metric.text(low), self.metric.text(high), self.unit)
     }
 }
 

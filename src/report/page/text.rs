@@ -4,8 +4,17 @@ use maud::{Markup, html};
 
 /// A name that may wrap after an underscore or a slash, so that no word of it has to be broken.
 pub fn name(text: &str) -> Markup {
+    wrapping(text, &['_', '/', '\\'])
+}
+
+/// A file's name may also wrap after a dot.
+pub fn file(text: &str) -> Markup {
+    wrapping(text, &['_', '/', '\\', '.'])
+}
+
+fn wrapping(text: &str, after: &[char]) -> Markup {
     html! {
-        @for (index, part) in text.split_inclusive(['_', '/', '\\']).enumerate() {
+        @for (index, part) in text.split_inclusive(after).enumerate() {
             @if index > 0 { wbr; }
             (part)
         }

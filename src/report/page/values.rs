@@ -79,9 +79,9 @@ fn one(value: &Value, album: &mut Album) -> (Markup, Markup) {
     let weakest = weakest.expect("a scored image lies in some range");
     album.favour(weakest.link);
     let sentence = html! {
-        "The " (Word::TypicalError) " is largest where " (text::mention(&value.scores.name)) " is "
-        (weakest.name) ": " (number(weakest.typical_error)) ", on "
-        (counted(weakest.images, "image")) ". On average the model is " (bias(weakest.bias))
+        "The " (Word::TypicalError) " is largest, at " (number(weakest.typical_error)) ", on the "
+        (counted(weakest.images, "image")) " whose " (text::mention(&value.scores.name)) " is "
+        (weakest.name) ". On average the model is " (bias(weakest.bias))
         " there. " (weakest.link.around(html! { "See the worst of them" }))
     };
     let errors = value.errors();

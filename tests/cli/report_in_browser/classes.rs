@@ -1,13 +1,12 @@
 //! The report of a single-label model.
 
-use std::fmt::Write;
 use std::fs;
 
 use super::{
     HOSTILE, PHONE, assert_shows, assert_sorts, assert_sound, files_behind, open, paste, train,
 };
 use crate::browser::RIGHT;
-use crate::fixtures::CLASSES;
+use crate::fixtures::{CLASSES, SMALL};
 use crate::sandbox::Sandbox;
 
 const SECTIONS: &str = "Classes, Confusion, Images, Likely wrong labels";
@@ -74,14 +73,10 @@ fn the_matrix_holds_what_validate_counts_and_a_cell_or_a_class_opens_its_images(
 #[test]
 #[ignore = "needs a browser"]
 fn a_matrix_of_many_classes_keeps_the_most_confused_with_their_images_and_whole_names() {
-    let sandbox = Sandbox::with_colours(90);
-    let mut table = "fname,label,is_valid\n".to_owned();
-    for image in 0..90 {
-        let class = format!("Drosophila_pseudoobscura_bogotana_{}", image % 30);
-        writeln!(table, "{image:03}.png,{class},{}", image >= 30).unwrap();
-    }
-    sandbox.write("data/train.csv", table);
-    train(&sandbox, "--data data");
+    let cells = |image| format!("Drosophila_pseudoobscura_bogotana_{},{}", image % 30, image >= 30);
+    let sandbox = Sandbox::with_photos(90, "label,is_valid", cells);
+    // A probe on one image of each class spreads its answers over all of them.
+    sandbox.ok(&format!("train --data data {SMALL} --preset fast --out run"));
     let browser = open(&sandbox);
 
     let total = "[...element.querySelectorAll('td')].reduce((sum, td) => sum + +td.textContent, 0)";

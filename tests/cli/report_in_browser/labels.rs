@@ -54,7 +54,7 @@ fn the_slider_agrees_with_validate_and_its_threshold_replaces_each_labels_own() 
     browser.click("#labels thead button");
     assert_eq!(browser.texts("#labels tbody th"), [HOSTILE, "<b>green", "=red"]);
     assert_eq!(column(&browser, "#labels", 6), [0.3, 0.5, 0.7]);
-    browser.click("#labels tbody tr:last-child td");
+    browser.click("#labels tbody tr:last-child td:last-child");
     assert_eq!(browser.texts("#labels option:checked"), ["=red"]);
 
     for step in [0, 7, 100, 57] {
@@ -120,10 +120,11 @@ fn a_thousand_labels_can_be_searched_and_slid_and_stay_sorted() {
     let browser = open(&sandbox);
 
     let mut orders = vec![browser.texts("#labels tbody th")];
-    browser.press("#slider", &format!("{HOME}{}", RIGHT.repeat(5)));
-    assert_agrees(&browser, &sandbox.json("validate --run run --thresh 0.05"));
+    browser.press("#slider", RIGHT);
+    assert_agrees(&browser, &sandbox.json("validate --run run --thresh 0.51"));
     orders.push(browser.texts("#labels tbody th"));
-    assert!(column(&browser, "#labels", 4).is_sorted() && orders[0] != orders[1]);
+    assert!(column(&browser, "#labels", 4).is_sorted());
+    assert!(orders[0] != orders[1]);
 
     browser.press("#labels input", "TAG 999");
     assert_eq!(browser.texts("#labels tbody tr:not([hidden]) th"), ["tag_999"]);

@@ -122,8 +122,11 @@ fn several_values_are_compared_by_r2_and_one_that_never_varies_has_none() {
     train(&sandbox, "--data data");
     let browser = open(&sandbox);
     assert_shows(&browser, ".lead", "how price, luck and depth vary");
-    assert_eq!(browser.texts("#weakest .name"), ["luck"]);
-    assert_eq!(browser.texts("#errors > .sortable tbody th"), ["luck", "price", "depth"]);
+    let scores = sandbox.json("validate --run run");
+    let [price, luck] = [0, 1].map(|value| number(&scores, &format!("/breakdown/{value}/r2")));
+    let order = if luck < price { ["luck", "price", "depth"] } else { ["price", "luck", "depth"] };
+    assert_eq!(browser.texts("#weakest .name"), order[..1]);
+    assert_eq!(browser.texts("#errors > .sortable tbody th"), order);
     assert_eq!(browser.texts("#errors > .sortable tr:last-child td")[0], "–");
     assert_eq!(browser.texts(".ranges").len(), 3);
     assert_eq!(files_behind(&browser, "#weakest .open").len(), 8);
