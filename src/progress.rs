@@ -15,6 +15,10 @@ pub trait Progress: Sync {
     fn finish(&self) {}
     /// Something that the user should know, and that does not stop the work.
     fn note(&self, _message: &str) {}
+    /// Says why the work stands still, which matters even where other notes are left out.
+    fn waiting(&self, message: &str) {
+        self.note(message);
+    }
 }
 
 /// Ignores all progress.

@@ -4,8 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use onecycle::data::is_own_output;
+use onecycle::data::OwnOutput;
 use onecycle::experiment::Experiment;
+use onecycle::report::png;
 
 use super::usage::Usage;
 
@@ -32,23 +33,31 @@ impl Destination {
         Ok(Self(out.to_owned()))
     }
 
-    /// The same for a table, which must not take the place of the user's own, such as the labels.
-    pub fn of_table(out: &Path, usual: &str) -> Result<Self> {
-        let Self(file) = Self::new(out, usual)?;
-        ensure!(
-            file.metadata().ok().is_none_or(|found| found.len() == 0 || is_own_output(&file)),
-            "{} exists, and onecycle did not write it; choose another --out",
-            file.display()
-        );
-        Ok(Self(file))
+    /// The same for a table, which replaces only an earlier one of its `kind`, and never the labels.
+    pub fn of_table(out: &Path, usual: &str, kind: OwnOutput) -> Result<Self> {
+        Self::new(out, usual)?.replacing(|file| OwnOutput::of(file) == Some(kind))
+    }
+
+    /// The same for a picture, which must not replace a photo.
+    pub fn of_picture(out: &Path, usual: &str) -> Result<Self> {
+        Self::new(out, usual)?.replacing(|file| file.ends_with(usual) || png::is_own(file))
     }
 
     /// The same for a picture about `experiment`, which within its data would become a part of it.
-    pub fn of_picture(out: Option<&Path>, usual: &str, experiment: &Experiment) -> Result<Self> {
+    pub fn beside_data(out: Option<&Path>, usual: &str, experiment: &Experiment) -> Result<Self> {
         let Some(out) = out else { return Ok(Self(experiment.output_folder().join(usual))) };
-        let picture = Self::new(out, usual)?;
+        let picture = Self::of_picture(out, usual)?;
         experiment.require_outside_data(out)?;
         Ok(picture)
+    }
+
+    fn replacing(self, may_replace: impl Fn(&Path) -> bool) -> Result<Self> {
+        ensure!(
+            self.0.metadata().ok().is_none_or(|found| found.len() == 0 || may_replace(&self.0)),
+            "{} exists, and this command did not write it; choose another name",
+            self.0.display()
+        );
+        Ok(self)
     }
 
     pub fn path(&self) -> &Path {

@@ -7,7 +7,7 @@ use anyhow::{Context, Error, Result, ensure};
 use onecycle::data::search_images;
 use onecycle::experiment::Shard;
 use onecycle::progress::Progress;
-use onecycle::run::Run;
+use onecycle::run::{RUNS, Run};
 
 use super::terminal::Terminal;
 use super::usage::Usage;
@@ -30,7 +30,10 @@ impl ImageArgs {
     pub fn take_model(&mut self) -> Result<Option<PathBuf>> {
         let first = &self.paths[0];
         let is_model = first.extension().is_some_and(|extension| extension == "safetensors");
-        if !is_model && Run::open(first).is_err() {
+        // A mistyped run must not leave the newest one to answer in its place.
+        let is_lost_run = first.starts_with(RUNS) && !first.exists();
+        let may_be_runs = self.paths.len() > 1 && (is_lost_run || holds_only_runs(first));
+        if !is_model && !may_be_runs && Run::open(first).is_err() {
             return Ok(None);
         }
         ensure!(
@@ -61,6 +64,14 @@ impl ImageArgs {
             failed: 0,
         })
     }
+}
+
+/// Whether `folder` has runs in it and no other folder, as a folder of folds does.
+fn holds_only_runs(folder: &Path) -> bool {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let mut folders =
+        entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).peekable();
+    folders.peek().is_some() && folders.all(|folder| Run::open(&folder.path()).is_ok())
 }
 
 /// Hands out the images, and keeps count of what became of them.

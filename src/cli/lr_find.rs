@@ -25,7 +25,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let experiment = args.config.load(context)?;
-    let picture = Destination::of_picture(args.out.as_deref(), "lr-find.png", &experiment)?;
+    let picture = Destination::beside_data(args.out.as_deref(), "lr-find.png", &experiment)?;
     let found = experiment.find_rate(&context.compute()?, &context.terminal)?;
     let chart = chart(&found);
     if context.json {

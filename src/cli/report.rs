@@ -1,10 +1,11 @@
 //! `onecycle report`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::json;
 
+use super::destination::Destination;
 use super::{Context, ModelArgs, output};
 
 /// Write a run's report.html again, or a report on other data
@@ -16,18 +17,19 @@ pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
     /// The file to write [default: report.html in the run's folder, or report-NAME.html for other data]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE.html")]
     out: Option<PathBuf>,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    if let Some(out) = &args.out {
-        // A slip must not replace the model or a table.
-        let is_page = out.extension().is_some_and(|end| end == "html" || end == "htm");
-        ensure!(is_page, "--out names the report's file, so it must end in .html");
-    }
+    let page = |out: &Path| {
+        let is_short = out.extension().is_some_and(|end| end == "htm");
+        Destination::new(out, if is_short { "report.htm" } else { "report.html" })
+    };
+    let page = args.out.as_deref().map(page).transpose()?;
     let trained = args.model.open(context)?;
-    let path = trained.report(args.out.as_deref(), context.hardware, &context.terminal)?;
+    let out = page.as_ref().map(Destination::prepare).transpose()?;
+    let path = trained.report(out, context.hardware, &context.terminal)?;
     let path = path.display().to_string();
     if context.json { output::json(&json!({ "report": path })) } else { output::line(path) }
 }

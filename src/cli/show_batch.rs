@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 use onecycle::data::{Keep, Loader, Pass, shuffled};
 use onecycle::progress::Progress;
 use onecycle::report::grid::{self, Cell};
+use onecycle::report::png;
 use serde_json::json;
 
 use super::context::Context;
@@ -33,7 +34,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let experiment = args.config.load(context)?;
-    let picture = Destination::of_picture(args.out.as_deref(), "show-batch.png", &experiment)?;
+    let picture = Destination::beside_data(args.out.as_deref(), "show-batch.png", &experiment)?;
     let dataset = experiment.open_data(Keep::nothing(), &context.terminal)?;
     dataset.require_readable()?;
     for warning in dataset.warnings() {
@@ -65,8 +66,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         .collect();
 
     let picture = picture.prepare()?;
-    let failure = || format!("cannot write {}", picture.display());
-    grid::draw(&cells)?.save(picture).with_context(failure)?;
+    png::save(&grid::draw(&cells)?, picture)?;
 
     let picture = picture.display().to_string();
     if context.json {

@@ -52,6 +52,6 @@ pub use range::{Levels, Range};
 pub use shapes::{Shapes, Subject};
 pub use stamp::Stamp;
 pub use store::{ImageStore, Keep};
-pub use table::{PREDICTED_BY, is_own_output};
+pub use table::{OwnOutput, PREDICTED_BY};
 pub use text::read_text;
 pub use transform::{AugmentConfig, ImageConfig, Pass, Resize, Transforms};

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 
 use super::earlier::Change;
 use super::report::Report;
@@ -15,6 +15,7 @@ use crate::model::Model;
 use crate::progress::Progress;
 use crate::report::grid::{self, Cell};
 use crate::report::page::DataCheck;
+use crate::report::png;
 use crate::report::{Chart, Series};
 use crate::run::{LockedRun, json};
 use crate::task::{Metric, Prediction, Scores};
@@ -141,7 +142,7 @@ impl Setup<'_> {
                 }
             })
             .collect();
-        (grid::draw(&cells)?.save(path)).with_context(|| format!("cannot write {}", path.display()))
+        png::save(&grid::draw(&cells)?, path)
     }
 }
 

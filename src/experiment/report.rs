@@ -130,7 +130,8 @@ fn heat_maps(page: &Page, model: &mut Model) -> Result<BTreeMap<usize, HeatMap>>
 /// is to hold no absolute path.
 fn typed(subject: &Path) -> Option<String> {
     let whole = std::path::absolute(subject).ok()?;
-    let way = whole.strip_prefix(std::env::current_dir().ok()?).ok()?;
+    let current = std::env::current_dir().ok().filter(|folder| folder.parent().is_some())?;
+    let way = whole.strip_prefix(current).ok()?;
     way.to_str().filter(|way| !way.is_empty()).map(str::to_owned)
 }
 

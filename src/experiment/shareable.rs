@@ -1,18 +1,26 @@
 //! A report is made to be passed on. These keep passwords and the layout of a disk out of it.
 
-use std::path::{MAIN_SEPARATOR, Path};
+use std::path::{Component, MAIN_SEPARATOR, MAIN_SEPARATOR_STR, Path};
 
 use toml::Value;
 
 use crate::net::{self, archive};
 
-/// The last part of an absolute path. Any other text stays as it is.
+/// The last name of an absolute path, after any `..`. Any other text stays as it is.
 pub(super) fn location(text: &str) -> &str {
     let path = Path::new(text);
-    match path.file_name().and_then(|name| name.to_str()) {
-        Some(name) if path.has_root() => name,
-        _ => text,
+    if !path.has_root() {
+        return text;
     }
+    let mut names = Vec::new();
+    for component in path.components() {
+        match component {
+            Component::Normal(name) => names.extend(name.to_str()),
+            Component::ParentDir => _ = names.pop(),
+            _ => {}
+        }
+    }
+    names.pop().unwrap_or(MAIN_SEPARATOR_STR)
 }
 
 /// As [`location`], and an address loses its password and query.
@@ -66,6 +74,7 @@ mod tests {
         let signed = with("https://me:secret@example.org/a.zip?key=secret");
         assert_eq!(config(&signed), with("https://example.org/a.zip"));
         assert_eq!(config(&with("/me@home/a#1")), with("a#1"));
+        assert_eq!(config(&with("/home/me/photos/cats/..")), with("photos"));
     }
 
     #[test]

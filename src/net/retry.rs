@@ -118,7 +118,7 @@ pub fn retry<T>(
         let asked = refusal.and_then(|refusal| refusal.pause);
         let when = asked.map_or(format!("in {pause} s"), |_| "after that".into());
         let hint = request.hint(&error);
-        progress.note(&format!("{}: {error}; trying again {when}{hint}", request.name));
+        progress.waiting(&format!("{}: {error}; trying again {when}{hint}", request.name));
         sleep(Duration::from_secs(asked.unwrap_or(pause)));
     }
 }

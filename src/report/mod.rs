@@ -4,5 +4,6 @@ mod chart;
 mod font;
 pub mod grid;
 pub mod page;
+pub mod png;
 
 pub use chart::{Chart, Mark, Series};

@@ -244,6 +244,7 @@ fn folds_and_named_runs_are_averaged() {
         let [first, second] = [0, 1].map(|fold| number(&predict(&flags[fold]), pointer));
         let both = predict("--run folds");
         assert_eq!(both, predict(&flags.join(" ")));
+        assert_eq!(both, sandbox.json("predict folds new.png"));
         let error = (number(&both, pointer) - first.midpoint(second)).abs();
         assert!(error < 0.01 * (first - second).abs(), "{both} from {first} and {second}");
 

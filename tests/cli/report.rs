@@ -33,7 +33,7 @@ fn the_command_writes_the_page_that_training_did_and_follows_the_model() {
     fs::remove_file(sandbox.path(REPORT)).unwrap();
     assert_eq!(sandbox.json("report --run run"), json!({"report": REPORT}));
     assert!(sandbox.read(REPORT) == page);
-    sandbox.fails("report --run run --out run/model.safetensors", &[".html"]);
+    sandbox.run("report --run run --out run/model.safetensors").exits(2).says(&[".html"]);
 
     sandbox.ok("sweep-threshold --run run --thresh 0.3 --save");
     fs::remove_file(sandbox.path(REPORT)).unwrap();

@@ -117,6 +117,7 @@ fn out_names_the_result_or_a_folder_for_it() {
         (&format!("embed {RUN} {IMAGE}"), "features.npy"),
         ("compare", "compare.csv"),
         ("export", "model.onnx"),
+        ("report", "report.html"),
         ("show-batch colours.toml", "show-batch.png"),
         ("lr-find colours.toml --set model.layers=1", "lr-find.png"),
     ] {
@@ -127,10 +128,31 @@ fn out_names_the_result_or_a_folder_for_it() {
         assert!(bytes(&named) == bytes(&format!("folder/{usual}")), "{command}");
         sandbox.run(&format!("{command} --out {MODEL}")).exits(2);
     }
-    let labels = sandbox.read("data/train.csv");
-    for command in [&format!("predict {IMAGE}"), "compare"] {
-        sandbox.fails(&format!("{command} --out data/train.csv"), &["did not write it"]);
+    sandbox.fails("show-batch colours.toml --out data/new.png", &["within the data"]);
+}
+
+#[test]
+fn out_replaces_only_the_same_kind_of_result() {
+    let sandbox = trained();
+    let predict = format!("predict {IMAGE} --out");
+    fs::write(sandbox.path("labels.jsonl"), "{\"path\":\"a.png\",\"label\":\"red\"}\n").unwrap();
+    fs::copy(sandbox.path(IMAGE), sandbox.path("photo.png")).unwrap();
+    for (command, file) in [
+        (&*predict, "data/train.csv"),
+        (&predict, "labels.jsonl"),
+        (&predict, &format!("{RUN}/valid.csv")),
+        ("compare --out", &format!("{RUN}/history.csv")),
+        ("compare --plot", "photo.png"),
+        ("show-batch colours.toml --out", "photo.png"),
+    ] {
+        let before = fs::read(sandbox.path(file)).unwrap();
+        sandbox.fails(&format!("{command} {file}"), &["did not write it"]);
+        assert!(fs::read(sandbox.path(file)).unwrap() == before, "{command} {file}");
     }
-    assert_eq!(sandbox.read("data/train.csv"), labels);
-    sandbox.fails(&format!("show-batch colours.toml --out {IMAGE}"), &["within the data"]);
+    for command in [&format!("{predict} again.jsonl"), "compare --out again.csv --plot again.png"] {
+        sandbox.ok(command);
+        sandbox.ok(command);
+    }
+    sandbox.fails(&format!("predict runs/mistyped {IMAGE} --out new.csv"), &["runs/mistyped"]);
+    assert!(!sandbox.path("new.csv").exists());
 }

@@ -7,6 +7,7 @@ mod table;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use onecycle::data::OwnOutput;
 use onecycle::experiment::{Comparison, Row};
 use onecycle::progress::Progress;
 use onecycle::report::{Chart, Series};
@@ -38,8 +39,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let sheet = args.out.map(|out| Destination::of_table(&out, "compare.csv")).transpose()?;
-    let picture = args.plot.map(|plot| Destination::new(&plot, "compare.png")).transpose()?;
+    let sheet = args
+        .out
+        .map(|out| Destination::of_table(&out, "compare.csv", OwnOutput::Comparison))
+        .transpose()?;
+    let picture =
+        args.plot.map(|plot| Destination::of_picture(&plot, "compare.png")).transpose()?;
     let comparison = Comparison::find(&args.runs, &context.terminal)?;
     if let Some(sheet) = sheet {
         csv::save(sheet.prepare()?, &comparison)?;

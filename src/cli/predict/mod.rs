@@ -10,6 +10,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use onecycle::data::OwnOutput;
 use onecycle::data::thumbnail;
 use onecycle::experiment::{Selection, Trained, runs_in};
 use onecycle::progress::{Progress, Unit};
@@ -97,7 +98,7 @@ impl Args {
             extension if json || extension == Some("jsonl") => ("predictions.jsonl", true),
             _ => ("predictions.csv", false),
         };
-        Ok((Some(Destination::of_table(out, usual)?), json))
+        Ok((Some(Destination::of_table(out, usual, OwnOutput::Predictions)?), json))
     }
 }
 

@@ -26,7 +26,8 @@ use super::{Origin, ProblemKind, TableConfig, TaskKind};
 pub use cells::{Row, Table, quoted};
 pub use flags::flag;
 pub use header::{key, words};
-pub use outputs::{PREDICTED_BY, is_own_output};
+use outputs::is_own_output;
+pub use outputs::{OwnOutput, PREDICTED_BY};
 
 impl Table {
     /// With a row for each image where the file has one for each point, unless `task` is another.

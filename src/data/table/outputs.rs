@@ -11,21 +11,45 @@ pub const PREDICTED_BY: &str = "predicted_by";
 /// Enough for the header of thousands of values.
 const HEADER_BYTES: u64 = 1 << 20;
 
-/// Whether `table` holds predictions, a run's scores or history, or a comparison, even if a spreadsheet or a
-/// shell has saved it again in its own way.
-pub fn is_own_output(table: &Path) -> bool {
-    let text = start_of(table, HEADER_BYTES);
-    let header = text.lines().next().unwrap_or_default();
-    let names: Vec<_> = header.split([',', ';', '\t']).map(|name| name.trim_matches('"')).collect();
-    match names[..] {
-        ["path", "label" | "labels", probability, ..] if probability.starts_with("p(") => true,
-        ["image", "loss", target, ..] if target.starts_with("target") => true,
-        ["image", "labelled", "doubt", ..] => true,
-        ["stage", "phase", "epoch", ..] | ["run", "set", "rank", ..] => true,
-        // What `--json` prints, whatever the file was called.
-        [first, ..] if first.starts_with("{\"path\":") => true,
-        _ => names.iter().any(|name| key(name) == key(PREDICTED_BY)),
+/// The kinds of table that this program writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OwnOutput {
+    Predictions,
+    Comparison,
+    /// A run's scores, doubted labels or history.
+    OfRun,
+}
+
+impl OwnOutput {
+    /// Recognises `table` even if a spreadsheet or a shell has saved it again in its own way.
+    pub fn of(table: &Path) -> Option<Self> {
+        let text = start_of(table, HEADER_BYTES);
+        let header = text.lines().next().unwrap_or_default();
+        let names: Vec<_> =
+            header.split([',', ';', '\t']).map(|name| name.trim_matches('"')).collect();
+        match names[..] {
+            ["path", "label" | "labels", probability, ..] if probability.starts_with("p(") => {
+                Some(Self::Predictions)
+            }
+            ["image", "loss", target, ..] if target.starts_with("target") => Some(Self::OfRun),
+            ["image", "labelled", "doubt", ..] | ["stage", "phase", "epoch", ..] => {
+                Some(Self::OfRun)
+            }
+            ["run", "set", "rank", ..] => Some(Self::Comparison),
+            // This is what `--json` prints. Users' own records may begin with a path too.
+            [first, ..] if first.starts_with("{\"path\":") => {
+                let marks = ["\"novelty\":", "\"probabilities\":{", "\"values\":{"];
+                marks.iter().any(|mark| header.contains(mark)).then_some(Self::Predictions)
+            }
+            _ => {
+                names.iter().any(|name| key(name) == key(PREDICTED_BY)).then_some(Self::Predictions)
+            }
+        }
     }
+}
+
+pub(super) fn is_own_output(table: &Path) -> bool {
+    OwnOutput::of(table).is_some()
 }
 
 /// Whether `column` is one of those that `predict` writes after its answers.

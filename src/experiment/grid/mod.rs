@@ -231,4 +231,8 @@ impl Progress for Muted<'_> {
     fn finish(&self) {
         self.0.finish();
     }
+
+    fn waiting(&self, message: &str) {
+        self.0.waiting(message);
+    }
 }

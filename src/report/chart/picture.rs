@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use image::{ImageFormat, RgbImage, imageops};
+use anyhow::Result;
+use image::{RgbImage, imageops};
 use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::lines::Chart;
 use super::plane::Plane;
-use crate::report::font;
+use crate::report::{font, png};
 
 /// Plotters does not smooth thick lines, so all is drawn at twice the file's size and reduced.
 const CANVAS: (u32, u32) = (1800, 1120);
@@ -39,9 +39,7 @@ impl Chart {
     pub fn png(&self, path: &Path) -> Result<()> {
         let mut large = RgbImage::new(CANVAS.0, CANVAS.1);
         self.draw(&BitMapBackend::with_buffer(&mut large, CANVAS).into_drawing_area())?;
-        imageops::thumbnail(&large, CANVAS.0 / 2, CANVAS.1 / 2)
-            .save_with_format(path, ImageFormat::Png)
-            .with_context(|| format!("cannot write {}", path.display()))
+        png::save(&imageops::thumbnail(&large, CANVAS.0 / 2, CANVAS.1 / 2), path)
     }
 
     fn draw(&self, canvas: &Canvas) -> Result<()> {
