@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::TaskKind;
 
-/// The group that is an image's own folder, where no column has this name.
+/// As `data.split.group`, this groups images by their folder, unless a column has this name.
 pub const FOLDER: &str = "folder";
 
-/// The group that an image's path names, where no column has this name.
+/// As `data.split.group`, this groups images by what their paths name, unless a column has this
+/// name.
 pub const PATH: &str = "paths";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -124,7 +125,7 @@ pub struct SplitConfig {
     /// Hold out the same share of every label.
     #[serde(skip_serializing_if = "is_default")]
     pub stratify: bool,
-    /// Divides the training images into so many folds. Any validation images are then set aside.
+    /// Divides the training images into this many folds. Any validation images are then set aside.
     pub folds: Option<usize>,
     /// The one of `folds` that validates, counted from 1.
     pub fold: Option<usize>,
@@ -136,8 +137,8 @@ pub struct SplitConfig {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "u32", into = "u32")]
 pub enum SplitVersion {
-    /// Those of release 0.1, which its runs keep: only exact copies and plainly named groups
-    /// count, and lots follow the order of the images.
+    /// Runs of release 0.1 keep its rules: only exact copies and plainly named groups count, and
+    /// lots follow the order of the images.
     First = 1,
     #[default]
     Second = 2,

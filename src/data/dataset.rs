@@ -15,8 +15,8 @@ const TEST_VALIDATES: &str = "the data has no validation side, so its test side 
 #[derive(Clone)]
 pub struct Dataset {
     pub kind: TaskKind,
-    /// Skipped images, validation's copies of training images, and images that folds set aside
-    /// are here but on neither side.
+    /// This includes images that are on neither side: skipped ones, validation's copies of training
+    /// images, and those that folds set aside.
     pub items: Vec<Item>,
     /// The names of the values, for a task of values.
     pub columns: Vec<String>,
@@ -25,7 +25,7 @@ pub struct Dataset {
     /// Indices into `items`, ascending.
     pub train: Vec<usize>,
     pub valid: Vec<usize>,
-    /// Where no image validates, the parts of `train` that do so in turn, each ascending.
+    /// If there is no validation side, these parts of `train` validate in turn. Each is ascending.
     pub folds: Vec<Vec<usize>>,
     /// How many images the test side keeps apart. They are not among `items`.
     pub test: usize,
@@ -35,15 +35,16 @@ pub struct Dataset {
     pub range: Option<Range>,
     /// How the sides were chosen.
     pub(super) plan: Plan,
-    /// For each item, the first that is of its scene or its group. A copy is of the same scene.
-    pub units: Vec<usize>,
+    /// Each item's cluster, named by its first item. A cluster holds the images that share a scene
+    /// or a group, and copies share a scene.
+    pub clusters: Vec<usize>,
     /// For each item, the first that is a copy of it.
     pub(super) copies: Vec<usize>,
-    /// Each item's, or empty for data without groups.
+    /// Each item's group. It is empty for data without groups.
     pub(super) groups: Vec<Option<String>>,
-    /// The units that the model trains on.
-    pub(super) seen_units: HashSet<usize>,
-    /// Each item's, or empty without folds.
+    /// The clusters that the model trains on.
+    pub(super) seen_clusters: HashSet<usize>,
+    /// Each item's place among the folds. It is empty without folds.
     pub(super) places: Vec<Place>,
     /// Has the same indices as `items`.
     pub store: Arc<ImageStore>,
@@ -60,12 +61,13 @@ pub struct LabelCount {
 }
 
 impl Dataset {
-    /// One error that lists whatever keeps training from starting.
+    /// Fails with one error that lists whatever keeps training from starting.
     pub fn require_usable(&self) -> Result<()> {
         self.require(|_| true)
     }
 
-    /// As `require_usable`, for looking at the images: the split and the number of labels may be anything.
+    /// Requires only that the images can be looked at. Unlike [`Self::require_usable`], it accepts
+    /// any split and any number of labels.
     pub fn require_readable(&self) -> Result<()> {
         self.require(|kind| {
             self.train.is_empty() && self.valid.is_empty()
@@ -105,7 +107,7 @@ impl Dataset {
 
     /// Whether the model trains on an image of the same group or scene.
     pub fn is_seen(&self, item: usize) -> bool {
-        self.seen_units.contains(&self.units[item])
+        self.seen_clusters.contains(&self.clusters[item])
     }
 
     pub(super) fn group(&self, item: usize) -> Option<&str> {

@@ -31,14 +31,15 @@ const OTHER_EXTENSIONS: &[&str] =
 /// What archivers and file servers leave behind, beside names that start with a dot.
 const JUNK: &[&str] = &["__MACOSX", "@eaDir", "$RECYCLE.BIN"];
 
-/// The images below `path`, one folder in memory at a time. A `path` that is a file is taken at its
-/// word. They come in the order of their names' bytes, which splits and resumed runs rest on.
+/// The images below `path`, with one folder in memory at a time. A `path` that is a file is
+/// returned whatever it holds. They come in the byte order of their names, which splits and resumed
+/// runs depend on.
 pub fn image_files(path: &Path) -> impl Iterator<Item = Result<PathBuf>> + use<> {
     walk(path, Vec::new(), Ord::cmp)
 }
 
-/// [`image_files`] in the order that people expect, with `frame2` before `frame10`, and without
-/// entering the folders whose canonical paths are `skipped`.
+/// Lists images as [`image_files`] does, but in the order that people expect, with `frame2` before
+/// `frame10`. It does not enter the folders whose canonical paths are `skipped`.
 pub fn search_images(
     path: &Path,
     skipped: Vec<PathBuf>,
@@ -73,7 +74,7 @@ fn walk(
             }
             Err(error) => match error.path() {
                 Some(path) if error.depth() > 0 && path.file_name().is_some_and(is_junk) => None,
-                // A dead link: reading it reports it like any other unreadable image.
+                // A dead link is kept, so that reading reports it like any other unreadable image.
                 Some(path) if has_image_extension(path) => Some(Ok(path.to_owned())),
                 _ => Some(Err(error.into())),
             },
@@ -133,7 +134,7 @@ pub(super) fn file_stem(path: &Path) -> String {
     legible(path.file_stem().unwrap_or_default())
 }
 
-/// `name` as it compares where neither case nor the composition of accents matters.
+/// Normalises `name`, so that neither case nor the composition of accents matters in a comparison.
 pub(super) fn loose(name: &str) -> String {
     name.nfc().flat_map(char::to_lowercase).collect()
 }

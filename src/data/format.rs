@@ -14,7 +14,7 @@ pub enum Format {
     Dicom,
 }
 
-/// Whether a file that begins so is an image, be it of a format that cannot be read.
+/// Whether a file that begins with `start` is an image, even if its format cannot be read.
 pub fn is_image(start: &[u8]) -> bool {
     // Plain text may begin as BMP and PNM do.
     let is_text = match start {

@@ -12,7 +12,7 @@ use crate::size::Size;
 /// The geometry of one sample: which part of its image it shows, and how.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct View {
-    /// From the sample's coordinates to the pixels of the upright image.
+    /// Maps the sample's coordinates to the pixels of the upright image.
     pub(super) matrix: Matrix,
     /// The points that trade places, because the view is mirrored.
     pub(super) swaps: Vec<[usize; 2]>,
@@ -28,13 +28,13 @@ impl View {
         View { matrix: Matrix::onto(window), swaps: Vec::new() }
     }
 
-    /// From the image's pixels to the sample's coordinates.
+    /// Maps the image's pixels to the sample's coordinates.
     pub fn to_output(&self, source: [f32; 2]) -> [f32; 2] {
         let output = self.matrix.inverse().apply(source.map(f64::from));
         output.map(|value| value as f32)
     }
 
-    /// From the sample's coordinates to the image's pixels.
+    /// Maps the sample's coordinates to the image's pixels.
     pub fn to_source(&self, output: [f32; 2]) -> [f32; 2] {
         let source = self.matrix.apply(output.map(f64::from));
         source.map(|value| value as f32)

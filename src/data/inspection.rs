@@ -33,8 +33,8 @@ impl Inspection {
         Ok(Self { info, sketch, is_blank: picture.is_blank(), remarks })
     }
 
-    /// One for each of `stamps`. `inspect` is given the index of each file that `database` does not
-    /// know, and what it finds is kept there.
+    /// Returns an inspection for each of `stamps`. `inspect` is given the index of each file that
+    /// `database` does not know, and what it finds is kept there.
     pub(super) fn recall_or(
         database: Option<&Database>,
         stamps: &[Option<Stamp>],

@@ -33,13 +33,13 @@ impl fmt::Display for TaskKind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Annotation {
-    /// Sorted and distinct. A single-label item has exactly one.
+    /// The labels are sorted and distinct. A single-label item has exactly one.
     Labels(Vec<String>),
-    /// As `Labels`, but nobody knows whether the image has those in `unknown`, which are masked.
+    /// The image has `labels`. Nobody knows whether it has those in `unknown`, so they are masked.
     PartlyKnown { labels: Vec<String>, unknown: Vec<String> },
     /// `[x, y]` in the pixels of the upright image. `None` is masked: blank, or outside the image.
     Points(Vec<Option<[f32; 2]>>),
-    /// Finite, in the user's own units.
+    /// The values are finite, and in the user's own units.
     Values(Vec<f64>),
 }
 
@@ -113,7 +113,7 @@ impl Annotation {
 pub struct Origin {
     #[serde(serialize_with = "lossy")]
     pub file: Arc<Path>,
-    /// Counted from 1.
+    /// Lines are counted from 1.
     pub line: Option<usize>,
 }
 
@@ -143,7 +143,7 @@ fn lossy<S: serde::Serializer>(path: &Arc<Path>, serializer: S) -> Result<S::Ok,
 #[derive(Clone, Debug, PartialEq)]
 pub struct Item {
     pub path: PathBuf,
-    /// As the user knows it: the table's cell, or the path below the data's root.
+    /// The name that the user knows: the table's cell, or the path below the data's root.
     pub name: String,
     pub annotation: Annotation,
     /// Where the annotation was written.

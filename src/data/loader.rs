@@ -36,7 +36,7 @@ pub struct Loader<'a> {
     store: &'a ImageStore,
     transforms: Transforms,
     seed: u64,
-    /// Those of the store. Windows are aimed at their points.
+    /// The store's items, whose points training windows are aimed at.
     items: &'a [Item],
 }
 
@@ -82,7 +82,7 @@ pub fn shuffled(items: &[usize], seed: u64, epoch: u64) -> Vec<usize> {
     order
 }
 
-/// Of the box around `points`.
+/// The centre of the box around `points`.
 fn middle(points: &[Option<[f32; 2]>]) -> Option<[f32; 2]> {
     let along = |axis: usize| {
         let places = points.iter().flatten().map(|point| point[axis]);

@@ -23,8 +23,8 @@ impl Dataset {
         Ok(())
     }
 
-    /// Puts the points in the model's order. Gives the names of those that the data lacks, which
-    /// are masked. Points without names, on either side, stay in their order.
+    /// Puts the points in the model's order. Returns the names of those that the data lacks, which
+    /// are masked. If either the data or the model names no points, their order stays.
     pub fn match_points(&mut self, known: &[String]) -> Result<Vec<String>> {
         if known.is_empty() || self.point_names.is_empty() {
             return Ok(Vec::new());
@@ -55,7 +55,7 @@ impl Dataset {
     }
 }
 
-/// Where each of `names` stands in `others`: as it is spelt, or else as the only one of its kind.
+/// Finds each of `names` in `others`: by its exact spelling, or else as the only loose match.
 fn places(names: &[String], others: &[String]) -> Vec<Option<usize>> {
     // Other marks are kept, since `A+` is not `A-`.
     let loose = |name: &str| name.to_lowercase().replace(['_', '-'], " ");

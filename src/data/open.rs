@@ -91,7 +91,7 @@ impl Dataset {
             Some(if is_blank { print.of_blank(&items[item].name) } else { print })
         };
         let images = (0..items.len()).map(fingerprint).collect();
-        let Split { train, valid, copies, units, has_runs, places } =
+        let Split { train, valid, copies, clusters, has_runs, places } =
             splitter.split(&items, images);
         problems.extend(splitter.problems);
         let is_drawn = plan.config.fraction.is_some() || plan.config.folds.is_some();
@@ -112,12 +112,12 @@ impl Dataset {
             point_names,
             copies,
             groups: splitter.groups,
-            seen_units: train.iter().map(|&item| units[item]).collect(),
+            seen_clusters: train.iter().map(|&item| clusters[item]).collect(),
             train,
             valid,
             folds: Vec::new(),
             plan,
-            units,
+            clusters,
             places,
             store,
             problems,

@@ -116,7 +116,8 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// The same problem, where it concerns only images that are kept apart.
+    /// Rewords a problem of the test side, which is at most a warning since training does not use
+    /// it.
     pub(super) fn of_test_side(self) -> Self {
         let message = format!("on the test side: {}", self.message);
         Self { severity: self.severity.max(Severity::Warning), message, ..self }
@@ -129,7 +130,8 @@ impl fmt::Display for Problem {
     }
 }
 
-/// The problems of one kind and severity. Displays as a title with a count, then a line each.
+/// The problems of one kind and severity. It displays as a title with a count, then a line for
+/// each.
 pub struct ProblemGroup<'a> {
     pub severity: Severity,
     kind: ProblemKind,

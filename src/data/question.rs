@@ -13,7 +13,7 @@ pub struct Question {
 
 #[derive(Debug)]
 pub(super) struct Reading {
-    /// Worded to follow "for".
+    /// It is worded to follow "for".
     meaning: String,
     /// Each is `data.key=value`.
     settings: Vec<String>,
@@ -48,7 +48,8 @@ impl Question {
         self
     }
 
-    /// The doubt, and for each reading the line that `command` makes of its `key=value` settings.
+    /// Words the question, and for each reading the line that `command` makes of its `key=value`
+    /// settings.
     pub fn asked_with(&self, command: impl Fn(&[String]) -> String) -> String {
         let reading = |Reading { meaning, settings }: &Reading| {
             format!("\nFor {meaning}:\n  {}", command(settings))

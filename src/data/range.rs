@@ -28,7 +28,7 @@ impl Range {
 
     /// The range for all these images. `None` if there are none, or if their format's own serves.
     pub(super) fn spanning(images: impl Iterator<Item = Levels>) -> Option<Self> {
-        /// One image in so many may be overexposed, or have a marker burnt in.
+        /// One image in this many may be overexposed, or have a marker burnt in.
         const ONE_IN: usize = 50;
         let images: Vec<_> = images.collect();
         let extreme = |level: fn(&Levels) -> f64| {
@@ -40,7 +40,8 @@ impl Range {
         images.iter().any(|image| image.of_format != Some(range)).then_some(range)
     }
 
-    /// A usual range if the levels fill most of it, so that such images look as they do elsewhere.
+    /// Prefers a usual range if the levels fill most of it, so that such images look as they do
+    /// elsewhere.
     fn around(low: f64, high: f64) -> Self {
         let is_filled = |Self([black, white]): &Self| {
             *black <= low && high <= *white && 2.0 * (high - low) > white - black
@@ -53,7 +54,7 @@ impl Range {
         self.0
     }
 
-    /// What is no number is black.
+    /// NaN becomes black.
     pub(super) fn byte(self, level: f64) -> u8 {
         ((level - self.0[0]) / self.width() * 255.0 + 0.5) as u8
     }

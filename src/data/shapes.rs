@@ -7,9 +7,9 @@ use super::table::words;
 use super::{Dataset, Size};
 use crate::quantile::quantile;
 
-/// So many images from all through the training side say enough, and bound the work.
+/// This many images, taken from all through the training side, say enough and bound the work.
 const MOST_IMAGES: usize = 500;
-/// As many points of each are asked for their nearest neighbour.
+/// At most this many points of an image are measured to their nearest neighbour.
 const MOST_POINTS: usize = 100;
 
 /// Lengths are shares of the side of a square that is as large as the image.
@@ -26,19 +26,19 @@ pub struct Shapes {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Subject {
-    /// The width of a circle that holds the points, in nine images of ten.
+    /// In nine images of ten, a circle of this width holds the points.
     pub span: f64,
     /// The typical distance from a point to its nearest neighbour.
     pub gap: f64,
-    /// Nineteen shapes in twenty are turned less than so many degrees from the usual.
+    /// Nineteen shapes in twenty are turned less than this many degrees from the usual pose.
     pub turn: f64,
 }
 
-/// An image's points, from their centre.
+/// An image's points, relative to their centre.
 type Shape = Vec<Option<[f64; 2]>>;
 
 impl Default for Shapes {
-    /// Stands for data that cannot be read.
+    /// These shapes stand in for those of data that cannot be read.
     fn default() -> Self {
         Self { images: 0, size: Size::square(224), subject: None, mirror_pairs: None }
     }
@@ -120,8 +120,8 @@ fn angle(from: &Shape, to: &Shape) -> Option<f64> {
     (pairs.len() > 1).then(|| cross.atan2(dot))
 }
 
-/// Each left point with its right one. If any lacks its partner, a mirror image would show a point
-/// that has no name, and so there are none.
+/// Pairs each left point with its right one. If any lacks its partner there are no pairs, since a
+/// mirror image would show a point that has no name.
 fn mirror_pairs(names: &[String]) -> Option<Vec<[usize; 2]>> {
     let sided: Vec<_> = names.iter().map(|name| side_of(name)).collect();
     let mut pairs = Vec::new();
@@ -135,8 +135,8 @@ fn mirror_pairs(names: &[String]) -> Option<Vec<[usize; 2]>> {
     (!pairs.is_empty()).then_some(pairs)
 }
 
-/// Whether a point that is in none of the `pairs` keeps to one side of them, as a paw does whose name
-/// does not tell which it is. A tail swings to both.
+/// Whether a point that is in none of the `pairs` keeps to one side of them, as a paw does whose
+/// name does not tell which it is. A tail swings to both.
 fn has_lone_side(shapes: &[Shape], pairs: &[[usize; 2]]) -> bool {
     // How far right of the pairs' middle the point lies, where the pairs themselves are at -1 and 1.
     let across = |shape: &Shape, point: usize| {

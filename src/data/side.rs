@@ -57,8 +57,9 @@ impl Side {
         Self::within(name).map(|(side, _)| side).or_else(|| Some(NAMES.into_iter().find(begins)?.0))
     }
 
-    /// The side of each of the `names` that one folder holds. A name with other words needs a
-    /// fellow of another side: `seg_train` has `seg_test`, and `bullet_train` is a class.
+    /// The side of each of the `names` that one folder holds. A name with other words counts only
+    /// beside its counterpart of another side: `seg_train` has `seg_test`, but `bullet_train` is a
+    /// class.
     pub fn among(names: &[impl AsRef<str>]) -> Vec<Option<Self>> {
         let found: Vec<_> = names.iter().map(|name| Self::within(name.as_ref())).collect();
         let known: HashSet<_> = found.iter().flatten().map(|(side, rest)| (*side, rest)).collect();

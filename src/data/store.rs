@@ -26,7 +26,7 @@ use crate::size::Size;
 #[derive(Clone, Default)]
 pub struct Keep {
     transforms: Option<Transforms>,
-    /// In bytes.
+    /// The memory for kept pixels, in bytes.
     budget: usize,
     /// The part of the budget that is only for files that are slow to decode.
     reserved: usize,
@@ -50,15 +50,15 @@ impl Keep {
         self
     }
 
-    /// Whether every image is first wanted as validation shows it, as by a probe.
+    /// Says whether every image is first wanted as validation shows it, as a probe wants it.
     pub fn all_validating(self, all_validating: bool) -> Keep {
         Keep { all_validating, ..self }
     }
 
-    /// For a run that wants most images' pixels only once. Keeping those of a JPEG would then save
-    /// nothing, since its sketch is decoded apart from them.
+    /// Suits a run that wants most images' pixels only once. Keeping those of a JPEG would then
+    /// save nothing, since its sketch is decoded apart from them.
     pub fn sparingly(self) -> Keep {
-        /// Enough for a small set, whose folds each read it again.
+        /// This is enough for a small data set, which each of its folds reads again.
         const ORDINARY_BYTES: usize = 64_000_000;
         Keep { reserved: self.budget.saturating_sub(ORDINARY_BYTES), ..self }
     }
@@ -132,9 +132,9 @@ fn default_budget() -> u64 {
 /// The images of a dataset, by the index of their item.
 pub struct ImageStore {
     entries: Vec<Entry>,
-    /// In bytes.
+    /// The memory for kept pixels, in bytes.
     budget: usize,
-    /// As in [`Keep`].
+    /// The part of the budget that is only for files that are slow to decode.
     reserved: usize,
     /// What is left of the budget.
     room: AtomicUsize,
@@ -154,9 +154,9 @@ type Slot = Mutex<Option<(Form, Arc<Picture>)>>;
 #[derive(PartialEq)]
 struct Form {
     size: Size,
-    /// That of a validation sample. For training, the whole image is kept, shrunk.
+    /// Only a validation sample has a view. For training, the whole image is kept, shrunk.
     view: Option<View>,
-    /// That of a deep image.
+    /// Only a deep image has a range.
     range: Option<Range>,
 }
 
@@ -171,7 +171,7 @@ impl Form {
 }
 
 impl ImageStore {
-    /// The store that `keep` offers if it fits, and otherwise a new one.
+    /// Returns the store that `keep` offers if it fits, and otherwise a new one.
     pub(super) fn share(paths: Vec<PathBuf>, mut keep: Keep, progress: &dyn Progress) -> Arc<Self> {
         let fits = |store: &Arc<Self>| {
             (store.budget, store.reserved) == (keep.budget, keep.reserved)
@@ -183,7 +183,7 @@ impl ImageStore {
 
     /// Inspects every file, in parallel. One that cannot be read keeps its index and its cause.
     pub fn load(paths: Vec<PathBuf>, keep: Keep, progress: &dyn Progress) -> ImageStore {
-        /// The files of one transaction.
+        /// One transaction records this many files.
         const CHUNK: usize = 512;
         progress.start("reading images", Some(paths.len() as u64), Unit::Images);
         let room = AtomicUsize::new(keep.budget);

@@ -14,7 +14,7 @@ const MAX_BYTES: u64 = 256 << 20;
 const SAVE_AS_UTF_8: &str = "save it as UTF-8 (in a spreadsheet, \"CSV UTF-8\")";
 
 pub(super) struct Text {
-    /// With `\n` for every kind of line end.
+    /// Every kind of line end has become `\n`.
     pub content: String,
     encoding: &'static Encoding,
 }
@@ -35,7 +35,8 @@ impl Text {
 
         let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
         detector.feed(&bytes, true);
-        // A Western domain settles doubt for Windows-1252, which Excel writes most often.
+        // Naming a Western domain tips a doubtful guess towards Windows-1252, which Excel writes
+        // most often.
         let guess = detector.guess(Some(b"fr"), Utf8Detection::Allow);
         let (text, encoding, damaged) = guess.decode(&bytes);
         ensure!(
@@ -53,7 +54,8 @@ impl Text {
         Ok(Self { content, encoding })
     }
 
-    /// Unless the file is Unicode: the first line that depends on the guess, and what to say of it.
+    /// For a file that is not Unicode, returns the first line that depends on the guess, and a
+    /// warning about it.
     pub fn doubt(&self) -> Option<(usize, String)> {
         if [UTF_8, UTF_16LE, UTF_16BE].contains(&self.encoding) {
             return None;
@@ -68,7 +70,8 @@ impl Text {
     }
 }
 
-/// For a file of names or numbers, where a wrong guess of the encoding fails to match anything.
+/// Reads without a warning about the encoding. That suits a file of names or numbers, where a wrong
+/// guess just fails to match anything.
 pub fn read_text(path: &Path) -> Result<String> {
     Ok(Text::read(path)?.content)
 }

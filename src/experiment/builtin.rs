@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-/// By name.
+/// Each config's name and text.
 pub const CONFIGS: [(&str, &str); 7] = [
     ("biwi", include_str!("../../configs/biwi.toml")),
     ("biwi-fast", include_str!("../../configs/biwi-fast.toml")),

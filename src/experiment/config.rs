@@ -44,7 +44,7 @@ impl Config {
         let keep = keep.remembering(cache::features()?);
         let mut dataset = Dataset::open(&self.data, &root, self.seed, keep, progress)?;
         if self.model.head == Some(HeadKind::HeatMap) {
-            dataset.leave_out_pointless();
+            dataset.leave_out_images_without_points();
         }
         Ok(dataset)
     }

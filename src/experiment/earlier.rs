@@ -18,11 +18,11 @@ use crate::task::{Lead, Metric, Metrics, ScoredRun, Task, TaskSpec, headline};
 use crate::train::{Doubted, ModelFile, Validation};
 
 pub(super) struct Earlier {
-    /// Absolute.
+    /// The path is absolute.
     pub folder: PathBuf,
     file: ModelFile,
     pub record: Record,
-    /// The record's, with the split that the run began with.
+    /// The config in the run's record, with the split that the run began with.
     pub config: Config,
     validation: Validation,
 }
@@ -142,9 +142,9 @@ impl Earlier {
         }
     }
 
-    /// Adds this run's doubts about the images that its body learnt from, which a model that began with
-    /// that body cannot judge, as long as they still train with the same labels.
-    pub(super) fn bequeath_doubts(
+    /// Adds this run's doubts about the images that its body learnt from, if they still train with
+    /// the same labels. A model that began with that body cannot judge those images itself.
+    pub(super) fn pass_on_doubts(
         &self,
         validation: &mut Validation,
         dataset: &Dataset,
@@ -173,12 +173,13 @@ impl Earlier {
     }
 
     /// Adds what this run's weights learnt from to the record of a model that began with them.
-    pub(super) fn bequeath(&self, validation: &mut Validation) {
+    pub(super) fn pass_on_exposure(&self, validation: &mut Validation) {
         let own: HashSet<_> = validation.trained_on.iter().copied().collect();
         let theirs = &self.validation.trained_on;
         let gone: Vec<_> =
             (0..theirs.len()).filter(|&image| !own.contains(&theirs[image])).collect();
-        // Sketches go by their digests' places, and only the last of those may lack one.
+        // Sketches are matched to digests by their positions, so only the last digests may lack
+        // one.
         validation.exposure.extend(&self.validation.exposure, &gone);
         validation.trained_on.extend(gone.iter().map(|&image| theirs[image]));
         let taught = validation.taught.get_or_insert_default();

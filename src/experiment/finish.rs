@@ -59,8 +59,8 @@ impl Setup<'_> {
         fitted.validation.model_id = card.id.clone();
         fitted.validation.identify(&self.dataset);
         if let Some(parent) = self.parent {
-            parent.bequeath(&mut fitted.validation);
-            parent.bequeath_doubts(&mut fitted.validation, &self.dataset, self.spec.labels());
+            parent.pass_on_exposure(&mut fitted.validation);
+            parent.pass_on_doubts(&mut fitted.validation, &self.dataset, self.spec.labels());
         }
         let mut scores = fitted.validation.assess(&self.spec)?;
         let mut provenance = provenance::of(&run.record()?, &fitted.validation, &scores)?;

@@ -34,12 +34,12 @@ pub(super) struct Source {
     label: String,
     /// What runs are named after.
     name: String,
-    /// The same for every way of naming one config.
+    /// It is the same for every way of naming one config.
     pub origin: String,
     /// What its paths are relative to.
     base: PathBuf,
     text: String,
-    /// As [`Experiment::answers`].
+    /// These become [`Experiment::answers`].
     answers: Option<Vec<String>>,
 }
 
@@ -56,8 +56,8 @@ impl Source {
         Document { name: self.label.clone(), text: self.text.clone(), overrides }
     }
 
-    /// The recipe for a config that names only its data, and otherwise nothing. With it comes the
-    /// `survey` that it was fitted to.
+    /// Returns the recipe for a config that names only its data, and otherwise nothing. With it
+    /// comes the `survey` that it was fitted to.
     pub(super) fn default_recipe(
         &self,
         request: &Request,
@@ -102,7 +102,8 @@ impl Source {
         let origin = if CONFIGS.contains(&(&name, &text)) {
             name.clone()
         } else {
-            // Relative where possible, as `runs/` is, so that the two can move together.
+            // The path is relative where possible, as `runs/` is, so that the two can move
+            // together.
             let path = path.canonicalize().unwrap_or(path.to_owned());
             let here = Path::new(".").canonicalize()?;
             path.strip_prefix(here).unwrap_or(&path).display().to_string()

@@ -87,7 +87,7 @@ pub struct Experiment {
     name: String,
     /// Identifies the config, so that its newest run can be found.
     origin: String,
-    /// Where the data's layout was recognised, the `key=value` settings that helped.
+    /// If the data's layout was recognised, these are the `key=value` settings that helped.
     answers: Option<Vec<String>>,
     earlier: Option<Arc<earlier::Earlier>>,
     survey: Option<Arc<survey::Survey>>,
@@ -125,7 +125,7 @@ impl Experiment {
             transforms = transforms.whole();
         }
         let keep = transforms.keep().all_validating(first.is_some_and(|it| it.probe || it.plain));
-        // These go on from kept features or activations.
+        // Such a stage reads each image once, and then works from kept features or activations.
         let reads_once = |stage: &Stage| {
             stage.probe || (stage.blocks.is_some() && (stage.plain || !transforms.vary()))
         };

@@ -8,13 +8,13 @@ use toml::{Table, Value};
 
 use super::Preset;
 
-/// Far more than any real key has, and little enough for recursion.
+/// No real key is nearly this deep, and recursion to this depth is safe.
 const MAX_DEPTH: usize = 16;
 
 /// One value that replaces what the config says.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Override {
-    /// Dotted, with positions in a list as numbers: `train.stages.0.lr`.
+    /// The key is dotted, with positions in a list as numbers: `train.stages.0.lr`.
     pub(super) key: String,
     pub(super) text: String,
     /// What messages say that it came from.
@@ -45,12 +45,10 @@ impl fmt::Display for Override {
 }
 
 impl Override {
-    /// `--preset`.
     pub fn preset(preset: Preset) -> Self {
         Self { key: "preset".into(), text: format!("{preset:?}").to_lowercase(), flag: "--preset" }
     }
 
-    /// `--epochs`.
     pub fn epochs(epochs: u32) -> Self {
         Self { key: "train.epochs".into(), text: epochs.to_string(), flag: "--epochs" }
     }
@@ -60,7 +58,7 @@ impl Override {
         is_within(&self.key, "data")
     }
 
-    /// `key=value`.
+    /// Writes it as `key=value`.
     pub(super) fn assignment(&self) -> String {
         format!("{}={}", self.key, self.text)
     }
@@ -99,7 +97,7 @@ pub(super) fn is_within(key: &str, table: &str) -> bool {
     (key.strip_prefix(table)).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
-/// TOML, except that strings need no quotes, also in a list.
+/// Reads TOML, except that strings need no quotes, even in a list.
 fn read_value(text: &str, as_text: bool) -> Value {
     let is_list = text.starts_with('[') && text.ends_with(']');
     match text.trim().parse() {

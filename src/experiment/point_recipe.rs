@@ -6,17 +6,19 @@ use super::Preset;
 use crate::data::{Shapes, Size, Subject};
 use crate::model::Arch;
 
-/// The pixels to a cell of the map.
+/// A cell of the map is this many pixels wide.
 const CELL: f64 = 16.0;
-/// The input is scaled so that neighbouring points are a cell apart, as long as the subject then
-/// spans so many pixels. It must fit into what one cell sees, which is 211 pixels wide.
+/// The input is scaled so that neighbouring points are a cell apart, as long as the subject's span
+/// in pixels then stays within these bounds. It must fit into what one cell sees, which is 211
+/// pixels wide.
 const SPAN: [f64; 2] = [64.0, 176.0];
 /// A subject that spans more of its image leaves too little for a window to save.
 const LARGE: f64 = 0.5;
 /// The least side of a training window, and its side as a share of the subject's span.
 const WINDOW: f64 = 128.0;
 const WINDOW_SHARE: f64 = 0.9;
-/// Whole images are made no larger than leaves so many passes over them, and so many samples.
+/// Whole images are kept small enough for the budget to allow this many passes over them, and this
+/// many samples.
 const LEAST_PASSES: f64 = 4.0;
 const LEAST_SAMPLES: f64 = 6_000.0;
 /// A subject that turns further than this has no upright pose.
@@ -37,7 +39,8 @@ struct Effort {
 
 impl Effort {
     fn of(preset: Preset, shapes: &Shapes) -> Self {
-        // The work for each image, the least for all, and the least if they need every rotation.
+        // The three amounts are the work for each image, the least work in all, and the least if
+        // the subject needs every rotation.
         let (arch, sides, [each, least, least_turning]) = match preset {
             Preset::Fast => (Arch::Resnet18, [128.0, 400.0], [2.6, 5_400.0, 5_000.0]),
             Preset::Balanced => (Arch::Resnet18, [160.0, 560.0], [7.0, 15_000.0, 30_000.0]),
@@ -137,7 +140,7 @@ epochs = {EPOCHS}
     text
 }
 
-/// In whole tens of degrees: a little more than the training shapes turn.
+/// Returns a little more than the training shapes turn, in whole tens of degrees.
 fn rotation(subject: Option<Subject>) -> f64 {
     match subject.map_or(0.0, |subject| subject.turn) {
         UPRIGHT.. => 180.0,

@@ -8,7 +8,7 @@ use crate::run::Record;
 use crate::task::{Provenance, Scores, headline};
 use crate::train::Validation;
 
-/// Of the run that began with `record`, without the counts of its labels.
+/// Describes the run that began with `record`, but leaves out the counts of its labels.
 pub(super) fn of(record: &Record, validation: &Validation, scores: &Scores) -> Result<Provenance> {
     let config = reread(&record.config, &[])?;
     let metric = headline(config.data.task);

@@ -5,7 +5,7 @@ use super::{Config, Preset};
 use crate::data::{Shapes, TaskKind};
 use crate::model::{Arch, HeadKind};
 
-/// It serves values too.
+/// These recipes serve a task of values too.
 pub(super) fn recipe_for_labels(preset: Preset, arch: Option<Arch>) -> &'static str {
     match (arch.map(Arch::is_transformer), preset) {
         (Some(false), Preset::Fast) => include_str!("../../configs/default/resnet-fast.toml"),

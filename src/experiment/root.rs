@@ -57,7 +57,7 @@ pub(super) fn fetch(root: &str, progress: &dyn Progress) -> Result<PathBuf> {
     }
 }
 
-/// The folder that holds the data at `root`, with links resolved, if that is a path.
+/// The folder that holds the data at `root`, with links resolved, or `None` if `root` is no path.
 pub(super) fn folder(root: &str) -> Option<PathBuf> {
     let mut path = Path::new(root).canonicalize().ok().filter(|_| is_path(root))?;
     if path.is_file() {

@@ -35,7 +35,8 @@ impl Trained {
         let mut experiment = Experiment::load_unfitted(&request, progress)?;
         let data = &mut experiment.config.data;
         let kind = self.file.card().task.kind();
-        // One label to each image reads as single-label, but a multi-label model can be scored on it.
+        // Data with one label for each image reads as single-label, but a multi-label model can be
+        // scored on it.
         if (data.task, kind) == (TaskKind::SingleLabel, TaskKind::MultiLabel) {
             data.task = kind;
         }

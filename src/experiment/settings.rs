@@ -13,7 +13,7 @@ pub(super) const ROOT: &str = "data.root";
 /// that has moved is recognised by its digest.
 pub(super) const FREE_KEYS: [&str; 3] = [ROOT, "train.checkpoint_seconds", "images.cache_mb"];
 
-/// By dotted key, such as `train.stages.1.lr`.
+/// Values by their dotted keys, such as `train.stages.1.lr`.
 pub(super) type Settings = BTreeMap<String, Value>;
 
 pub(super) fn of(config: &str) -> Result<Settings> {
@@ -24,7 +24,7 @@ pub(super) fn of(config: &str) -> Result<Settings> {
     Ok(settings)
 }
 
-/// Those that decide the results of a config's folds.
+/// The settings that decide the results of a config's folds.
 pub(super) fn deciding(settings: &Settings) -> Vec<(&String, &Value)> {
     settings.iter().filter(|(key, _)| *key != FOLD && !FREE_KEYS.contains(&key.as_str())).collect()
 }

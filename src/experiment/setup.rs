@@ -15,7 +15,7 @@ use crate::progress::Progress;
 use crate::task::{Task, TaskSpec};
 use crate::train::{Aside, KeptFeatures, Learner, RateCurve, find_rate, require_feasible};
 
-/// From here on, a model loses little by learning from two thirds of the images.
+/// With this many images, a model loses little by learning from only two thirds of them.
 const MANY_IMAGES: usize = 300;
 
 pub(super) struct Setup<'a> {
@@ -84,7 +84,7 @@ impl Experiment {
         let earlier = self.earlier.as_deref();
         earlier.inspect(|earlier| earlier.keep_sides(&mut dataset));
         if self.cross_validates(&dataset) {
-            // Each fold of a recipe that teaches the body takes nearly as long as the model itself.
+            // Each fold of a recipe that trains the body takes nearly as long as the model itself.
             let teaches = self.config.train.stages(None).iter().any(|stage| !stage.probe);
             let folds = if teaches && dataset.items.len() > MANY_IMAGES { 3 } else { 5 };
             dataset.cross_validate(folds, self.config.seed)?;
@@ -157,7 +157,7 @@ impl Setup<'_> {
         Ok(model)
     }
 
-    /// The same for training that goes on from a checkpoint's `weights`.
+    /// The model that training goes on from, with a checkpoint's `weights`.
     pub(super) fn stored_model(&self, weights: &Tensors) -> Result<Model> {
         let model =
             Model::from_live_tensors(self.model_spec(), &self.compute, self.config.seed, weights)?;

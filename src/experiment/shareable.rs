@@ -23,7 +23,7 @@ pub(super) fn location(text: &str) -> &str {
     names.pop().unwrap_or(MAIN_SEPARATOR_STR)
 }
 
-/// As [`location`], and an address loses its password and query.
+/// Shortens a path as [`location`] does, and takes the password and the query out of an address.
 pub(super) fn source(text: &str) -> String {
     if archive::is_address(text) { net::public(text).to_string() } else { location(text).into() }
 }

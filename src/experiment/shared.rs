@@ -33,7 +33,8 @@ impl Shared {
         experiment: &Experiment,
         progress: &dyn Progress,
     ) -> Result<Dataset> {
-        // Taken, so that images which do not fit are freed before others are read.
+        // The earlier images are taken out, so that those which do not fit are freed before others
+        // are read.
         let earlier = self.images().take();
         let dataset = experiment.open_data(experiment.keep().reusing(earlier), progress)?;
         *self.images() = Some(dataset.store.clone());

@@ -12,13 +12,13 @@ use crate::train::Epoch;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summary {
     pub run: String,
-    /// Of the command that finished the run.
+    /// This counts only the command that finished the run.
     pub seconds: f64,
-    /// The saved model's, which include those of `history[kept]`.
+    /// The saved model's metrics, which include those of `history[kept]`.
     pub metrics: Metrics,
     #[serde(default)]
     pub intervals: Intervals,
-    /// As in [`Scores`](crate::task::Scores), and so are the next two.
+    /// This and the next two fields are those of [`Scores`](crate::task::Scores).
     #[serde(default)]
     pub verdicts: Vec<String>,
     #[serde(default)]
@@ -28,7 +28,7 @@ pub struct Summary {
     /// Whether the scores are those of folds, since the model learnt from every image.
     #[serde(default)]
     pub cross_validated: bool,
-    /// Against the run that it went on from.
+    /// How it did against the run that it went on from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub change: Option<Change>,
     /// How many training labels are likely to be wrong, if that was looked into.

@@ -14,7 +14,8 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    /// `None` for any other task, and for data with faults, which are left for whoever opens it next.
+    /// Returns `None` unless the task is one of points. Data with faults gives `None` too, and they
+    /// are reported when it is opened next.
     pub fn of(config: &Config, progress: &dyn Progress) -> Option<Self> {
         if config.data.task != TaskKind::Points {
             return None;

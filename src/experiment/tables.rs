@@ -53,7 +53,8 @@ pub(super) fn save_doubted(path: &Path, validation: &Validation, labels: &[Strin
     sheet::save(path, [header.to_vec()].into_iter().chain(rows))
 }
 
-/// One cell for all labels, and one for each coordinate or value. A masked point's are blank.
+/// Gives one cell for all labels, or one for each coordinate or value. A masked point's cells are
+/// blank.
 fn target_cells(annotation: &Annotation) -> Vec<String> {
     match annotation {
         Annotation::Labels(_) | Annotation::PartlyKnown { .. } => {

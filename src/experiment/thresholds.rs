@@ -28,7 +28,7 @@ impl Trained {
         let saved = self.file.replace_task(task);
         let Some(run) = run else { return saved };
         if saved.is_ok() {
-            // On the run's own images and as it computed, whatever the sweep was made on.
+            // The report uses the run's own images, precision and kernels, whatever the sweep used.
             let hardware = Hardware { precision: None, kernels: None, ..hardware };
             let again = Self::find(Selection::of(&path));
             progress.note(&match again.and_then(|model| model.report(None, hardware, progress)) {

@@ -28,7 +28,7 @@ impl Selection {
 
 pub struct Trained {
     pub file: ModelFile,
-    /// The run that the model lies in.
+    /// The run whose folder holds the model.
     pub(super) run: Option<Run>,
     /// What the user asked for beyond choosing the run: other data to score on.
     pub(super) request: Request,
@@ -93,7 +93,7 @@ impl Trained {
         tensor_file::verify(&self.file.path, "model")
     }
 
-    /// A file of release 0.1 has none of its own, but its run knows most of it.
+    /// A model of release 0.1 does not store its provenance, but its run knows most of it.
     pub fn provenance(&self) -> Result<Option<Provenance>> {
         let card = self.file.card();
         if card.provenance.is_some() {

@@ -14,7 +14,7 @@ pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Re
     write_seekable(path, |file| fill(file))
 }
 
-/// [`write()`], for a `fill` that goes back to what it has written.
+/// Writes as [`write()`] does, but lets `fill` seek back to what it has written.
 pub(super) fn write_seekable(
     path: &Path,
     fill: impl FnOnce(&mut BufWriter<File>) -> Result<()>,
@@ -39,7 +39,8 @@ pub(super) fn write_seekable(
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Renaming asks only the folder's leave, and would replace a file that its owner has protected.
+/// Renaming needs only permission on the folder, so it would replace a file that its owner has
+/// protected.
 pub fn require_writable(path: &Path) -> Result<()> {
     let is_read_only = fs::metadata(path).is_ok_and(|file| file.permissions().readonly());
     ensure!(!is_read_only, "cannot write {}: it is read-only", path.display());

@@ -39,7 +39,7 @@ pub struct Record {
     /// names others.
     #[serde(default = "first_split_version")]
     pub split_version: SplitVersion,
-    /// Where the data's layout was recognised, the `key=value` settings that helped.
+    /// If the data's layout was recognised, these are the `key=value` settings that helped.
     #[serde(default)]
     pub answers: Option<Vec<String>>,
     /// The run that it goes on from.
@@ -133,13 +133,13 @@ impl Run {
         json::load(&self.folder.join(RECORD))
     }
 
-    /// Takes the right to write. The system gives it back however this process ends.
+    /// Takes the lock for writing. The system releases it however this process ends.
     pub fn lock(self) -> Result<LockedRun> {
         let busy = format!("another process is training or saving in {}", self.folder.display());
         self.try_lock()?.context(busy)
     }
 
-    /// `None` if another process has the right.
+    /// Returns `None` if another process holds the lock.
     fn try_lock(self) -> Result<Option<LockedRun>> {
         let folder = self.folder.display();
         // Windows cannot lock a file that is open only for appending.

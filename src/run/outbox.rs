@@ -21,7 +21,8 @@ pub struct Outbox {
 /// What a new file holds.
 #[derive(Clone, Copy)]
 pub enum Content<'a> {
-    /// The source itself, as a hard link or else a copy. Unlike a symbolic link, both outlive it.
+    /// It holds the source itself, as a hard link or else a copy. Unlike a symbolic link, both
+    /// outlive the source.
     Source,
     Bytes(&'a [u8]),
 }
@@ -68,7 +69,7 @@ impl Outbox {
 }
 
 impl Content<'_> {
-    /// Makes `target` whole or not at all. False if that name is taken.
+    /// Makes `target` whole or not at all. Returns false if that name is taken.
     fn create(self, source: &Path, target: &Path) -> io::Result<bool> {
         if target.symlink_metadata().is_ok() {
             return Ok(false);

@@ -17,10 +17,10 @@ pub const DAMAGED: &str = "the file is damaged; restore it from a copy, or train
 const HEADER_DIGEST: &str = "header_digest";
 const TENSORS_DIGEST: &str = "tensors_digest";
 
-/// Training never leaves so many zeros in a row in a convolution, but a hole in a file does.
+/// Training never leaves this many zeros in a row in a convolution, but a hole in a file does.
 const HOLE: usize = 4096;
 
-/// By the tensors' names.
+/// Each tensor's shape, by its name.
 type Shapes<'a> = BTreeMap<&'a str, &'a [usize]>;
 
 pub fn digest(values: &[f32]) -> u128 {
@@ -42,12 +42,12 @@ pub enum Seal {
     Digest(String),
     /// Release 0.1 wrote no digests, but a model's `id` is one of its weights.
     ModelId(String),
-    /// Any other file of that release.
+    /// Any other file of that release has no seal.
     Absent,
 }
 
 impl Seal {
-    /// Checks the header, which takes no tensor.
+    /// Checks the header, without reading any tensor.
     pub fn check(layout: &Metadata, description: &str) -> Result<Self> {
         #[derive(Deserialize)]
         struct Identified {
@@ -92,7 +92,7 @@ fn of_header(description: &str, shapes: &Shapes, tensors_digest: &str) -> String
     combined(&[description, &shapes, tensors_digest].map(|part| xxh3_128(part.as_bytes())))
 }
 
-/// As release 0.1 computed it.
+/// Computes the id as release 0.1 did.
 fn model_id(tensors: &Tensors) -> Result<String> {
     let mut digest = Xxh3::new();
     for tensor in tensors.values() {

@@ -10,7 +10,8 @@ use super::atomic;
 
 /// Writes one line of CSV.
 pub fn write_row(out: &mut dyn Write, cells: &[impl AsRef<str>]) -> io::Result<()> {
-    // Through a buffer, because `csv` would hide the kind of an I/O error, such as a closed pipe.
+    // The line goes through a buffer, because `csv` would hide the kind of an I/O error, such as a
+    // closed pipe.
     let mut line = csv::Writer::from_writer(Vec::new());
     for cell in cells {
         line.write_field(as_text(cell.as_ref()).as_bytes())?;

@@ -33,7 +33,8 @@ pub fn write(
     write_and_tell(path, kind, description, tensors, || {})
 }
 
-/// [`write()`], which calls `copied` once it has read the tensors and before it waits for the disk.
+/// Writes as [`write()`] does, and calls `copied` after reading the tensors but before waiting for
+/// the disk.
 pub fn write_and_tell(
     path: &Path,
     kind: &str,

@@ -11,7 +11,7 @@ use prost::Message;
 pub struct Scalar {
     pub tag: String,
     pub step: u64,
-    /// In seconds since 1970.
+    /// The time is in seconds since 1970.
     pub time: f64,
     pub value: f64,
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 #[derive(Debug)]
 pub struct BadKey {
-    /// Dotted, below the table that was checked.
+    /// The key is dotted, and relative to the table that was checked.
     pub key: String,
     /// What follows the key in a message.
     pub reason: String,

@@ -13,7 +13,7 @@ use super::statistics::student;
 use super::{Groups, Metrics};
 use crate::random::{Purpose, generator};
 
-/// So many resamples are measured at once, side by side in vector registers.
+/// This many resamples are measured at once, side by side in vector registers.
 pub(super) const LANES: usize = 32;
 const RESAMPLES: usize = 16 * LANES;
 /// The share of the resamples beyond each end of an interval.
@@ -88,7 +88,7 @@ impl Weights {
 
 #[cfg(test)]
 impl Weights {
-    /// The same in every resample.
+    /// Gives every resample the same `weights`.
     pub(super) fn fixed(weights: impl Iterator<Item = f32>) -> Self {
         Self(weights.map(|weight| [weight; LANES]).collect())
     }

@@ -96,12 +96,12 @@ impl fmt::Display for Loss {
 pub(super) enum Readout {
     /// The head finds points, and its outputs are their positions.
     Direct,
-    /// The head pools, and a sigmoid presses its outputs into this range.
+    /// The head pools, and a sigmoid squashes its outputs into this range.
     Bounded(YRange),
 }
 
 impl Readout {
-    /// Configs and model files have a range for just the heads that pool.
+    /// Configs and model files have a range only if the head pools.
     pub fn of(y_range: Option<YRange>) -> Self {
         y_range.map_or(Self::Direct, Self::Bounded)
     }
@@ -126,7 +126,7 @@ impl Threshold {
 }
 
 impl fmt::Display for Threshold {
-    /// In full, since a threshold for a need may be very near 0 or 1.
+    /// Writes every digit, since a threshold for a need may be very near 0 or 1.
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let is_tiny = self.0 > 0.0 && self.0 < 1e-4;
         if is_tiny { write!(f, "{:e}", self.0) } else { write!(f, "{}", self.0) }
@@ -183,7 +183,7 @@ impl TryFrom<f64> for Smoothing {
     }
 }
 
-/// The interval into which a sigmoid presses the outputs, written `[low, high]`.
+/// The interval into which a sigmoid squashes the outputs, written `[low, high]`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Vec<f64>")]
 pub struct YRange([f64; 2]);

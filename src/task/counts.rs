@@ -107,7 +107,7 @@ pub fn f1_macro(labels: impl Iterator<Item = Counts>) -> f64 {
     macro_mean(labels, Counts::f1)
 }
 
-/// For classes, this is the balanced accuracy.
+/// For a single-label task, this is the balanced accuracy.
 pub(super) fn recall_macro(labels: impl Iterator<Item = Counts>) -> f64 {
     macro_mean(labels, Counts::recall)
 }
@@ -128,19 +128,19 @@ pub(super) fn as_threshold_rises(bins: &[Counts]) -> impl Iterator<Item = Counts
     bins.iter().scan(all, drop_out)
 }
 
-/// The images behind [`Counts`], but for the true negatives, which are nearly all of them.
+/// The images behind [`Counts`], except the true negatives, which are nearly all of them.
 #[derive(Default)]
 pub struct Outcomes {
     true_positives: Vec<usize>,
     false_positives: Vec<usize>,
     false_negatives: Vec<usize>,
     true_negatives: usize,
-    /// Those that may or may not have the label, which count in nothing.
+    /// These images may or may not have the label, so no figure counts them.
     unknown: Vec<usize>,
 }
 
 impl Outcomes {
-    /// From whether the label was predicted for each image, and whether the image has it.
+    /// Each of `images` says whether the label was predicted, and whether the image has it.
     pub fn new(images: impl Iterator<Item = (bool, impl Into<Option<bool>>)>) -> Self {
         let mut outcomes = Self::default();
         for (image, (is_predicted, has_label)) in images.enumerate() {
@@ -168,7 +168,7 @@ impl Outcomes {
         }
     }
 
-    /// Each image that has the label, which is right if the label was found.
+    /// Each image that has the label is a trial, which succeeds if the label was found.
     pub(super) fn positives(&self) -> impl Iterator<Item = Trial> {
         let found = self.true_positives.iter().map(|&image| Trial::plain(image, true));
         found.chain(self.false_negatives.iter().map(|&image| Trial::plain(image, false)))
@@ -178,7 +178,7 @@ impl Outcomes {
         self.false_positives.iter().chain(&self.false_negatives).copied()
     }
 
-    /// That of the recall, if there are `groups` and some image has the label.
+    /// Gives the recall an interval, if there are `groups` and some image has the label.
     pub(super) fn intervals(&self, groups: Option<&Groups>) -> Intervals {
         let groups = groups.filter(|_| self.counts().support() > 0.0);
         groups.map(|groups| ("recall", of_share(groups, self.positives()))).into_iter().collect()

@@ -5,7 +5,8 @@ use super::statistics::mean;
 use super::{Breakdown, Counts, Groups, Intervals, Metrics};
 use crate::quantile::quantile;
 
-/// A point is confident from here on. It is the cutoff that DeepLabCut's users know.
+/// A point counts as confident from this confidence up. It is the cutoff that DeepLabCut's users
+/// know.
 pub const CONFIDENT: f32 = 0.6;
 /// The pixels of `within_5px`.
 const NEAR: f64 = 5.0;
@@ -15,9 +16,9 @@ const NEAR: f64 = 5.0;
 pub(super) struct Miss {
     pub image: usize,
     pub point: usize,
-    /// In the file's pixels.
+    /// The distance in the file's pixels.
     pub pixels: f64,
-    /// For each coordinate, where the network's image spans [-1, 1].
+    /// The mean squared error of the two coordinates, where the network's image spans [-1, 1].
     pub squared: f64,
     pub confidence: Option<f32>,
 }
@@ -32,7 +33,7 @@ impl Miss {
     }
 }
 
-/// In the order of their images.
+/// The misses are in the order of their images.
 pub(super) struct Misses(Vec<Miss>);
 
 impl FromIterator<Miss> for Misses {

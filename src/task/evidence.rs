@@ -12,13 +12,13 @@ const MANY_SEEN: f64 = 0.05;
 
 /// A model's outputs on a validation set.
 pub struct Evidence<'a> {
-    /// Raw, a row per sample.
+    /// The head's raw outputs, a row per sample.
     pub outputs: &'a [f32],
     pub samples: Vec<Sample<'a>>,
     pub groups: Groups,
     /// For each sample, whether training had images of its group.
     pub is_seen: Vec<bool>,
-    /// The same for the same images, whatever their names, order and annotations.
+    /// The same images have the same id, whatever their names, order and annotations.
     pub id: String,
 }
 
@@ -64,7 +64,7 @@ impl<'a> Evidence<'a> {
                  training has too, so new groups may score worse",
                 all.len()
             ));
-            // They may be none, or have nothing that can be scored.
+            // There may be no such images, or none that can be scored.
             scores.unseen =
                 self.score(spec, held_out.as_ref(), &unseen).ok().map(|scores| Unseen {
                     images: unseen.len(),

@@ -11,7 +11,7 @@ const FEW: usize = 10;
 
 /// Images of one group, such as the frames of one person, are resampled and held out together.
 pub struct Groups {
-    /// Each image's, numbered from 0 in the order of first appearance.
+    /// Each image's group, numbered from 0 in the order of first appearance.
     of_image: Vec<usize>,
     count: usize,
     /// Whether the data's one group had to be taken apart.
@@ -19,8 +19,8 @@ pub struct Groups {
 }
 
 impl Groups {
-    /// From a key for each image. A single group can be neither resampled nor held out, so its
-    /// images then stand alone.
+    /// `keys` names each image's group. A single group can be neither resampled nor held out, so
+    /// its images then stand alone.
     pub fn new(keys: impl IntoIterator<Item = usize>) -> Self {
         let mut numbers = HashMap::new();
         let number = |key| {
@@ -38,17 +38,17 @@ impl Groups {
         self.count
     }
 
-    /// The number of groups of equal size that would say as much, after Kish.
+    /// Kish's effective sample size: the number of equal groups that would say as much.
     pub(super) fn effective_count(&self) -> f64 {
         self.effective_count_of(0..self.of_image.len())
     }
 
-    /// The same for some of the images, or 0 for none.
+    /// The effective count of some of the images, which is 0 for none.
     pub(super) fn effective_count_of(&self, images: impl Iterator<Item = usize>) -> f64 {
         self.running_effective_counts(images).last().unwrap_or(0.0)
     }
 
-    /// The same for the first of `images`, then the first two, and so on.
+    /// The effective count of the first of `images`, then of the first two, and so on.
     pub(super) fn running_effective_counts(
         &self,
         images: impl Iterator<Item = usize>,

@@ -42,8 +42,9 @@ impl Intervals {
         self.0.insert(name.into(), ends);
     }
 
-    /// For errors and R². `measure` gives the metrics of `estimate` in each of [`LANES`]
-    /// resamples. An error is skewed and cannot be negative, so its interval is a factor each way.
+    /// Gives intervals for errors and R². `measure` gives the metrics of `estimate` in each of
+    /// [`LANES`] resamples. An error is skewed and cannot be negative, so its interval is a factor
+    /// each way.
     pub(super) fn of_errors(
         groups: Option<&Groups>,
         estimate: &Metrics,
@@ -71,8 +72,8 @@ impl Intervals {
         estimate.iter().filter_map(interval).collect()
     }
 
-    /// For errors that are means. `parts` has an image, how many of the terms are its own, and
-    /// their means.
+    /// Gives intervals for errors that are means. Each of `parts` has an image, how many of the
+    /// terms are its own, and their means.
     pub(super) fn of_mean_errors(
         groups: Option<&Groups>,
         estimate: &Metrics,
@@ -133,7 +134,7 @@ impl ErrorScale {
 pub(super) struct Trial {
     pub image: usize,
     pub weight: f64,
-    /// From 0 to 1: how much of the image is right.
+    /// The share of the image's answers that are right, from 0 to 1.
     pub success: f64,
 }
 

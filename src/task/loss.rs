@@ -19,7 +19,8 @@ pub fn binary_cross_entropy(logits: &Tensor, targets: &Tensor) -> Result<Tensor>
     Ok(((logits.relu()? - (logits * targets)?)? + bend)?)
 }
 
-/// Scaled by the number of classes, so that the *mean* of a row is that image's cross-entropy.
+/// The terms are scaled by the number of classes, so that the *mean* of a row is that image's
+/// cross-entropy.
 pub fn cross_entropy(logits: &Tensor, targets: &Tensor) -> Result<Tensor> {
     let classes = logits.dim(D::Minus1)? as f64;
     let log_probabilities = candle_nn::ops::log_softmax(logits, D::Minus1)?;

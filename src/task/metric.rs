@@ -6,7 +6,7 @@ use crate::format::{number, percent};
 
 #[derive(Clone, Copy)]
 pub struct Metric<'a> {
-    /// As files, JSON and flags have it.
+    /// The name that files, JSON and flags use.
     pub name: &'a str,
     pub title: &'a str,
     pub meaning: &'a str,
@@ -74,12 +74,12 @@ impl<'a> Metric<'a> {
         if self.is_share { percent(value, 1) } else { number(value) }
     }
 
-    /// A share has a digit more than in [`Self::text`]: as many as the commands print.
+    /// Writes a share with one digit more than [`Self::text`] does, as the commands print it.
     pub fn exact_text(self, value: f64) -> String {
         if self.is_share { percent(value, 2) } else { number(value) }
     }
 
-    /// Such as "accuracy 97.52%".
+    /// Gives text such as "accuracy 97.52%".
     pub fn with_value(self, value: f64) -> String {
         format!("{self} {}", self.exact_text(value))
     }

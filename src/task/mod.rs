@@ -149,7 +149,7 @@ pub trait Task: Send + Sync {
         self.score_with(outputs, samples, None)
     }
 
-    /// As [`Task::score`], with intervals if there are `groups` to resample.
+    /// Scores as [`Task::score`] does, and adds intervals if there are `groups` to resample.
     fn score_with(
         &self,
         outputs: &[f32],

@@ -20,14 +20,15 @@ use super::{
 };
 use crate::data::{Annotation, View};
 
-/// The most that AP or F1 is taken to be off on average, times the images that have the label.
+/// AP and F1 are taken to be biased by at most this much, divided by the number of images that have
+/// the label.
 const BIAS: f64 = 0.7;
 
 pub struct MultiLabel {
     pub vocabulary: Vocabulary,
-    /// One for each label.
+    /// Each label has its own threshold.
     pub thresholds: Vec<f64>,
-    /// Takes their place in scoring the images that chose them.
+    /// These replace `thresholds` in scoring the images that chose them.
     pub(super) held_out: Option<HeldOut>,
 }
 
@@ -153,9 +154,9 @@ fn marks(
 
 /// A validation set, to be read label by label.
 pub struct Columns<'a> {
-    /// images x labels
+    /// The shape is images x labels.
     logits: &'a [f32],
-    /// labels x images
+    /// The shape is labels x images.
     present: Vec<Option<bool>>,
     images: usize,
 }

@@ -25,16 +25,17 @@ pub struct ScoredRun<'a> {
 /// How much better one model scores than another.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Lead {
-    /// That both validate on.
+    /// The number of images that both validate on.
     pub images: usize,
-    /// Negative if it is behind.
+    /// It is negative if the model is behind.
     pub amount: f64,
     /// Whether the lead's 95% interval leaves out 0.
     pub is_clear: bool,
 }
 
 impl Lead {
-    /// Of `ours` over `theirs`, by the metric called `name`. `None` if they share nothing to score.
+    /// The lead of `ours` over `theirs` by the metric called `name`, or `None` if they share
+    /// nothing to score.
     pub fn of(ours: &[ScoredRun], theirs: &[ScoredRun], name: &str) -> Option<Self> {
         let our_groups = groups_by_digest(ours);
         let their_groups = groups_by_digest(theirs);
@@ -60,7 +61,7 @@ impl Lead {
     }
 }
 
-/// No group straddles two folds, so each run's are its own.
+/// No group straddles two folds, so each run's groups are distinct from the others'.
 fn groups_by_digest(runs: &[ScoredRun]) -> HashMap<u128, usize> {
     let mut groups = HashMap::new();
     for (index, run) in runs.iter().enumerate() {
@@ -70,7 +71,7 @@ fn groups_by_digest(runs: &[ScoredRun]) -> HashMap<u128, usize> {
     groups
 }
 
-/// The mean over `runs`, by how many of each one's images count.
+/// The mean over `runs`, each weighted by how many of its images count.
 fn score(runs: &[ScoredRun], name: &str, counts: impl Fn(&u128) -> bool) -> Option<f64> {
     let mut total = 0.0;
     let mut weight = 0.0;

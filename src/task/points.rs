@@ -119,7 +119,7 @@ impl Points {
         Ok(points)
     }
 
-    /// In the network's image, from that image's `outputs`.
+    /// Reads a point's position in the network's image from that image's `outputs`.
     fn position(&self, outputs: &[f32], point: usize) -> [f32; 2] {
         let answer = |output| match self.readout {
             Readout::Direct => output,
@@ -151,7 +151,7 @@ impl Points {
 struct Truth<'a> {
     image: usize,
     point: usize,
-    /// In the file's pixels.
+    /// The position in the file's pixels.
     source: [f32; 2],
     view: &'a View,
 }
@@ -165,7 +165,7 @@ impl Truth<'_> {
             image: self.image,
             point: self.point,
             pixels: distance(self.view.to_source(answer), self.source),
-            // Halved, because the mean is over coordinates.
+            // The square is halved, because the mean is over both coordinates.
             squared: distance(answer, self.view.to_output(self.source)).powi(2) / 2.0,
             confidence: confidence.copied(),
         }

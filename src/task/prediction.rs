@@ -11,19 +11,19 @@ use crate::data::{TaskKind, View};
 pub enum Prediction {
     Labels {
         labels: Vec<String>,
-        /// Of every label that the model knows, in its order.
+        /// Every label that the model knows has one, in the model's order.
         #[serde(serialize_with = "as_map")]
         probabilities: Vec<(String, f32)>,
     },
     Points {
-        /// In the pixels of the upright file.
+        /// Positions are in the pixels of the upright file.
         points: Vec<[f32; 2]>,
         names: Vec<String>,
-        /// From 0 to 1. Only the heat-map head gives them.
+        /// Confidences run from 0 to 1. Only the heat-map head gives them.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         confidences: Vec<f32>,
     },
-    /// In the targets' own units.
+    /// Values are in the targets' own units.
     Values {
         #[serde(serialize_with = "as_map")]
         values: Vec<(String, f64)>,
@@ -105,10 +105,10 @@ impl Prediction {
         self.probabilities().iter().map(of_answer).reduce(f32::min)
     }
 
-    /// How far the answer is from being another one, from 0 to 1. For one class of many, that is
-    /// the lead of the likeliest over the next. For many labels, it is the least share of its way
-    /// from the threshold to certainty that any has come. Points count as labels whose threshold is a half.
-    /// Values have no margin.
+    /// The distance to another answer, from 0 to 1. For a single label, it is the lead of the
+    /// likeliest class over the next. For many labels, it is how far the least sure one lies from
+    /// its threshold, as a share of the way to certainty. Points count as labels whose threshold is
+    /// a half. Values have no margin.
     pub fn margin(&self, spec: &TaskSpec) -> Option<f32> {
         if let Self::Points { confidences, .. } = self {
             return confidences.iter().map(|it| (2.0 * it - 1.0).abs()).reduce(f32::min);
@@ -133,7 +133,7 @@ impl Prediction {
         }
     }
 
-    /// Each point's, if the model gives them.
+    /// Each point's confidence, if the model gives them.
     pub fn confidences(&self) -> &[f32] {
         match self {
             Self::Points { confidences, .. } => confidences,
@@ -156,7 +156,7 @@ impl Prediction {
     }
 }
 
-/// To four significant digits.
+/// Rounds to four significant digits.
 fn rounded(value: f64) -> f64 {
     format!("{value:.3e}").parse().unwrap_or(value)
 }

@@ -21,7 +21,7 @@ pub struct Provenance {
     pub cross_validated: bool,
     /// The name of the task's [`headline`](super::headline).
     pub metric: String,
-    /// As training ended, before any threshold was stored.
+    /// The score as training ended, before any threshold was stored.
     pub score: Option<f64>,
     pub interval: Option<[f64; 2]>,
     pub verdicts: Vec<String>,

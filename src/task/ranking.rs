@@ -8,7 +8,8 @@ use super::statistics::ratio;
 /// One label's images, the highest score first.
 pub struct Ranking {
     positives: Vec<Ranked>,
-    /// Only those that score no less than some positive: the others affect no precision.
+    /// Only negatives that score at least as high as some positive are kept, since the others
+    /// affect no precision.
     negatives: Vec<Ranked>,
 }
 
@@ -19,7 +20,7 @@ struct Ranked {
 }
 
 impl Ranking {
-    /// From each image's score, and whether it has the label.
+    /// Takes each image's score, and whether it has the label.
     pub fn new(images: impl ExactSizeIterator<Item = (f32, bool)>) -> Self {
         let mut positives = Vec::new();
         let mut negatives = Vec::with_capacity(images.len());
@@ -34,7 +35,7 @@ impl Ranking {
         Self { positives, negatives }
     }
 
-    /// As [`Self::new`], without the images that may or may not have the label.
+    /// Ranks only the images for which it is known whether they have the label.
     pub fn of_known(images: &[(f32, Option<bool>)]) -> Self {
         // Below every positive, they affect no precision.
         let last = (f32::NEG_INFINITY, false);
@@ -42,7 +43,7 @@ impl Ranking {
     }
 
     /// The mean, over the label's images, of the precision at a threshold that just admits that
-    /// image and its ties. Not interpolated, and `None` without such an image.
+    /// image and its ties. It is not interpolated, and is `None` without such an image.
     pub fn average_precision(&self) -> Option<f64> {
         let add = |(area, from): (f64, f64), (recall, precision): (f64, f64)| {
             (area + (recall - from) * precision, recall)

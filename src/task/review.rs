@@ -14,21 +14,21 @@ use super::{Counts, Sample, TaskSpec};
 /// Outcomes are counted at thresholds from 0 to 1 in this many steps.
 const THRESHOLD_STEPS: usize = 100;
 const CURVE_POINTS: usize = 50;
-/// The model's word counts against the data's only for a label with this average precision, on
-/// this many images.
+/// The model may contradict the data only for a label with at least this average precision, on at
+/// least this many images.
 const TRUSTED_PRECISION: f64 = 0.6;
 const TRUSTED_SUPPORT: usize = 5;
 /// The probability from which the model is sure that a label is there.
 const FIRM_YES: f64 = 0.9;
-/// Stricter, because a small or hidden thing is easily missed though it is there.
+/// This is stricter, because a small or hidden thing is easily missed though it is there.
 const FIRM_NO: f64 = 0.005;
 
 pub struct Review {
     /// For each label, (recall, precision) as the threshold falls.
     pub curves: Vec<Vec<(f64, f64)>>,
-    /// thresholds x labels. Empty for a single-label task.
+    /// The shape is thresholds x labels. It is empty for a single-label task.
     pub by_threshold: Vec<Vec<Counts>>,
-    /// The most doubtful first.
+    /// The most doubtful come first.
     pub suspects: Vec<Suspect>,
 }
 
@@ -96,7 +96,7 @@ pub fn threshold_at(step: usize) -> f64 {
 /// One label's outcomes at each threshold, from each image's probability and whether it has it.
 fn counts(images: &[(f64, Option<bool>)]) -> Vec<Counts> {
     let thresholds: Vec<_> = (0..=THRESHOLD_STEPS).map(threshold_at).collect();
-    // The images by how many thresholds they pass.
+    // The images are binned by how many thresholds they pass.
     let mut bins = vec![Counts::default(); thresholds.len()];
     for &(probability, has_label) in images {
         let Some(has_label) = has_label else { continue };
@@ -126,7 +126,7 @@ fn suspects(label: usize, images: &[(f64, Option<bool>)], firm_yes: f64) -> Vec<
     images.iter().enumerate().filter_map(suspect).collect()
 }
 
-/// Evenly spaced points of `curve`, with its last one, and a start at no recall.
+/// Keeps evenly spaced points of `curve` and its last one, and adds a start at a recall of 0.
 fn thinned(curve: Vec<(f64, f64)>) -> Vec<(f64, f64)> {
     let stride = curve.len().div_ceil(CURVE_POINTS).max(1);
     let start = curve.first().map(|&(_, precision)| (0.0, precision));

@@ -13,10 +13,10 @@ pub struct Scores {
     /// `valid_loss`, then the task's own. An epoch's names never depend on the images.
     /// `balanced_accuracy` and the finer scores of points come only with intervals.
     pub metrics: Metrics,
-    /// For the task's own metrics, where groups were given to resample.
+    /// The task's own metrics have intervals if groups were given to resample.
     pub intervals: Intervals,
-    /// Whether each image was judged by thresholds that it had no part in choosing, in place of
-    /// the model's own, which it had.
+    /// Whether each image was judged by thresholds that other images chose, because it helped to
+    /// choose the model's own.
     pub cross_validated: bool,
     pub baseline: Baseline,
     /// A row for each label, point or numeric column.
@@ -27,7 +27,7 @@ pub struct Scores {
     pub notes: Vec<String>,
     /// Each reason not to rely on the model or on these figures.
     pub verdicts: Vec<String>,
-    /// Where only some of the images are of groups that training has too.
+    /// This is set if some of the images, but not all, are of groups that training has too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unseen: Option<Unseen>,
     /// Each image's loss, or `None` for an image whose targets are all masked.
@@ -46,7 +46,7 @@ pub struct Unseen {
 /// What a predictor scores that never looks at an image.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Baseline {
-    /// Such as "predicting no label".
+    /// A phrase such as "predicting no label".
     pub description: String,
     pub metrics: Metrics,
 }
@@ -57,11 +57,11 @@ pub struct Breakdown {
     /// A metric that is undefined for this row is absent.
     #[serde(flatten)]
     pub metrics: Metrics,
-    /// For a label's recall.
+    /// Only a label's recall has an interval.
     pub intervals: Intervals,
     /// How many validation images have this label or value.
     pub support: usize,
-    /// Behind a label's metrics, and all 0 for a value.
+    /// These underlie a label's metrics, and are all 0 for a value.
     #[serde(skip)]
     pub counts: Counts,
 }
@@ -104,7 +104,8 @@ pub(super) fn absent(breakdown: &[Breakdown]) -> Option<String> {
     (!absent.is_empty()).then(|| list(&absent))
 }
 
-/// Image counts by actual and then predicted class. Sparse, since classes may be thousands.
+/// Image counts by actual and then predicted class. The table is sparse, since there may be
+/// thousands of classes.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Confusion(BTreeMap<String, BTreeMap<String, usize>>);
 

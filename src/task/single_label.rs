@@ -154,7 +154,7 @@ impl SingleLabel {
         self.smoothing.get() / self.outputs() as f64
     }
 
-    /// Each class against all the others.
+    /// Scores each class against all the others.
     fn breakdown(
         &self,
         logits: &[f32],

@@ -18,7 +18,7 @@ use crate::model::HeadKind;
 pub enum TaskSpec {
     MultiLabel {
         labels: Vec<String>,
-        /// Shared by all labels, unless `tuning` or `needs` gives one its own.
+        /// All labels share it, unless `tuning` or `needs` gives one its own.
         threshold: Threshold,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         tuning: Option<Tuning>,
@@ -35,7 +35,8 @@ pub enum TaskSpec {
     Points {
         count: u16,
         y_range: Option<YRange>,
-        /// By which other data's points are matched. Empty where the training data named none.
+        /// Other data's points are matched by these names. They are empty if the training data
+        /// named none.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         names: Vec<String>,
         /// Whether the outputs end with a confidence for each point.
@@ -177,7 +178,7 @@ impl TaskSpec {
         matches!(self, Self::Points { confidences: true, .. })
     }
 
-    /// The one that labels share. Only a multi-label task has one.
+    /// The threshold that the labels share. Only a multi-label task has one.
     pub fn threshold(&self) -> Option<f64> {
         match self {
             Self::MultiLabel { threshold, .. } => Some(threshold.get()),

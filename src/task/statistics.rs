@@ -3,7 +3,7 @@
 /// The normal distribution's quantile at 97.5%.
 pub(super) const Z: f64 = 1.96;
 
-/// 0 where it is undefined.
+/// Returns 0 where the ratio is undefined.
 pub(super) fn ratio(part: f64, whole: f64) -> f64 {
     if whole > 0.0 { part / whole } else { 0.0 }
 }

@@ -22,7 +22,7 @@ pub struct Sweep {
     pub metric: SweepMetric,
     /// The top of `curve`; of equally good thresholds, the lowest.
     pub best: SweepPoint,
-    /// With one threshold for all labels.
+    /// The score at each threshold, when all labels share it.
     pub curve: Vec<SweepPoint>,
     /// What predicting no label scores.
     pub baseline: f64,
@@ -35,7 +35,7 @@ pub struct Sweep {
     pub current: f64,
     /// What a threshold of 0.5 scores.
     pub untuned: f64,
-    /// Where accuracy is tuned and some labels are rare.
+    /// This is set if accuracy is tuned and some labels are rare.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recall: Option<RecallCost>,
     /// The task with the chosen thresholds: each label's own if they beat a shared one.
@@ -47,9 +47,9 @@ pub struct Sweep {
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct RecallCost {
     pub rare_labels: usize,
-    /// At the thresholds that accuracy chooses.
+    /// The recall at the thresholds that accuracy chooses.
     pub by_accuracy: f64,
-    /// At those that F1 would choose.
+    /// The recall at those that F1 would choose.
     pub by_f1: f64,
 }
 

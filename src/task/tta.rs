@@ -27,7 +27,7 @@ fn mean(
     Ok(sums)
 }
 
-/// Finite even for a probability that has underflowed.
+/// The result is finite even for a probability that has underflowed.
 pub(super) fn log(probability: f64) -> f64 {
     probability.max(f64::MIN_POSITIVE).ln()
 }

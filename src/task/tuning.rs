@@ -20,7 +20,8 @@ pub const FEW_POSITIVES: usize = 10;
 /// A label's own threshold must beat the shared one by this many standard errors.
 const CAUTION: f64 = 1.0;
 
-/// Evenly from 0.05 to 0.95. Each is one division, so the middle one is exactly ½.
+/// The candidates run evenly from 0.05 to 0.95. Each is one division, so the middle one is exactly
+/// ½.
 pub(super) fn candidate(index: usize) -> f64 {
     (14 + 9 * index) as f64 / 280.0
 }
@@ -32,7 +33,7 @@ pub struct Tuning {
     pub metric: SweepMetric,
     /// The [`Evidence::id`](super::Evidence::id) of the images that chose them.
     pub images: String,
-    /// In the labels' order. They take the place of the shared threshold.
+    /// These are in the labels' order, and take the place of the shared threshold.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub per_label: Option<Vec<Threshold>>,
 }
@@ -126,7 +127,7 @@ impl Curve {
 pub(super) struct Tuner {
     /// Each image's fold.
     folds: Vec<usize>,
-    /// labels x folds
+    /// The shape is labels x folds.
     histograms: Vec<[Histogram; FOLDS]>,
 }
 
@@ -188,7 +189,7 @@ pub(super) struct HeldOut {
     /// The cross-validated score.
     pub score: f64,
     folds: Vec<usize>,
-    /// folds x labels
+    /// The shape is folds x labels.
     choices: Vec<Vec<f64>>,
 }
 

@@ -50,7 +50,7 @@ impl Column {
 
 pub struct Values {
     columns: Vec<Column>,
-    /// At unit scale.
+    /// The range is at unit scale, as the network learns the values.
     range: Option<YRange>,
 }
 
@@ -174,7 +174,7 @@ fn values_of(annotation: &Annotation, columns: usize) -> Result<&[f64]> {
     Ok(values)
 }
 
-/// columns x images
+/// The result's shape is columns x images.
 pub fn by_column<'a>(
     annotations: impl Iterator<Item = &'a Annotation>,
     columns: usize,
@@ -191,7 +191,8 @@ struct Spread {
 
 impl Spread {
     fn of(values: &[f64]) -> Self {
-        // Measured from one of the values, so that a constant column's variance is exactly 0.
+        // Values are measured from the first of them, so that a constant column's variance is
+        // exactly 0.
         let origin = values.first().copied().unwrap_or(0.0);
         let mean = origin + mean(values.iter().map(|value| value - origin)).unwrap_or(0.0);
         Self { mean, variance: mean_square(values.iter().map(|value| value - mean)) }
@@ -218,7 +219,7 @@ impl Fit {
 /// One column's errors, image by image.
 struct Residuals {
     model: Vec<f64>,
-    /// Those of predicting the mean.
+    /// The errors of always predicting the mean.
     mean: Vec<f64>,
 }
 

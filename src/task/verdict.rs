@@ -17,7 +17,8 @@ pub fn headline(kind: TaskKind) -> &'static str {
     }
 }
 
-/// Each reason not to rely on the model. Of the `images`, so many are `independent`.
+/// Gives each reason not to rely on the model. `independent` is the effective number of the
+/// `images`.
 pub(super) fn of(
     scores: &Scores,
     kind: TaskKind,

@@ -46,7 +46,7 @@ impl Vocabulary {
         counts.into_iter().map(|[present, known]| present / known)
     }
 
-    /// Of those among `names` that some training image had.
+    /// Skips the `names` that no training image had.
     pub fn indices(&self, names: &[String]) -> impl Iterator<Item = usize> {
         names.iter().filter_map(|name| self.index(name))
     }
@@ -64,7 +64,7 @@ pub fn labels_of(annotation: &Annotation) -> Result<&[String]> {
     }
 }
 
-/// Sorted by code point.
+/// The labels are sorted by code point.
 pub fn distinct_labels<'a>(
     annotations: impl Iterator<Item = &'a Annotation>,
 ) -> Result<Vec<String>> {

@@ -73,7 +73,7 @@ impl Aside {
 pub(super) fn shuffled_units(dataset: &Dataset, items: &[usize], seed: u64) -> Vec<Vec<usize>> {
     let mut units = BTreeMap::<_, Vec<_>>::new();
     for &item in items {
-        units.entry(dataset.units[item]).or_default().push(item);
+        units.entry(dataset.clusters[item]).or_default().push(item);
     }
     let mut units: Vec<_> = units.into_values().collect();
     units.shuffle(&mut generator(seed, Purpose::HoldAside, [0, 0]));

@@ -14,9 +14,9 @@ pub enum Event<'a> {
     /// A batch has been trained on or validated.
     Batch {
         stage: &'a Stage,
-        /// Counted from 1 through the whole run.
+        /// Epochs are counted from 1 through the whole run.
         epoch: usize,
-        /// Smoothed. A stage has none before its first step.
+        /// The loss is smoothed. A stage has none before its first step.
         train_loss: Option<f64>,
         work: Work,
     },

@@ -15,9 +15,9 @@ pub struct Epoch {
     pub stage: usize,
     /// "probe", "frozen" or "unfrozen". A probe is one row, however many epochs it has.
     pub phase: String,
-    /// Counted from 0 in each stage.
+    /// Epochs are counted from 0 in each stage.
     pub epoch: u32,
-    /// Smoothed over the stage's recent steps.
+    /// The loss is smoothed over the stage's recent steps.
     pub train_loss: f64,
     #[serde(flatten)]
     pub metrics: Metrics,
@@ -28,11 +28,11 @@ pub struct Epoch {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Step {
-    /// Counted from 1 through the whole run.
+    /// Steps are counted from 1 through the whole run.
     pub step: u64,
-    /// The head's.
+    /// This is the head's learning rate.
     pub lr: f32,
-    /// Smoothed.
+    /// The loss is smoothed.
     pub loss: f32,
 }
 
@@ -58,7 +58,7 @@ impl Epoch {
         tensorboard::save(&run.events(), scalars)
     }
 
-    /// Its curve by step and its figures by `row`, for an epoch that ended at the time `end`.
+    /// The epoch's curve is placed by step, and its figures at `row`. It ended at the time `end`.
     fn scalars(&self, row: u64, end: f64) -> impl Iterator<Item = Scalar> {
         let interval = self.seconds / self.curve.len() as f64;
         let curve = (1..).zip(&self.curve).flat_map(move |(count, &Step { step, lr, loss })| {

@@ -8,7 +8,7 @@ use crate::size::Size;
 /// A step costs about this many forward passes. Only the time estimate depends on these.
 const FROZEN_COST: f64 = 2.4;
 const UNFROZEN_COST: f64 = 3.6;
-/// What multiplying bytes makes of a forward pass's cost.
+/// Multiplying bytes brings a forward pass down to this share of its cost.
 const QUANTISED_COST: f64 = 0.65;
 
 /// A run's stages, worked out once.
@@ -24,7 +24,7 @@ pub(super) struct Planned<'a> {
     size: Size,
     /// How many of a transformer's blocks learn, unless all of the body does.
     blocks: Option<usize>,
-    /// In forward passes of a pixel through the whole body.
+    /// The cost is counted in forward passes of one pixel through the whole body.
     cost_of_step: f64,
     cost_of_image: f64,
     /// The images of a row that only go forward.
@@ -41,8 +41,8 @@ impl<'a> Plan<'a> {
         }
         let last_trial = stages.iter().rposition(|stage| stage.trial.is_some());
         let planned = stages.into_iter().enumerate().map(|(index, stage)| {
-            // No step may learn from an image that is yet to judge one. A solved probe is simply
-            // solved again without them.
+            // No step may learn from the images that are held aside to judge a later trial. A
+            // solved probe may, since it is simply solved again without them.
             let spares =
                 learner.aside.can_judge() && Some(index) <= last_trial && !stage.is_solved();
             Planned::new(
@@ -60,7 +60,7 @@ impl<'a> Plan<'a> {
         self.0.iter().map(steps).fold(0, usize::saturating_add)
     }
 
-    /// Such as "a probe at 192x192, then 1 unfrozen epoch at 192x192".
+    /// Gives text such as "a probe at 192x192, then 1 unfrozen epoch at 192x192".
     pub fn describe(&self) -> String {
         self.0.iter().map(Planned::describe).collect::<Vec<_>>().join(", then ")
     }
@@ -100,8 +100,8 @@ impl<'a> Planned<'a> {
         self.steps_per_row.saturating_mul(self.stage.rows() as usize)
     }
 
-    /// The images of each step behind the history's `row`, for as long as they are asked for, with
-    /// the pass through the data that they are part of.
+    /// Yields each step's images and pass for the history's `row`. It never ends, but reshuffles
+    /// whenever the images run out.
     pub(super) fn batches(
         &self,
         seed: u64,
@@ -115,7 +115,7 @@ impl<'a> Planned<'a> {
         })
     }
 
-    /// The work of so many training steps and forward passes of an image.
+    /// The work of `steps` training steps, and of `forward` images that only go forward.
     pub(super) fn work(&self, steps: usize, forward: usize) -> f64 {
         self.cost_of_step * steps as f64 + self.cost_of_image * forward as f64
     }

@@ -73,7 +73,7 @@ pub(super) fn familiar(
         };
         embeddings.push(model.embedding(&features)?);
     }
-    let units: Vec<_> = items.iter().map(|&item| learner.dataset.units[item]).collect();
+    let units: Vec<_> = items.iter().map(|&item| learner.dataset.clusters[item]).collect();
     Familiar::new(&Tensor::cat(&embeddings, 0)?, &units, unseen.len())
 }
 

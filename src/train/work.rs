@@ -17,7 +17,7 @@ pub struct Work {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Cost {
-    /// A probe's pass through the body, which runs on the same images share.
+    /// A probe's pass through the body. Runs on the same images share it.
     features: f64,
     sure: f64,
     optional: f64,
@@ -56,7 +56,7 @@ impl Work {
         Self::at(&Vec::from_iter(plan.0.iter().map(Cost::of)), state.stage, done)
     }
 
-    /// So much is `done` of the `current` one of the `stages`.
+    /// `done` is the work that is finished within the `current` one of the `stages`.
     fn at(stages: &[Cost], current: usize, done: f64) -> Self {
         let later = Cost::sum(&stages[current + 1..]);
         Self {
@@ -67,7 +67,8 @@ impl Work {
         }
     }
 
-    /// The work of a cross-validated run, where this is that of one of its `fits`, counted from 0.
+    /// A cross-validated run has several `fits`. Given the work of number `fit`, counted from 0,
+    /// this returns the work of the whole run.
     pub(super) fn of_fit(self, fit: usize, fits: usize) -> Self {
         let Cost { features, sure, optional } = self.another;
         Self {
@@ -77,7 +78,7 @@ impl Work {
         }
     }
 
-    /// With so many more `runs` like this one, of which some need features of their own.
+    /// Adds `runs` more runs like this one, of which `with_own_features` cannot reuse its features.
     pub fn followed_by(self, runs: usize, with_own_features: usize) -> Self {
         let Cost { features, sure, optional } = self.another;
         Self {
@@ -87,7 +88,8 @@ impl Work {
         }
     }
 
-    /// From 0 to 1, of the work that is sure. It falls back when an optional stage begins.
+    /// The share of the sure work that is done, from 0 to 1. It falls back when an optional stage
+    /// begins.
     pub fn share_done(self) -> f64 {
         if self.sure > 0.0 { self.done / (self.done + self.sure) } else { 1.0 }
     }

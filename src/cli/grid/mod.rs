@@ -51,8 +51,7 @@ pub fn run(
     let terminal = &context.terminal;
     context.interrupt.set_farewell(format!("interrupted; {AGAIN}"));
     let folds = args.folds.map(usize::from);
-    let grid =
-        Grid::plan(request, &args.grid, folds, out, (context.hardware, args.shard), terminal)?;
+    let grid = Grid::plan(request, &args.grid, folds, out, context.hardware, args.shard, terminal)?;
     let total = grid.trials.len();
 
     let is_ours = |(number, _): &(usize, _)| args.shard.is_none_or(|shard| shard.takes(*number));

@@ -28,7 +28,7 @@ pub fn audit(dataset: &mut Dataset) {
     dataset.problems.extend(problems);
 }
 
-/// The first item of `side` in each of the `sets` that it has.
+/// Maps each of the `sets` that occurs in `side` to its first item there.
 fn firsts(side: &[usize], sets: &[usize]) -> HashMap<usize, usize> {
     side.iter().rev().map(|&item| (sets[item], item)).collect()
 }
@@ -55,11 +55,11 @@ fn describe(dataset: &Dataset, copy: usize, original: usize) -> String {
     }
 }
 
-/// A problem for each unit that has images on both sides.
+/// A problem for each cluster that has images on both sides.
 fn shared_groups(dataset: &Dataset) -> Vec<Problem> {
-    let mut in_training = firsts(&dataset.train, &dataset.units);
+    let mut in_training = firsts(&dataset.train, &dataset.clusters);
     let problem = |&item: &usize| {
-        let other = in_training.remove(&dataset.units[item])?;
+        let other = in_training.remove(&dataset.clusters[item])?;
         let [valid, train] = [item, other].map(|item| &dataset.items[item]);
         let relation = match dataset.group(item) {
             Some(group) if dataset.group(other) == Some(group) => format!("are both of `{group}`"),

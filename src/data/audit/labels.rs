@@ -69,13 +69,14 @@ fn joining_mark(label: &str, counts: &Counts) -> Option<char> {
     })
 }
 
-/// Pairs that differ in case or punctuation alone, or of which the much rarer is one slip away.
+/// Finds labels that differ only in case or punctuation, or where the much rarer is one typo away
+/// from the other.
 fn look_alikes<'a>(counts: &Counts<'a>) -> Vec<(&'a str, &'a str)> {
     let images = |label: &str| counts[label].train + counts[label].valid;
     let mut labels: Vec<_> = counts.keys().copied().collect();
     labels.sort_by_key(|label| std::cmp::Reverse(images(label)));
 
-    // Two words are one slip apart when dropping at most a letter from each makes them equal.
+    // Two words are one typo apart when dropping at most a letter from each makes them equal.
     let mut by_key = HashMap::new();
     let mut by_shortening = HashMap::new();
     let mut pairs = Vec::new();
@@ -94,7 +95,8 @@ fn look_alikes<'a>(counts: &Counts<'a>) -> Vec<(&'a str, &'a str)> {
     pairs
 }
 
-/// `word`, and `word` without each letter. Codes and short words differ by one character on purpose.
+/// Gives `word`, and `word` without each letter in turn. Codes and short words are not shortened,
+/// since they differ by one character on purpose.
 fn shortenings(word: &str) -> Vec<String> {
     let mut shortenings = vec![word.to_owned()];
     if (4..=40).contains(&word.chars().count()) && !word.contains(char::is_numeric) {

@@ -30,7 +30,7 @@ pub fn for_scoring(dataset: &mut Dataset, whole: &Origin) {
     }
 }
 
-/// Audits what training needs besides.
+/// Audits what training needs beyond what scoring does.
 pub fn for_training(dataset: &mut Dataset, whole: &Origin) {
     if is_incomplete(dataset) && (dataset.train.is_empty() || dataset.valid.is_empty()) {
         return;
@@ -46,7 +46,7 @@ pub fn for_training(dataset: &mut Dataset, whole: &Origin) {
     }
 }
 
-/// After an error, an empty side is its consequence and no news.
+/// An empty side that follows from an earlier error is not worth a report of its own.
 fn is_incomplete(dataset: &Dataset) -> bool {
     dataset.problems.iter().any(|problem| problem.severity == Severity::Error)
 }

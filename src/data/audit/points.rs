@@ -55,7 +55,8 @@ pub fn audit(dataset: &mut Dataset) {
 
 fn wrong_scale(placed: &[Placed]) -> Option<Problem> {
     let first = placed.first()?;
-    // Fractions may overshoot a little, but no points in pixels crowd into a corner of two.
+    // Fractions may overshoot 1 a little, but points in pixels never all lie within two pixels of a
+    // corner.
     if placed.iter().flat_map(|placed| placed.point).all(|value| value.abs() <= 2.0) {
         let cause = "no coordinate is larger than 2, so they are probably fractions of the image's size; multiply them by its width and height";
         return Some(ProblemKind::PointScale.error(&first.item.origin, cause));

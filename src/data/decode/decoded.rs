@@ -9,16 +9,16 @@ use crate::data::picture::{Picture, as_size};
 use crate::data::range::{Levels, Range};
 use crate::size::Size;
 
-/// The least that a picture is decoded at for its sketch.
+/// A picture is decoded at no less than this size for its sketch.
 pub const SKETCH_SOURCE: Size = Size { height: 24, width: 24 };
 
 /// What is known about an image once it has been read.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ImageInfo {
-    /// Of the upright image, as is `height`.
+    /// The width and the height are those of the upright image.
     pub width: u32,
     pub height: u32,
-    /// Equal for copies of an image, also where their metadata differ.
+    /// Copies of an image have the same digest, even if their metadata differ.
     pub digest: u128,
     /// Only an image of more than 8 bits has these.
     pub levels: Option<Levels>,
@@ -33,9 +33,10 @@ impl ImageInfo {
 /// How a deep image is brought to 8 bits.
 #[derive(Clone, Copy)]
 pub enum Contrast {
-    /// By that range, or else as a viewer would show it.
+    /// It is scaled by this range or, without one, as a viewer would show it.
     Stated(Option<Range>),
-    /// So that it can be told from other images before the data set's range is known.
+    /// It is scaled by its own levels, so that it can be told from other images before the data
+    /// set's range is known.
     Own,
 }
 
@@ -64,7 +65,7 @@ impl Decoded {
     }
 }
 
-/// With whether it has an alpha that is nowhere opaque.
+/// Lays the image over white. The flag says whether its alpha channel is nowhere opaque.
 fn on_white(image: DynamicImage) -> (RgbImage, bool) {
     if !image.color().has_alpha() {
         return (image.into_rgb8(), false);

@@ -22,7 +22,7 @@ use super::raster::{Alpha, Depth, Raster};
 use super::{Contrast, Decoded, panics, room};
 use crate::data::picture::as_size;
 
-/// For the frame, its calibrated levels and its picture.
+/// This covers the frame, its calibrated levels and its picture.
 const BYTES_A_PIXEL: u64 = 24;
 
 pub fn decode(path: &Path, contrast: Contrast) -> Result<Decoded> {
@@ -35,7 +35,7 @@ pub fn decode(path: &Path, contrast: Contrast) -> Result<Decoded> {
 /// `Some` if a value claims more bytes than the file has. The library would set aside all of them,
 /// up to 4 GB, before reading any. Other faults are left for it to name.
 fn overruns(path: &Path) -> Option<()> {
-    /// What comes before the signature.
+    /// The signature follows a preamble of this many bytes.
     const PREAMBLE: i64 = 128;
     let mut file = BufReader::new(File::open(path).ok()?);
     let length = path.metadata().ok()?.len();
@@ -84,7 +84,7 @@ fn first_frame(path: &Path, contrast: Contrast) -> Result<Decoded> {
     };
     ensure!(levels.len() >= colours * size.area(), TRUNCATED);
 
-    // Mirrored within the levels that the file could hold, it is like a file that is not inverted.
+    // Mirroring within the levels that the file could hold makes an inverted file like any other.
     let mirror = match (depth, frame.rescale().map_err(explain)?.first()) {
         (Depth::Other, Some(rescale)) => {
             let ends = if is_signed { -1.0 } else { f64::from(frame.bits_stored()).exp2() - 1.0 };

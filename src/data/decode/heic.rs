@@ -17,7 +17,7 @@ use super::{Decoded, room};
 use crate::data::picture::as_size;
 
 const MAX_PIXELS: u64 = MAX_MEGAPIXELS * 1_000_000;
-/// For the tiles, the picture that they are joined into, and its turned copy.
+/// This covers the tiles, the picture that they are joined into, and its turned copy.
 const BYTES_A_PIXEL: u64 = 20;
 
 pub fn decode(file: &[u8]) -> Result<Decoded> {

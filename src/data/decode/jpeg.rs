@@ -46,7 +46,8 @@ pub fn decode(mut bytes: Vec<u8>, needed: impl FnOnce(Size) -> Size) -> Result<D
     };
     let scale = least_scale(&decoder, turn(needed(upright)));
     let suits_sketch = divisor(scale) == divisor(least_scale(&decoder, SKETCH_SOURCE));
-    // Any 16-bit coefficients that are kept between scans, and the pixels before and after turning them.
+    // The peak holds any 16-bit coefficients that are kept between scans, and the pixels both
+    // before and after turning them.
     let coefficients = if decoder.buffers_all_coefficients() == Some(false) { 0 } else { 2 };
     let pixels = stored.area() as u64;
     let bytes =
@@ -74,7 +75,7 @@ fn open(file: &[u8]) -> Result<JpegDecoder<ZCursor<&[u8]>>> {
     Ok(decoder)
 }
 
-/// `None` for the full size.
+/// Returns `None` if the image must be decoded at its full size.
 fn least_scale(decoder: &JpegDecoder<ZCursor<&[u8]>>, needed: Size) -> Option<JpegScale> {
     [JpegScale::Eighth, JpegScale::Quarter, JpegScale::Half].into_iter().find(|&scale| {
         decoder

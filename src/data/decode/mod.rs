@@ -54,7 +54,7 @@ pub(super) fn decode_at_least(
     decode(path, Contrast::Stated(range), needed).map(|decoded| (decoded.info, decoded.picture))
 }
 
-/// As [`decode_at_least`].
+/// This is [`decode_at_least`] with a choice of contrast, and with all that the decoder found.
 pub(super) fn decode(
     path: &Path,
     contrast: Contrast,

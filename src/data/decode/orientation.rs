@@ -7,7 +7,7 @@ use roxmltree::{Document, Node};
 
 const XMP_NAME: (&str, &str) = ("http://ns.adobe.com/tiff/1.0/", "Orientation");
 
-/// EXIF comes first.
+/// EXIF takes precedence over XMP.
 pub fn of(exif: Option<&[u8]>, xmp: Option<&[u8]>) -> Orientation {
     // Many writers keep the prefix that belongs to JPEG, and `image` does not expect it.
     let exif = exif.map(|exif| exif.strip_prefix(b"Exif\0\0").unwrap_or(exif));

@@ -11,10 +11,10 @@ use crate::size::Size;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Depth {
     Byte,
-    /// Unsigned, of 16 bits.
+    /// Samples are unsigned 16-bit integers.
     Word,
     Float,
-    /// Such as signed numbers, or those that a scanner has calibrated.
+    /// Samples are of another kind, such as signed integers or a scanner's calibrated values.
     Other,
 }
 
@@ -27,11 +27,11 @@ pub enum Alpha {
 
 pub struct Raster<'a> {
     pub size: Size,
-    /// 1 or 3. Any alpha is the band after them.
+    /// There are 1 or 3 colour bands. Any alpha is the band after them.
     pub colours: usize,
     pub alpha: Alpha,
     pub depth: Depth,
-    /// From a pixel's index and a band.
+    /// Returns the sample at a pixel's index and a band.
     pub sample: &'a dyn Fn(usize, usize) -> f64,
 }
 
@@ -65,11 +65,11 @@ impl Raster<'_> {
     }
 
     fn levels(&self) -> Levels {
-        /// About so many pixels are looked at.
+        /// About this many pixels are sampled.
         const PIXELS: usize = 1 << 18;
-        /// One sample in so many, and at least two, may be a hot or a dead pixel.
+        /// One sample in this many, and at least two, may be a hot or a dead pixel.
         const ONE_IN: usize = 10_000;
-        // An odd step keeps off a single column.
+        // An odd step keeps the samples from all falling in one column.
         let step = self.size.area().div_ceil(PIXELS) | 1;
         let mut samples: Vec<_> = self.samples(step).filter(|it| it.is_finite()).collect();
         if samples.is_empty() {

@@ -36,7 +36,8 @@ pub fn reserve(size: Size, bytes: u64) -> Result<Option<MutexGuard<'static, ()>>
     Ok(turn)
 }
 
-/// Only trying shows a limit on the address space. The pages are never touched.
+/// A limit on the address space shows only when an allocation is tried. The pages are never
+/// touched.
 fn can_allocate(bytes: u64) -> bool {
     let mut trial = Vec::<u8>::new();
     let is_granted =

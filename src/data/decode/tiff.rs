@@ -21,7 +21,7 @@ const XMP: Tag = Tag::Unknown(700);
 const PREMULTIPLIED: u16 = 1;
 const STRAIGHT: u16 = 2;
 const UNSIGNED: u16 = 1;
-/// Pages are counted up to so many.
+/// Counting stops at this many pages.
 const MOST_PAGES: usize = 1000;
 
 type Tiff<'a> = Decoder<&'a mut BufReader<File>>;
@@ -58,7 +58,7 @@ pub fn decode(mut file: BufReader<File>, contrast: Contrast) -> Result<Decoded> 
     Ok(decoded)
 }
 
-/// `None` for a plain picture, which `image` reads.
+/// Returns `None` for a plain picture, which is left to `image`.
 fn of_bands(
     tiff: &mut Tiff,
     orientation: Orientation,

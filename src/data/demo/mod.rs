@@ -41,7 +41,7 @@ fn write_set(folder: &Path, images: u64, progress: &dyn Progress) -> Result<()> 
     Ok(fs::rename(staging, folder.join("train.csv"))?)
 }
 
-/// Gives the image's row of the table.
+/// Writes the image, and returns its row of the table.
 fn write_image(folder: &Path, number: u64) -> Result<String> {
     let mut random = generator(0, Purpose::Demo, [number, 0]);
     let scene = Scene::arrange(&mut random);

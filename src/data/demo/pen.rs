@@ -10,7 +10,7 @@ pub type Point = (f32, f32);
 /// Draws in coordinates from -1 to 1, with y pointing down.
 pub struct Pen<'a> {
     pub pixmap: &'a mut Pixmap,
-    /// From those coordinates to pixels.
+    /// Maps those coordinates to pixels.
     pub transform: Transform,
     /// Whether shapes get a dark edge, which sets them off from any backdrop.
     pub outlined: bool,
@@ -112,7 +112,7 @@ pub fn ink() -> Color {
     hsl(240.0, 0.25, 0.16)
 }
 
-/// From a hue in degrees, and saturation and lightness from 0 to 1.
+/// The hue is in degrees, and the saturation and the lightness run from 0 to 1.
 pub fn hsl(hue: f32, saturation: f32, lightness: f32) -> Color {
     let reach = saturation * lightness.min(1.0 - lightness);
     let [red, green, blue] = [0.0, 8.0, 4.0].map(|offset| {

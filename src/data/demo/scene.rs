@@ -10,13 +10,13 @@ use super::pen::{Pen, Point};
 use super::things::{Colours, THINGS, Thing};
 use crate::random::Generator;
 
-/// Of an image, in pixels.
+/// An image is a square of this many pixels a side.
 pub const SIDE: u32 = 160;
 /// How many objects an image has, each entry as likely as the next.
 const COUNTS: [usize; 5] = [1, 2, 2, 2, 3];
 /// The least distance between two objects, as a share of that at which their circles touch.
 const SPACING: f32 = 0.74;
-/// In degrees, either way.
+/// An object tilts by up to this many degrees either way.
 const MAX_TILT: f32 = 30.0;
 
 /// Objects from back to front.
@@ -45,7 +45,7 @@ impl Scene {
         }
     }
 
-    /// Sorted.
+    /// The labels are sorted.
     pub fn labels(&self) -> Vec<&'static str> {
         let mut labels: Vec<_> = self.0.iter().map(|object| object.thing.label).collect();
         labels.sort_unstable();

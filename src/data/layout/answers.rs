@@ -4,7 +4,7 @@ use crate::data::{DataConfig, Source, TaskKind};
 
 #[derive(Clone)]
 pub struct Answers {
-    /// Its task and its source count only where the next two say so.
+    /// Its task counts only if `has_task` is set, and its source only if `has_source` is.
     pub config: DataConfig,
     pub has_task: bool,
     pub has_source: bool,

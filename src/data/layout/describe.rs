@@ -166,7 +166,7 @@ pub fn unused_files(listing: &Listing, path: &Path) -> Vec<String> {
         let Contents { folders, files } = Contents::of(folder).unwrap_or_default();
         let files = files.iter().filter(|file| !used.contains(file.as_path()) && annotates(file));
         unused.extend(files.map(|file| listing.name(file)));
-        // Around a lone table may lie anything.
+        // A table that was named alone may lie among any other files.
         if folder == listing.root && path.is_dir() {
             let folders = folders.iter().filter(|folder| !used.contains(folder.as_path()));
             unused.extend(folders.map(|folder| file_name(folder) + "/"));

@@ -103,7 +103,7 @@ fn of_labels(table: &Table, image: usize, column: usize, config: &mut DataConfig
         "" => Some(true),
         _ if !joining.occurs => Some(false),
         " " => match (joining.stands_alone, joining.multiplies) {
-            // `polar bear` beside `bear` and `fox`, and never `bear fox`.
+            // `polar bear` is one label if `bear` and `fox` occur alone but `bear fox` never does.
             (true, _) if !joining.combines && !(plural && joining.leads) => None,
             (true, true) => Some(true),
             (false, false) if !plural || !joining.recombines => Some(false),

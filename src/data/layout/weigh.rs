@@ -160,7 +160,7 @@ fn are_classes(listing: &Listing) -> bool {
     !classes(listing).iter().all(is_portion)
 }
 
-/// The table, if it is plainly what the images are sorted by, and else a question.
+/// Chooses the table if it is plainly what the images are labelled by, and otherwise asks.
 fn against_folders(table: Result<Choice>, folders: &Listing, is_named: bool) -> Result<Choice> {
     let (config, listing) = match table.map_err(anyhow::Error::downcast::<Question>) {
         Ok(choice) => choice,

@@ -15,22 +15,22 @@ const INNER_CELLS: f32 = ((SIDE - 2) * (SIDE - 2)) as f32;
 
 /// The most that the mean of a colour channel may differ.
 const COLOUR_TOLERANCE: u8 = 16;
-/// With a gentler mean slope, in levels a cell, a picture is too flat to be recognised.
+/// A picture whose mean slope is below this, in levels per cell, is too flat to be recognised.
 const LEAST_DETAIL: f32 = 1.0;
 /// Rounding and compression leave about this much, in levels, in any picture.
 const NOISE: f32 = 0.5;
 const ALIGNMENT_STEPS: usize = 4;
 /// The most that alignment may shift or stretch, in cells.
 const REACH: f32 = 1.5;
-/// Alignment is only so exact, in cells.
+/// Alignment is exact only to within this many cells.
 const SLACK: f32 = 0.3;
 
-/// Mismatches, as shares of the detail. Past the first, one step of alignment has shown that
-/// more would be wasted.
+/// These three are mismatches, as shares of the detail. A pair that exceeds the first after one
+/// step of alignment is not aligned any further.
 const HOPELESS: f32 = 1.1;
 const SIMILAR: f32 = 0.4;
 const NEAR_IDENTICAL: f32 = 0.2;
-/// In a copy no cell is further off than so many levels, plus this share of the contrast there.
+/// In a copy no cell is off by more than this many levels, plus this share of the contrast there.
 const CELL_TOLERANCE: f32 = 5.2;
 const EDGE_TOLERANCE: f32 = 0.39;
 /// Recompressing alone needs only this share of those tolerances.
@@ -43,7 +43,7 @@ const LEAST_COVER: f32 = 0.45;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Resemblance {
     Distinct,
-    /// As frames of one shot are, but now and then two unrelated pictures too.
+    /// Frames of one shot are similar, but now and then so are two unrelated pictures.
     Similar,
     /// The view has shifted, or something small has changed.
     NearIdentical,
@@ -53,7 +53,7 @@ pub enum Resemblance {
 
 type Grid = [[f32; SIDE]; SIDE];
 
-/// The same in either order.
+/// The result does not depend on the order of `a` and `b`.
 pub fn resemblance(a: &Sketch, b: &Sketch) -> Resemblance {
     if a.colour.iter().zip(b.colour).any(|(a, b)| a.abs_diff(b) > COLOUR_TOLERANCE) {
         return Resemblance::Distinct;
@@ -85,7 +85,8 @@ pub fn resemblance(a: &Sketch, b: &Sketch) -> Resemblance {
             return Resemblance::Distinct;
         }
     }
-    // Interpolating so coarse a grid errs from cell to cell, and another picture in whole regions.
+    // Interpolating so coarse a grid errs from cell to cell, which smoothing removes. A different
+    // picture differs in whole regions, which it keeps.
     let residual = smoothed(&residual);
     // Resizing needs all of the tolerance, and so does a crop by half a cell.
     let moved = warps.iter().map(|warp| warp.stretch.abs()).fold(0.0, f32::max);
@@ -111,7 +112,8 @@ struct Warp {
 struct Landing {
     before: usize,
     fraction: f32,
-    /// 0 at the rim of either sketch, which the filter has treated differently, and otherwise 1.
+    /// This is 0 at the rim of either sketch, which the filter has treated differently, and
+    /// otherwise 1.
     weight: f32,
 }
 
@@ -160,7 +162,7 @@ impl Solver {
     }
 }
 
-/// `moving` under `warps`, less `fixed`.
+/// Warps `moving`, and subtracts `fixed` from it.
 fn difference(fixed: &Grid, moving: &Grid, warps: [Warp; 2]) -> Grid {
     let [across, down] = warps.map(Warp::landings);
     let blend = |a: f32, b: f32, fraction: f32| a + fraction * (b - a);
@@ -202,7 +204,7 @@ fn agrees_everywhere(fixed: &Grid, residual: &Grid, leeway: f32) -> bool {
     excess.as_flattened().iter().all(|&excess| excess <= 0.0)
 }
 
-/// From -1 at the first cell to 1 at the last.
+/// Runs from -1 at the first cell to 1 at the last.
 fn from_middle(cell: usize) -> f32 {
     cell as f32 * (2.0 / (SIDE - 1) as f32) - 1.0
 }
@@ -211,7 +213,7 @@ fn grid(cell: impl Fn(usize, usize) -> f32) -> Grid {
     filled(0..SIDE, cell)
 }
 
-/// The rim is 0.
+/// Fills the inner cells, and leaves the rim at 0.
 fn inner(cell: impl Fn(usize, usize) -> f32) -> Grid {
     filled(INNER, cell)
 }
@@ -227,7 +229,7 @@ fn filled(span: Range<usize>, cell: impl Fn(usize, usize) -> f32) -> Grid {
     grid
 }
 
-/// Per inner cell. The columns are summed side by side, which vectorises.
+/// The mean is over the inner cells. The columns are summed side by side, which vectorises.
 fn mean_product(a: &Grid, b: &Grid) -> f32 {
     let mut sums = [0.0; SIDE];
     for y in INNER {

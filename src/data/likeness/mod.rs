@@ -17,34 +17,35 @@ use compare::{Resemblance, resemblance};
 pub use series::Numbered;
 pub use sketch::Sketch;
 
-/// More different files than this that all pass for copies are a fixed camera's frames.
+/// If more different files than this pass for copies of each other, they are a fixed camera's
+/// frames.
 const MOST_COPIES: usize = 10;
-/// A frame is compared with so many before it in its series.
+/// A frame is compared with this many frames before it in its series.
 const FRAMES_BACK: usize = 2;
 /// Two files that happen to be similar make no video.
 const FEWEST_FRAMES: usize = 3;
-/// A video's name stands for one subject only where the data has room for so many of them.
+/// A video counts as one subject only if the data has room for this many videos of its length.
 const FEWEST_SUBJECTS: usize = 5;
 
 /// What an image is recognised by.
 #[derive(Clone, Copy)]
 pub struct Fingerprint<'a> {
     pub digest: u128,
-    /// Without one, only exact copies are found.
+    /// Without a sketch, only exact copies are found.
     pub sketch: Option<&'a Sketch>,
 }
 
 impl Fingerprint<'_> {
-    /// Blank pictures are all alike, which makes none of them a copy of another.
+    /// Blank pictures are all alike without being copies, so each is told apart by its `name`.
     pub fn of_blank(self, name: &str) -> Self {
         Self { digest: self.digest ^ xxh3_128(name.as_bytes()), sketch: None }
     }
 }
 
-/// Each list has, for each image, the first of its set.
+/// Each list names every image's set by the first image in it.
 pub struct Likeness {
     pub copies: Vec<usize>,
-    /// Copies and near-identical frames.
+    /// A scene holds copies and near-identical frames.
     pub scenes: Vec<usize>,
 }
 
@@ -55,7 +56,8 @@ impl Likeness {
         let mut exact = DisjointSets::new(images.len());
         exact.join_equal(digests());
 
-        // In the order of their digests, so that neither names nor rows change what is found.
+        // Images are taken in the order of their digests, so that neither names nor rows change
+        // what is found.
         let mut distinct: Vec<_> = (images.iter().enumerate())
             .filter_map(|(image, print)| Some((print.as_ref()?.digest, image, (*print)?.sketch?)))
             .collect();
@@ -85,8 +87,8 @@ impl Likeness {
         Self { copies: exact.firsts(), scenes }
     }
 
-    /// As [`Self::of`], and what the items' names add: where half the files of a numbered series
-    /// resemble the ones next to them, the series is a video, and looser likeness counts.
+    /// Adds to [`Self::of`] what the items' names show. If half the files of a numbered series
+    /// resemble their neighbours, the series is a video, and a looser likeness counts within it.
     pub(super) fn of_items(items: &[Item], images: &[Option<Fingerprint>]) -> Self {
         let Self { copies, scenes } = Self::of(images);
         let mut sets = DisjointSets::new(items.len());

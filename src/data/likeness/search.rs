@@ -81,7 +81,7 @@ impl Neighbour {
     const NONE: Self = Self { distance: u32::MAX, index: 0 };
 }
 
-/// The nearest first.
+/// The neighbours are sorted, the nearest first.
 #[derive(Clone, Copy)]
 struct Nearest([Neighbour; NEIGHBOURS]);
 

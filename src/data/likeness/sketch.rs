@@ -19,7 +19,7 @@ pub type Outline = [u8; CELLS / 4];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sketch {
-    /// Row by row. The image is squeezed into a square.
+    /// The image is squeezed into a square, and stored row by row.
     pub(super) brightness: [u8; CELLS],
     /// The mean red, green and blue.
     pub(super) colour: [u8; 3],

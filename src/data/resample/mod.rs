@@ -21,7 +21,8 @@ pub(super) fn render(
     picture: &Picture,
     source: Size,
     view: &View,
-    (size, beyond): (Size, Beyond),
+    size: Size,
+    beyond: Beyond,
     out: &mut [u8],
 ) -> Result<()> {
     let onto =
@@ -29,7 +30,7 @@ pub(super) fn render(
     if let Some((window, mirrored)) = onto(picture).as_window()
         && let Some(window) = inside(window, picture.size())
     {
-        // Pillow's antialiased bilinear filter.
+        // This is the antialiased bilinear filter that Pillow uses.
         resize(picture, window, FilterType::Bilinear, size, out)?;
         if mirrored {
             let pixels = out.as_chunks_mut::<3>().0;
@@ -53,7 +54,7 @@ pub(super) fn resized(picture: &Picture, size: Size) -> Result<Picture> {
     whole(picture, FilterType::CatmullRom, size)
 }
 
-/// As [`resized`], with a soft filter that leaves little aliasing.
+/// Resizes as [`resized`] does, but with a soft filter that leaves little aliasing.
 pub(super) fn blurred(picture: &Picture, size: Size) -> Result<Picture> {
     whole(picture, FilterType::Bilinear, size)
 }
@@ -100,7 +101,8 @@ fn inside(window: Rect, bounds: Size) -> Option<Rect> {
     })
 }
 
-/// The size that `picture` must be given before it is warped by `matrix`, unless it will do.
+/// The size that `picture` must be given before it is warped by `matrix`, or `None` if its own will
+/// do.
 fn size_for_warping(picture: &Picture, matrix: Matrix, sample: Size) -> Option<Size> {
     let centre = matrix.apply([0.0, 0.0]);
     let right = matrix.apply([2.0 / sample.width as f64, 0.0]);

@@ -67,11 +67,11 @@ impl WithSimd for Warp<'_> {
 
 /// For each pixel of a run, the 2 x 2 pixels that it lies between.
 struct Taps {
-    /// Of the top left one's first byte.
+    /// The offset of the top left pixel's first byte.
     offset: [u32; RUN],
-    /// The weight of the right ones, out of 256.
+    /// The weight of the right two pixels, out of 256.
     right: [u32; RUN],
-    /// The weight of the lower ones.
+    /// The weight of the lower two pixels, out of 256.
     down: [u32; RUN],
 }
 

@@ -17,10 +17,10 @@ use crate::data::files::{file_name, has_extension, require_at_most, start_of};
 use crate::data::{DataConfig, Origin, ProblemKind, TaskKind};
 
 const MAX_BYTES: u64 = 1 << 30;
-/// Room for the licences and the like, before one of the three lists begins.
+/// This many bytes leave room for the licences and the like, before one of the three lists begins.
 const START: u64 = 64 << 10;
 
-/// What the categories and objects of COCO's other challenges are not: classes of things.
+/// The files of COCO's other challenges begin with these, and hold no classes of things.
 const OTHER_KINDS: &[&str] = &["captions_", "panoptic_", "image_info_"];
 
 #[derive(Deserialize)]

@@ -13,7 +13,8 @@ pub const MOST: usize = 100;
 
 pub struct Ends {
     files: Vec<PathBuf>,
-    /// The files whose paths end in so many whole parts, without the extension.
+    /// Maps each end of a path, in whole parts and without the extension, to the files that have
+    /// it.
     by_end: HashMap<String, Vec<usize>>,
     /// The name of every folder that leads to an image.
     folders: HashSet<String>,
@@ -59,7 +60,7 @@ impl Ends {
     }
 }
 
-/// `a/b/c`, `b/c` and `c`.
+/// Gives `a/b/c`, `b/c` and `c` for `a/b/c`.
 fn ends(path: &str) -> impl Iterator<Item = &str> {
     [path].into_iter().chain(path.match_indices('/').map(move |(at, _)| &path[at + 1..]))
 }

@@ -11,7 +11,7 @@ use crate::data::question::{Question, Reading};
 use crate::data::side::Side;
 use crate::data::table::quoted;
 
-/// So many names decide which folder holds the images.
+/// This many names decide which folder holds the images.
 const SAMPLE: usize = 64;
 
 /// Finds a file by a name that may lack its extension, use `\`, or differ in case or in how its
@@ -44,8 +44,8 @@ impl Finder {
         self.rivals.clear();
     }
 
-    /// As [`Self::look_in`], with the folder that holds the images which `file` calls `names`: its
-    /// own, or else the one that does among the root and the subfolders of both.
+    /// Calls [`Self::look_in`] with the folder that holds the images which `file` calls `names`.
+    /// That is the file's own folder, or else the root or a subfolder of either.
     pub fn look_for(
         &mut self,
         file: &Path,

@@ -90,7 +90,7 @@ fn names(folders: &[PathBuf]) -> Vec<String> {
     folders.iter().map(|folder| file_name(folder)).collect()
 }
 
-/// Names that only hint at sides, as `Car_Train` and `Testdaten` do, count where the folders hold
+/// Names that only hint at sides, such as `Car_Train` and `Testdaten`, count if the folders hold
 /// the same classes.
 fn sides_of(folders: &[PathBuf]) -> Result<Vec<Option<Side>>> {
     let own = names(folders);

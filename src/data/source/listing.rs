@@ -27,7 +27,7 @@ pub struct Listing {
     pub point_names: Vec<String>,
     /// Whether points are fractions of their image's width and height.
     pub has_relative_points: bool,
-    /// The images that have one object with key points, and those that have several.
+    /// The number of images that have one object with key points, and of those that have several.
     pub posed: [usize; 2],
     pub problems: Vec<Problem>,
     /// These matter only where the test side is used.
@@ -54,7 +54,7 @@ impl Listing {
         name_below(&self.root, path)
     }
 
-    /// Puts on `side` all that `read` adds from `source`.
+    /// Puts everything that `read` adds from `source` on `side`.
     pub fn read_side(
         &mut self,
         source: &Path,
@@ -65,7 +65,7 @@ impl Listing {
         self.on_side(side, read)
     }
 
-    /// Puts on `side` all that `read` adds.
+    /// Puts everything that `read` adds on `side`.
     pub fn on_side(
         &mut self,
         side: Option<Side>,

@@ -23,7 +23,7 @@ pub fn is_folder_among(name: &str, siblings: &[String]) -> bool {
         && mentions() <= 1
 }
 
-/// Takes the masks out of the `images` of the class in `folder`, and gives them. They lie in a
+/// Takes the masks out of the `images` of the class in `folder`, and returns them. They lie in a
 /// folder of masks, or are named as `1_mask.png` is beside `1.png`.
 pub fn take(folder: &Path, images: &mut Vec<PathBuf>) -> Vec<PathBuf> {
     let stems: HashSet<_> = images.iter().map(|image| file_stem(image).to_lowercase()).collect();
@@ -38,7 +38,7 @@ pub fn take(folder: &Path, images: &mut Vec<PathBuf>) -> Vec<PathBuf> {
     images.extract_if(.., |image| is_mask(image)).collect()
 }
 
-/// `1` for `1_mask`, `1_mask_2` and `mask-1`.
+/// Gives `1` for `1_mask`, `1_mask_2` and `mask-1`.
 fn unmarked(stem: &str) -> Option<&str> {
     const GAPS: [char; 4] = ['_', '-', ' ', '.'];
     let unnumbered = stem.trim_end_matches(|it: char| it.is_numeric()).trim_end_matches(GAPS);

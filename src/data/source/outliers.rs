@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use super::Listing;
 use crate::data::{ProblemKind, TaskKind};
 
-/// Fewer different values show nothing of what is usual.
+/// With fewer different values than this, nothing can be called usual.
 const FEWEST: usize = 8;
-/// At most one value in so many is an outlier by its distance alone.
+/// At most one value in this many is an outlier by its distance alone.
 const ONE_IN: usize = 20;
 /// The gap to an outlier, as a multiple of the range of the other values.
 const FAR: f64 = 10.0;
-/// The same for a number such as 999, which is a usual code for a blank.
+/// A smaller gap is enough for a number such as 999, which is a usual code for a blank.
 const FAR_FOR_A_CODE: f64 = 2.0;
 
 /// Leaves out, each with a warning, the items that have such a number.

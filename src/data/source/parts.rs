@@ -23,7 +23,7 @@ pub type Family = Vec<Part>;
 /// annotations, or else one in each side's folder.
 pub fn families(root: &Path, is_wanted: &dyn Fn(&Path) -> bool) -> Result<Vec<Family>> {
     const FOLDERS: &[&str] = &["annotations", "annotation", "labels", "metadata", "meta", "data"];
-    /// More such files in a folder are one for each image.
+    /// A folder with more such files than this has one for each image.
     const MOST: usize = 100;
     let wanted = |folder: &Path| -> Result<Vec<_>> {
         let mut files = Contents::of(folder)?.files;
@@ -60,24 +60,24 @@ fn by_name(mut files: Vec<PathBuf>) -> Vec<Family> {
     if files.iter().any(|file| trains(file) && !is_union(file)) {
         files.retain(|file| !is_union(file));
     }
-    let fellows = |first: &PathBuf| -> Family {
+    let family_of = |first: &PathBuf| -> Family {
         let rest = side(first).map(|(_, rest)| rest);
         // The folds of `train1.csv` and `train2.csv` each have their own `val`.
         let digits = |file: &PathBuf| file_stem(file).replace(|it: char| !it.is_numeric(), "");
         let is_lone = files.iter().filter(|&file| side(file) == side(first)).count() == 1;
-        let fellow = |file: &PathBuf| {
+        let counterpart = |file: &PathBuf| {
             let (side, other) = side(file)?;
-            let is_fellow = side != Side::Train
+            let belongs = side != Side::Train
                 && Some(other) == rest
                 && file.extension() == first.extension()
                 && (is_lone || digits(file) == digits(first));
-            is_fellow.then(|| Part { file: file.clone(), side: Some(side) })
+            belongs.then(|| Part { file: file.clone(), side: Some(side) })
         };
-        let mut others: Vec<_> = files.iter().filter_map(fellow).collect();
+        let mut others: Vec<_> = files.iter().filter_map(counterpart).collect();
         others.sort_by_key(|part| part.side);
         [vec![Part { file: first.clone(), side: Some(Side::Train) }], others].concat()
     };
-    let mut families: Vec<_> = files.iter().filter(|file| trains(file)).map(fellows).collect();
+    let mut families: Vec<_> = files.iter().filter(|file| trains(file)).map(family_of).collect();
     for file in &files {
         if !families.iter().flatten().any(|part| part.file == *file) {
             families.push(vec![Part { file: file.clone(), side: None }]);
@@ -91,11 +91,11 @@ fn by_folder(parts: Vec<Part>) -> Vec<Family> {
     let is_lone =
         |part: &Part| parts.iter().filter(|it| it.file.parent() == part.file.parent()).count() == 1;
     let family = |first: &Part| {
-        let is_fellow = |part: &&Part| {
+        let belongs = |part: &&Part| {
             part.file.parent() != first.file.parent()
                 && (part.file.file_name() == first.file.file_name() || is_lone(part))
         };
-        [first].into_iter().chain(parts.iter().filter(is_fellow)).cloned().collect()
+        [first].into_iter().chain(parts.iter().filter(belongs)).cloned().collect()
     };
     parts.iter().filter(|part| part.file.parent() == parts[0].file.parent()).map(family).collect()
 }

@@ -7,6 +7,7 @@ pub struct Place {
     pub root: PathBuf,
     /// The file of annotations, if the user named one.
     pub file: Option<PathBuf>,
-    /// Whether that file was named as the data itself, so that no file of another side joins it.
+    /// Whether that file was given as the data itself, in which case no file of another side joins
+    /// it.
     pub is_alone: bool,
 }

@@ -19,7 +19,7 @@ pub struct Added {
     pub listed: Vec<PathBuf>,
 }
 
-/// An image and what its rows so far say, which is `None` if they give it no target.
+/// An image and what its rows say so far. Its annotation is `None` if they give it no target.
 struct Merged {
     row: usize,
     path: PathBuf,

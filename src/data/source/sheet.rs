@@ -8,7 +8,7 @@ use crate::data::table::Table;
 /// A listing keeps its tables, since the split may need their other columns.
 pub struct Sheet {
     pub(super) tables: Vec<Table>,
-    /// A column of the first table, as are the `targets`.
+    /// The column of file names. Like the `targets`, it is a column of the first table.
     pub image: usize,
     pub targets: Targets,
     /// The table and the row of each item.
@@ -16,7 +16,7 @@ pub struct Sheet {
 }
 
 impl Sheet {
-    /// The training side's, or the only one.
+    /// The training side's table, or the only one.
     pub fn table(&self) -> &Table {
         &self.tables[0]
     }

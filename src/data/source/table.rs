@@ -36,7 +36,7 @@ pub fn read(config: &DataConfig, place: &Place) -> Result<Listing> {
     let mut parts = vec![(&family[0], image, targets.clone(), first)];
     for part in &family[1..] {
         let opened = open(&part.file).and_then(|(image, table)| {
-            Ok((part, image, targets.for_fellow(&table, config, image)?, table))
+            Ok((part, image, targets.for_other_side(&table, config, image)?, table))
         });
         match opened {
             Ok(opened) => parts.push(opened),
@@ -54,7 +54,7 @@ pub fn read(config: &DataConfig, place: &Place) -> Result<Listing> {
     let mut finder = Finder::new(root);
     let mut listed = Vec::new();
     for (part, image, targets, table) in parts {
-        aim(&mut finder, config, root, part, &table, image, sheet.tables.is_empty())?;
+        direct_finder(&mut finder, config, root, part, &table, image, sheet.tables.is_empty())?;
         listing.read_side(&part.file, part.side, |listing| {
             listing.problems.extend(table.warning.clone());
             let found = rows::add(config, &table, image, &targets, &mut finder, listing);
@@ -105,7 +105,7 @@ pub fn locate(config: &DataConfig, place: &Place) -> Result<Option<Family>> {
         !is_template && table.map_or(is_named, |table| table.image(&config.table).is_ok())
     };
     let is_plain = |family: &Family| file_name(&family[0].file).eq_ignore_ascii_case("train.csv");
-    // A workbook beside a CSV file is mostly what that was saved from.
+    // A workbook beside a CSV file is usually what that file was saved from.
     let is_text = |family: &Family| table::is_separated(&family[0].file);
     for is_better in [&is_plain as &dyn Fn(&Family) -> bool, &lists_images, &is_text] {
         if families.len() > 1 {
@@ -151,7 +151,7 @@ fn of_videos(root: &Path) -> Result<Family> {
 }
 
 /// Tells `finder` where the images of `table` are.
-fn aim(
+fn direct_finder(
     finder: &mut Finder,
     config: &DataConfig,
     root: &Path,

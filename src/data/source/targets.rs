@@ -17,7 +17,7 @@ const ABSENT: usize = usize::MAX;
 #[derive(Clone)]
 pub struct Targets {
     pub columns: Vec<usize>,
-    /// As the config spells them if it names them, so that a header's case renames no label.
+    /// The config's spelling is used if it names them, so that a header's case renames no label.
     pub names: Vec<String>,
     /// The columns that say whether a label is present or a point is visible.
     pub qualifiers: Vec<usize>,
@@ -77,7 +77,7 @@ impl Targets {
 
     /// The same targets in the table of another side, whose columns may be in another order. It
     /// may lack some labels or points, as an export does that leaves out what no image has.
-    pub fn for_fellow(&self, table: &Table, config: &DataConfig, image: usize) -> Result<Self> {
+    pub fn for_other_side(&self, table: &Table, config: &DataConfig, image: usize) -> Result<Self> {
         let found = self.names.iter().map(|name| table.column(name));
         let columns: Vec<_> = match self.form {
             Form::Flags(_) | Form::Points(_) if found.clone().any(|it| it.is_ok()) => {
@@ -95,14 +95,14 @@ impl Targets {
             Form::Labels { delimiter, .. } => Some(delimiter.clone()),
             _ => None,
         };
-        let mut fellow = Self::new(table, config, image, columns, self.names.clone(), delimiter);
-        if let (Form::Flags(own), Form::Flags(first)) = (&mut fellow.form, &self.form) {
+        let mut other = Self::new(table, config, image, columns, self.names.clone(), delimiter);
+        if let (Form::Flags(own), Form::Flags(first)) = (&mut other.form, &self.form) {
             *own = own.following(*first);
         }
-        Ok(fellow)
+        Ok(other)
     }
 
-    /// There is a `delimiter`, though it may be `None`, only for one column of labels.
+    /// `delimiter` is `Some` only for one column of labels, and `Some(None)` if that has none.
     fn new(
         table: &Table,
         config: &DataConfig,

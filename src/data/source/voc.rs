@@ -75,7 +75,8 @@ pub fn read(config: &DataConfig, root: &Path) -> Result<Listing> {
             listing.on_side(side, |listing| {
                 match content {
                     Ok(Annotated { image, classes }) => {
-                        // Renaming the files leaves the name within them behind.
+                        // Renaming the files does not change the name within them, so the XML
+                        // file's own is tried first.
                         let path = finder.find(stem).or_else(|error| match image {
                             Some(image) => finder.find(&image),
                             None => Err(error),
@@ -139,7 +140,7 @@ impl Lists {
         Ok((!sides.is_empty()).then_some(Self(sides)))
     }
 
-    /// Of the images that are listed and have no XML file.
+    /// Reports the images that are listed but have no XML file.
     fn report_rest(self, config: &DataConfig, listing: &mut Listing) {
         let mut rest: Vec<_> = self.0.into_iter().collect();
         rest.sort_unstable_by_key(|(_, (side, origin))| (*side, origin.line));

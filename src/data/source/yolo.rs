@@ -17,10 +17,10 @@ use crate::data::files::{Contents, file_name, has_extension, require_at_most, st
 use crate::data::side::Side;
 use crate::data::{DataConfig, Origin, Problem, ProblemKind, image_files, read_text};
 
-/// Of the YAML file, and of each image's text file.
+/// This limits the YAML file, and each image's text file.
 const MAX_BYTES: u64 = 16 << 20;
 const CLASSES: &str = "classes.txt";
-/// A class, and the centre and size of a box.
+/// A box takes this many numbers: its class, its centre and its size.
 const BOX: usize = 5;
 
 #[derive(Default, Deserialize)]
@@ -193,7 +193,7 @@ fn nearest(root: &Path, path: &str) -> Option<PathBuf> {
     ends.find(|end| end.exists()).or_else(|| Some(root.join(path)).filter(|it| it.exists()))
 }
 
-/// Those in a folder, or on the lines of a list.
+/// Lists the images in a folder, or those on the lines of a text file.
 fn images(root: &Path, source: &Path) -> Result<Vec<PathBuf>> {
     if source.is_dir() {
         return image_files(source).collect();
@@ -205,7 +205,8 @@ fn images(root: &Path, source: &Path) -> Result<Vec<PathBuf>> {
     Ok(names.map(|name| path(name).unwrap_or_else(|| beside.join(name))).collect())
 }
 
-/// In `labels/` for the last `images/` of its path, or else beside it.
+/// An image's text file lies in `labels/` in place of the last `images/` of its path, or else
+/// beside it.
 fn label_file(image: &Path) -> Option<PathBuf> {
     let beside = image.with_extension("txt");
     let images = beside.ancestors().find(|folder| file_name(folder).eq_ignore_ascii_case("images"));
@@ -259,7 +260,7 @@ impl Description {
         if problems.is_empty() { Ok(objects) } else { Err(problems) }
     }
 
-    /// A class and a box, then any points. An outline may stand for the box.
+    /// A line holds a class and a box, then any points. An outline may stand for the box.
     fn object(&self, line: &str) -> Result<Object<'_>> {
         let number = |word: &str| {
             let number = word.replace(',', ".").parse().ok().filter(|it: &f32| it.is_finite());

@@ -1,10 +1,10 @@
-//! A seeded split that keeps each unit together, and every label in training.
+//! A seeded split that keeps each cluster together, and every label in training.
 
-use super::units::{Unit, Units};
+use super::clusters::{Cluster, Clusters};
 use crate::data::SplitVersion;
 use crate::data::tally::Tally;
 
-/// A label on so many images gets one on each side.
+/// A label that is on at least this many images gets one on each side.
 const BOTH_SIDES_FROM: usize = 4;
 
 pub struct Draw {
@@ -14,56 +14,59 @@ pub struct Draw {
 }
 
 impl Draw {
-    /// Whether each of `items` items validates.
-    pub fn validates(&self, mut units: Units, items: usize) -> Vec<Option<bool>> {
+    /// Says for each item whether it validates. `items` is their number.
+    pub fn validates(&self, mut clusters: Clusters, items: usize) -> Vec<Option<bool>> {
         if self.stratify {
-            units.stratify();
+            clusters.stratify();
         }
-        let mut held =
-            Held { all: &units.all, tally: Tally::default(), validates: vec![Some(false); items] };
+        let mut held = Held {
+            all: &clusters.all,
+            tally: Tally::default(),
+            validates: vec![Some(false); items],
+        };
         let is_first_version = self.version == SplitVersion::First;
         if self.stratify || is_first_version {
-            self.by_quota(&units.units, &mut held);
+            self.by_quota(&clusters.clusters, &mut held);
         } else {
-            self.by_lot(&units.units, &mut held);
+            self.by_lot(&clusters.clusters, &mut held);
         }
         if !is_first_version {
-            held.take_missing_labels(&units.units);
+            held.take_missing_labels(&clusters.clusters);
         }
         if held.tally.images == 0 {
-            let spare = units.units.iter().filter(|unit| held.can_take(unit));
-            if let Some(smallest) = spare.min_by_key(|unit| unit.tally.images) {
+            let spare = clusters.clusters.iter().filter(|cluster| held.can_take(cluster));
+            if let Some(smallest) = spare.min_by_key(|cluster| cluster.tally.images) {
                 held.take(smallest);
             }
         }
         held.validates
     }
 
-    /// Each unit's own lot decides, so it keeps its side as the data grows. The price is a share
+    /// Each cluster's own lot decides, so it keeps its side as the data grows. The price is a share
     /// that is right only on average.
-    fn by_lot<'a>(&self, units: &[Unit<'a>], held: &mut Held<'a>) {
+    fn by_lot<'a>(&self, clusters: &[Cluster<'a>], held: &mut Held<'a>) {
         let highest_lot = (self.fraction * u64::MAX as f64) as u64;
         // Among a few large groups, luck alone could leave little to train on.
         let most = self.fraction.midpoint(1.0) * held.all.images as f64;
-        for unit in units.iter().take_while(|unit| unit.lot <= highest_lot) {
-            let fits = (held.tally.images + unit.tally.images) as f64 <= most;
-            if fits && !unit.tally.dominates(held.all) && held.can_take(unit) {
-                held.take(unit);
+        for cluster in clusters.iter().take_while(|cluster| cluster.lot <= highest_lot) {
+            let fits = (held.tally.images + cluster.tally.images) as f64 <= most;
+            if fits && !cluster.tally.dominates(held.all) && held.can_take(cluster) {
+                held.take(cluster);
             }
         }
     }
 
-    /// Takes units in their order until the share is reached, of all images or of each stratum.
-    fn by_quota<'a>(&self, units: &[Unit<'a>], held: &mut Held<'a>) {
-        for unit in units {
+    /// Takes clusters in their order until the share is reached, of all images or of each stratum.
+    fn by_quota<'a>(&self, clusters: &[Cluster<'a>], held: &mut Held<'a>) {
+        for cluster in clusters {
             let count = |tally: &Tally| {
-                unit.stratum.map_or(tally.images, |label| tally.count(label)) as f64
+                cluster.stratum.map_or(tally.images, |label| tally.count(label)) as f64
             };
             let wanted = self.fraction * count(held.all);
-            let wanted = if unit.stratum.is_some() { wanted } else { wanted.floor() };
-            let comes_closer = count(&held.tally) + count(&unit.tally) / 2.0 < wanted;
-            if comes_closer && held.can_take(unit) {
-                held.take(unit);
+            let wanted = if cluster.stratum.is_some() { wanted } else { wanted.floor() };
+            let comes_closer = count(&held.tally) + count(&cluster.tally) / 2.0 < wanted;
+            if comes_closer && held.can_take(cluster) {
+                held.take(cluster);
             }
         }
     }
@@ -77,28 +80,28 @@ struct Held<'a> {
 }
 
 impl<'a> Held<'a> {
-    fn can_take(&self, unit: &Unit) -> bool {
-        self.all.can_spare(&self.tally, &unit.tally)
+    fn can_take(&self, cluster: &Cluster) -> bool {
+        self.all.can_spare(&self.tally, &cluster.tally)
     }
 
-    fn take(&mut self, unit: &Unit<'a>) {
-        self.tally.add(&unit.tally);
-        unit.items.iter().for_each(|&item| self.validates[item] = Some(true));
+    fn take(&mut self, cluster: &Cluster<'a>) {
+        self.tally.add(&cluster.tally);
+        cluster.items.iter().for_each(|&item| self.validates[item] = Some(true));
     }
 
-    /// Gives each label that validation lacks its unit of the lowest lot, if possible one that
+    /// Gives each label that validation lacks its cluster of the lowest lot, if possible one that
     /// leaves most of every label to training.
-    fn take_missing_labels(&mut self, units: &[Unit<'a>]) {
+    fn take_missing_labels(&mut self, clusters: &[Cluster<'a>]) {
         for may_dominate in [false, true] {
-            for unit in units {
+            for cluster in clusters {
                 let is_missing = |label| {
                     self.tally.count(label) == 0 && self.all.count(label) >= BOTH_SIDES_FROM
                 };
-                if unit.tally.labels().any(is_missing)
-                    && (may_dominate || !unit.tally.dominates(self.all))
-                    && self.can_take(unit)
+                if cluster.tally.labels().any(is_missing)
+                    && (may_dominate || !cluster.tally.dominates(self.all))
+                    && self.can_take(cluster)
                 {
-                    self.take(unit);
+                    self.take(cluster);
                 }
             }
         }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use anyhow::{Result, bail, ensure};
 
-use super::units::Units;
+use super::clusters::Clusters;
 use crate::data::SplitConfig;
 use crate::data::tally::Tally;
 
@@ -14,14 +14,14 @@ const MAX_FOLDS: usize = 100;
 #[derive(Clone, Copy)]
 pub struct Folds {
     count: usize,
-    /// Counted from 0.
+    /// The fold that validates, counted from 0.
     pub validating: usize,
 }
 
 /// What an item is to the folds.
 #[derive(Clone, Copy, PartialEq, Eq, serde::Serialize)]
 pub enum Place {
-    /// In the data's own validation split, or unreadable.
+    /// It is unreadable, or in the data's own validation split.
     Outside,
     /// No fold can take it without taking a label out of training.
     AlwaysTrains,
@@ -29,7 +29,7 @@ pub enum Place {
 }
 
 impl Folds {
-    /// For dealing alone, where each fold validates in turn.
+    /// These folds serve only for dealing, where each validates in turn.
     pub fn all(count: usize) -> Self {
         Self { count, validating: 0 }
     }
@@ -54,24 +54,24 @@ impl Folds {
         Ok(Some(Self { count, validating: fold - 1 }))
     }
 
-    /// The place of each of `items` items. Each unit goes to the fold that has least of its
-    /// rarest label, and then fewest images.
-    pub fn deal(self, mut units: Units, items: usize) -> Vec<Place> {
+    /// Returns each item's place, where `items` is their number. Each cluster goes to the fold that
+    /// has least of its rarest label, and then fewest images.
+    pub fn deal(self, mut clusters: Clusters, items: usize) -> Vec<Place> {
         // Large groups go first, so that small ones can even out the folds.
-        units.units.sort_by_key(|unit| Reverse(unit.tally.images));
-        units.stratify();
+        clusters.clusters.sort_by_key(|cluster| Reverse(cluster.tally.images));
+        clusters.stratify();
         let mut folds: Vec<_> = (0..self.count).map(|_| Tally::default()).collect();
         let mut places = vec![Place::Outside; items];
-        for unit in &units.units {
-            let open =
-                (0..self.count).filter(|&fold| units.all.can_spare(&folds[fold], &unit.tally));
+        for cluster in &clusters.clusters {
+            let open = (0..self.count)
+                .filter(|&fold| clusters.all.can_spare(&folds[fold], &cluster.tally));
             let emptiest = open.min_by_key(|&fold| {
-                (unit.stratum.map(|label| folds[fold].count(label)), folds[fold].images)
+                (cluster.stratum.map(|label| folds[fold].count(label)), folds[fold].images)
             });
             if let Some(fold) = emptiest {
-                folds[fold].add(&unit.tally);
+                folds[fold].add(&cluster.tally);
             }
-            for &item in &unit.items {
+            for &item in &cluster.items {
                 places[item] = emptiest.map_or(Place::AlwaysTrains, Place::Fold);
             }
         }

@@ -65,7 +65,7 @@ pub fn by_list(
     items: &[Item],
     problems: &mut Vec<Problem>,
 ) -> Result<Vec<Option<Side>>> {
-    // A line is an item's name or its file's, with or without the extension.
+    // A line holds an item's name or its file's name, with or without the extension.
     let mut named = HashMap::<String, BTreeSet<usize>>::new();
     for (index, item) in items.iter().enumerate() {
         for name in [item.name.clone(), file_name(&item.path)] {

@@ -43,7 +43,7 @@ pub fn recognise(config: &DataConfig, listing: &Listing) -> Result<Option<String
     Ok(name.filter(|name| !is_lone_folder(name)))
 }
 
-/// What groups the images where nothing was drawn by groups.
+/// What groups the images if the split was not drawn by groups.
 pub fn implied(config: &DataConfig, listing: &Listing) -> Option<String> {
     let version = config.split.version;
     let column = listing.sheet.as_ref().and_then(|sheet| {

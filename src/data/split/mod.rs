@@ -1,5 +1,6 @@
 //! Which images validate.
 
+mod clusters;
 mod draw;
 mod folds;
 mod given;
@@ -8,7 +9,6 @@ mod paths;
 mod plan;
 mod redraw;
 mod runs;
-mod units;
 
 use anyhow::Result;
 
@@ -16,17 +16,17 @@ use super::likeness::{Fingerprint, Likeness};
 use super::side::Side;
 use super::source::Listing;
 use super::{DataConfig, Item, Problem, SplitConfig, SplitVersion};
+use clusters::Clusters;
 use draw::Draw;
 use folds::Folds;
 pub use folds::Place;
 pub use plan::Plan;
-use units::Units;
 
 pub struct Splitter {
     rule: Rule,
-    /// They divide what `rule` leaves for training.
+    /// The folds divide what `rule` leaves for training.
     folds: Option<Folds>,
-    /// Each item's, or empty for data without groups.
+    /// Each item's group. It is empty for data without groups.
     pub groups: Vec<Option<String>>,
     draws_by_group: bool,
     seed: u64,
@@ -41,18 +41,18 @@ enum Rule {
     Drawn(Draw),
 }
 
-/// Indices of items.
+/// The lists hold indices of items.
 pub struct Split {
-    /// Ascending, as is `valid`.
+    /// Both `train` and `valid` are ascending.
     pub train: Vec<usize>,
     pub valid: Vec<usize>,
     /// For each item, the first that is a copy of it.
     pub copies: Vec<usize>,
-    /// For each item, the first that is of its scene or its group.
-    pub units: Vec<usize>,
+    /// Each item's cluster, named by its first item.
+    pub clusters: Vec<usize>,
     /// Whether scenes had to be cut into runs of frames.
     pub has_runs: bool,
-    /// Each item's, or empty without folds.
+    /// Each item's place among the folds. It is empty without folds.
     pub places: Vec<Place>,
 }
 
@@ -102,14 +102,14 @@ impl Splitter {
         let has_runs = !is_first_version && runs::cut(&mut likeness, items, &digests, &self.groups);
         let Likeness { copies, scenes } = likeness;
         let shuffled = |groups: &[Option<String>], chosen: &[usize]| {
-            let firsts = units::join(&scenes, groups);
+            let firsts = clusters::join(&scenes, groups);
             let lots = match self.version {
-                SplitVersion::First => units::lots_by_position(&firsts, self.seed),
+                SplitVersion::First => clusters::lots_by_position(&firsts, self.seed),
                 SplitVersion::Second => {
-                    units::lots_by_content(&firsts, &digests, groups, self.seed)
+                    clusters::lots_by_content(&firsts, &digests, groups, self.seed)
                 }
             };
-            Units::new(items, &firsts, &lots, chosen.iter().copied())
+            Clusters::new(items, &firsts, &lots, chosen.iter().copied())
         };
 
         let readable: Vec<_> = (0..items.len()).filter(|&item| digests[item].is_some()).collect();
@@ -126,7 +126,7 @@ impl Splitter {
             train: side(false),
             valid: side(true),
             copies,
-            units: units::join(&scenes, &self.groups),
+            clusters: clusters::join(&scenes, &self.groups),
             has_runs,
             places: Vec::new(),
         };

@@ -6,7 +6,8 @@ use crate::data::side::Side;
 use crate::data::table::{key, roles};
 use crate::data::{Item, Source};
 
-/// With fewer subfolders that are not named like groups, they more likely sort than group.
+/// Fewer subfolders than this are more likely categories than groups, unless they are named like
+/// groups.
 const FEWEST_FOLDERS: usize = 5;
 
 /// Each item's group, if the paths show any.
@@ -27,12 +28,12 @@ fn parts(item: &Item) -> impl Iterator<Item = &str> {
     item.name.split('/').filter(move |part| Side::named(part).is_none() && !is_class(part))
 }
 
-/// `patient12` for the folder `Patient_012`, and for the file `patient12_left.png`.
+/// Gives `patient12` for the folder `Patient_012`, and for the file `patient12_left.png`.
 fn named(item: &Item) -> Option<String> {
     parts(item).find_map(|part| {
         let (word, rest) = part.split_at(part.find(|letter: char| letter.is_ascii_digit())?);
         let after = rest.trim_start_matches(|letter: char| letter.is_ascii_digit());
-        // The number of `person1.jpg` counts images.
+        // The number in `person1.jpg` counts images, not people.
         if after.starts_with('.') || !roles::is_group_word(word) {
             return None;
         }
@@ -46,7 +47,7 @@ fn original(item: &Item) -> Option<String> {
     Some(item.name.rsplit('/').next()?.split_once(".rf.")?.0.to_owned())
 }
 
-/// The folder within the class's.
+/// The item's folder within its class's folder.
 fn subfolder(item: &Item) -> Option<String> {
     let mut parts = parts(item);
     let folder = parts.next()?;

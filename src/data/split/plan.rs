@@ -127,7 +127,7 @@ impl Plan {
         }
     }
 
-    /// What groups the images, be it only for the intervals.
+    /// What groups the images, even if only the intervals use it.
     pub fn group(&self, data: &DataConfig, listing: &Listing) -> Option<String> {
         self.config.group.clone().or_else(|| groups::implied(data, listing))
     }
@@ -177,7 +177,7 @@ fn own(listing: &Listing, problems: &mut Vec<Problem>) -> Result<Sides> {
         return Ok(listing.sides.iter().map(|side| side.or(Some(Side::Train))).collect());
     }
     let mut sides = vec![Some(Side::Train); listing.items.len()];
-    // Of `is_valid` and `is_test`, the one that is true counts.
+    // If there are both `is_valid` and `is_test`, the one that is true counts.
     for column in columns {
         for (side, marked) in sides.iter_mut().zip(given::by_column(&column, listing, problems)?) {
             *side = side.zip(marked).map(|(side, marked)| side.max(marked));

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 
-use super::units::{self, Units};
+use super::clusters::{self, Clusters};
 use super::{Folds, Place};
 use crate::data::{Dataset, Item, ProblemKind};
 
@@ -25,9 +25,10 @@ impl Dataset {
         let count = counts.get(counts.len() / 2).map_or(most, |usual| (*usual).clamp(2, most));
 
         let digests: Vec<_> = (0..self.items.len()).map(|item| self.digest_of(item)).collect();
-        let lots = units::lots_by_content(&self.units, &digests, &[], seed);
-        let units = Units::new(&self.items, &self.units, &lots, self.train.iter().copied());
-        let places = Folds::all(count).deal(units, self.items.len());
+        let lots = clusters::lots_by_content(&self.clusters, &digests, &[], seed);
+        let clusters =
+            Clusters::new(&self.items, &self.clusters, &lots, self.train.iter().copied());
+        let places = Folds::all(count).deal(clusters, self.items.len());
         let fold = |fold| {
             self.train.iter().copied().filter(|&item| places[item] == Place::Fold(fold)).collect()
         };
@@ -56,41 +57,42 @@ impl Dataset {
         [self.valid.clone(), self.folds.concat()].concat()
     }
 
-    /// Puts the images with these digests on the sides that they had before, each with its copies and
-    /// its group. Where those disagree they train, and so do the first of a label that training lacks.
+    /// Puts the images with these digests on the sides that they had before, each with its cluster.
+    /// A cluster whose images disagree trains, and so does the first that has a label which
+    /// training lacks.
     pub fn keep_sides(&mut self, trained: &HashSet<u128>, validated: &HashSet<u128>) {
         let mut validates = HashMap::new();
         for (side, digests) in [(true, validated), (false, trained)] {
             let is_known =
                 |&item: &usize| self.digest_of(item).is_some_and(|it| digests.contains(&it));
             validates.extend(
-                self.used().into_iter().filter(is_known).map(|item| (self.units[item], side)),
+                self.used().into_iter().filter(is_known).map(|item| (self.clusters[item], side)),
             );
         }
         for item in self.used() {
-            validates.entry(self.units[item]).or_insert(self.valid.binary_search(&item).is_ok());
+            validates.entry(self.clusters[item]).or_insert(self.valid.binary_search(&item).is_ok());
         }
         let labels = |item: usize| self.items[item].annotation.labels();
-        let trains = |item: &usize| !validates[&self.units[*item]];
+        let trains = |item: &usize| !validates[&self.clusters[*item]];
         let mut learnt: HashSet<_> =
             self.used().into_iter().filter(trains).flat_map(labels).collect();
         for item in self.used() {
             if labels(item).iter().any(|label| !learnt.contains(label)) {
                 learnt.extend(labels(item));
-                validates.insert(self.units[item], false);
+                validates.insert(self.clusters[item], false);
             }
         }
         let (valid, train) =
-            self.used().into_iter().partition(|&item| validates[&self.units[item]]);
+            self.used().into_iter().partition(|&item| validates[&self.clusters[item]]);
         self.set_sides(train, valid);
     }
 
-    /// Takes the training images whose points are all blank to be unlabelled. They may well show
-    /// the subject, and would teach a head with confidences that it is absent.
-    pub fn leave_out_pointless(&mut self) {
-        let is_pointless =
+    /// Counts the training images whose points are all blank as unlabelled. They may well show the
+    /// subject, and would teach a head with confidences that it is absent.
+    pub fn leave_out_images_without_points(&mut self) {
+        let has_no_points =
             |item: &mut usize| self.items[*item].annotation.points().iter().all(Option::is_none);
-        for item in self.train.extract_if(.., is_pointless) {
+        for item in self.train.extract_if(.., has_no_points) {
             let Item { name, origin, .. } = &self.items[item];
             let cause = format!("`{name}` has no point");
             self.problems.push(ProblemKind::Unlabelled.warning(origin, cause));
@@ -106,7 +108,7 @@ impl Dataset {
     }
 
     fn set_sides(&mut self, train: Vec<usize>, valid: Vec<usize>) {
-        self.seen_units = train.iter().map(|&item| self.units[item]).collect();
+        self.seen_clusters = train.iter().map(|&item| self.clusters[item]).collect();
         (self.train, self.valid) = (train, valid);
     }
 }

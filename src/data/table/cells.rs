@@ -10,7 +10,7 @@ use crate::data::{Origin, Problem};
 pub struct Table {
     /// The header's line.
     pub origin: Origin,
-    /// Empty where a column has no name.
+    /// A column without a name has an empty one.
     pub names: Vec<String>,
     pub rows: Vec<Row>,
     /// Names the encoding, if that had to be guessed.
@@ -26,7 +26,7 @@ pub struct Row {
 }
 
 impl Row {
-    /// Without the spaces around it, and blank where the row stops short.
+    /// The cell is trimmed, and is blank if the row stops short of it.
     pub fn cell(&self, column: usize) -> &str {
         let cell = self.cells.get(column).unwrap_or("").trim();
         // Quotes survive parsing when a space follows the separator.
@@ -50,7 +50,8 @@ impl Table {
         Origin { line: row.line, ..self.origin.clone() }
     }
 
-    /// The column called `name`, or else the one so called but for case, spaces and punctuation.
+    /// The column called `name`, or else the one whose name differs only in case, spaces and
+    /// punctuation.
     pub fn column(&self, name: &str) -> Result<usize> {
         let mut found = self.columns_where(|other| other == name);
         if found.is_empty() {

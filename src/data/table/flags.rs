@@ -28,7 +28,7 @@ fn spelt_out(cell: &str) -> Option<f64> {
 /// What -1 and blanks mean in the 0/1 columns of one table.
 #[derive(Clone, Copy)]
 pub struct Flags {
-    /// Then -1 is a third answer. Among attributes of -1 and 1 it is the no.
+    /// If a 0 occurs, -1 is a third answer. Among attributes of only -1 and 1, it means no.
     has_zeros: bool,
     /// Whether a row of blanks was never filled in.
     skips_rows: bool,
@@ -36,7 +36,7 @@ pub struct Flags {
 
 impl Flags {
     pub fn new(table: &Table, columns: &[usize]) -> Self {
-        /// Fewer rows of blanks are images without any of the labels.
+        /// If fewer rows than this are blank, they are images without any of the labels.
         const MANY: usize = 3;
         let cells = || columns.iter().flat_map(|&column| table.filled(column));
         let has_zeros = cells().any(|cell| flag(cell) == Some(false));
@@ -53,7 +53,7 @@ impl Flags {
         Self { has_zeros, skips_rows: writes_no && blank >= MANY && blank > partly_blank }
     }
 
-    /// For a second table of the same data, which may happen to lack a 0.
+    /// A later table of the same data may happen to lack a 0, so it reads -1 as the `first` does.
     pub fn following(self, first: Self) -> Self {
         Self { has_zeros: self.has_zeros || first.has_zeros, ..self }
     }

@@ -48,7 +48,7 @@ pub const CLASS: &[&str] = &[
     "taxon",
 ];
 
-/// Beside a row for each image and label, these say whether the label is on the image.
+/// In a table with a row for each image and label, these say whether the label is on the image.
 pub const PRESENCE: &[&str] = &[
     "confidence",
     "conf",
@@ -63,7 +63,7 @@ pub const PRESENCE: &[&str] = &[
     "answer",
 ];
 
-/// In a row for each image and point, these say which point it is.
+/// In a table with a row for each image and point, these say which point it is.
 pub const POINT: &[&str] =
     &["point", "keypoint", "kp", "landmark", "bodypart", "part", "joint", "marker", "node"];
 
@@ -81,7 +81,7 @@ pub const SPLIT: &[&str] =
 pub const PERHAPS_SPLIT: &[&str] =
     &["split", "set", "subset", "partition", "valid", "val", "validation", "training", "test"];
 
-/// With or without `id` after it.
+/// These name a group, with or without `id` after them.
 pub const PLAIN_GROUP: &[&str] = &["group", "person", "patient", "subject", "video"];
 
 /// Whom or what an image is of. These name a group alone, with an [`IDENTIFIER`] or with `name`.
@@ -165,7 +165,7 @@ pub(super) fn is_word_with(name: &str, words: &[&str], additions: &[&str]) -> bo
     rests.any(|rest| rest.is_some_and(|rest| additions.contains(&rest)))
 }
 
-/// `name` without what varies in writing it: `Is Valid`, `is_valid` and `isValid` have one key.
+/// Strips what varies in writing a name: `Is Valid`, `is_valid` and `isValid` have one key.
 pub fn key(name: &str) -> String {
     // Normalising is slow, and changes nothing in ASCII.
     if name.is_ascii() {

@@ -10,7 +10,7 @@ use super::{Table, flag, header, key, points};
 
 /// Whether images get several labels by having a row for each.
 pub fn has_row_per_label(table: &Table, image: usize, labels: usize) -> bool {
-    // There the rows of an image are opinions.
+    // With a column of annotators, the rows of an image are different people's opinions.
     if table.column(header::ANNOTATOR).is_ok() {
         return false;
     }
@@ -78,7 +78,7 @@ impl Points {
         Self { endings, names: HashMap::new(), rows: vec![HashMap::new(); rows] }
     }
 
-    /// Gives whether the row did not have that point yet.
+    /// Returns whether the row did not have that point yet.
     pub fn place(&mut self, row: usize, name: &str, cells: Vec<String>) -> bool {
         let next = self.names.len();
         let point = *self.names.entry(key(name)).or_insert(next);

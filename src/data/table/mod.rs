@@ -30,7 +30,8 @@ use outputs::is_own_output;
 pub use outputs::{OwnOutput, PREDICTED_BY};
 
 impl Table {
-    /// With a row for each image where the file has one for each point, unless `task` is another.
+    /// A file with a row for each point becomes a table with a row for each image, unless `task` or
+    /// `settings` asks for other targets than points.
     pub fn read(path: &Path, settings: &TableConfig, task: Option<TaskKind>) -> Result<Self> {
         let mut table = if has_extension(path, workbook::EXTENSIONS) {
             workbook::read(path, settings.sheet.as_deref())?

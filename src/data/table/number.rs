@@ -18,7 +18,8 @@ impl Numbers {
         Self { mark: stated.or_else(|| infer_mark(table, columns)) }
     }
 
-    /// If every coordinate has the same mark, it is the decimal one: they are not all in the thousands.
+    /// If every coordinate has the same mark, it is the decimal one: they are not all in the
+    /// thousands.
     pub fn of_pixels(self, table: &Table, columns: &[usize]) -> Self {
         let everywhere = |mark: char| {
             columns.iter().all(|&column| table.filled(column).all(|cell| cell.contains(mark)))
@@ -71,7 +72,7 @@ fn infer_mark(table: &Table, columns: &[usize]) -> Option<DecimalMark> {
         points |= point.is_some() && comma.is_none();
         commas |= comma.is_some() && point.is_none();
     }
-    // Beside `950`, a `12.500` may be either.
+    // In a column that also has `950`, `12.500` may have a decimal point or a group of thousands.
     let is_mixed = |&column: &usize| {
         let numbers = || table.filled(column).filter(|cell| any_reading(cell).is_some());
         numbers().any(|cell| cell.contains('.')) && numbers().any(|cell| !cell.contains('.'))

@@ -73,7 +73,7 @@ impl Table {
     }
 }
 
-/// `row` follows so many `earlier` ones in `file`.
+/// `earlier` is the number of rows that precede `row` in `file`.
 pub fn require_within_limits(file: &Origin, earlier: usize, row: &Row) -> Result<()> {
     let origin = || Origin { line: row.line, ..file.clone() };
     ensure!(earlier <= MAX_ROWS, "{}: the table passes the limit of {MAX_ROWS} rows", origin());
@@ -115,12 +115,12 @@ fn regularity(text: &str, separator: u8) -> (bool, usize) {
     (usual_header, rows_by_length.into_values().max().unwrap_or(0))
 }
 
-/// Of the rows above the first image, the one most like a header. Titles lie above it.
+/// Finds the row above the first image that is most like a header. Any titles lie above it.
 fn find_header(rows: &[Row]) -> Option<usize> {
     let top = &rows[..rows.len().min(TOP)];
     let first_image = top.iter().position(|row| row.cells().any(has_image_extension));
     (0..first_image.unwrap_or(top.len())).max_by_key(|&index| {
-        // Among equals, the row next to the data; where the data's start is unknown, the first.
+        // A tie goes to the row next to the data or, if the data's start is unknown, to the first.
         let distance = first_image.map_or(index, |first| first - index);
         (usual_names(&top[index]), top[index].width(), Reverse(distance))
     })

@@ -7,7 +7,7 @@ use super::{Table, points};
 use crate::data::TaskKind;
 use crate::data::question::{Question, Reading};
 
-/// So many readings are offered at most.
+/// At most this many readings are offered.
 const OFFERED: usize = 12;
 
 pub fn classes(table: &Table, column: usize) -> Reading {

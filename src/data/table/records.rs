@@ -11,7 +11,7 @@ use super::parse::require_within_limits;
 use super::{Row, Table};
 use crate::data::{Origin, read_text};
 
-/// So many of the problems in a file of lines are listed.
+/// At most this many problems are listed for a file of lines.
 const SHOWN: usize = 100;
 
 pub fn read(path: &Path) -> Result<Table> {

@@ -11,7 +11,7 @@ use crate::data::SplitConfig;
 use crate::data::files::has_image_extension;
 use crate::data::side::Side;
 
-/// Where fewer than one image in so many has rows that differ, those rows are slips.
+/// If fewer than one image in this many has rows that differ, those rows are mistakes.
 pub(super) const ONE_IN: usize = 10;
 
 /// A column with at most this many different whole numbers may hold the codes of classes.
@@ -93,12 +93,12 @@ pub fn is_plain_group(name: &str) -> bool {
     header::PLAIN_GROUP.contains(&key(name).trim_end_matches("id"))
 }
 
-/// Such as `lesion_id` or `StudyInstanceUID`.
+/// Matches names such as `lesion_id` or `StudyInstanceUID`.
 pub fn is_occasion(name: &str) -> bool {
     !is_plain_group(name) && is_word_with(name, header::OCCASION, header::IDENTIFIER)
 }
 
-/// Such as `participant` or `PatientName`.
+/// Matches names such as `participant` or `PatientName`.
 fn is_subject(name: &str) -> bool {
     is_word_with(name, header::SUBJECT, &[header::IDENTIFIER, &["", "name"]].concat())
 }
@@ -130,7 +130,7 @@ pub fn presence(table: &Table, image: usize) -> Option<usize> {
 /// The columns that could be targets, by what they hold.
 #[derive(Default)]
 pub struct Candidates {
-    /// Named like a column of labels, whatever they hold.
+    /// These are named like a column of labels, whatever they hold.
     pub labels: Vec<usize>,
     pub flags: Vec<usize>,
     pub numbers: Vec<usize>,
@@ -171,7 +171,7 @@ impl Candidates {
         candidates
     }
 
-    /// In the table's order.
+    /// The columns come in the table's order.
     pub fn all(&self) -> Vec<usize> {
         let mut all = [&self.labels[..], &self.flags, &self.numbers, &self.texts].concat();
         all.sort_unstable();
@@ -210,7 +210,7 @@ pub fn looks_coded(table: &Table, column: usize) -> bool {
 
 /// Whether a column of numbers may only describe the row or its file.
 pub fn is_doubtful_amount(table: &Table, column: usize) -> bool {
-    /// Fewer rows count up by chance.
+    /// Fewer rows than this may count upwards by chance.
     const ROWS: usize = 8;
     let numbers = || table.filled(column).filter_map(number::any_reading);
     let counts_rows = table.rows.len() >= ROWS
@@ -237,7 +237,7 @@ pub fn is_numbers(table: &Table, column: usize) -> bool {
     table.mostly(column, |cell| number::any_reading(cell).is_some())
 }
 
-/// Whether a column holds numbers, be they written as `12.5 kg`, `$300` or `40%`.
+/// Whether a column holds numbers, even if they are written as `12.5 kg`, `$300` or `40%`.
 pub fn is_amounts(table: &Table, column: usize) -> bool {
     table.mostly(column, |cell| {
         let amount = cell
@@ -258,8 +258,8 @@ fn is_bookkeeping(table: &Table, column: usize) -> bool {
         || outputs::is_remark(&table.names, column)
 }
 
-/// Other cells must be typos: a number makes it a column of counts, and `M` beside `F` alone makes
-/// it one of classes.
+/// Whether a column says yes or no. Any other cells must be typos: a number makes it a column of
+/// counts, and `M` beside `F` alone makes it one of classes.
 pub fn is_flags(table: &Table, column: usize) -> bool {
     let has = |value| table.filled(column).any(|cell| flag(cell) == Some(value));
     let has_both = has(true) && has(false);

@@ -14,9 +14,9 @@ use crate::data::question::{Question, Reading};
 
 pub const EXTENSIONS: &[&str] = &["xlsx", "xlsm", "xlsb", "xls", "ods"];
 
-/// Once unpacked.
+/// This limits a workbook's size once it is unpacked.
 const MAX_BYTES: u128 = 1 << 30;
-/// With the empty cells to the left of each filled one.
+/// The empty cells to the left of each filled one count too.
 const MAX_CELLS: usize = 50_000_000;
 
 type Workbook = Sheets<BufReader<File>>;
@@ -73,7 +73,7 @@ fn rows(workbook: &mut Workbook, sheet: &str) -> Result<Vec<Row>> {
     let mut add = |(row, column): (usize, usize), value: &Data| {
         let text = match value {
             Data::Empty => return Ok(()),
-            // Its serial number would pass for an amount.
+            // A date's serial number would pass for an amount.
             Data::DateTime(_) => format!("day {value}"),
             _ => value.to_string(),
         };
@@ -90,7 +90,8 @@ fn rows(workbook: &mut Workbook, sheet: &str) -> Result<Vec<Row>> {
         Ok(())
     };
     if let Sheets::Xlsx(workbook) = workbook {
-        // Cell by cell, since a stray one in a far corner would make a whole range huge.
+        // The sheet is read cell by cell, since a stray one in a far corner would make a whole
+        // range huge.
         let mut reader = workbook.worksheet_cells_reader(sheet)?;
         while let Some(cell) = reader.next_cell()? {
             let (row, column) = cell.get_position();

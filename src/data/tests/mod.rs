@@ -47,7 +47,7 @@ impl Folder {
         folder
     }
 
-    /// One odd pixel keeps it from being blank, and gives nothing to compare it by.
+    /// One odd pixel keeps the picture from being blank, and gives nothing to compare it by.
     fn draw(&self, name: &str) {
         let [r, g, b, ..] = xxh3_64(name.as_bytes()).to_le_bytes();
         let mut picture = RgbImage::from_pixel(40, 30, Rgb([r, g, b]));
@@ -116,7 +116,7 @@ impl Folder {
         self.answered("")
     }
 
-    /// The same with `answers`, which are keys of the `[data]` section.
+    /// Opens the folder as `--data` does with `answers`, which are keys of the `[data]` section.
     fn answered(&self, answers: &str) -> Result<Dataset> {
         let config = self.recognise(answers)?.config;
         let dataset = Dataset::open(&config, self.path(), 0, Keep::nothing(), &Silent)?;

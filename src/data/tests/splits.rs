@@ -181,7 +181,7 @@ fn folds_keep_groups_and_copies_together_and_leave_validation_alone() {
     let too_many = format!("{MULTI}\nsplit = {{ folds = 7, fold = 7 }}");
     assert_says(&folder.refusal(&too_many), &["use fewer folds"]);
     // The intervals need the groups of a given split too.
-    assert_eq!(folder.open(MULTI).units[18], 8);
+    assert_eq!(folder.open(MULTI).clusters[18], 8);
 }
 
 #[test]

@@ -14,7 +14,7 @@ pub const MIRROR: Matrix = Matrix::stretch([-1.0, 1.0], [0.0, 0.0]);
 /// The new value of each 8-bit level.
 pub type Lighting = [u8; 256];
 
-/// Three times in four, a draw from `-limit` to `limit`; otherwise 0.
+/// Draws from `-limit` to `limit` three times in four, and otherwise returns 0.
 fn often(random: &mut Generator, limit: f64) -> f64 {
     match random.random_bool(0.75) {
         true => uniform(random, -limit, limit),
@@ -24,7 +24,8 @@ fn often(random: &mut Generator, limit: f64) -> f64 {
 
 pub fn rotation(config: &AugmentConfig, frame: Size, random: &mut Generator) -> Matrix {
     let (sin, cos) = often(random, config.rotate).to_radians().sin_cos();
-    // Angles are angles in pixels, and the coordinates of a frame that is not square are not.
+    // The rotation must be true in pixels, and the coordinates of a frame that is not square are
+    // stretched.
     let tall = frame.height as f64 / frame.width as f64;
     Matrix([[cos, sin * tall, 0.0], [-sin / tall, cos, 0.0], [0.0, 0.0, 1.0]])
 }
@@ -65,7 +66,7 @@ pub fn warp(config: &AugmentConfig, random: &mut Generator) -> Matrix {
 /// `a` makes the left side longer than the right, `b` the top longer than the bottom.
 pub fn perspective(a: f64, b: f64) -> Matrix {
     if a == 0.0 && b == 0.0 {
-        // Exactly, so that the view stays a plain window.
+        // The exact identity keeps the view a plain window.
         return Matrix::IDENTITY;
     }
     let corners =

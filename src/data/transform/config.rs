@@ -14,7 +14,7 @@ use crate::size::Size;
 #[serde(default, deny_unknown_fields)]
 pub struct ImageConfig {
     pub size: Size,
-    /// Unless set, `Crop`; or `Squish` where the targets are points.
+    /// The default is `Crop`, or `Squish` if the targets are points.
     pub resize: Option<Resize>,
     /// The smallest share of an image's area that `RandomCrop` takes.
     #[serde(deserialize_with = "share")]
@@ -23,7 +23,8 @@ pub struct ImageConfig {
     pub presize: Option<Size>,
     /// The memory for decoded images, in millions of bytes. Unless set, it suits the machine.
     pub cache_mb: Option<u64>,
-    /// For images of more than 8 bits. Unless set, training takes it from its images.
+    /// This applies to images of more than 8 bits. Unless it is set, training takes it from its
+    /// images.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub range: Option<Range>,
 }

@@ -32,9 +32,9 @@ const OVERSAMPLING: f64 = 1.5;
 /// What a sample is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pass {
-    /// Augmented, differently in each epoch. Test-time augmentation uses it too.
+    /// The sample is augmented, differently in each epoch. Test-time augmentation uses this too.
     Train { epoch: u64 },
-    /// Always the same. Prediction uses it too.
+    /// The sample is always the same. Prediction uses this too.
     Valid,
 }
 
@@ -105,8 +105,8 @@ impl Transforms {
         self
     }
 
-    /// The transforms for images with `count` points each: `whole`, and with no flip that would
-    /// teach a left eye as a right one.
+    /// The transforms for images with `count` points each. They are [`Self::whole`], and have no
+    /// flip that would teach a left eye as a right one.
     pub fn for_points(mut self, count: usize, progress: &dyn Progress) -> Result<Transforms> {
         let mut paired = self.augment.flip_pairs.iter().flatten().flatten();
         if let Some(point) = paired.find(|&&point| point >= count) {
@@ -169,7 +169,8 @@ impl Transforms {
             picture,
             source,
             &self.valid_view(source),
-            (size, Beyond::Reflection),
+            size,
+            Beyond::Reflection,
             &mut sample.pixels,
         )?;
         Ok(sample)
@@ -184,7 +185,7 @@ impl Transforms {
         let zoom = self.augment.window.map_or(self.augment.zoom, |_| self.augment.zoom.sqrt());
         let zoom = (zoom / FREE_ZOOM).max(1.0) / self.augment.min_scale.sqrt();
         let frame = Rect::covering(self.frame());
-        // A presize is itself the room for zooming.
+        // A presize already leaves room for zooming.
         let zoom = if self.images.presize.is_some() { 1.0 } else { zoom };
         scaled_to_show(source, window, [frame.width * zoom, frame.height * zoom])
     }
@@ -207,7 +208,8 @@ impl Transforms {
             copy,
             source,
             &view,
-            (self.size(Pass::Train { epoch: draw.epoch }), beyond),
+            self.size(Pass::Train { epoch: draw.epoch }),
+            beyond,
             out,
         )?;
         if let Some(table) = augment::lighting(&self.augment, random) {
@@ -265,7 +267,7 @@ impl Transforms {
     /// The rule by which validation and prediction choose their window.
     pub fn valid_resize(&self) -> Resize {
         match self.resize() {
-            // Not padded, since a reflection could show the point a second time.
+            // The image is not padded, since a reflection could show the point a second time.
             Resize::RandomCrop | Resize::Crop if self.whole => Resize::Squish,
             resize => resize,
         }

@@ -15,7 +15,7 @@ use crate::train::{ModelFile, Validation};
 pub(super) struct Entry {
     pub summary: Summary,
     pub fold: Option<Value>,
-    /// Without the fold.
+    /// The settings leave out the fold.
     pub settings: Settings,
     pub data: Option<DataDigest>,
     /// `None` if the run has lost the files.

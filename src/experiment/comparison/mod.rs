@@ -22,7 +22,7 @@ pub use row::Row;
 
 #[derive(Serialize)]
 pub struct Comparison {
-    /// Set by set, and within each the best first.
+    /// Rows come set by set, and within each set the best first.
     pub rows: Vec<Row>,
     /// What a reader must know before trusting the order.
     pub notes: Vec<String>,

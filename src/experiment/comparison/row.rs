@@ -21,16 +21,16 @@ pub struct Row {
     pub label: String,
     /// Rows of one set share validation images, and only they are ranked against each other.
     pub set: usize,
-    /// Within its set, from 1. `None` if it shares no images with any other row.
+    /// The rank within its set, from 1. It is `None` if the row shares no images with any other.
     pub rank: Option<usize>,
-    /// Of its set's best row and the one above it, the names of those whose lead may be chance.
+    /// Names the set's best row and the row above this one, if their lead may be chance.
     pub too_close_to: Vec<String>,
     pub runs: Vec<String>,
     /// How many folds the data was divided into, which is more than `runs` if some are missing.
     pub folds: Option<usize>,
-    /// Only those that are not the same in every row.
+    /// This holds only the settings that are not the same in every row.
     pub settings: BTreeMap<String, Value>,
-    /// Means over `runs`, as are `seconds` and `epochs`.
+    /// These are means over `runs`, as are `seconds` and `epochs`.
     pub metrics: Metrics,
     pub intervals: Intervals,
     /// The sample standard deviations. Empty for one run.
@@ -85,7 +85,8 @@ impl Row {
     }
 }
 
-/// For the means over folds, which validate on different images and so err independently.
+/// Gives intervals for the means over folds, which validate on different images and so err
+/// independently.
 fn pooled_intervals(group: &[Entry]) -> Intervals {
     let pooled = |name| {
         let mut sum = 0.0;

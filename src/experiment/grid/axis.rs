@@ -30,7 +30,7 @@ impl FromStr for Axis {
     }
 }
 
-/// At the commas that are within no list, table or quoted string.
+/// Splits at the commas that are outside every list, table and quoted string.
 fn split(text: &str) -> Result<Vec<&str>> {
     let mut values = Vec::new();
     let mut start = 0;
@@ -58,7 +58,8 @@ fn split(text: &str) -> Result<Vec<&str>> {
 /// Every `count`th run of a grid.
 #[derive(Clone, Copy, Debug)]
 pub struct Shard {
-    /// From 0 to `count`, which both mean the last, so that jobs may be counted from 0 or from 1.
+    /// It runs from 0 to `count`, which both mean the last, so that jobs may be counted from 0 or
+    /// from 1.
     index: usize,
     count: usize,
 }

@@ -54,7 +54,8 @@ impl Grid {
         axes: &[Axis],
         folds: Option<usize>,
         out: Option<&Path>,
-        (hardware, shard): (Hardware, Option<Shard>),
+        hardware: Hardware,
+        shard: Option<Shard>,
         progress: &dyn Progress,
     ) -> Result<Self> {
         let experiments = load(request, axes, folds, progress)?;
@@ -78,7 +79,7 @@ impl Grid {
         Training::claim(experiment, folder, data, self.hardware, &self.shared)
     }
 
-    /// Of the runs that are finished, whichever process trained them.
+    /// Compares the runs that are finished, whichever process trained them.
     pub fn comparison(&self) -> Result<Comparison> {
         Comparison::new(self.trials.iter().filter_map(Trial::finished))
     }
@@ -104,7 +105,7 @@ impl Grid {
         let data = setup.dataset.digest();
         let runs = out.map_or_else(|| experiment.output_folder().join(RUNS), Path::to_owned);
         let folder = runs.join(folder_name(experiment, &data, self.hardware)?);
-        // The other folds have the first one's model.
+        // The other folds have the same model as the first, so one check is enough.
         if experiment.config.data.split.fold.is_none_or(|fold| fold == 1)
             && finished(&folder).is_none()
         {
@@ -119,7 +120,7 @@ impl Trial {
         finished(&self.folder)
     }
 
-    /// For each of `trials`, whether the features of the one before it will not serve it.
+    /// Says for each of `trials` whether it needs other features than the one before it.
     pub fn need_own_features<'a>(trials: impl Iterator<Item = &'a Self>) -> Result<Vec<bool>> {
         let shapes_features =
             |key: &String| ["model.", "images.", ROOT].iter().any(|table| key.starts_with(table));
@@ -216,7 +217,7 @@ pub(super) fn is_folder_name(folder: &Path) -> bool {
     digest.len() == 10 && digest.chars().all(|letter| letter.is_ascii_hexdigit())
 }
 
-/// Shows the work and drops the notes, whose warnings each run gives again as it begins.
+/// Shows progress but drops the notes, since each run gives its warnings again as it begins.
 struct Muted<'a>(&'a dyn Progress);
 
 impl Progress for Muted<'_> {

@@ -7,13 +7,13 @@ use super::{Need, Share};
 use crate::task::Groups;
 use crate::task::statistics::{largest, mean};
 
-/// The chance that a new set of images may have of breaking a promise.
+/// A promise may have at most this chance of being broken by a new set of images.
 const RISK: f64 = 0.05;
 /// Each cut that is tried for a precision admits this many times the images of the one before.
 const GROWTH: f64 = 1.005;
-/// In log-odds, the least that the scale of a label's lower tail is taken to be.
+/// The scale of a label's lower tail is taken to be at least this, in log-odds.
 const LEAST_SCALE: f64 = 1.0;
-/// In log-odds, the room for a threshold that has no image below it to keep clear of.
+/// A threshold with no image below it gets this much room, in log-odds.
 const ROOM: f64 = 0.2;
 
 pub struct Choice {
@@ -26,7 +26,7 @@ pub struct Choice {
 pub struct Shortfall {
     /// How many independent images have the label.
     pub independent: usize,
-    /// How many it takes if the model makes no mistake. `None` if no number would do.
+    /// How many a promise takes if the model makes no mistake, or `None` if no number would do.
     pub needed: Option<usize>,
 }
 
@@ -37,7 +37,7 @@ struct Ranked {
     has_label: bool,
 }
 
-/// From each image's probability, and whether it has the label. `None` if no image does.
+/// Takes each image's probability, and whether it has the label. Returns `None` if no image does.
 pub fn choose(
     need: Need,
     images: impl Iterator<Item = (f64, Option<bool>)>,
@@ -76,8 +76,8 @@ impl Label<'_> {
         if safe > 0 {
             return Choice { threshold: threshold_within(gap), shortfall: None };
         }
-        // The lowest of the images that it takes would be expected this far below the lowest of
-        // these, if the tail is exponential.
+        // If the tail is exponential, the lowest of as many images as a promise takes would be
+        // expected this far below the lowest of these.
         let needed = fewest_images(share, RISK);
         let lacking = (needed.unwrap_or(MOST_IMAGES) as f64 / self.independent).max(1.0);
         let end = last_found - self.tail_scale() * lacking.ln();
@@ -163,7 +163,7 @@ impl Label<'_> {
     }
 }
 
-/// Finite even for a probability of 0 or 1.
+/// The result is finite even for a probability of 0 or 1.
 fn log_odds(probability: f64) -> f64 {
     let probability = probability.clamp(f64::MIN_POSITIVE, 1.0 - 1e-12);
     (probability / (1.0 - probability)).ln()

@@ -20,9 +20,9 @@ pub struct NeedSweep {
     pub chosen: NeedThreshold,
     /// Why the need cannot be promised.
     pub shortfall: Option<Shortfall>,
-    /// With the model's answers as they are.
+    /// How the model's answers fare as they are.
     pub current: Effect,
-    /// With the chosen threshold.
+    /// How they fare with the chosen threshold.
     pub best: Effect,
     /// Each way in which new images may be unlike these.
     pub caveats: Vec<String>,
@@ -33,7 +33,8 @@ pub struct NeedSweep {
 /// How a model's answers fare for one label.
 pub struct Effect {
     pub counts: Counts,
-    /// Of a single-label model, whose other classes gain or lose the images that the label does.
+    /// Only a single-label model has one. Its other classes gain the images that the label loses,
+    /// and the reverse.
     pub accuracy: Option<f64>,
 }
 
@@ -92,7 +93,7 @@ fn caveats(evidence: &Evidence) -> Vec<String> {
 }
 
 impl TaskSpec {
-    /// The thresholds that were chosen for a need. They come before any other.
+    /// The thresholds that were chosen for a need. They take precedence over any other.
     pub fn needs(&self) -> &[NeedThreshold] {
         match self {
             Self::MultiLabel { needs, .. } => needs,

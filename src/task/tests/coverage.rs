@@ -13,7 +13,7 @@ use crate::random::{Generator, Purpose, generator};
 const SETS: [(usize, usize); 7] =
     [(10, 1), (30, 1), (100, 1), (1000, 1), (40, 8), (240, 8), (1000, 50)];
 const DRAWS: u64 = 200;
-/// So many independent images show a model's true scores.
+/// This many independent images show a model's true scores.
 const POPULATION: usize = 100_000;
 
 /// Noise of deviation 1. The images of a group have most of it in common.

@@ -56,7 +56,7 @@ impl Images {
     }
 }
 
-/// Fails on NaN too.
+/// A NaN fails too.
 #[track_caller]
 fn assert_close(what: &str, actual: impl Into<f64>, expected: f64) {
     let actual = actual.into();

@@ -31,19 +31,19 @@ pub use finish::Fitted;
 /// What a model is trained for.
 #[derive(Clone, Copy)]
 pub enum Purpose<'a> {
-    /// To be saved, and scored on the validation side.
+    /// It will be saved, and scored on the validation side.
     Validated,
-    /// Only to be scored.
+    /// It will only be scored.
     Fold,
-    /// To be saved, with the score of its folds.
+    /// It will be saved with the score of its folds.
     CrossValidated(&'a CrossValidation),
 }
 
 /// Where the loop starts from.
 pub enum Start {
-    /// With the rate finder's answer, if the config asks for one.
+    /// A new run carries the rate finder's answer, if the config asks for one.
     Fresh(Option<f64>),
-    /// With a model that has the checkpoint's weights.
+    /// The model must already have this checkpoint's weights.
     Resumed(Box<Checkpoint>),
 }
 
@@ -96,7 +96,7 @@ struct Fit<'a> {
     purpose: Purpose<'a>,
     plan: &'a Plan<'a>,
     state: State,
-    /// The losses that `state` still lacks.
+    /// The losses that have not been read into `state` yet.
     unread: Backlog<Taken>,
     activations: Option<Arc<KeptActivations>>,
     /// The outputs of the latest weights that were validated and not undone, unless they were made
@@ -118,7 +118,7 @@ impl<'a> Fit<'a> {
         &self.plan.0[self.state.stage]
     }
 
-    /// Of the epoch that is under way, counted from 1 through the whole run.
+    /// The number of the epoch that is under way, counted from 1 through the whole run.
     fn epoch_number(&self) -> usize {
         self.state.history.len() + 1
     }
@@ -276,7 +276,7 @@ impl<'a> Fit<'a> {
         })
     }
 
-    /// Takes in the losses that are due, or `all`.
+    /// Reads the losses that are due into the state, or every one if `all` is set.
     fn read_losses(&mut self, all: bool) -> Result<()> {
         while let Some((taken, loss)) = self.unread.pop(all)? {
             let loss = loss[0];

@@ -30,7 +30,7 @@ pub struct ModelCard {
     /// Models of release 0.1 have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub familiar: Option<Familiar>,
-    /// Nor do they have this.
+    /// Models of release 0.1 have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub provenance: Option<Provenance>,
 }
@@ -84,7 +84,7 @@ impl ModelFile {
     }
 }
 
-/// Of the tensors' values, in order.
+/// Hashes the tensors' values, in order.
 pub(super) fn digest_of<'a>(tensors: impl Iterator<Item = &'a Tensor>) -> Result<Xxh3> {
     let mut digest = Xxh3::new();
     for tensor in tensors {

@@ -30,7 +30,7 @@ pub struct Validation {
     pub images: Vec<Scored>,
     /// The digests of the training images, to keep them out of later scores.
     pub trained_on: Vec<u128>,
-    /// Those of them that the body learnt from. Runs of release 0.1 do not say.
+    /// The digests of those that the body learnt from. Runs of release 0.1 do not say.
     #[serde(default)]
     pub taught: Option<Vec<u128>>,
     /// Whether the outputs are of other models, each of which left some of the training images out.
@@ -39,7 +39,7 @@ pub struct Validation {
     /// The training labels that are likely to be wrong, the likeliest first, if any were looked for.
     #[serde(default)]
     pub doubted: Option<Vec<Doubted>>,
-    /// What their near copies and their groups are recognised by.
+    /// Near copies of the training images, and their groups, are recognised by this.
     #[serde(default)]
     pub exposure: Exposure,
     /// What limits or flatters every score on these images.
@@ -48,7 +48,7 @@ pub struct Validation {
     /// Whether these images chose among the weights or the stages.
     #[serde(default)]
     pub steered_training: bool,
-    /// Raw, a row per image.
+    /// The head's raw outputs, a row per image.
     #[serde(skip)]
     pub outputs: Vec<f32>,
     /// Whether it was read from a run, and not computed just now.
@@ -66,7 +66,7 @@ pub struct Scored {
     pub path: String,
     #[serde(default)]
     pub digest: u128,
-    /// Shared with the images that it is not independent of.
+    /// Images that are not independent of each other have the same group.
     group: Option<usize>,
     /// Whether training had images of its group.
     #[serde(default)]
@@ -99,7 +99,7 @@ impl Scored {
         let path = &dataset.items[item].path;
         self.path = std::path::absolute(path).as_ref().unwrap_or(path).display().to_string();
         self.digest = dataset.digest_of(item).unwrap_or(0);
-        self.group = Some(dataset.units[item]);
+        self.group = Some(dataset.clusters[item]);
         self.is_seen = dataset.is_seen(item);
     }
 

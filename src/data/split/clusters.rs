@@ -10,7 +10,7 @@ use crate::data::sets::DisjointSets;
 use crate::data::tally::Tally;
 use crate::random::{Purpose, generator};
 
-/// For each item, the first item that it goes with.
+/// Names each item's cluster by the first item in it.
 pub fn join(scenes: &[usize], groups: &[Option<String>]) -> Vec<usize> {
     let mut sets = DisjointSets::new(scenes.len());
     sets.join_equal(scenes.iter().map(Some));
@@ -18,15 +18,15 @@ pub fn join(scenes: &[usize], groups: &[Option<String>]) -> Vec<usize> {
     sets.firsts()
 }
 
-/// For each item, its unit's lot. That follows from the seed and from the name of a group or else
-/// the content of an image, so other images have no say in it.
+/// Gives each item its cluster's lot, the random number that orders a draw. It follows from the
+/// seed and from a group's name or else an image's content, so other images do not affect it.
 pub fn lots_by_content(
     firsts: &[usize],
     digests: &[Option<u128>],
     groups: &[Option<String>],
     seed: u64,
 ) -> Vec<u64> {
-    // A unit goes by its least key, and a group's name is less than any digest.
+    // A cluster uses its least key, and a group's name sorts before any digest.
     let mut keys = vec![(true, u128::MAX); firsts.len()];
     for (item, &first) in firsts.iter().enumerate() {
         let key = match groups.get(item) {
@@ -40,7 +40,7 @@ pub fn lots_by_content(
     firsts.iter().map(|&first| lot(keys[first].1)).collect()
 }
 
-/// The lots of the first version, which follow from the items' order.
+/// Draws lots as release 0.1 did, from the order of the items.
 pub fn lots_by_position(firsts: &[usize], seed: u64) -> Vec<u64> {
     let mut random = generator(seed, Purpose::Split, [0, 0]);
     let lots: Vec<u64> = firsts.iter().map(|_| random.random()).collect();
@@ -48,7 +48,7 @@ pub fn lots_by_position(firsts: &[usize], seed: u64) -> Vec<u64> {
 }
 
 /// Items that go to one side together.
-pub struct Unit<'a> {
+pub struct Cluster<'a> {
     pub items: Vec<usize>,
     pub lot: u64,
     pub tally: Tally<'a>,
@@ -56,13 +56,13 @@ pub struct Unit<'a> {
     pub stratum: Option<&'a str>,
 }
 
-/// The units of some items, in the order of their lots.
-pub struct Units<'a> {
-    pub units: Vec<Unit<'a>>,
+/// The clusters of some items, in the order of their lots.
+pub struct Clusters<'a> {
+    pub clusters: Vec<Cluster<'a>>,
     pub all: Tally<'a>,
 }
 
-impl<'a> Units<'a> {
+impl<'a> Clusters<'a> {
     /// `firsts` is what [`join`] gives, and `chosen` are the items that take part.
     pub fn new(
         items: &'a [Item],
@@ -74,22 +74,23 @@ impl<'a> Units<'a> {
         for item in chosen {
             members.entry((lots[item], firsts[item])).or_default().push(item);
         }
-        let unit = |((lot, _), members): (_, Vec<_>)| {
+        let cluster = |((lot, _), members): (_, Vec<_>)| {
             let tally = Tally::of(items, members.iter().copied());
-            Unit { items: members, lot, tally, stratum: None }
+            Cluster { items: members, lot, tally, stratum: None }
         };
-        let units: Vec<_> = members.into_iter().map(unit).collect();
+        let clusters: Vec<_> = members.into_iter().map(cluster).collect();
         let mut all = Tally::default();
-        units.iter().for_each(|unit| all.add(&unit.tally));
-        Self { units, all }
+        clusters.iter().for_each(|cluster| all.add(&cluster.tally));
+        Self { clusters, all }
     }
 
-    /// A unit counts towards its rarest label's share. The rarest go first, while there is choice.
+    /// A cluster counts towards its rarest label's share. The rarest go first, while there is choice.
     pub fn stratify(&mut self) {
-        let Self { units, all } = self;
-        for unit in &mut *units {
-            unit.stratum = unit.tally.labels().min_by_key(|label| all.count(label));
+        let Self { clusters, all } = self;
+        for cluster in &mut *clusters {
+            cluster.stratum = cluster.tally.labels().min_by_key(|label| all.count(label));
         }
-        units.sort_by_key(|unit| unit.stratum.map_or(usize::MAX, |label| all.count(label)));
+        clusters
+            .sort_by_key(|cluster| cluster.stratum.map_or(usize::MAX, |label| all.count(label)));
     }
 }
