@@ -41,7 +41,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     if experiment.cross_validates(&dataset) {
         context
             .terminal
-            .note("training will learn from all of these images, and score by cross-validation");
+            .note("that split leaves too few images to score on, so training will learn from all of them, and score by cross-validation");
     }
 
     let mut errors = dataset.problems.iter().filter(|problem| problem.severity == Severity::Error);

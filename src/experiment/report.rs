@@ -158,7 +158,7 @@ fn other_report(data: &str) -> String {
     format!("report-{}.html", name.replace(|letter: char| !letter.is_alphanumeric(), "-"))
 }
 
-/// As the data check's messages begin, and so with no link resolved.
+/// Spells the data's folder as the data check's messages do, with no link resolved.
 fn data_folder(config: &str) -> Option<PathBuf> {
     let root = PathBuf::from(reread(config, &[]).ok()?.data.root);
     if root.is_file() { root.parent().map(Path::to_owned) } else { Some(root) }

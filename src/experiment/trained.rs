@@ -47,7 +47,7 @@ impl Trained {
                 let run = target
                     .iter()
                     .chain([&model])
-                    .find_map(|path| Run::open(&path.with_file_name(".")).ok());
+                    .find_map(|path| Run::open(path.with_file_name(".").components().as_path()).ok());
                 (run, model)
             }
             Some(folder) => {

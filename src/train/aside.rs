@@ -39,17 +39,17 @@ impl Aside {
         };
         let mut left = count(&dataset.train);
         let (mut held, mut rest) = (Vec::new(), Vec::new());
-        for unit in shuffled_units(dataset, &dataset.train, seed) {
-            let own = count(&unit);
-            let fits = held.len() < wanted && held.len() + unit.len() <= 2 * wanted;
-            let is_new = !unit.iter().any(|item| taught.contains(item));
+        for cluster in shuffled_clusters(dataset, &dataset.train, seed) {
+            let own = count(&cluster);
+            let fits = held.len() < wanted && held.len() + cluster.len() <= 2 * wanted;
+            let is_new = !cluster.iter().any(|item| taught.contains(item));
             if fits && is_new && own.iter().all(|(label, count)| left[label] > *count) {
                 for (label, count) in own {
                     left.insert(label, left[label] - count);
                 }
-                held.extend(unit);
+                held.extend(cluster);
             } else {
-                rest.extend(unit);
+                rest.extend(cluster);
             }
         }
         held.sort_unstable();
@@ -69,13 +69,13 @@ impl Aside {
     }
 }
 
-/// Shuffles `items` by unit, which keeps copies and the images of a group together.
-pub(super) fn shuffled_units(dataset: &Dataset, items: &[usize], seed: u64) -> Vec<Vec<usize>> {
-    let mut units = BTreeMap::<_, Vec<_>>::new();
+/// Shuffles `items` by cluster, which keeps copies and the images of a group together.
+pub(super) fn shuffled_clusters(dataset: &Dataset, items: &[usize], seed: u64) -> Vec<Vec<usize>> {
+    let mut clusters = BTreeMap::<_, Vec<_>>::new();
     for &item in items {
-        units.entry(dataset.clusters[item]).or_default().push(item);
+        clusters.entry(dataset.clusters[item]).or_default().push(item);
     }
-    let mut units: Vec<_> = units.into_values().collect();
-    units.shuffle(&mut generator(seed, Purpose::HoldAside, [0, 0]));
-    units
+    let mut clusters: Vec<_> = clusters.into_values().collect();
+    clusters.shuffle(&mut generator(seed, Purpose::HoldAside, [0, 0]));
+    clusters
 }

@@ -2,6 +2,7 @@
 
 use super::{Learner, Stage};
 use crate::data::{Pass, shuffled};
+use crate::format::counted;
 use crate::kernels::Phase;
 use crate::size::Size;
 
@@ -60,9 +61,10 @@ impl<'a> Plan<'a> {
         self.0.iter().map(steps).fold(0, usize::saturating_add)
     }
 
-    /// Gives text such as "a probe at 192x192, then 1 unfrozen epoch at 192x192".
+    /// Gives text such as "fit the head alone (a probe at 192x192); then train the head (1 epoch
+    /// at 192x192)".
     pub fn describe(&self) -> String {
-        self.0.iter().map(Planned::describe).collect::<Vec<_>>().join(", then ")
+        self.0.iter().map(Planned::describe).collect::<Vec<_>>().join("; then ")
     }
 }
 
@@ -126,22 +128,23 @@ impl<'a> Planned<'a> {
 
     fn describe(&self) -> String {
         let Self { stage, size, .. } = self;
-        let count = |count: usize, noun: &str| {
-            format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-        };
         let what = match stage {
-            Stage { probe: true, .. } => "a probe".into(),
-            _ => count(stage.epochs() as usize, &format!("{} epoch", stage.phase())),
+            Stage { probe: true, .. } => "fit the head alone (a probe".into(),
+            _ => {
+                let part = match self.blocks {
+                    Some(blocks) => format!("the last {}", counted(blocks, "block")),
+                    None if stage.frozen => "the head".into(),
+                    None => "the whole network".into(),
+                };
+                format!("train {part} ({}", counted(stage.epochs() as usize, "epoch"))
+            }
         };
         let condition = match stage {
-            Stage { after_gain: Some(_), .. } => "if that pays ",
-            Stage { if_needed: true, .. } => "if needed ",
+            Stage { after_gain: Some(_), .. } => "if that paid, ",
+            Stage { if_needed: true, .. } => "if needed, ",
             _ => "",
         };
-        let trial = if stage.trial.is_some() { "a trial of " } else { "" };
-        let part = self
-            .blocks
-            .map_or(String::new(), |blocks| format!(" on the last {}", count(blocks, "block")));
-        format!("{condition}{trial}{what}{part} at {size}")
+        let trial = if stage.trial.is_some() { ", and keep that only if it helps" } else { "" };
+        format!("{condition}{what} at {size}){trial}")
     }
 }

@@ -73,8 +73,8 @@ pub(super) fn familiar(
         };
         embeddings.push(model.embedding(&features)?);
     }
-    let units: Vec<_> = items.iter().map(|&item| learner.dataset.clusters[item]).collect();
-    Familiar::new(&Tensor::cat(&embeddings, 0)?, &units, unseen.len())
+    let clusters: Vec<_> = items.iter().map(|&item| learner.dataset.clusters[item]).collect();
+    Familiar::new(&Tensor::cat(&embeddings, 0)?, &clusters, unseen.len())
 }
 
 /// Turns `doubts` into the records that a run keeps, strongest first.

@@ -152,6 +152,9 @@ pub fn run(mut args: Args, context: &Context) -> Result<()> {
 
     ensemble.warn_of_store(terminal);
     terminal.note(&tally.to_string());
+    if args.doubtful.is_some() {
+        terminal.note("only those that are most worth labelling are listed");
+    }
     if let Some(sorter) = sorter {
         terminal.note(&sorter.summary());
     }

@@ -22,7 +22,7 @@ pub fn for_scoring(dataset: &mut Dataset, whole: &Origin) {
         } else if dataset.plan.config.folds.is_some() {
             "a fold is empty, since copies and groups stay together and training needs every label; use fewer folds"
         } else if dataset.plan.sides.is_none() {
-            "no image can validate, since copies and groups stay together and training needs every label; add images"
+            "no image can validate, since copies and groups stay together and training needs every label; each label needs images in several groups"
         } else {
             "no image validates; mark some that training does not have, or draw a split with data.split.fraction = 0.2"
         };

@@ -109,7 +109,7 @@ pub fn split_and_rest(
             let share = 100.0 * split.fraction.unwrap_or_default().get();
             let kept = group_name.as_ref().filter(|_| split.group.is_some());
             let kept = kept.map(|group| format!(", keeping each {group} on one side"));
-            format!("a seeded {share}%{}", kept.unwrap_or_default())
+            format!("a random {share}%{}", kept.unwrap_or_default())
         }
         (split, _) if let Some(list) = &split.list => format!("the images in `{}`", list.display()),
         (split, _) if !split.folders.is_empty() => format!("the folder {}", quoted(&split.folders)),

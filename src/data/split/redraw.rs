@@ -37,7 +37,7 @@ impl Dataset {
         ensure!(
             !self.folds.is_empty(),
             "no image can be left out to score the model, since copies and groups stay together and \
-             training needs every label; add images"
+             training needs every label; each label needs images in several groups"
         );
         Ok(())
     }

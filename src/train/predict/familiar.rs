@@ -31,12 +31,12 @@ pub struct Novelty {
 
 impl Familiar {
     /// Remembers some training images' `embeddings`, and sets the limit from each one's distance to
-    /// its nearest neighbour in another of the `units`. Training pulls the images that a body
+    /// its nearest neighbour in another of the `clusters`. Training pulls the images that a body
     /// learns from together, so the limit must also suit the first `unseen` ones, which it did not
     /// learn from.
     pub(in crate::train) fn new(
         embeddings: &Tensor,
-        units: &[usize],
+        clusters: &[usize],
         unseen: usize,
     ) -> Result<Self> {
         let largest = embeddings.abs()?.max_keepdim(1)?.maximum(f32::MIN_POSITIVE)?;
@@ -45,11 +45,11 @@ impl Familiar {
         let examples = BASE64_STANDARD.encode(bytes);
         let familiar = Self { width: embeddings.dim(1)?, examples, limit: 0.0 };
 
-        let has_one_unit = units.iter().all(|unit| *unit == units[0]);
+        let has_one_cluster = clusters.iter().all(|cluster| *cluster == clusters[0]);
         let novelty = |(image, cosines): (usize, Vec<f32>)| {
             let is_apart =
-                |other: &usize| *other != image && (has_one_unit || units[*other] != units[image]);
-            1.0 - (0..units.len()).filter(is_apart).map(|other| cosines[other]).fold(-1.0, f32::max)
+                |other: &usize| *other != image && (has_one_cluster || clusters[*other] != clusters[image]);
+            1.0 - (0..clusters.len()).filter(is_apart).map(|other| cosines[other]).fold(-1.0, f32::max)
         };
         let cosines = familiar.cosines(embeddings)?.to_vec2()?;
         let novelties: Vec<_> = cosines.into_iter().enumerate().map(novelty).collect();
@@ -137,8 +137,8 @@ mod tests {
     #[test]
     fn copies_do_not_make_every_other_image_strange() -> Result<()> {
         let once = cloud(0, 100, 0)?;
-        let units: Vec<_> = (0..200).map(|image| image % 100).collect();
-        let familiar = Familiar::new(&Tensor::cat(&[&once, &once], 0)?, &units, 0)?;
+        let clusters: Vec<_> = (0..200).map(|image| image % 100).collect();
+        let familiar = Familiar::new(&Tensor::cat(&[&once, &once], 0)?, &clusters, 0)?;
         assert!(marked(&familiar, &cloud(1, 500, 0)?)? < 0.08);
         Ok(())
     }

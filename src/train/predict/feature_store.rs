@@ -57,6 +57,7 @@ impl FeatureStore {
         let shape = model.feature_shape(size);
         // A whole map for each image would soon fill the store.
         let is_pooled = shape.len() == 1;
+        // On a GPU and in the reference kernels, the other images of a batch can change the rounding.
         let is_kept = is_pooled && model.compute().exact_arithmetic().is_some();
         let database = cache::features()?.filter(|_| is_kept);
         let extraction = if database.is_some() { extraction()? } else { 0 };

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use doubts::Doubt;
 
-use super::aside::shuffled_units;
+use super::aside::shuffled_clusters;
 use super::features::FeatureTable;
 use super::inputs::Inputs;
 use super::link::Link;
@@ -125,14 +125,14 @@ fn solve_with(
     items: &[usize],
     caution: f32,
 ) -> Result<Solution> {
-    let mut units = shuffled_units(learner.dataset, items, learner.seed);
+    let mut clusters = shuffled_clusters(learner.dataset, items, learner.seed);
     // Leaving an image out of the probe does not take it out of a body that learnt from it.
     let is_new = |item: &usize| !learner.aside.taught.contains(item);
-    units.sort_by_key(|unit| !unit.iter().all(is_new));
-    let (order, [units, mut later_units]) = sample_first(units);
-    let sampled: usize = units.iter().sum();
+    clusters.sort_by_key(|cluster| !cluster.iter().all(is_new));
+    let (order, [clusters, mut later_clusters]) = sample_first(clusters);
+    let sampled: usize = clusters.iter().sum();
     if !learner.has_labels() {
-        later_units.clear();
+        later_clusters.clear();
     }
     let cells = learner.targets(&order, &features.views(&order))?;
     let read =
@@ -141,8 +141,8 @@ fn solve_with(
         features: &read,
         targets: filled(&cells)?,
         groups: model.feature_groups(),
-        units,
-        later_units,
+        clusters,
+        later_clusters,
         caution,
     };
     let Ridge { weights, bias, held_out, gain_of_others } = problem.solve()?;
@@ -187,16 +187,16 @@ fn solve_with(
     })
 }
 
-/// Orders the images of `units` so that a sample comes first. It also returns the lengths of the
-/// units within the sample, and of those after it.
-fn sample_first(units: Vec<Vec<usize>>) -> (Vec<usize>, [Vec<usize>; 2]) {
+/// Orders the images of `clusters` so that a sample comes first. It also returns the lengths of the
+/// clusters within the sample, and of those after it.
+fn sample_first(clusters: Vec<Vec<usize>>) -> (Vec<usize>, [Vec<usize>; 2]) {
     // With hardly any groups, leaving one out would leave too little to learn from.
-    let is_grouped = units.len() >= PARTS / 2;
-    let most = if is_grouped { SAMPLE / PARTS } else { SAMPLE / units.len() };
+    let is_grouped = clusters.len() >= PARTS / 2;
+    let most = if is_grouped { SAMPLE / PARTS } else { SAMPLE / clusters.len() };
     let (mut sample, mut rest, mut lengths) = (Vec::new(), Vec::new(), Vec::new());
     let mut later_lengths = Vec::new();
-    for unit in units {
-        let (taken, left) = unit.split_at(unit.len().min(most).min(SAMPLE - sample.len()));
+    for cluster in clusters {
+        let (taken, left) = cluster.split_at(cluster.len().min(most).min(SAMPLE - sample.len()));
         sample.extend(taken);
         rest.extend(left);
         lengths.extend((!taken.is_empty()).then_some(taken.len()));

@@ -33,9 +33,9 @@ pub struct Problem<'a> {
     pub groups: Vec<FeatureGroup>,
     /// The first images are the sample that chooses the weights. It is cut into runs of these
     /// lengths, each of which is left out as a whole.
-    pub units: Vec<usize>,
+    pub clusters: Vec<usize>,
     /// The lengths of the runs after the sample, for as many images as need held-out scores.
-    pub later_units: Vec<usize>,
+    pub later_clusters: Vec<usize>,
     /// The final fit multiplies the best penalties by this.
     pub caution: f32,
 }
@@ -44,7 +44,7 @@ pub struct Ridge {
     /// These are features x outputs.
     pub weights: Tensor,
     pub bias: Tensor,
-    /// The scores of each image of the units, from the fit that left its unit out.
+    /// The scores of each image of the clusters, from the fit that left its cluster out.
     pub held_out: Tensor,
     /// The share of the held-out error that the groups which are not final take off.
     pub gain_of_others: f32,
@@ -52,7 +52,7 @@ pub struct Ridge {
 
 impl Problem<'_> {
     pub fn solve(&self) -> Result<Ridge> {
-        let (images, sampled) = (self.targets.dim(0)?, self.units.iter().sum());
+        let (images, sampled) = (self.targets.dim(0)?, self.clusters.iter().sum());
         let usual = self.targets.mean(0)?;
         let targets = self.targets.broadcast_sub(&usual)?;
         let sample = (self.features)(0..sampled)?;
@@ -96,8 +96,8 @@ impl Problem<'_> {
         } else {
             let (factor, coefficients) = normal_equations(&design, &targets)?;
             let (mut first, mut missed) = (0, Vec::new());
-            for units in in_chunks(&[&self.units[..], &self.later_units].concat()) {
-                let count = units.iter().sum();
+            for clusters in in_chunks(&[&self.clusters[..], &self.later_clusters].concat()) {
+                let count = clusters.iter().sum();
                 let rows = design(first..first + count)?;
                 let mut whitened = to_transpose(&rows)?;
                 in_strips(&mut whitened, |_, strip| {
@@ -109,7 +109,7 @@ impl Problem<'_> {
                     Mat::<f32>::identity(length, length) - own.transpose() * own
                 };
                 missed.push(to_tensor(
-                    held_out_residuals(block, to_matrix(&residuals)?, units)?.as_ref(),
+                    held_out_residuals(block, to_matrix(&residuals)?, clusters)?.as_ref(),
                 )?);
                 first += count;
             }
@@ -146,9 +146,9 @@ impl Problem<'_> {
     }
 }
 
-/// Cuts `units` into runs that each have about a [`CHUNK`] of images.
-fn in_chunks(units: &[usize]) -> Vec<&[usize]> {
-    let (mut rest, mut chunks) = (units, Vec::new());
+/// Cuts `clusters` into runs that each have about a [`CHUNK`] of images.
+fn in_chunks(clusters: &[usize]) -> Vec<&[usize]> {
+    let (mut rest, mut chunks) = (clusters, Vec::new());
     while !rest.is_empty() {
         let mut images = 0;
         let is_full = |length: &usize| {
@@ -192,7 +192,7 @@ struct Search<'a> {
     /// For each group, the product of each two images' features.
     kernels: Vec<Mat<f32>>,
     targets: Mat<f32>,
-    units: &'a [usize],
+    clusters: &'a [usize],
 }
 
 impl<'a> Search<'a> {
@@ -203,11 +203,11 @@ impl<'a> Search<'a> {
             to_transpose(&own.matmul(&own.t()?)?)
         };
         let kernels = problem.groups.iter().map(kernel).collect::<Result<_>>()?;
-        Ok(Self { kernels, targets: to_matrix(targets)?, units: &problem.units })
+        Ok(Self { kernels, targets: to_matrix(targets)?, clusters: &problem.clusters })
     }
 
     /// Returns the residuals of the fit to the whole sample, and those of the fits that each leave
-    /// one unit out.
+    /// one cluster out.
     fn residuals(&self, weights: &[f32]) -> Result<(Mat<f32>, Mat<f32>)> {
         let images = self.targets.nrows();
         let mut matrix = Mat::zeros(images, images);
@@ -237,7 +237,7 @@ impl<'a> Search<'a> {
             let own = root.get(first.., first..first + length);
             own.transpose() * own
         };
-        Ok((residuals.clone(), held_out_residuals(block, residuals, self.units)?))
+        Ok((residuals.clone(), held_out_residuals(block, residuals, self.clusters)?))
     }
 
     /// The squared error of the held-out scores.
@@ -283,15 +283,15 @@ impl<'a> Search<'a> {
     }
 }
 
-/// Turns the `residuals` of the whole fit into those of the fits that each leave one unit out.
-/// `block` gives a unit's own part of `G`, from its first image and its length.
+/// Turns the `residuals` of the whole fit into those of the fits that each leave one cluster out.
+/// `block` gives a cluster's own part of `G`, from its first image and its length.
 fn held_out_residuals(
     block: impl Fn(usize, usize) -> Mat<f32>,
     mut residuals: Mat<f32>,
-    units: &[usize],
+    clusters: &[usize],
 ) -> Result<Mat<f32>> {
     let mut first = 0;
-    for &length in units {
+    for &length in clusters {
         factorise(block(first, length).as_ref())?
             .solve_in_place(residuals.subrows_mut(first, length));
         first += length;
@@ -354,14 +354,14 @@ mod tests {
     }
 
     /// The first 5 features are a group that usually says nothing, and the other 200 are another.
-    fn solve(features: &Tensor, targets: &Tensor, units: Vec<usize>) -> Result<Ridge> {
+    fn solve(features: &Tensor, targets: &Tensor, clusters: Vec<usize>) -> Result<Ridge> {
         let groups = vec![
             FeatureGroup { features: 0..5, usual_weight: 0.01, is_final: false },
             FeatureGroup { features: 5..205, usual_weight: 1.0, is_final: true },
         ];
         let features = &|rows: Range<usize>| Ok(features.narrow(0, rows.start, rows.len())?);
-        let later_units = vec![1; targets.dim(0)? - units.iter().sum::<usize>()];
-        Problem { features, targets: targets.clone(), groups, units, later_units, caution: 1.0 }
+        let later_clusters = vec![1; targets.dim(0)? - clusters.iter().sum::<usize>()];
+        Problem { features, targets: targets.clone(), groups, clusters, later_clusters, caution: 1.0 }
             .solve()
     }
 
@@ -393,8 +393,8 @@ mod tests {
     fn copies_in_one_unit_cannot_vouch_for_each_other() -> Result<()> {
         let twice = |tensor: Tensor| Tensor::stack(&[&tensor, &tensor], 1)?.flatten_to(1);
         let (features, targets) = (twice(noise(0, (50, 205)))?, twice(noise(1, (50, 1)))?);
-        let error = |units| {
-            anyhow::Ok(mean_square((solve(&features, &targets, units)?.held_out - &targets)?))
+        let error = |clusters| {
+            anyhow::Ok(mean_square((solve(&features, &targets, clusters)?.held_out - &targets)?))
         };
         let chance = mean_square(targets.broadcast_sub(&targets.mean(0)?)?);
         assert!(error(vec![1; 100])? < 0.1 * chance);
