@@ -84,7 +84,8 @@ impl Bench {
             timed.len() >= LEAST_STEPS
                 && timed.iter().map(|step| step.seconds).sum::<f64>() >= LEAST_SECONDS
         };
-        let (mut unread, mut clock) = (Backlog::default(), Instant::now());
+        let mut unread = Backlog::default();
+        let mut clock = Instant::now();
         while !steps.get(WARM_UP_STEPS..).is_some_and(enough) {
             if profile {
                 model.kernels().profile().start();
@@ -92,7 +93,8 @@ impl Bench {
             let result = if phase == Phase::Infer {
                 model.infer(images)?
             } else {
-                let (batch, step) = (Batch::Images(images), steps.len() as u64);
+                let batch = Batch::Images(images);
+                let step = steps.len() as u64;
                 let adjustment =
                     optimiser.next_step(Hyperparameters { rates: [1e-4; 3], beta1: 0.9 })?;
                 model.learn(Labelled { batch, targets: targets.clone(), loss, step }, adjustment)?

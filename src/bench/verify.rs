@@ -214,7 +214,8 @@ impl Steps {
             let flat = tensors.map(|(_, tensor)| tensor.flatten_all());
             Ok(Tensor::cat(&flat.collect::<Result<Vec<_>, _>>()?, 0)?)
         };
-        let (end, moments) = (model.tensors()?, optimiser.live_tensors());
+        let end = model.tensors()?;
+        let moments = optimiser.live_tensors();
         let moved = |wanted| anyhow::Ok((joined(&end, wanted)? - joined(&start, wanted)?)?);
         results.extend([
             (

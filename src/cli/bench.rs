@@ -47,8 +47,9 @@ pub fn run(mut args: Args, context: &Context) -> Result<()> {
     let speed = bench.speed(false)?;
     let profiled = args.profile.then(|| bench.speed(true)).transpose()?;
     let peak = args.profile.then(|| bench.peak()).flatten();
-    let (images, ms, gflops) =
-        (count as f64 / speed.seconds, speed.seconds * 1e3, speed.flops / speed.seconds / 1e9);
+    let images = count as f64 / speed.seconds;
+    let ms = speed.seconds * 1e3;
+    let gflops = speed.flops / speed.seconds / 1e9;
     if context.json {
         let mut result = json!({"images_per_second": images, "ms_per_step": ms, "gflops": gflops, "compute": compute.to_string()});
         if let Some(verified) = verified {
@@ -69,7 +70,8 @@ pub fn run(mut args: Args, context: &Context) -> Result<()> {
 }
 
 fn verify(bench: &Bench, context: &Context) -> Result<Value> {
-    let (mut checks, mut failed) = (Vec::new(), 0);
+    let mut checks = Vec::new();
+    let mut failed = 0;
     for check in bench.verify() {
         let (kernel, difference) = check?;
         let verdict = if difference.passes() { "ok" } else { "FAILED" };

@@ -148,7 +148,8 @@ fn has_lone_side(shapes: &[Shape], pairs: &[[usize; 2]]) -> bool {
                     / seen.len() as f64
             })
         };
-        let (middle, [x, y]) = (mean(f64::midpoint), mean(|left, right| (right - left) / 2.0));
+        let middle = mean(f64::midpoint);
+        let [x, y] = mean(|left, right| (right - left) / 2.0);
         let place = shape[point]?;
         Some(((place[0] - middle[0]) * x + (place[1] - middle[1]) * y) / (x * x + y * y))
             .filter(|it| it.is_finite())

@@ -40,7 +40,8 @@ impl Trained {
         hardware: Hardware,
         progress: &dyn Progress,
     ) -> Result<PathBuf> {
-        let (file, run) = (&self.file, self.own_run()?);
+        let file = &self.file;
+        let run = self.own_run()?;
         let compute = Compute::announced(hardware.options(), progress)?;
         let validation = self.validation_on(|| Ok(compute.clone()), false, hardware, progress)?;
         let mut model = file.model(&compute)?;

@@ -44,10 +44,9 @@ impl Trained {
                 ensure!(model.exists(), "there is no run or model file {}", model.display());
                 // A link stands for the file that it leads to, and for that file's run.
                 let target = model.canonicalize().ok().filter(|_| model.is_symlink());
-                let run = target
-                    .iter()
-                    .chain([&model])
-                    .find_map(|path| Run::open(path.with_file_name(".").components().as_path()).ok());
+                let run = target.iter().chain([&model]).find_map(|path| {
+                    Run::open(path.with_file_name(".").components().as_path()).ok()
+                });
                 (run, model)
             }
             Some(folder) => {

@@ -68,7 +68,8 @@ pub fn onnx(file: &ModelFile, path: &Path) -> Result<Metadata> {
 
 fn graph(file: &ModelFile, metadata: &Metadata) -> Result<proto::Graph> {
     let cpu = Compute::new(ComputeOptions { device: DeviceChoice::Cpu, ..Default::default() })?;
-    let (card, model) = (file.card(), file.model(&cpu)?);
+    let card = file.card();
+    let model = file.model(&cpu)?;
     let size = card.transforms.images.size;
     let mut graph = Graph::new(model.tensors()?);
     let outputs = graph.network(&model, file.spec(), size, INPUT)?;
@@ -95,7 +96,8 @@ fn is_replaceable(path: &Path) -> Result<bool> {
     if !path.is_file() {
         return Ok(!path.exists());
     }
-    let (signature, mut start) = (signature().encode_to_vec(), Vec::new());
+    let signature = signature().encode_to_vec();
+    let mut start = Vec::new();
     File::open(path)?.take(signature.len() as u64).read_to_end(&mut start)?;
     Ok(start.is_empty() || start == signature)
 }

@@ -19,7 +19,8 @@ impl Graph {
         size: Size,
         images: &str,
     ) -> Result<String> {
-        let (norm, cells) = (model.pixel_norm(), model.map_size(size));
+        let norm = model.pixel_norm();
+        let cells = model.map_size(size);
         let centred = self.with_constant("Sub", images, &[3, 1, 1], &norm.mean);
         let normalised = self.with_constant("Div", &centred, &[3, 1, 1], &norm.deviation);
         let mut channels = 0;

@@ -79,7 +79,8 @@ impl Graph {
             let bias = self.tensor(&format!("head.{name}.bias"), &by_point(&bias)?)?;
             Ok(self.node("Conv", &[map, &weight, &bias], &window(1, 1)))
         };
-        let (logits, offsets) = (project("logits", 0, 1)?, project("offsets", 1, 2)?);
+        let logits = project("logits", 0, 1)?;
+        let offsets = project("offsets", 1, 2)?;
         let area = cells.area();
         let offsets = self.reshape(&offsets, &[points, 2, area]);
         Ok((

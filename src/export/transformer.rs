@@ -56,7 +56,8 @@ impl Graph {
         let mean = self.node("ReduceMean", &[input], &[Attribute::ints("axes", &[2])]);
         let centred = self.node("Sub", &[input, &mean], &[]);
         let normalised = self.divide_by_rms(&centred, 2, LayerNorm::EPSILON);
-        let (scale, shift) = (self.weight(&norm.scale.name)?, self.weight(&norm.shift.name)?);
+        let scale = self.weight(&norm.scale.name)?;
+        let shift = self.weight(&norm.shift.name)?;
         let scaled = self.node("Mul", &[&normalised, &scale], &[]);
         Ok(self.node("Add", &[&scaled, &shift], &[]))
     }

@@ -79,7 +79,8 @@ impl Model {
 
     /// Runs a transformer's first `blocks`, the embedding among them.
     pub fn activations(&mut self, images: Images, blocks: usize) -> Result<Activations> {
-        let (norm, batch) = (self.pixel_norm, Batch::Images(images));
+        let norm = self.pixel_norm;
+        let batch = Batch::Images(images);
         let kernels = &mut *self.kernels;
         on_pool(|| {
             let input = batch.input().to_tensor(self.compute.device())?;
@@ -94,8 +95,10 @@ impl Model {
     /// outputs that `direction` (N x outputs) weighs, or a point head's own heat. Each image's peak
     /// is 1.
     pub fn saliency(&mut self, images: Images, direction: &Tensor) -> Result<Tensor> {
-        let (norm, batch) = (self.pixel_norm, Batch::Images(images));
-        let (kernels, device) = (&mut *self.kernels, self.compute.device());
+        let norm = self.pixel_norm;
+        let batch = Batch::Images(images);
+        let kernels = &mut *self.kernels;
+        let device = self.compute.device();
         on_pool(|| {
             let (pass, size) =
                 batch.enter(kernels, &batch.input().to_tensor(device)?, norm, Phase::Infer)?;

@@ -47,7 +47,8 @@ mod tests {
 
     #[test]
     fn a_refusal_names_a_batch_that_fits() {
-        let (size, cpu) = (Size::square(8), Compute::all().next().unwrap());
+        let size = Size::square(8);
+        let cpu = Compute::all().next().unwrap();
         let attempt = |batch, available| {
             require_room(batch, size, available, &cpu, "train.batch_size=", |n| 100 + 10 * n as u64)
         };

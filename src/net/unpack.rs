@@ -43,7 +43,8 @@ fn untar(reader: impl Read, tree: &mut Tree) -> Result<()> {
     let mut archive = tar::Archive::new(reader);
     for entry in archive.entries().context(DAMAGED)? {
         let entry = entry.context(DAMAGED)?;
-        let (name, size) = (entry.path()?.into_owned(), entry.size());
+        let name = entry.path()?.into_owned();
+        let size = entry.size();
         let target = entry.link_name()?.unwrap_or_default().into_owned();
         tree.reserve(size)?;
         match entry.header().entry_type() {

@@ -98,7 +98,8 @@ pub fn draw_alone(cell: &Cell) -> Result<RgbImage> {
 
 /// A cell's picture with its points.
 fn tile(cell: &Cell) -> Result<RgbImage> {
-    let (width, height) = (cell.size.width as u32, cell.size.height as u32);
+    let width = cell.size.width as u32;
+    let height = cell.size.height as u32;
     let sample = ImageBuffer::<Rgb<u8>, _>::from_raw(width, height, cell.pixels)
         .context("a sample has fewer pixels than its size says")?;
     let zoom = LEAST_SIDE.div_ceil(width.max(height).max(1));
@@ -185,7 +186,8 @@ fn wrap(line: &str, width: u32) -> Vec<String> {
     let font = font::sans(FONT_PIXELS);
     let fits = |text: &str| font.box_size(text).is_ok_and(|(taken, _)| taken <= width);
     let line = line.replace(char::is_control, " ");
-    let (mut rest, mut rows) = (line.as_str(), Vec::new());
+    let mut rest = line.as_str();
+    let mut rows = Vec::new();
     loop {
         let ends = rest.char_indices().map(|(end, _)| end).skip(1);
         let end = ends.take_while(|&end| fits(&format!("{}…", &rest[..end]))).last();

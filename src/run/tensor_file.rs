@@ -160,7 +160,8 @@ fn read_header(mut file: File) -> Result<(Metadata, u64)> {
     const CUT: &str = "the file is cut short, probably by an unfinished copy";
     const FOREIGN: &str = "it is not a safetensors file";
     let file_bytes = file.metadata()?.len();
-    let (mut length, mut brace) = ([0; 8], [0]);
+    let mut length = [0; 8];
+    let mut brace = [0];
     ensure!(file_bytes > 8, CUT);
     file.read_exact(&mut length)?;
     file.read_exact(&mut brace)?;

@@ -38,7 +38,8 @@ impl Aside {
             counts
         };
         let mut left = count(&dataset.train);
-        let (mut held, mut rest) = (Vec::new(), Vec::new());
+        let mut held = Vec::new();
+        let mut rest = Vec::new();
         for cluster in shuffled_clusters(dataset, &dataset.train, seed) {
             let own = count(&cluster);
             let fits = held.len() < wanted && held.len() + cluster.len() <= 2 * wanted;

@@ -150,7 +150,8 @@ impl<'a> Inputs<'a> {
         items: &[usize],
         mut report: impl FnMut(&Model, usize) -> Result<()>,
     ) -> Result<Validation> {
-        let (mut validation, mut unread) = (Validation::default(), Backlog::default());
+        let mut validation = Validation::default();
+        let mut unread = Backlog::default();
         let batches = items.chunks(learner.batch_size());
         ahead(learner.compute, batches.map(|items| self.load(items, Pass::Valid)), |batches| {
             let mut seen = 0;

@@ -117,7 +117,8 @@ impl Link {
             each.collect::<Vec<_>>().iter().sum::<f64>()
                 + (scale - prior.mean) / prior.deviation.powi(2)
         };
-        let (mut low, mut high) = (least, 1e3);
+        let mut low = least;
+        let mut high = 1e3;
         while high / low > 1.001 {
             let middle = (low * high).sqrt();
             *(if slope(middle) < 0.0 { &mut low } else { &mut high }) = middle;

@@ -40,7 +40,8 @@ fn judge_last_stage(
 ) -> Option<String> {
     let last = history.last()?;
     let before = history.iter().rfind(|row| row.stage < last.stage);
-    let (before, after) = (before.map_or(untrained, Epoch::valid_loss), last.valid_loss());
+    let before = before.map_or(untrained, Epoch::valid_loss);
+    let after = last.valid_loss();
     if after - least <= SOLVED * (untrained - least) {
         return Some("there is hardly anything left to learn".into());
     }

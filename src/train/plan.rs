@@ -74,7 +74,8 @@ impl<'a> Planned<'a> {
         let epoch = (items.len() / batch_size).max(stage.min_steps as usize);
         let epoch = stage.max_steps.map_or(epoch, |most| epoch.min(most.get() as usize));
         let epochs_per_row = if stage.is_solved() { 0 } else { stage.epochs() / stage.rows() };
-        let (size, blocks) = (learner.size(&stage), learner.blocks(&stage));
+        let size = learner.size(&stage);
+        let blocks = learner.blocks(&stage);
         let pixels = size.area() as f64
             * blocks.map_or(1.0, |[learning, depth]| learning as f64 / depth as f64);
         let shown = learner.step_size(&stage).area() as f64 / size.area() as f64;

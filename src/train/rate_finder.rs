@@ -46,7 +46,8 @@ pub fn find_rate(
     model: &mut Model,
     progress: &dyn Progress,
 ) -> Result<RateCurve> {
-    let (plan, stages) = (Plan::new(learner, None), learner.config.stages(None));
+    let plan = Plan::new(learner, None);
+    let stages = learner.config.stages(None);
     let first = learner
         .config
         .first_with_rate()
@@ -69,8 +70,9 @@ pub fn find_rate(
 
     let images = learner.batch_size() as u64;
     progress.start("finding a learning rate", Some(STEPS as u64 * images), Unit::Images);
-    let (mut curve, mut smoothed, mut lowest) =
-        (Vec::new(), SmoothedLoss::default(), f64::INFINITY);
+    let mut curve = Vec::new();
+    let mut smoothed = SmoothedLoss::default();
+    let mut lowest = f64::INFINITY;
     for (step, (items, pass)) in plan.0[first].batches(learner.seed, 0).take(STEPS).enumerate() {
         let lr = FIRST_RATE * (LAST_RATE / FIRST_RATE).powf(step as f64 / STEPS as f64);
         let adjustment =

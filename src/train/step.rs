@@ -35,7 +35,8 @@ pub(super) fn take_step(
         if calibration.is_none() {
             return learner.task.loss(outputs, cells);
         }
-        let (wanted, weights) = (cells.get(2)?, cells.get(3)?);
+        let wanted = cells.get(2)?;
+        let weights = cells.get(3)?;
         let outputs = outputs.broadcast_sub(&offsets(outputs, &wanted, &weights)?)?;
         let squared = ((&outputs - wanted)?.sqr()? * weights)?.sum_all()?;
         with_gradient_of(&learner.task.loss(&outputs.detach(), cells)?, &squared)

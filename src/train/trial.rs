@@ -34,7 +34,8 @@ pub(super) fn errors_aside(
 pub(super) fn errors(learner: &Learner, samples: &[Sample], outputs: &[f32]) -> Result<Errors> {
     let link = Link::of(learner.spec);
     let constant = link.answers(&learner.prior());
-    let (mut each, mut of_constant) = (Vec::new(), 0.0);
+    let mut each = Vec::new();
+    let mut of_constant = 0.0;
     for (outputs, &sample) in outputs.chunks(learner.task.outputs()).zip(samples) {
         let targets = learner.task.target(sample)?;
         let error = |answers: &[f64]| -> f64 {
@@ -60,7 +61,8 @@ impl Verdict {
     /// A trial that learnt from many `images` gets the benefit of up to one standard error of doubt.
     /// One that learnt from few has to be that much better than `wanted`.
     pub(super) fn new(before: &[f64], after: &[f64], wanted: f64, images: usize) -> Self {
-        let (count, total) = (before.len() as f64, before.iter().sum::<f64>());
+        let count = before.len() as f64;
+        let total = before.iter().sum::<f64>();
         let gains = before.iter().zip(after).map(|(before, after)| (before - after) / total);
         let gain: f64 = gains.clone().sum();
         let standard_error = gains.map(|own| (own - gain / count).powi(2)).sum::<f64>().sqrt();

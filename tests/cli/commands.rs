@@ -76,11 +76,13 @@ fn predictions_give_the_validation_score(sandbox: &Sandbox, flags: &str) {
     let rows: Vec<_> = table.lines().filter(|row| row.ends_with("true")).collect();
     let files: Vec<_> = rows.iter().map(|row| format!("data/images/{}", &row[..7])).collect();
     let lines = sandbox.ok(&format!("predict --json {flags} {}", files.join(" "))).stdout;
-    let (mut loss, mut right) = (0.0, 0.0);
+    let mut loss = 0.0;
+    let mut right = 0.0;
     for (row, line) in rows.iter().zip(lines.lines()) {
         let line: Value = serde_json::from_str(line).unwrap();
         for label in LABELS {
-            let (has, p) = (row.contains(label), number(&line["probabilities"][label], ""));
+            let has = row.contains(label);
+            let p = number(&line["probabilities"][label], "");
             loss -= if has { p } else { 1.0 - p }.ln();
             right += f64::from(has == line["labels"].as_array().unwrap().contains(&label.into()));
         }

@@ -103,7 +103,8 @@ impl Sandbox {
         let sandbox = Self::new();
         sandbox.table(count, "x,y", |index| {
             let mut random = random(index);
-            let (right, bottom) = (random.random_range(4..44), random.random_range(4..36));
+            let right = random.random_range(4..44);
+            let bottom = random.random_range(4..36);
             let png =
                 pattern(index, |x, y| [200 * u8::from(x < right), 200 * u8::from(y < bottom), 0]);
             (format!("{right},{bottom}"), png)

@@ -27,7 +27,8 @@ mod on_a_gpu {
 
     /// Runs a copy of the program in which the source of a kernel says `wrong` for `right`.
     fn with_a_slip(sandbox: &Sandbox, [right, wrong]: [&str; 2], arguments: &str) -> Ran {
-        let (original, copy) = (sandbox.command(arguments), sandbox.path("slipped"));
+        let original = sandbox.command(arguments);
+        let copy = sandbox.path("slipped");
         let mut program = fs::read(original.get_program()).unwrap();
         let at = program.windows(right.len()).position(|it| it == right.as_bytes()).unwrap();
         program[at..][..right.len()].copy_from_slice(wrong.as_bytes());
@@ -41,8 +42,8 @@ mod on_a_gpu {
     #[test]
     #[ignore = "needs a GPU"]
     fn a_wrong_kernel_is_found_and_never_used() {
-        let (resnet, dinov2) =
-            ("bench --arch resnet18 --size 32", "bench --arch dinov2-small --size 28");
+        let resnet = "bench --arch resnet18 --size 32";
+        let dinov2 = "bench --arch dinov2-small --size 28";
         let sandbox = Sandbox::new().on_gpu();
         let in_attention = ["(slopes[i] - mean)", "(slopes[i] + mean)"];
         with_a_slip(&sandbox, in_attention, dinov2).exits(0).says(&[

@@ -95,7 +95,8 @@ fn only_validate_test_scores_the_test_side_and_unknown_labels_are_masked() {
 fn the_range_of_deep_images_is_kept_in_the_model_and_the_export() {
     let sandbox = Sandbox::new();
     for image in 0..12u32 {
-        let (side, class) = (if image < 8 { "train" } else { "valid" }, image % 2);
+        let side = if image < 8 { "train" } else { "valid" };
+        let class = image % 2;
         let level = |x: u32, y: u32| match y {
             0 => 500 + 200 * (x % 2),
             _ => 500 + 150 * class + (x / 4 * (image + 3) + y / 4 * image * image) % 7 * 8,

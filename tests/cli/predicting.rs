@@ -200,7 +200,8 @@ fn the_shards_together_are_the_whole() {
         let _ = fs::remove_dir_all(sandbox.path(".cache"));
         sandbox.rows(&format!("{arguments} --run run"))
     };
-    let (rows, paths) = (run("predict data"), run("embed data --out all.npy"));
+    let rows = run("predict data");
+    let paths = run("embed data --out all.npy");
     let matrix = sandbox.matrix("all.npy");
     assert_eq!((rows.len(), paths.len(), matrix.len()), (20, 20, 20));
     assert!(matrix.iter().all(|row| (row.iter().map(|x| x * x).sum::<f32>() - 1.0).abs() < 1e-4));

@@ -138,7 +138,8 @@ fn spec(task: serde_json::Value) -> TaskSpec {
 
 #[test]
 fn a_wrong_label_is_doubted_but_only_by_a_model_that_has_learnt() {
-    let (annotations, view) = (mislabelled(), &View::whole(Size::square(8)));
+    let annotations = mislabelled();
+    let view = &View::whole(Size::square(8));
     let samples: Vec<_> =
         annotations.iter().map(|annotation| Sample { annotation, view }).collect();
     let labels = ["0", "1", "2"];
@@ -155,7 +156,8 @@ fn a_wrong_label_is_doubted_but_only_by_a_model_that_has_learnt() {
 
 #[test]
 fn the_sliders_counts_are_those_of_scoring_at_each_threshold() {
-    let (annotations, view) = (mislabelled(), &View::whole(Size::square(8)));
+    let annotations = mislabelled();
+    let view = &View::whole(Size::square(8));
     let samples: Vec<_> =
         annotations.iter().map(|annotation| Sample { annotation, view }).collect();
     let multi = spec(json!({"multi-label": {"labels": ["0", "1", "2"], "threshold": 0.5}}));

@@ -84,7 +84,8 @@ fn changes_are_refused_by_name(sandbox: &Sandbox, run: &str) {
 
 /// As it begins, after its first checkpoint, and while it writes its results.
 fn kill(sandbox: &Sandbox, run: &str) {
-    let (start, resume) = (format!("{TRAIN} {EAGER} --out {run}"), format!("train --resume {run}"));
+    let start = format!("{TRAIN} {EAGER} --out {run}");
+    let resume = format!("train --resume {run}");
     for (arguments, file) in
         [(&start, "run.json"), (&resume, "checkpoint.safetensors"), (&resume, "valid.csv")]
     {

@@ -83,7 +83,8 @@ fn no_step_is_lost_or_doubled_by_a_resume() {
     assert!(training.unwrap().run(&StopAfter(2.into())).is_err());
 
     let path = sandbox.path("run/events.out.tfevents.onecycle");
-    let (mut open, mut followed) = (File::open(&path).unwrap(), Vec::new());
+    let mut open = File::open(&path).unwrap();
+    let mut followed = Vec::new();
     open.read_to_end(&mut followed).unwrap();
     assert_eq!(curve(&followed, "epoch/valid_loss").len(), 2);
 

@@ -114,7 +114,8 @@ fn a_bright_dot_lands_within_half_a_pixel_of_its_point() {
             }
             let extent = [pixels.width() as f32, pixels.height() as f32];
             let expected = view.place(&[Some(point)])[0].unwrap();
-            let (mut moment, mut mass) = ([0.0; 2], 0.0);
+            let mut moment = [0.0; 2];
+            let mut mass = 0.0;
             for (x, y, pixel) in pixels.enumerate_pixels() {
                 let at =
                     [(x, 0), (y, 1)].map(|(i, axis)| (i as f32 + 0.5) * 2.0 / extent[axis] - 1.0);

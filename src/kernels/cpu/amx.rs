@@ -144,7 +144,8 @@ impl Workspace {
     /// Cuts each segment into runs of 16 steps.
     #[inline(always)]
     fn plan<E, const STRIDE: usize>(&mut self, left: &Left<E, STRIDE>, right: &[Row<f32>]) {
-        let (whole, rest) = (left.steps / SIDE * SIDE, left.steps % SIDE);
+        let whole = left.steps / SIDE * SIDE;
+        let rest = left.steps % SIDE;
         self.offsets.clear();
         self.rights.clear();
         if rest > 0 && self.tails.len() < left.segments.len() {
@@ -184,7 +185,8 @@ impl Workspace {
         if add && !short.is_empty() {
             self.spare[..short.len()].copy_from_slice(short);
         }
-        let (sums, spare) = (out.as_mut_ptr(), self.spare.as_mut_ptr());
+        let sums = out.as_mut_ptr();
+        let spare = self.spare.as_mut_ptr();
         let mut strips = [None; 2];
         for (index, (rows, copies)) in left.rows.chunks(SIDE).zip(&mut self.copies).enumerate() {
             let sums = if rows.len() == SIDE { sums.wrapping_add(index * SIDE) } else { spare };
@@ -227,7 +229,8 @@ impl Workspace {
 #[inline(always)]
 fn spacing(rows: &[usize]) -> Option<usize> {
     let rows: &[usize; SIDE] = rows.try_into().ok()?;
-    let (apart, mut stray) = (rows[1].wrapping_sub(rows[0]), 0);
+    let apart = rows[1].wrapping_sub(rows[0]);
+    let mut stray = 0;
     for (index, row) in rows.iter().enumerate() {
         stray |= row ^ rows[0].wrapping_add(index.wrapping_mul(apart));
     }
@@ -261,7 +264,8 @@ unsafe fn copy<I: Isa, const STRIDE: usize>(
         for (out, &row) in tile.iter_mut().zip(left.rows) {
             // SAFETY: the token proves AVX-512, and only words of `left` are read.
             *out = bytemuck::cast(unsafe {
-                let (first, wanted) = (data.as_ptr().add(row).cast(), ((1u32 << steps) - 1) as u16);
+                let first = data.as_ptr().add(row).cast();
+                let wanted = ((1u32 << steps) - 1) as u16;
                 let lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
                 let places = _mm512_mullo_epi32(lanes, _mm512_set1_epi32(STRIDE as i32));
                 match STRIDE {

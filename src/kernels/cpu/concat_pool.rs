@@ -27,14 +27,15 @@ pub fn forward(map: &Tensor) -> Result<Tensor> {
 
 pub fn backward(map: Tensor, pooled: &Tensor, gradient: &Tensor) -> Result<Tensor> {
     let (_, pixels, channels) = map.flatten(1, 2)?.dims3()?;
-    let (pooled, gradient) = (pooled.to_vec2::<f32>()?, gradient.contiguous()?.to_vec2::<f32>()?);
+    let pooled = pooled.to_vec2::<f32>()?;
+    let gradient = gradient.contiguous()?.to_vec2::<f32>()?;
     host::write(&map, |maps| {
         let images = maps.par_chunks_mut(pixels * channels).zip(pooled).zip(gradient);
         images.for_each(|((map, largest), mut gradient)| {
             let (unclaimed, of_mean) = gradient.split_at_mut(channels);
             for pixel in map.chunks_exact_mut(channels) {
-                let (values, shares) =
-                    (pixel.iter_mut().zip(&largest), unclaimed.iter_mut().zip(&*of_mean));
+                let values = pixel.iter_mut().zip(&largest);
+                let shares = unclaimed.iter_mut().zip(&*of_mean);
                 for ((value, largest), (unclaimed, of_mean)) in values.zip(shares) {
                     let claimed = if value == largest { *unclaimed } else { 0.0 };
                     *unclaimed -= claimed;

@@ -30,8 +30,8 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Cpu<I, Q> {
             true => Statistics::running(&conv_bn.norm)?,
             false => Statistics::of_batch(&conv_bn.norm, &sums, convolved.shape.pixels())?,
         };
-        let (convolved, affine) =
-            (Arc::new(convolved), statistics.affine(&conv_bn.norm, conv_bn.relu)?);
+        let convolved = Arc::new(convolved);
+        let affine = statistics.affine(&conv_bn.norm, conv_bn.relu)?;
         let (planes, pending, winners) = if conv_bn.pool {
             let pooled = self.max_pool(conv_bn, &convolved, &affine);
             (Arc::new(pooled.values), Some(affine), pooled.winners)
@@ -43,7 +43,8 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Cpu<I, Q> {
         } else {
             (convolved.clone(), Some(affine), None)
         };
-        let (input, skip) = (input.clone(), skip.cloned());
+        let input = input.clone();
+        let skip = skip.cloned();
         let tape = Some(Tape { input, convolved, statistics, relu: conv_bn.relu, skip, winners });
         Ok(FeatureMaps { planes, pending, tape }.into_map())
     }

@@ -85,7 +85,8 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Convolutions<I, Q> {
             Phase::Infer => Shape { count: USUAL_BATCH, ..source.shape() },
             _ => source.shape(),
         };
-        let (isa, is_map) = (self.isa, !matches!(source, Source::Images(..)));
+        let isa = self.isa;
+        let is_map = !matches!(source, Source::Images(..));
         if is_map && isa.amx().is_none() && winograd::pays::<I>(conv, shape, self.phase) {
             Plan::Winograd(Winograd::new(isa, conv, direction, source))
         } else if is_map {

@@ -29,7 +29,8 @@ pub fn normalise<I: Isa>(
     runs.for_each(|(rows, bytes)| {
         vectorised!(isa, || {
             for (index, (row, bytes)) in rows.iter_mut().zip(bytes.chunks(PLANE)).enumerate() {
-                let (bytes, mut values) = (Row::padded(bytes), Row::<f32>::zero());
+                let bytes = Row::padded(bytes);
+                let mut values = Row::<f32>::zero();
                 for i in 0..PLANE {
                     values[i] = f32::from(bytes[i]) * scales[index % 3][i] + shifts[index % 3][i];
                 }

@@ -28,7 +28,8 @@ pub enum Direction {
 impl Filter {
     /// Counts the planes that are read, and those that are written.
     pub fn planes(&self, direction: Direction) -> (usize, usize) {
-        let (inputs, outputs) = (self.inputs.div_ceil(PLANE), self.outputs.div_ceil(PLANE));
+        let inputs = self.inputs.div_ceil(PLANE);
+        let outputs = self.outputs.div_ceil(PLANE);
         match direction {
             Direction::Forward => (inputs, outputs),
             Direction::Backward => (outputs, inputs),

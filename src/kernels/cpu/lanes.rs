@@ -35,7 +35,9 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
     /// `self * factor + addend`
     #[inline(always)]
     pub fn mul_add(self, factor: Self, addend: Self) -> Self {
-        let (a, b, c) = (self.registers, factor.registers, addend.registers);
+        let a = self.registers;
+        let b = factor.registers;
+        let c = addend.registers;
         each!(self, |i| self.simd.mul_add_e_f32s(a[i], b[i], c[i]))
     }
 

@@ -37,21 +37,23 @@ pub fn forward<I: Isa>(
 ) -> Pooled<I::Element> {
     let from = input.shape.size;
     let shape = Shape { size: from.divided(STRIDE), ..input.shape };
-    let (mut values, mut winners) =
-        (Planes::new(pool, shape), remember.then(|| Planes::new(pool, shape)));
+    let mut values = Planes::new(pool, shape);
+    let mut winners = remember.then(|| Planes::new(pool, shape));
     let mut remembered =
         winners.iter_mut().flat_map(|winners| winners.rows.chunks_mut(shape.size.width));
     let lines = values.rows.chunks_mut(shape.size.width).map(|values| (values, remembered.next()));
     let lines: Vec<(_, Option<&mut [Row<_>]>)> = lines.collect();
     lines.into_par_iter().enumerate().for_each(|(line, (values, mut winners))| {
-        let (image, y) = (line / shape.size.height, line % shape.size.height);
+        let image = line / shape.size.height;
+        let y = line % shape.size.height;
         let rows = &input.rows[image * from.area()..][..from.area()];
         vectorised!(isa, || {
             for part in 0..I::PARTS {
                 let scale = isa.float().load::<4>(&affine.scale[image / shape.count], part);
                 let sign = isa.splat(0.0).if_greater(scale, isa.splat(-1.0), isa.splat(1.0));
                 for (x, value) in values.iter_mut().enumerate() {
-                    let (mut best, mut winner) = (isa.splat(f32::NEG_INFINITY), isa.splat(0.0));
+                    let mut best = isa.splat(f32::NEG_INFINITY);
+                    let mut winner = isa.splat(0.0);
                     for (tap_y, row) in taps(y, from.height) {
                         for (tap_x, column) in taps(x, from.width) {
                             let seen = isa.load(&rows[row * from.width + column], part) * sign;
@@ -81,7 +83,8 @@ pub fn backward<I: Isa>(
     winners: &Planes<I::Element>,
     out: &mut Planes<I::Element>,
 ) {
-    let (size, pooled) = (out.shape.size, gradient.shape.size);
+    let size = out.shape.size;
+    let pooled = gradient.shape.size;
     // The windows that see a row or column, each with the tap that does.
     let windows = |seen: usize, places: usize| {
         let reach = seen + KERNEL / 2;
@@ -89,7 +92,8 @@ pub fn backward<I: Isa>(
             .map(move |place| (place, reach - place * STRIDE))
     };
     out.rows.par_chunks_mut(size.width).enumerate().for_each(|(line, out)| {
-        let (image, y) = (line / size.height, line % size.height);
+        let image = line / size.height;
+        let y = line % size.height;
         let gradient = &gradient.rows[image * pooled.area()..];
         let winners = &winners.rows[image * pooled.area()..];
         vectorised!(isa, || {

@@ -113,7 +113,8 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Kernels for Cpu<I, Q> {
     }
 
     fn forward(&mut self, layer: &Layer, input: &Map, skip: Option<&Map>) -> Result<Map> {
-        let (phase, started) = (self.convolutions.phase(), Instant::now());
+        let phase = self.convolutions.phase();
+        let started = Instant::now();
         let output = match layer {
             Layer::Conv(conv_bn) => return self.conv_bn_forward(conv_bn, input, skip),
             Layer::Embed(embedding) => self.transformer.embed(embedding, input, phase),
@@ -161,7 +162,8 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Kernels for Cpu<I, Q> {
         gradient: Gradient,
         upstream: Upstream,
     ) -> Result<Gradients> {
-        let (phase, started) = (self.convolutions.phase(), Instant::now());
+        let phase = self.convolutions.phase();
+        let started = Instant::now();
         let input = match layer {
             Layer::Conv(conv_bn) => {
                 return self.conv_bn_backward(conv_bn, output, gradient, upstream);

@@ -147,7 +147,8 @@ impl<I: Isa, const STRIDE: usize> Tile<'_, I, STRIDE> {
         product: &mut Product,
         ahead: &mut Ahead,
     ) {
-        let (isa, float) = (self.isa, self.isa.float());
+        let isa = self.isa;
+        let float = self.isa.float();
         let out = &mut product.rows[self.first..][..ROWS];
         let mut sums = [isa.splat::<N>(0.0); ROWS];
         let is_scaled = I::FIXED_POINT && !I::IS_BYTES;
@@ -159,7 +160,8 @@ impl<I: Isa, const STRIDE: usize> Tile<'_, I, STRIDE> {
         unsafe { self.accumulate(part, &mut sums, ahead) };
         if is_scaled {
             let (rows, columns) = product.scales.expect("fixed point has scales");
-            let (rows, columns) = (&rows[self.first..][..ROWS], float.load(columns, part));
+            let rows = &rows[self.first..][..ROWS];
+            let columns = float.load(columns, part);
             for ((sum, out), &scale) in sums.iter_mut().zip(&*out).zip(rows) {
                 for register in &mut sum.registers {
                     *register = isa.total(*register);
@@ -224,17 +226,19 @@ impl<I: Isa, const STRIDE: usize> Tile<'_, I, STRIDE> {
 /// in cache.
 pub fn peak<I: Isa>(isa: I) -> f64 {
     const REPEATS: usize = 2000;
-    let (rows, steps) = ([0; 16 * TILE], steps_in_cache() / 16 * 16);
+    let rows = [0; 16 * TILE];
+    let steps = steps_in_cache() / 16 * 16;
     let attempt = |_| {
         let started = Instant::now();
         rayon::broadcast(|_| {
-            let (words, mut out) = (vec![Row::zero(); steps], vec![Row::zero(); rows.len()]);
+            let words = vec![Row::zero(); steps];
+            let mut out = vec![Row::zero(); rows.len()];
             let left =
                 Along { data: bytemuck::cast_slice(&words), rows: &rows, segments: &[0], steps };
             let scales = ([0.0; 16 * TILE], Row::zero());
             for _ in 0..REPEATS {
-                let (rows, scales) =
-                    (std::hint::black_box(&mut out), Some((&scales.0[..], &scales.1)));
+                let rows = std::hint::black_box(&mut out);
+                let scales = Some((&scales.0[..], &scales.1));
                 let product = Product { rows, add: false, scales };
                 multiply(isa, left, &words, product, &mut Ahead::default());
             }

@@ -37,7 +37,8 @@ pub fn row<I: Isa>(isa: I, values: &Row<f32>, out: &mut Row<I::Element>) -> f32 
 
 /// Applies [`row`] to each of `values`, and returns the rows with their scales.
 pub fn rows<I: Isa>(isa: I, values: &[Row<f32>]) -> (Buffer<Row<I::Element>>, Buffer<f32>) {
-    let (mut rows, mut scales) = (scratch(values.len()), scratch(values.len()));
+    let mut rows = scratch(values.len());
+    let mut scales = scratch(values.len());
     let all = values.iter().zip(&mut *rows).zip(&mut *scales);
     vectorised!(isa, move || {
         for ((values, out), scale) in all {
@@ -61,7 +62,9 @@ pub fn columns<I: Isa, From: Isa<Simd = I::Simd>>(
         Some(&offset) => data[offset..].first_chunk().expect("a whole row"),
         None => &*zero,
     };
-    let (float, mut scales, mut factors) = (isa.float(), Row::<f32>::zero(), Row::<f32>::zero());
+    let float = isa.float();
+    let mut scales = Row::<f32>::zero();
+    let mut factors = Row::<f32>::zero();
     vectorised!(isa, || {
         if I::FIXED_POINT {
             for part in 0..I::PARTS {
@@ -81,7 +84,8 @@ pub fn columns<I: Isa, From: Isa<Simd = I::Simd>>(
             let first = index * I::PER_WORD;
             let pair = [term(first), term(first + I::PER_WORD - 1)];
             for part in 0..PLANE / I::Simd::F32_LANES {
-                let (mut low, mut high) = (from.load::<1>(pair[0], part), from.load(pair[1], part));
+                let mut low = from.load::<1>(pair[0], part);
+                let mut high = from.load(pair[1], part);
                 if I::FIXED_POINT {
                     let factor = float.load(&factors, part);
                     (low, high) = (low * factor, high * factor);
@@ -111,7 +115,8 @@ mod tests {
         let mut left = Row::zero();
         let scale = row(I16, &Row::padded(values), &mut left);
         let terms: Vec<_> = values.iter().map(|&value| Row::padded(&[value])).collect();
-        let (mut right, mut out) = ([Row::zero(); PLANE / 2], [Row::zero()]);
+        let mut right = [Row::zero(); PLANE / 2];
+        let mut out = [Row::zero()];
         let offsets = consecutive(terms.len());
         let scales = columns(I16, I16.float(), bytemuck::cast_slice(&terms), &offsets, &mut right);
         let left = Along { data: &left[..], rows: &[0], segments: &[0], steps: PLANE / 2 };

@@ -71,13 +71,15 @@ impl<'a, E: Element> Sink<'a, E> {
         results: &[Row<f32>],
         sums: &mut Sums,
     ) {
-        let (rows, count) = (self.plane(plane), self.shape.pixels());
+        let rows = self.plane(plane);
+        let count = self.shape.pixels();
         let target = move |pixel: usize| {
             assert!(pixel < count);
             // SAFETY: the row is within the plane, and the caller has it to itself.
             unsafe { &mut *rows.add(pixel) }
         };
-        let (float, results) = (isa.float(), pixels.iter().zip(results));
+        let float = isa.float();
+        let results = pixels.iter().zip(results);
         vectorised!(isa, move || {
             for part in 0..I::PARTS {
                 let mut totals = [isa.splat::<4>(0.0); 3];

@@ -169,7 +169,8 @@ impl<E: Element> Source<'_, E> {
             }),
             Self::Mix([a, b], Mix { factors, offset }) => vectorised!(isa, move || {
                 let out: &mut [Row<E>] = bytemuck::cast_slice_mut(out);
-                let (a, b) = (a.plane(plane), b.plane(plane));
+                let a = a.plane(plane);
+                let b = b.plane(plane);
                 for part in 0..I::PARTS {
                     let of_a: Wide<I> = isa.float().load(&factors[0][plane], part);
                     let of_b = isa.float().load(&factors[1][plane], part);

@@ -60,7 +60,8 @@ fn turn<I: Isa>(rows: &mut [Register<I>]) {
 
 #[inline(always)]
 fn interleave<I: Isa>(pair: [Register<I>; 2]) -> [Register<I>; 2] {
-    let (side, mut mixed) = (I::Simd::F32_LANES, pair);
+    let side = I::Simd::F32_LANES;
+    let mut mixed = pair;
     let (from, to): (&[f32], &mut [f32]) = (cast_slice(&pair), cast_slice_mut(&mut mixed));
     // SAFETY: only AVX-512 has registers of 16 words, and only AVX of 8.
     #[cfg(target_arch = "x86_64")]
@@ -75,7 +76,8 @@ fn interleave<I: Isa>(pair: [Register<I>; 2]) -> [Register<I>; 2] {
         }
         if side == 8 {
             let [a, b]: [__m256; 2] = bytemuck::pod_read_unaligned(cast_slice(from));
-            let (low, high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+            let low = _mm256_unpacklo_ps(a, b);
+            let high = _mm256_unpackhi_ps(a, b);
             let both = [
                 _mm256_permute2f128_ps::<0x20>(low, high),
                 _mm256_permute2f128_ps::<0x31>(low, high),

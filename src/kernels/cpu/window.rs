@@ -69,7 +69,8 @@ impl Window {
     /// The pixels of a batch of `shape` that `lines` stand for, at `stride` rows a line.
     pub fn pixels(&self, lines: &Range<usize>, shape: Shape, stride: usize) -> Range<usize> {
         let start = |line: usize| {
-            let (image, row) = (line / self.grid.height, line % self.grid.height * stride);
+            let image = line / self.grid.height;
+            let row = line % self.grid.height * stride;
             image * shape.size.area() + row * shape.size.width
         };
         start(lines.start)..start(lines.end)
@@ -90,7 +91,9 @@ impl Window {
         source: &Source<I::Element>,
         lines: Range<usize>,
     ) -> Band<I::Element> {
-        let (padded, size, (stride, step)) = (self.padded(), self.input.size, self.steps());
+        let padded = self.padded();
+        let size = self.input.size;
+        let (stride, step) = self.steps();
         let rows = self.top(lines.start)..self.top(lines.end - 1) + self.kernel;
         let row_len = padded.width * self.depth;
         // A spare row keeps planes out of each other's cache sets, and lets a reader take 64 values

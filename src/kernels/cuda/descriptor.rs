@@ -50,7 +50,8 @@ impl Descriptor {
     }
 
     pub fn with_all<V: Value>(self, name: Name, values: &[V]) -> Result<Self> {
-        let (count, values) = (values.len() as i64, values.as_ptr().cast());
+        let count = values.len() as i64;
+        let values = values.as_ptr().cast();
         // SAFETY: the type and the count are those of the values.
         unsafe { sys::cudnnBackendSetAttribute(self.0, name, V::TYPE, count, values) }.result()?;
         Ok(self)
@@ -77,7 +78,9 @@ impl Descriptor {
     }
 
     fn read<'a, V>(&self, name: Name, kind: Type, values: &'a mut [V]) -> Result<&'a [V]> {
-        let (room, start, mut count) = (values.len(), values.as_mut_ptr().cast(), 0);
+        let room = values.len();
+        let start = values.as_mut_ptr().cast();
+        let mut count = 0;
         // SAFETY: cuDNN writes at most `room` values, and both callers name their type.
         unsafe {
             sys::cudnnBackendGetAttribute(self.0, name, kind, room as i64, &mut count, start)

@@ -104,7 +104,8 @@ fn capability(ordinal: usize, precision: Precision) -> Result<i32> {
     ]
     // SAFETY: the driver has just given this device.
     .map(|attribute| unsafe { result::device::get_attribute(device, attribute) });
-    let (capability, name) = (10 * major? + minor?, result::device::get_name(device)?);
+    let capability = 10 * major? + minor?;
+    let name = result::device::get_name(device)?;
     ensure!(has_pools? != 0, "the {name}'s driver has no memory pools; use --device cpu");
     let target = candle::FILL.ptx().lines().find_map(|line| line.strip_prefix(".target sm_"));
     ensure!(
@@ -208,8 +209,8 @@ impl Gpu {
             // SAFETY: candle has one stream, and we order the others' work by events of our own.
             unsafe { context.disable_event_tracking() };
             keep_freed_memory(&context)?;
-            let (main, side) =
-                (Cudnn::new(stream, bf16)?, Cudnn::new(context.new_stream()?, bf16)?);
+            let main = Cudnn::new(stream, bf16)?;
+            let side = Cudnn::new(context.new_stream()?, bf16)?;
             let code = joined(code)?;
             let gpu = Self {
                 name: format!("cuda:{ordinal}, {}", context.name()?),
@@ -273,8 +274,8 @@ fn memory_pool(context: &CudaContext) -> Result<sys::CUmemoryPool> {
 
 /// By default the driver unmaps freed memory at every synchronisation, and maps it again.
 fn keep_freed_memory(context: &CudaContext) -> Result<()> {
-    let (attribute, mut all) =
-        (sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, u64::MAX);
+    let attribute = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+    let mut all = u64::MAX;
     // SAFETY: this attribute is a `u64`.
     Ok(unsafe {
         sys::cuMemPoolSetAttribute(memory_pool(context)?, attribute, (&raw mut all).cast())

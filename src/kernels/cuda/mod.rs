@@ -148,7 +148,8 @@ impl Kernels for Cuda {
                 (size, if self.widest.0 == size { count.max(self.widest.1) } else { count });
         } else {
             let statistics = self.pool.take(STATISTICS_BYTES)?;
-            let (start, stream) = (statistics.address(), self.gpu.stream());
+            let start = statistics.address();
+            let stream = self.gpu.stream();
             stream.context().bind_to_thread()?;
             // SAFETY: the buffer has so many bytes.
             unsafe { result::memset_d8_async(start, 0, STATISTICS_BYTES, stream.cu_stream()) }?;

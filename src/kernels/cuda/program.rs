@@ -110,7 +110,8 @@ impl Program {
 
     /// The grid for a map: one wave of blocks, or fewer where they would be idle.
     pub fn over(&self, pixels: usize, channels: usize) -> [usize; 2] {
-        let (tiles, slots) = (channels / TILE, THREADS / (TILE / 8));
+        let tiles = channels / TILE;
+        let slots = THREADS / (TILE / 8);
         [tiles, pixels.div_ceil(slots).min(self.resident / tiles).max(1)]
     }
 
@@ -130,7 +131,8 @@ impl Program {
     ) -> Result<()> {
         stream.context().bind_to_thread()?;
         let function = self.module.load_function(name)?;
-        let (grid, block) = ((width.try_into()?, height.try_into()?, 1), (THREADS as u32, 1, 1));
+        let grid = (width.try_into()?, height.try_into()?, 1);
+        let block = (THREADS as u32, 1, 1);
         // SAFETY: the caller answers for the arguments, which the driver copies before it returns.
         Ok(unsafe {
             result::launch_kernel(

@@ -148,14 +148,16 @@ impl Uploads {
     fn send(&mut self, gpu: &Gpu, inputs: &[Input], targets: &[Tensor]) -> Result<()> {
         let crosses = |input: &Input| !matches!(input, Input::Numbers(it) if it.device().is_cuda());
         let crossing = inputs.iter().zip(targets).filter(|(input, _)| crosses(input));
-        let (stream, room) =
-            (gpu.stream(), crossing.map(|(_, it)| bytes_of(it)).sum::<usize>().max(1));
+        let stream = gpu.stream();
+        let room = crossing.map(|(_, it)| bytes_of(it)).sum::<usize>().max(1);
         self.0.swap(0, 1);
         let kept = self.0[0].take().filter(|slot| slot.landing.bytes >= room);
         let slot = self.0[0].insert(kept.map_or_else(|| Slot::new(stream, room), Ok)?);
         slot.emptied.synchronize()?;
 
-        let (pinned, mut used, mut sources) = (slot.pinned.as_mut_slice()?, 0, Vec::new());
+        let pinned = slot.pinned.as_mut_slice()?;
+        let mut used = 0;
+        let mut sources = Vec::new();
         for (input, target) in inputs.iter().zip(targets) {
             let mut stage = |bytes: &[u8]| {
                 ensure!(bytes.len() == bytes_of(target), "an input's bytes do not fit its shape");

@@ -211,8 +211,8 @@ fn the_references_gradients_match_finite_differences() -> Result<()> {
         };
         for (layer, index) in (0..12).map(|i| (i / 3, i % 3)) {
             const STEP: f64 = 5e-4;
-            let ((above, length), (below, _)) =
-                (moved(layer, index, STEP)?, moved(layer, index, -STEP)?);
+            let (above, length) = moved(layer, index, STEP)?;
+            let (below, _) = moved(layer, index, -STEP)?;
             let slope = (above - below) / (2.0 * STEP);
             assert!(
                 (slope - length).abs() < 0.03 * length + 0.05,

@@ -108,8 +108,8 @@ impl BlockCase {
     /// Returns the output and every gradient. The loss is the output times a random tensor, plus
     /// the same of the attention's output, so that one map has two readers.
     pub(in crate::kernels) fn run(&self, compute: &Compute) -> Result<Results> {
-        let (draws, device) =
-            (&mut generator(self.seed, Purpose::Weights, [0, 0]), compute.device());
+        let draws = &mut generator(self.seed, Purpose::Weights, [0, 0]);
+        let device = compute.device();
         let mut layers = self.layers(draws, device)?;
         let mut kernels = compute.kernels();
         let shape = [self.count, self.size.height, self.size.width, 3];

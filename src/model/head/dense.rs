@@ -51,7 +51,8 @@ impl Dense {
         source: &VarBuilder,
         device: &Device,
     ) -> Result<Self> {
-        let (source, zero) = (source.pp("head.fc1"), Init::Const(0.0));
+        let source = source.pp("head.fc1");
+        let zero = Init::Const(0.0);
         Ok(Self {
             norm: None,
             dropout: 0.0,
@@ -77,7 +78,8 @@ impl Dense {
         if self.dropout == 0.0 {
             return Ok(None);
         }
-        let (inputs, survivor) = (self.weight.value.dim(1)?, 1.0 / (1.0 - self.dropout));
+        let inputs = self.weight.value.dim(1)?;
+        let survivor = 1.0 / (1.0 - self.dropout);
         let draws = generator.random_iter::<f32>().take(inputs * count);
         let mask = draws.map(|draw| f32::from(draw >= self.dropout) * survivor);
         Ok(Some(Tensor::from_vec(mask.collect(), (inputs, count), &Device::Cpu)?))

@@ -302,7 +302,8 @@ impl Head {
         let gradient = match self.kind {
             HeadKind::Book => kernels.concat_pool_gradient(map, &features, &gradient)?,
             HeadKind::Linear => {
-                let (features, gradient) = (features.detach().chunk(2, 1)?, gradient.chunk(2, 1)?);
+                let features = features.detach().chunk(2, 1)?;
+                let gradient = gradient.chunk(2, 1)?;
                 let of_moments = place::moments_backward(&map, &gradient[1])?;
                 (kernels.concat_pool_gradient(map, &features[0], &gradient[0])? + of_moments)?
             }

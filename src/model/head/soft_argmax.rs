@@ -20,7 +20,8 @@ pub fn shares(votes: &Tensor) -> Result<Tensor> {
 
 /// Returns N x 2P: x0, y0, x1, y1 and so on, where the image spans [-1, 1].
 pub fn points(votes: &Tensor) -> Result<Tensor> {
-    let (shares, centres) = (shares(votes)?.flatten(1, 2)?, place::centres(votes)?);
+    let shares = shares(votes)?.flatten(1, 2)?;
+    let centres = place::centres(votes)?;
     let coordinate = |axis: usize| -> Result<Tensor> {
         let offsets = part(votes, 1 + axis)?.flatten(1, 2)?;
         let positions = offsets.broadcast_add(&centres.get(axis)?.unsqueeze(1)?)?;

@@ -74,7 +74,8 @@ impl Fixture {
             seen.get_or_init(|| logits.detach());
             Ok(candle_nn::loss::binary_cross_entropy_with_logit(logits, targets)?)
         };
-        let (batch, targets) = (Batch::Images(self.images()), self.tensors["targets"].clone());
+        let batch = Batch::Images(self.images());
+        let targets = self.tensors["targets"].clone();
         let labelled = Labelled { batch, targets, loss, step: 0 };
         let loss = model.learn(labelled, optimiser.next_step(settings)?)?;
         Ok((loss.read()?[0], seen.into_inner().context("the loss was never asked for")?))
@@ -220,7 +221,8 @@ fn one_image_leaves_the_running_statistics_finite() -> Result<()> {
 fn a_prediction_does_not_depend_on_its_batch() -> Result<()> {
     let [fixture, _] = Fixture::both()?;
     for compute in Compute::all() {
-        let (mut model, images) = (fixture.model(&compute)?, fixture.images());
+        let mut model = fixture.model(&compute)?;
+        let images = fixture.images();
         let pixels = &images.pixels[..images.size.area() * 3];
         let alone = model.infer(Images { pixels, count: 1, ..images })?.tensor;
         let difference = (alone - model.infer(images)?.tensor.narrow(0, 0, 1)?)?;
@@ -291,7 +293,8 @@ fn trained_head(kind: HeadKind) -> Result<Head> {
 #[test]
 fn each_head_gives_the_map_the_gradient_that_finite_differences_do() -> Result<()> {
     let steps = Tensor::arange(0f32, 4.0 * 2.0 * 3.0 * 3.0, &Device::Cpu)?.reshape((4, 2, 3, 3))?;
-    let (map, direction) = (steps.sqr()?.sin()?, (steps * 0.7)?.cos()?);
+    let map = steps.sqr()?.sin()?;
+    let direction = (steps * 0.7)?.cos()?;
     for kind in [HeadKind::Linear, HeadKind::SoftArgmax] {
         let mut head = trained_head(kind)?;
         let mut learn = |step: f64| -> Result<(f32, Tensor)> {

@@ -66,7 +66,8 @@ fn weights_land_in_the_standard_layout_and_need_no_network_again() {
 
 #[test]
 fn offline_uses_the_cache_or_says_what_to_do() {
-    let (server, cache) = (Server::replying([direct(b"abc")]), tempfile::tempdir().unwrap());
+    let server = Server::replying([direct(b"abc")]);
+    let cache = tempfile::tempdir().unwrap();
     let offline = Hub { offline: true, ..hub(&server, cache.path()) };
     let message = assert_refused(fetch(&offline), "HF_HUB_OFFLINE");
     assert!(message.contains("model.weights=FILE"), "{message}");
@@ -104,10 +105,8 @@ fn a_mirror_may_describe_a_renamed_model_to_head_requests_alone() {
 
 #[test]
 fn corrupt_bytes_are_fetched_again() {
-    let (server, cache) = (
-        Server::replying([direct(b"abc"), direct(b"abd"), direct(b"abc")]),
-        tempfile::tempdir().unwrap(),
-    );
+    let server = Server::replying([direct(b"abc"), direct(b"abd"), direct(b"abc")]);
+    let cache = tempfile::tempdir().unwrap();
     assert_eq!(fs::read(fetch(&hub(&server, cache.path())).unwrap()).unwrap(), b"abc");
 }
 
@@ -131,7 +130,8 @@ fn simultaneous_fetches_download_once() {
 
 #[test]
 fn a_name_cannot_be_a_path() {
-    let (server, cache) = (Server::replying([direct(b"abc")]), tempfile::tempdir().unwrap());
+    let server = Server::replying([direct(b"abc")]);
+    let cache = tempfile::tempdir().unwrap();
     for repo in ["", "../net", "a/b/c", "/net", "my net"] {
         assert_refused(
             hub(&server, cache.path()).fetch(repo, "file", &Silent),
@@ -165,14 +165,16 @@ fn variables_have_the_python_clients_precedence() {
 
 #[test]
 fn without_an_answer_the_message_says_how_to_use_a_local_file() {
-    let (silent, cache) = (Server::new(|_, _| {}), tempfile::tempdir().unwrap());
+    let silent = Server::new(|_, _| {});
+    let cache = tempfile::tempdir().unwrap();
     assert_refused(fetch(&hub(&silent, cache.path())), "model.weights=FILE");
     assert!(files(cache.path()).is_empty());
 }
 
 #[test]
 fn weights_that_were_damaged_in_the_cache_are_fetched_again_or_refused() {
-    let (server, cache) = (Server::replying([direct(b"abc")]), tempfile::tempdir().unwrap());
+    let server = Server::replying([direct(b"abc")]);
+    let cache = tempfile::tempdir().unwrap();
     let path = fetch(&hub(&server, cache.path())).unwrap();
     fs::write(&path, b"a\0\0").unwrap();
     assert_refused(fetch(&Hub { offline: true, ..hub(&server, cache.path()) }), "damaged");

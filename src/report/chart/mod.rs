@@ -62,7 +62,8 @@ mod tests {
                 .filter(|pixel| pixel.2.0 == [colour.0, colour.1, colour.2]);
             found.last().map(|(x, y, _)| (x, y)).unwrap()
         };
-        let (line, mark) = (lowest(picture::COLOURS[0]), lowest(picture::COLOURS[1]));
+        let line = lowest(picture::COLOURS[0]);
+        let mark = lowest(picture::COLOURS[1]);
         assert!(line.0.abs_diff(mark.0) < 30 && line.1.abs_diff(mark.1) < 30, "{line:?} {mark:?}");
         assert!(mark.1 > picture.height() * 3 / 4);
     }

@@ -97,7 +97,8 @@ impl Canvas {
     fn line(&mut self, points: &[(f64, f64)], symbol: Option<char>) {
         for (i, &to) in points.iter().enumerate() {
             let from = points[i.saturating_sub(1)];
-            let (a, b) = (self.dot(from), self.dot(to));
+            let a = self.dot(from);
+            let b = self.dot(to);
             let steps = a.0.abs_diff(b.0).max(a.1.abs_diff(b.1)).max(1);
             for step in 1..=steps {
                 let t = step as f64 / steps as f64;

@@ -169,8 +169,8 @@ fn intervals_hold_their_estimate_among_many_rare_labels() {
     let simulation = Simulation::normal(0, 300, 300, -6.5, |_| 4.0);
     let scores = simulation.evidence().assess(&simulation.spec).unwrap();
     for name in ["accuracy_multi", "map", "f1_macro"] {
-        let ([low, high], estimate) =
-            (scores.intervals.get(name).unwrap(), scores.metrics.get(name).unwrap());
+        let [low, high] = scores.intervals.get(name).unwrap();
+        let estimate = scores.metrics.get(name).unwrap();
         assert!(low < estimate && estimate < high, "{name}: {low} {estimate} {high}");
     }
     assert_eq!(scores.intervals, simulation.evidence().assess(&simulation.spec).unwrap().intervals);

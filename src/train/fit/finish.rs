@@ -86,7 +86,8 @@ impl Fit<'_> {
             doubted: self.state.doubts.map(|doubts| survey::doubted(learner, doubts)),
             ..validation
         };
-        let (history, stage) = (self.state.history, stage.clone());
+        let history = self.state.history;
+        let stage = stage.clone();
         Ok(Fitted { history, kept, stage, validation, familiar, stages, rescaling })
     }
 }

@@ -169,7 +169,8 @@ impl<'a> Fit<'a> {
 
     /// `moments` are the optimiser's, if a checkpoint was taken within this stage.
     fn run_stage(&mut self, model: &mut Model, moments: Option<Tensors>) -> Result<()> {
-        let (learner, planned) = (self.learner, self.planned());
+        let learner = self.learner;
+        let planned = self.planned();
         let stage = &planned.stage;
         model.release_buffers();
         let mut optimiser = learner.optimiser(model, stage)?;
@@ -252,7 +253,8 @@ impl<'a> Fit<'a> {
         inputs: &Inputs,
         optimiser: &mut AdamW,
     ) -> Result<()> {
-        let (learner, planned) = (self.learner, self.planned());
+        let learner = self.learner;
+        let planned = self.planned();
         let steps = planned.steps_per_row;
         let batches = planned
             .batches(learner.seed, self.state.history.len())

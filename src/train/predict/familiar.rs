@@ -47,9 +47,13 @@ impl Familiar {
 
         let has_one_cluster = clusters.iter().all(|cluster| *cluster == clusters[0]);
         let novelty = |(image, cosines): (usize, Vec<f32>)| {
-            let is_apart =
-                |other: &usize| *other != image && (has_one_cluster || clusters[*other] != clusters[image]);
-            1.0 - (0..clusters.len()).filter(is_apart).map(|other| cosines[other]).fold(-1.0, f32::max)
+            let is_apart = |other: &usize| {
+                *other != image && (has_one_cluster || clusters[*other] != clusters[image])
+            };
+            1.0 - (0..clusters.len())
+                .filter(is_apart)
+                .map(|other| cosines[other])
+                .fold(-1.0, f32::max)
         };
         let cosines = familiar.cosines(embeddings)?.to_vec2()?;
         let novelties: Vec<_> = cosines.into_iter().enumerate().map(novelty).collect();
@@ -120,7 +124,8 @@ mod tests {
 
     #[test]
     fn few_ordinary_images_are_marked_however_many_it_knows() -> Result<()> {
-        let (ordinary, strangers) = (cloud(100, 500, 0)?, cloud(101, 100, 1)?);
+        let ordinary = cloud(100, 500, 0)?;
+        let strangers = cloud(101, 100, 1)?;
         for count in [6, 20, 200] {
             let mut shares = [0.0; 2];
             for seed in 0..20 {

@@ -149,8 +149,9 @@ fn solve_with(
 
     let new = order.iter().take(sampled).take_while(|item| is_new(item)).count();
     let sampled = if new >= Aside::LEAST { new } else { sampled };
-    let (link, scores, targets) =
-        (Link::of(learner.spec), held_out.to_vec2()?, targets_or_nan(&cells)?);
+    let link = Link::of(learner.spec);
+    let scores = held_out.to_vec2()?;
+    let targets = targets_or_nan(&cells)?;
     let calibration = Calibration(link.calibrate(&scores[..sampled], &targets[..sampled]));
     let [scales, shifts] = calibration.tensors()?;
     let bias = ((bias * &scales)? + &shifts)?.to_vec1()?;
@@ -171,7 +172,8 @@ fn solve_with(
             ));
         }
     }
-    let (sample, outputs) = (&order[..sampled], outputs.narrow(0, 0, sampled)?);
+    let sample = &order[..sampled];
+    let outputs = outputs.narrow(0, 0, sampled)?;
     let views = features.views(sample);
     let loss = learner.task.loss(&outputs, &learner.targets(sample, &views)?)?.to_scalar()?;
     let errors =
@@ -193,7 +195,9 @@ fn sample_first(clusters: Vec<Vec<usize>>) -> (Vec<usize>, [Vec<usize>; 2]) {
     // With hardly any groups, leaving one out would leave too little to learn from.
     let is_grouped = clusters.len() >= PARTS / 2;
     let most = if is_grouped { SAMPLE / PARTS } else { SAMPLE / clusters.len() };
-    let (mut sample, mut rest, mut lengths) = (Vec::new(), Vec::new(), Vec::new());
+    let mut sample = Vec::new();
+    let mut rest = Vec::new();
+    let mut lengths = Vec::new();
     let mut later_lengths = Vec::new();
     for cluster in clusters {
         let (taken, left) = cluster.split_at(cluster.len().min(most).min(SAMPLE - sample.len()));
@@ -220,7 +224,8 @@ pub(super) fn targets_or_nan(cells: &Tensor) -> Result<Vec<Vec<f32>>> {
 
 /// The values of a task's `cells`, with its column's mean in place of each that is masked.
 fn filled(cells: &Tensor) -> Result<Tensor> {
-    let (values, known) = (cells.get(0)?, cells.get(1)?.gt(0.0)?);
+    let values = cells.get(0)?;
+    let known = cells.get(1)?.gt(0.0)?;
     let counts = known.to_dtype(values.dtype())?.sum(0)?.maximum(1.0)?;
     with_masked(cells, &(values.sum(0)? / counts)?)
 }

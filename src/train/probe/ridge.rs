@@ -52,7 +52,8 @@ pub struct Ridge {
 
 impl Problem<'_> {
     pub fn solve(&self) -> Result<Ridge> {
-        let (images, sampled) = (self.targets.dim(0)?, self.clusters.iter().sum());
+        let images = self.targets.dim(0)?;
+        let sampled = self.clusters.iter().sum();
         let usual = self.targets.mean(0)?;
         let targets = self.targets.broadcast_sub(&usual)?;
         let sample = (self.features)(0..sampled)?;
@@ -95,7 +96,8 @@ impl Problem<'_> {
             (coefficients, to_tensor(missed.as_ref())?)
         } else {
             let (factor, coefficients) = normal_equations(&design, &targets)?;
-            let (mut first, mut missed) = (0, Vec::new());
+            let mut first = 0;
+            let mut missed = Vec::new();
             for clusters in in_chunks(&[&self.clusters[..], &self.later_clusters].concat()) {
                 let count = clusters.iter().sum();
                 let rows = design(first..first + count)?;
@@ -148,7 +150,8 @@ impl Problem<'_> {
 
 /// Cuts `clusters` into runs that each have about a [`CHUNK`] of images.
 fn in_chunks(clusters: &[usize]) -> Vec<&[usize]> {
-    let (mut rest, mut chunks) = (clusters, Vec::new());
+    let mut rest = clusters;
+    let mut chunks = Vec::new();
     while !rest.is_empty() {
         let mut images = 0;
         let is_full = |length: &usize| {
@@ -303,7 +306,8 @@ fn held_out_residuals(
 /// also given a strip's first column.
 fn in_strips(matrix: &mut Mat<f32>, work: impl Fn(usize, MatMut<f32>) + Sync) {
     const WIDTH: usize = 96;
-    let (mut rest, mut strips) = (matrix.as_mut(), Vec::new());
+    let mut rest = matrix.as_mut();
+    let mut strips = Vec::new();
     while rest.ncols() > 0 {
         let width = WIDTH.min(rest.ncols());
         let (strip, others) = rest.split_at_col_mut(width);
@@ -327,7 +331,8 @@ fn to_matrix(tensor: &Tensor) -> Result<Mat<f32>> {
 
 /// This is faster than [`to_matrix`], since faer is column-major and the values keep their order.
 fn to_transpose(tensor: &Tensor) -> Result<Mat<f32>> {
-    let ((rows, columns), values) = (tensor.dims2()?, tensor.flatten_all()?.to_vec1::<f32>()?);
+    let (rows, columns) = tensor.dims2()?;
+    let values = tensor.flatten_all()?.to_vec1::<f32>()?;
     Ok(MatRef::from_column_major_slice(&values, columns, rows).to_owned())
 }
 
@@ -361,8 +366,15 @@ mod tests {
         ];
         let features = &|rows: Range<usize>| Ok(features.narrow(0, rows.start, rows.len())?);
         let later_clusters = vec![1; targets.dim(0)? - clusters.iter().sum::<usize>()];
-        Problem { features, targets: targets.clone(), groups, clusters, later_clusters, caution: 1.0 }
-            .solve()
+        Problem {
+            features,
+            targets: targets.clone(),
+            groups,
+            clusters,
+            later_clusters,
+            caution: 1.0,
+        }
+        .solve()
     }
 
     #[test]
@@ -374,7 +386,8 @@ mod tests {
                 + (noise(seed + 1, (images, 2)) * 0.5)?)?;
             Ok([features, targets])
         };
-        let ([features, targets], [new_features, new_targets]) = (draw(1, 150)?, draw(3, 2000)?);
+        let [features, targets] = draw(1, 150)?;
+        let [new_features, new_targets] = draw(3, 2000)?;
         // With every image in the sample, and with more images than that.
         for sampled in [150, 120] {
             let Ridge { weights, bias, held_out, gain_of_others } =
@@ -392,7 +405,8 @@ mod tests {
     #[test]
     fn copies_in_one_unit_cannot_vouch_for_each_other() -> Result<()> {
         let twice = |tensor: Tensor| Tensor::stack(&[&tensor, &tensor], 1)?.flatten_to(1);
-        let (features, targets) = (twice(noise(0, (50, 205)))?, twice(noise(1, (50, 1)))?);
+        let features = twice(noise(0, (50, 205)))?;
+        let targets = twice(noise(1, (50, 1)))?;
         let error = |clusters| {
             anyhow::Ok(mean_square((solve(&features, &targets, clusters)?.held_out - &targets)?))
         };

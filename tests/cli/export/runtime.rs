@@ -53,7 +53,8 @@ fn apply(node: &Node, inputs: &[&Tensor]) -> Result<Tensor> {
             .permute(Vec::from_iter(attribute("perm").ints.iter().map(|&axis| axis as usize)))?
             .contiguous(),
         "Slice" => {
-            let (start, end) = (integers(1)?[0], integers(2)?[0]);
+            let start = integers(1)?[0];
+            let end = integers(2)?[0];
             x.narrow(integers(3)?[0], start, end - start)?.contiguous()
         }
         "Pad" => {

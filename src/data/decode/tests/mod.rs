@@ -123,7 +123,8 @@ fn every_exif_orientation_comes_out_upright() {
 #[test]
 fn a_reduced_jpeg_keeps_its_geometry_in_every_orientation() {
     let centroid = |image: &RgbImage| {
-        let (mut sum, mut mass) = ([0.0; 2], 0.0);
+        let mut sum = [0.0; 2];
+        let mut mass = 0.0;
         for (x, y, pixel) in image.enumerate_pixels() {
             let weight = f64::from(pixel[0]);
             sum[0] += weight * (f64::from(x) + 0.5);

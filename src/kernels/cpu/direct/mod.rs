@@ -143,7 +143,9 @@ impl<'a, I: Isa, M: Isa<Simd = I::Simd>> Direct<'a, I, M> {
     }
 
     fn run(&self, task: &Task, packed: &[Row<f32>], sink: &Sink<I::Element>, sums: &mut [Sums]) {
-        let (isa, window, block) = (self.isa, self.window, self.block());
+        let isa = self.isa;
+        let window = self.window;
+        let block = self.block();
         let weights: Vec<_> = packed.chunks(self.segments.len() * block).collect();
         // So few that they are still in the first-level cache when the sink reads them; more where
         // the weights do not stay there, since each group reads them all.
@@ -173,8 +175,8 @@ impl<'a, I: Isa, M: Isa<Simd = I::Simd>> Direct<'a, I, M> {
 
                 for (lattice, (positions, pixels)) in self.lattices.iter().zip(&places) {
                     let Range { start, end } = lattice.segments;
-                    let (segments, weights) =
-                        (&taps[start..end], &weights[plane][start * block..end * block]);
+                    let segments = &taps[start..end];
+                    let weights = &weights[plane][start * block..end * block];
                     for (rows, pixels) in positions.chunks(at_once).zip(pixels.chunks(at_once)) {
                         let left = Along { data, rows, segments, steps: self.steps() };
                         self.multiply(
@@ -234,9 +236,10 @@ impl<'a, I: Isa, M: Isa<Simd = I::Simd>> Direct<'a, I, M> {
         positions: &[usize],
         size: Size,
     ) -> (Vec<usize>, Vec<usize>) {
-        let (grid, (top, left)) = (self.window.grid, lattice.corner);
-        let (mut kept, mut pixels) =
-            (Vec::with_capacity(positions.len()), Vec::with_capacity(positions.len()));
+        let grid = self.window.grid;
+        let (top, left) = lattice.corner;
+        let mut kept = Vec::with_capacity(positions.len());
+        let mut pixels = Vec::with_capacity(positions.len());
         let count = (size.width - left).div_ceil(self.spread);
         for (line, positions) in lines.clone().zip(positions.chunks(grid.width)) {
             let y = line % grid.height * self.spread + top;

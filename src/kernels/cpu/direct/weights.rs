@@ -19,7 +19,8 @@ const GROUP: usize = 3;
 impl<I: Isa, M: Isa<Simd = I::Simd>> Direct<'_, I, M> {
     /// Packs the weights as written plane x segment x block.
     pub fn pack(&self, pool: &Pool, weights: &[f32]) -> Buffer<Row<f32>> {
-        let (isa, (_, planes)) = (self.isa, self.filter.planes(self.direction));
+        let isa = self.isa;
+        let (_, planes) = self.filter.planes(self.direction);
         let mut packed = pool.take(planes * self.segments.len() * self.block());
         let rows = pack::consecutive(self.depth);
         let empty = || [Row::zero(); PLANE];
@@ -58,7 +59,8 @@ impl<I: Isa, M: Isa<Simd = I::Simd>> Direct<'_, I, M> {
     /// The gradient is a sum over pixels, so both operands are packed with pixels as their steps.
     fn sum_gradient(&self, task: &Task, gradient: Source<I::Element>, sums: &mut [Row<f32>]) {
         let Self { isa, multiplier, window, .. } = *self;
-        let (shape, depth) = (gradient.shape(), self.filter.inputs.min(PLANE));
+        let shape = gradient.shape();
+        let depth = self.filter.inputs.min(PLANE);
         for (index, (lines, next)) in task.bands().enumerate() {
             let band = window.stage(isa, &self.source, lines.clone());
             let pixels = window.pixels(&lines, shape, 1);
@@ -76,8 +78,8 @@ impl<I: Isa, M: Isa<Simd = I::Simd>> Direct<'_, I, M> {
             });
             let columns: Vec<_> = columns.collect();
 
-            let (mut left, rows) =
-                (scratch::<Row<f32>>(GROUP * steps), across::<M>(GROUP, steps, depth));
+            let mut left = scratch::<Row<f32>>(GROUP * steps);
+            let rows = across::<M>(GROUP, steps, depth);
             for (group, segments) in self.segments.chunks(GROUP).enumerate() {
                 let mut scales = [0.0; GROUP * PLANE];
                 let places = left.chunks_mut(steps).zip(scales.chunks_mut(depth));

@@ -76,7 +76,8 @@ impl<const VNNI: bool> Isa for I16<VNNI> {
     #[inline(always)]
     fn words(self, [low, high]: [f32x8; 2]) -> f32x8 {
         unsafe {
-            let (low, high) = (_mm256_cvtps_epi32(cast(low)), _mm256_cvtps_epi32(cast(high)));
+            let low = _mm256_cvtps_epi32(cast(low));
+            let high = _mm256_cvtps_epi32(cast(high));
             cast(_mm256_blend_epi16::<0xaa>(low, _mm256_slli_epi32::<16>(high)))
         }
     }

@@ -131,7 +131,8 @@ impl Isa for I16 {
     #[inline(always)]
     fn words(self, [low, high]: [f32x16; 2]) -> f32x16 {
         unsafe {
-            let (low, high) = (_mm512_cvtps_epi32(cast(low)), _mm512_cvtps_epi32(cast(high)));
+            let low = _mm512_cvtps_epi32(cast(low));
+            let high = _mm512_cvtps_epi32(cast(high));
             cast(_mm512_mask_blend_epi16(0xaaaa_aaaa, low, _mm512_slli_epi32::<16>(high)))
         }
     }

@@ -167,7 +167,8 @@ pub trait Isa: Copy + Send + Sync + 'static {
         row: &[Self::Element; PLANE],
         part: usize,
     ) -> Lanes<Self::Simd, N> {
-        let (mut lanes, width) = (self.splat(0.0), Self::Simd::F32_LANES);
+        let mut lanes = self.splat(0.0);
+        let width = Self::Simd::F32_LANES;
         for i in 0..N {
             lanes.registers[i] = self.widen(&row[(part * N + i) * width..][..width]);
         }

@@ -84,7 +84,8 @@ fn weigh<I: Isa, const N: usize>(
 /// Takes the softmax down each column of `scores`, but leaves out the division. It returns the
 /// reciprocal of each column's sum.
 fn exponentiate<I: Isa>(isa: I, scores: &mut [Row<f32>]) -> Row<f32> {
-    let (float, mut reciprocals) = (isa.float(), Row::zero());
+    let float = isa.float();
+    let mut reciprocals = Row::zero();
     vectorised!(isa, || {
         for part in 0..I::PARTS {
             let (shift, mut total) = (shift::<I, 4>(isa, scores, part), isa.splat(0.0));
@@ -113,7 +114,8 @@ fn exponentiate_into<I: Isa>(
         return reciprocals;
     }
     let mut reciprocals = Row::zero();
-    let (words, out) = (&mut *weights.words, &mut reciprocals);
+    let words = &mut *weights.words;
+    let out = &mut reciprocals;
     vectorised!(isa, move || match columns <= I::Simd::F32_LANES {
         true => pack_weights::<I, 1>(isa, scores, 0, words, out),
         false => {
@@ -199,7 +201,9 @@ pub fn backward<I: Isa>(
     expanded: &Matrix<I::Element>,
     gradient: &Matrix<I::Element>,
 ) -> Matrix<I::Element> {
-    let (count, multiplier, float) = (expanded.count, isa.multiplier(), isa.float());
+    let count = expanded.count;
+    let multiplier = isa.multiplier();
+    let float = isa.float();
     let mut result = Matrix::new(None, count, expanded.planes());
     let (of_queries, rest) = result.rows.split_at_mut(gradient.rows.len());
     let (of_keys, of_values) = rest.split_at_mut(gradient.rows.len());
@@ -211,7 +215,8 @@ pub fn backward<I: Isa>(
     heads.into_par_iter().enumerate().for_each(|(index, (of_queries, of_keys, of_values))| {
         let [queries, keys, values] = head::<I>(expanded, index);
         let key_columns = right(isa, isa, keys, count);
-        let (keys, values) = (left(isa, keys), left(isa, values));
+        let keys = left(isa, keys);
+        let values = left(isa, values);
         let [mut weights, mut of_scores, mut key_sums, mut value_sums] =
             [(); 4].map(|()| scratch::<Row<f32>>(count));
         let mut results = scratch::<Row<f32>>(PLANE);
@@ -252,7 +257,8 @@ pub fn backward<I: Isa>(
 /// Turns `scores` into their softmax, and the softmax's `gradient` into that of the scores. The
 /// caller must still multiply that by [`SCALE`].
 fn softmax_backward<I: Isa>(isa: I, scores: &mut [Row<f32>], gradient: &mut [Row<f32>]) {
-    let (float, reciprocals) = (isa.float(), exponentiate(isa, scores));
+    let float = isa.float();
+    let reciprocals = exponentiate(isa, scores);
     vectorised!(isa, move || {
         for part in 0..I::PARTS {
             let reciprocal = float.load::<4>(&reciprocals, part);

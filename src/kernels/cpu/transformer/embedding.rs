@@ -25,7 +25,8 @@ pub struct Pixels<'a, E> {
 fn patches<E: Element>(Pixels { shape, values: pixels }: Pixels<E>, image: usize) -> Matrix<E> {
     const PATCH: usize = Embedding::PATCH;
     let grid = Embedding::grid(shape.size);
-    let (line, run) = (shape.size.width * shape.channels, PATCH * shape.channels);
+    let line = shape.size.width * shape.channels;
+    let run = PATCH * shape.channels;
     let planes = (PATCH * run).div_ceil(PLANE);
     let mut vectors = scratch::<Row<E>>(grid.area() * planes);
     for (patch, vector) in vectors.chunks_mut(planes).enumerate() {
@@ -85,7 +86,8 @@ pub fn backward<I: Isa>(
             Some(found.remove(tracked).context("a token has no gradient")?.detach());
     }
 
-    let (length, planes) = (gradient.rows_per_image(), gradient.planes);
+    let length = gradient.rows_per_image();
+    let planes = gradient.planes;
     let runs = gradient.runs(length).into_par_iter().with_max_len(1).map(|(spans, gradient)| {
         let mut sums = GradientSums::new(pool, linear);
         for (image, gradient) in spans.zip(gradient.chunks(length)) {

@@ -15,7 +15,8 @@ use crate::kernels::cpu::lanes::Lanes;
 #[inline(always)]
 fn gelu<S: Simd>(x: Lanes<S, 4>) -> [Lanes<S, 4>; 2] {
     const TERMS: [f32; 5] = [0.530_702_7, -0.726_576, 0.710_706_85, -0.142_248_37, 0.127_414_8];
-    let (zero, one) = (Lanes::splat(x.simd, 0.0), Lanes::splat(x.simd, 1.0));
+    let zero = Lanes::splat(x.simd, 0.0);
+    let one = Lanes::splat(x.simd, 1.0);
     let bell = (x * x * (-0.5 * LOG2_E)).exp2(false);
     let t = one / x.abs().scale_add(0.327_591_1 * FRAC_1_SQRT_2, one);
     let tail = t.polynomial(&TERMS) * t * bell;

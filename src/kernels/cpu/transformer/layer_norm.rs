@@ -46,7 +46,8 @@ impl ScaleShift {
     }
 
     pub fn forward<I: Isa>(&self, isa: I, tokens: &[Row<I::Element>]) -> Matrix<I::Element> {
-        let (float, planes) = (isa.float(), self.scale.len());
+        let float = isa.float();
+        let planes = self.scale.len();
         let count = tokens.len() / planes;
         let mut output = Matrix::new(None, count, planes);
         let out = &mut *output.rows;
@@ -75,7 +76,9 @@ impl ScaleShift {
         of_tokens: &mut [Row<I::Element>],
         sums: &mut Self,
     ) {
-        let (float, planes, of_output) = (isa.float(), self.scale.len(), of_output.view());
+        let float = isa.float();
+        let planes = self.scale.len();
+        let of_output = of_output.view();
         let share = 1.0 / (planes * PLANE) as f32;
         vectorised!(isa, move || {
             for (index, (token, out)) in
@@ -87,7 +90,8 @@ impl ScaleShift {
                     for part in 0..I::PARTS {
                         let normalised = (isa.load(row, part) - mean) * rstd;
                         let gradient = isa.load(of_output.row(index, plane), part);
-                        let (of_scale, of_shift) = (&mut sums.scale[plane], &mut sums.shift[plane]);
+                        let of_scale = &mut sums.scale[plane];
+                        let of_shift = &mut sums.shift[plane];
                         float.store(
                             gradient.mul_add(normalised, float.load(of_scale, part)),
                             of_scale,

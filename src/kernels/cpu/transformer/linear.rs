@@ -55,7 +55,8 @@ impl<M: Isa> Packed<M> {
         gain: Option<&Parameter>,
         direction: Direction,
     ) -> Result<Self> {
-        let (inputs, outputs) = (linear.inputs(), linear.outputs());
+        let inputs = linear.inputs();
+        let outputs = linear.outputs();
         let gains = gains(gain, outputs)?;
         let biases = linear.bias.value.to_vec1::<f32>()?;
         let biases = Row::split(biases.iter().zip(&gains).map(|(bias, gain)| bias * gain));
@@ -155,12 +156,13 @@ impl<M: Isa> Packed<M> {
         let results = &mut results[..out.len()];
         left.times(first..first + out.len(), weights, results, false, ahead);
         vectorised!(isa, || {
-            let (float, isa, multiplier) = (isa.float(), isa, self.isa);
+            let float = isa.float();
+            let multiplier = self.isa;
             let scales = if M::IS_BYTES { &left.scales[first..][..out.len()] } else { &[] };
             for part in 0..I::PARTS {
                 let bias = float.load::<4>(bias, part);
-                let (correction, columns) =
-                    (float.load(correction, part), float.load(&weights.scales, part));
+                let correction = float.load(correction, part);
+                let columns = float.load(&weights.scales, part);
                 for (index, (result, out)) in results.iter().zip(&mut *out).enumerate() {
                     let mut sum = float.load(result, part);
                     if M::IS_BYTES {
@@ -221,7 +223,8 @@ impl<M: Isa> Weights<M> {
     ) -> Result<[&Packed<M>; N]> {
         for (linear, gain) in layers {
             // A layer's bias and gain learn whenever its weights do.
-            let (key, revision) = ((linear.weight.value.id(), direction), linear.weight.revision);
+            let key = (linear.weight.value.id(), direction);
+            let revision = linear.weight.revision;
             let packed = match self.packed.remove(&key).filter(|kept| kept.0 == revision) {
                 Some((_, packed)) => packed,
                 None => Packed::new(self.isa, &self.pool, linear, gain, direction)?,
@@ -295,7 +298,8 @@ impl GradientSums {
         linear: &mut Linear,
         gain: Option<&mut Parameter>,
     ) -> Result<()> {
-        let (inputs, outputs) = (linear.inputs(), linear.outputs());
+        let inputs = linear.inputs();
+        let outputs = linear.outputs();
         let gains = gains(gain.as_deref(), outputs)?;
         let of_bias = |output: usize| {
             all.iter().map(|sums| sums.bias[output / PLANE][output % PLANE]).sum::<f32>()
@@ -329,8 +333,8 @@ impl GradientSums {
                                         }
                                     }
                                     let gradient = &mut gradient[row * inputs..][columns.clone()];
-                                    let (weights, gain) =
-                                        (&weights[row * inputs..][columns.clone()], gains[output]);
+                                    let weights = &weights[row * inputs..][columns.clone()];
+                                    let gain = gains[output];
                                     let mut product = 0f32;
                                     for ((gradient, total), weight) in
                                         gradient.iter_mut().zip(&*total).zip(weights)

@@ -122,7 +122,9 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Transformer<I, Q> {
     }
 
     pub fn normalise(&self, norm: &LayerNorm, input: &Map, phase: Phase) -> Result<Map> {
-        let (isa, affine, tokens) = (self.isa, ScaleShift::of(norm)?, Tokens::of(input));
+        let isa = self.isa;
+        let affine = ScaleShift::of(norm)?;
+        let tokens = Tokens::of(input);
         let mut output = tokens.like(&self.pool);
         let length = tokens.rows_per_image();
         output.rows.par_chunks_mut(length).zip(tokens.rows.par_chunks(length)).for_each(
@@ -139,7 +141,8 @@ impl<I: Isa, Q: Isa<Simd = I::Simd>> Transformer<I, Q> {
         output: &Map,
         gradient: Gradient,
     ) -> Result<Stream<I::Element>> {
-        let (isa, affine) = (self.isa, ScaleShift::of(norm)?);
+        let isa = self.isa;
+        let affine = ScaleShift::of(norm)?;
         let input = Tokens::of(&Tokens::<I::Element>::tape(output)?.0);
         let mut gradient: Stream<I::Element> = gradient.open();
         let length = input.rows_per_image();

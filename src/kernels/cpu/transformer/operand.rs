@@ -62,7 +62,8 @@ impl<'a, M: Isa> Left<'a, M> {
         let mut scales = vec![0.0; count];
         // Two buffers take turns, so that one vector's scale is found while the last is narrowed.
         let mut values = scratch::<Row<f32>>(2 * planes);
-        let (out, own_scales) = (&mut *packed, &mut *scales);
+        let out = &mut *packed;
+        let own_scales = &mut *scales;
         let (mut now, mut before) = values.split_at_mut(planes);
         vectorised!(isa, move || {
             for vector in 0..=count {
@@ -158,7 +159,8 @@ const HADAMARD_GAIN: f32 = 8.0;
 /// Multiplies a plane by the Hadamard matrix of 64.
 #[inline(always)]
 fn hadamard<M: Isa>(isa: M, row: &mut Row<f32>) {
-    let (float, registers) = (isa.float(), PLANE / M::Simd::F32_LANES);
+    let float = isa.float();
+    let registers = PLANE / M::Simd::F32_LANES;
     for part in 0..registers {
         let mut lanes = float.load::<1>(row, part);
         lanes.registers[0] = isa.hadamard(lanes.registers[0]);
@@ -168,7 +170,8 @@ fn hadamard<M: Isa>(isa: M, row: &mut Row<f32>) {
         for low in 0..registers {
             let high = low | 1 << stage;
             if high != low {
-                let (a, b) = (float.load::<1>(row, low), float.load::<1>(row, high));
+                let a = float.load::<1>(row, low);
+                let b = float.load::<1>(row, high);
                 float.store(a + b, row, low);
                 float.store(a - b, row, high);
             }
@@ -246,7 +249,8 @@ impl Right {
 
     /// Multiplies its first columns, one for each row of `out`, by `right`.
     pub fn transposed_times<M: Isa>(&self, isa: M, right: &Self, out: &mut [Row<f32>], add: bool) {
-        let (steps, rows) = (self.words.len(), across::<M>(1, 0, out.len()));
+        let steps = self.words.len();
+        let rows = across::<M>(1, 0, out.len());
         let left = Across { data: cast_slice(&self.words), rows: &rows, segments: &[0], steps };
         let product = Product { rows: out, add, scales: Some((&self.scales[..], &right.scales)) };
         multiply(isa, left, &right.words, product, &mut Ahead::default());
@@ -256,8 +260,8 @@ impl Right {
     pub fn transposed<M: Isa>(&self, isa: M) -> Left<'static, M> {
         // Each vector takes whole rows, to be aligned. An odd number of rows keeps the vectors out
         // of each other's cache sets.
-        let (steps, pitch) =
-            (self.words.len(), (self.words.len() * M::PER_WORD).div_ceil(PLANE) | 1);
+        let steps = self.words.len();
+        let pitch = (self.words.len() * M::PER_WORD).div_ceil(PLANE) | 1;
         let mut vectors = scratch::<Row<M::Element>>(PLANE * pitch);
         let to = cast_slice_mut(&mut vectors);
         let to_pitch = pitch * PLANE / M::PER_WORD;

@@ -59,7 +59,8 @@ pub fn multiply<M: Isa>(
         // All the vectors pass over one block of `right` before the next is touched.
         for first in (0..runs).step_by(at_once) {
             let block = first..runs.min(first + at_once);
-            let (right, starts) = (&right[block.clone()], &starts[block.clone()]);
+            let right = &right[block.clone()];
+            let starts = &starts[block.clone()];
             let vector = |index: usize| &left[index * runs..][block.clone()];
             let (pairs, odd) = out.as_chunks_mut::<2>();
             for (pair, out) in pairs.iter_mut().enumerate() {

@@ -90,7 +90,8 @@ impl<'a, I: Isa> Winograd<'a, I> {
         let own = task.planes.start * POINTS..task.planes.end * POINTS;
         for (lines, next) in task.bands() {
             let tiles = self.tiles(lines.clone());
-            let (rows, pitch) = (pack::consecutive(tiles.count), pitch(tiles.count));
+            let rows = pack::consecutive(tiles.count);
+            let pitch = pitch(tiles.count);
             let mut products = scratch::<Row<f32>>(POINTS * pitch);
             let at = |point: usize| &tiles.rows[point % POINTS * tiles.pitch..][..tiles.pitch];
             let mut ahead = Ahead::default();
@@ -124,16 +125,19 @@ impl<'a, I: Isa> Winograd<'a, I> {
     }
 
     fn tiles(&self, lines: Range<usize>) -> Tiles<<I::Precise as Isa>::Element> {
-        let (isa, planes) = (self.isa, self.window.input.planes());
+        let isa = self.isa;
+        let planes = self.window.input.planes();
         let band = self.window.stage(isa, &self.source, lines);
-        let (count, pitch) = (band.positions.len(), pitch(planes * band.positions.len()));
+        let count = band.positions.len();
+        let pitch = pitch(planes * band.positions.len());
         let mut tiles = Tiles {
             rows: scratch(POINTS * pitch),
             scales: vec![0.0; POINTS * pitch],
             count,
             pitch,
         };
-        let (rows, scales) = (&mut tiles.rows[..], &mut tiles.scales[..]);
+        let rows = &mut tiles.rows[..];
+        let scales = &mut tiles.scales[..];
         vectorised!(isa, move || {
             let mut transformed = [Row::zero(); POINTS];
             for plane in 0..planes {
@@ -162,11 +166,15 @@ impl<'a, I: Isa> Winograd<'a, I> {
         plane: usize,
         sums: &mut Sums,
     ) {
-        let (float, grid, size) = (self.isa.float(), self.window.grid, sink.shape.size);
-        let (mut results, mut pixels) = ([Row::zero(); SIDE * SIDE], [0; SIDE * SIDE]);
+        let float = self.isa.float();
+        let grid = self.window.grid;
+        let size = sink.shape.size;
+        let mut results = [Row::zero(); SIDE * SIDE];
+        let mut pixels = [0; SIDE * SIDE];
         let mut tiles = (0..).map(|tile| points(&products[tile..], pitch));
         for line in lines.clone() {
-            let (image, top) = (line / grid.height, line % grid.height * SIDE);
+            let image = line / grid.height;
+            let top = line % grid.height * SIDE;
             for (left, tile) in (0..size.width).step_by(SIDE).zip(&mut tiles) {
                 vectorised!(float, || {
                     Output::square(

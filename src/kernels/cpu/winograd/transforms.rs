@@ -64,8 +64,10 @@ pub struct Input;
 impl Transform<6, 6> for Input {
     #[inline(always)]
     fn apply<S: Simd>([a, b, c, d, e, f]: [One<S>; 6]) -> [One<S>; 6] {
-        let (even, odd) = (c.scale_add(-4.0, e), b.scale_add(-4.0, d));
-        let (far_even, far_odd) = (e - c, d - b);
+        let even = c.scale_add(-4.0, e);
+        let odd = b.scale_add(-4.0, d);
+        let far_even = e - c;
+        let far_odd = d - b;
         [
             (a - c).scale_add(4.0, far_even),
             even + odd,
@@ -83,7 +85,8 @@ pub struct Weights;
 impl Transform<3, 6> for Weights {
     #[inline(always)]
     fn apply<S: Simd>([a, b, c]: [One<S>; 3]) -> [One<S>; 6] {
-        let (near, far) = ((a + c) * (-1.0 / 6.0), c.scale_add(4.0, a) * (1.0 / 24.0));
+        let near = (a + c) * (-1.0 / 6.0);
+        let far = c.scale_add(4.0, a) * (1.0 / 24.0);
         [
             a * 0.25,
             b.scale_add(-1.0 / 6.0, near),
@@ -101,7 +104,10 @@ pub struct Output;
 impl Transform<6, 4> for Output {
     #[inline(always)]
     fn apply<S: Simd>([a, b, c, d, e, f]: [One<S>; 6]) -> [One<S>; 4] {
-        let (even, odd, far_even, far_odd) = (b + c, b - c, d + e, d - e);
+        let even = b + c;
+        let odd = b - c;
+        let far_even = d + e;
+        let far_odd = d - e;
         [
             a + even + far_even,
             far_odd.scale_add(2.0, odd),
@@ -117,8 +123,10 @@ pub struct OutputTransposed;
 impl Transform<4, 6> for OutputTransposed {
     #[inline(always)]
     fn apply<S: Simd>([a, b, c, d]: [One<S>; 4]) -> [One<S>; 6] {
-        let (even, odd, far_even, far_odd) =
-            (a + c, b + d, c.scale_add(4.0, a), d.scale_add(4.0, b));
+        let even = a + c;
+        let odd = b + d;
+        let far_even = c.scale_add(4.0, a);
+        let far_odd = d.scale_add(4.0, b);
         [
             a,
             even + odd,
@@ -136,7 +144,8 @@ pub struct WeightsTransposed;
 impl Transform<6, 3> for WeightsTransposed {
     #[inline(always)]
     fn apply<S: Simd>([a, b, c, d, e, f]: [One<S>; 6]) -> [One<S>; 3] {
-        let (even, far_even) = ((b + c) * (-1.0 / 6.0), d + e);
+        let even = (b + c) * (-1.0 / 6.0);
+        let far_even = d + e;
         [
             a.scale_add(0.25, far_even.scale_add(1.0 / 24.0, even)),
             (d - e).scale_add(1.0 / 12.0, (c - b) * (1.0 / 6.0)),

@@ -26,9 +26,11 @@ impl<I: Isa> Winograd<'_, I> {
         let mut packed = pool.take(written * POINTS * read * Self::BLOCK);
         let planes = packed.par_chunks_mut(POINTS * read * Self::BLOCK).enumerate();
         planes.for_each(|(written, packed)| {
-            let (float, pitch, in_order) =
-                (self.isa.float(), pitch(PLANE), pack::consecutive(PLANE));
-            let (mut taps, mut transformed) = (scratch(9), scratch(POINTS * pitch));
+            let float = self.isa.float();
+            let pitch = pitch(PLANE);
+            let in_order = pack::consecutive(PLANE);
+            let mut taps = scratch(9);
+            let mut transformed = scratch(POINTS * pitch);
             for plane in 0..read {
                 vectorised!(float, || {
                     for (tap, block) in taps.iter_mut().enumerate() {
@@ -74,7 +76,8 @@ impl<I: Isa> Winograd<'_, I> {
         let lines = self.lines(16 * TILE);
         let input = self.window.input;
         self.filter.gradient(pool, lines, input.pixels() / (SIDE * SIDE), out, |task, sums| {
-            let (float, inputs) = (self.isa.float(), self.filter.rows_per_tap());
+            let float = self.isa.float();
+            let inputs = self.filter.rows_per_tap();
             let pitch = pitch(task.planes.len() * inputs);
             let mut products = scratch(POINTS * pitch);
             self.sum_products(task, gradient, &mut products, pitch);
@@ -99,8 +102,11 @@ impl<I: Isa> Winograd<'_, I> {
         sums: &mut [Row<f32>],
         pitch: usize,
     ) {
-        let (isa, window, inputs) = (self.isa, self.window, self.filter.rows_per_tap());
-        let (planes, results) = (window.input.planes(), Window::new(&gradient, SIDE, SIDE, 0));
+        let isa = self.isa;
+        let window = self.window;
+        let inputs = self.filter.rows_per_tap();
+        let planes = window.input.planes();
+        let results = Window::new(&gradient, SIDE, SIDE, 0);
         for (index, (lines, next)) in task.bands().enumerate() {
             let count = lines.len() * window.grid.width;
             let of_input =
@@ -113,9 +119,10 @@ impl<I: Isa> Winograd<'_, I> {
             let [of_input, of_results] = [&of_input, &of_results]
                 .map(|rows| rows.chunks(rows.len() / POINTS).collect::<Vec<_>>());
 
-            let (steps, in_order) =
-                (count.div_ceil(I::Precise::PER_WORD), pack::consecutive(count));
-            let (mut left, mut right) = (scratch(planes * steps), scratch(steps));
+            let steps = count.div_ceil(I::Precise::PER_WORD);
+            let in_order = pack::consecutive(count);
+            let mut left = scratch(planes * steps);
+            let mut right = scratch(steps);
             let rows = across::<I::Precise>(planes, steps, inputs.min(PLANE));
             let mut ahead = Ahead::default();
             ahead.later(window.spans(&self.source, &next));
@@ -160,7 +167,8 @@ impl<I: Isa> Winograd<'_, I> {
         band: Band<I::Element>,
         planes: Range<usize>,
     ) -> Buffer<Row<f32>> {
-        let (isa, count) = (self.isa, band.positions.len());
+        let isa = self.isa;
+        let count = band.positions.len();
         let pitch = pitch(planes.len() * count);
         let mut transformed = scratch(POINTS * pitch);
         let rows = &mut transformed[..];
