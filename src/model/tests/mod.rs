@@ -147,11 +147,11 @@ fn logits_match_pytorch() -> Result<()> {
         Fixture::both()?.iter().flat_map(|f| Compute::all().map(move |c| (f, c)))
     {
         let mut model = fixture.model(&compute)?;
-        let tolerance = if compute.rounds() { 0.02 } else { 1e-5 };
+        // The errors reach 9.4e-4 and 6.7e-2 in bf16, and 1e-7 and 2.2e-5 in f32.
+        let [inferring, training] = if compute.rounds() { [3e-3, 0.15] } else { [1e-6, 1e-4] };
         fixture.assert_close(
             &model.infer(fixture.images())?.tensor,
-            "inferred",
-            tolerance,
+            "inferred", inferring,
             &compute,
         );
         let mut optimiser = AdamW::new(&model, Learning::EVERYTHING, Constants::default())?;
@@ -159,7 +159,7 @@ fn logits_match_pytorch() -> Result<()> {
         fixture.assert_close(
             &fixture.learn(&mut model, &mut optimiser, momentum(0.9))?.1,
             "logits",
-            20.0 * tolerance,
+            training,
             &compute,
         );
     }
