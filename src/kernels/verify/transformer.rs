@@ -43,12 +43,12 @@ impl BlockCase {
         Tolerance::all(match compute.format() {
             // The error of bytes reaches 2.3e-2, on images of one patch.
             _ if compute.quantises() && self.phase == Phase::Infer => 3e-2,
-            // The error reaches 1.7e-6, and grows with the number of tokens.
+            // The error reaches 1.9e-6, and grows with the number of tokens.
             Format::F32 if compute.device().is_cpu() => 1e-5,
             // No GPU has been measured, and ours takes a fast exponential.
             Format::F32 => 5e-5,
-            // The error reaches 9.1e-4.
-            Format::I16 => 2e-3,
+            // The error reaches 1.2e-3, in the widest block.
+            Format::I16 => 2.5e-3,
             // The error reaches 1.2e-2.
             Format::Bf16 => 3e-2,
         })

@@ -151,7 +151,8 @@ fn logits_match_pytorch() -> Result<()> {
         let [inferring, training] = if compute.rounds() { [3e-3, 0.15] } else { [1e-6, 1e-4] };
         fixture.assert_close(
             &model.infer(fixture.images())?.tensor,
-            "inferred", inferring,
+            "inferred",
+            inferring,
             &compute,
         );
         let mut optimiser = AdamW::new(&model, Learning::EVERYTHING, Constants::default())?;
