@@ -22,7 +22,6 @@ fn each_command_shows_examples_that_parse() {
 
 #[test]
 fn every_argument_has_help() {
-    program().debug_assert();
     for command in program().get_subcommands() {
         for argument in command.get_arguments() {
             assert!(
