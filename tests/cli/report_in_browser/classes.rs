@@ -94,7 +94,8 @@ fn a_matrix_of_many_classes_keeps_the_most_confused_with_their_images_and_whole_
     // Each word of a name is a node of its own, and one that is broken has two boxes.
     let most_lines = "Math.max(...[...element.childNodes].map(node => { const range = new Range(); \
                       range.selectNodeContents(node); return range.getClientRects().length }))";
-    assert!(browser.each("th .open, .chip bdi", most_lines).iter().all(|lines| lines == 1));
+    let lines = browser.each("main :is(th .open, .chip bdi)", most_lines);
+    assert!(lines.len() > 100 && lines.iter().all(|lines| lines == 1), "{lines:?}");
     assert_sound(&browser, &sandbox, SECTIONS);
 }
 
@@ -113,11 +114,8 @@ fn a_model_under_its_baseline_is_not_offered_for_use() {
     }
     train(&sandbox, "--data data");
     let browser = open(&sandbox);
-    assert_shows(
-        &browser,
-        "#trust",
-        "Do not rely on this model yet. By accuracy, the model is no better",
-    );
+    assert_shows(&browser, "#trust", "Do not rely on this model yet.");
+    assert_shows(&browser, "#trust li", "By accuracy, the model is no better");
     assert!(!browser.texts("#next")[0].contains("predictions.csv"));
     let precisions = browser
         .each("#labels tbody tr", "element.cells[0].textContent + element.cells[1].textContent");

@@ -94,10 +94,12 @@ fn assert_in_view(browser: &Browser, selector: &str) {
 }
 
 fn tiles(browser: &Browser, section: &str) -> Vec<(String, Option<f64>)> {
-    let figure = "[element.dataset.metric, JSON.parse(element.querySelector('.figure').dataset.value ?? null)]";
+    // The figures travel as text, because Firefox's driver changes the last digit of some numbers.
+    let figure = "[element.dataset.metric, element.querySelector('.figure').dataset.value ?? null]";
     let tiles = browser.each(&format!("{section} .tile"), figure);
     assert!(!tiles.is_empty());
-    serde_json::from_value(tiles.into()).unwrap()
+    let tiles: Vec<(String, Option<String>)> = serde_json::from_value(tiles.into()).unwrap();
+    tiles.into_iter().map(|(name, text)| (name, text.map(|text| text.parse().unwrap()))).collect()
 }
 
 /// The figures that a column of the first table under `section` has, from the top.
